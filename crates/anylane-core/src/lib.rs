@@ -1,0 +1,12 @@
+//! The error type, capability sets and SIMD lanes that every Anylane crate shares.
+//!
+//! This crate is internal and has no stable interface: depend on `anylane`.
+
+mod capabilities;
+pub mod detect;
+mod error;
+pub mod memory;
+pub mod simd;
+
+pub use capabilities::Capabilities;
+pub use error::{Error, ErrorCategory, Result};

@@ -1,0 +1,83 @@
+//! Host allocations that fail with an error instead of aborting.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+
+use crate::{Error, Result};
+
+/// The size of a cache line, and of the widest vector.
+pub const ALIGNMENT: usize = 64;
+
+/// An empty vector with room for `len` elements.
+pub fn vec_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| Error::host_memory("allocate", len.saturating_mul(size_of::<T>())))?;
+    Ok(vec)
+}
+
+/// Zeroed bytes that start on a cache line.
+pub struct AlignedBytes {
+    allocation: NonNull<u8>,
+    layout: Layout,
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: the value owns its allocation, as a `Vec<u8>` does.
+unsafe impl Send for AlignedBytes {}
+// SAFETY: as above.
+unsafe impl Sync for AlignedBytes {}
+
+impl AlignedBytes {
+    /// Allocates `len` zero bytes.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        Self::zeroed_with_alignment(len, ALIGNMENT)
+    }
+
+    /// As [`Self::zeroed`], on a multiple of `alignment` too, which is a power of two.
+    pub fn zeroed_with_alignment(len: usize, alignment: usize) -> Result<Self> {
+        let alignment = alignment.max(ALIGNMENT);
+        let refused = || Error::host_memory("allocate", len);
+        // Aligning by hand keeps the allocator on `calloc`, which gets large blocks from the system already zero.
+        let layout = Layout::from_size_align(len.saturating_add(alignment), 1).map_err(|_| refused())?;
+        // SAFETY: the size is not zero.
+        let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;
+        // SAFETY: the offset is below `alignment`, which was added to the size.
+        let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
+        advise_huge_pages(start.as_ptr(), len);
+        Ok(Self { allocation, layout, start, len })
+    }
+
+    /// The first byte. Writing through it needs the exclusion that `&mut self` would give for those bytes.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+}
+
+impl Drop for AlignedBytes {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from `alloc_zeroed` with this layout.
+        unsafe { dealloc(self.allocation.as_ptr(), self.layout) }
+    }
+}
+
+/// Large arrays fault in and stream faster on 2 MiB pages, which many Linux systems give only when asked.
+fn advise_huge_pages(start: *mut u8, len: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if len >= 2 * HUGE_PAGE {
+        #[cfg(target_os = "linux")]
+        {
+            let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+            let whole_pages = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
+            // SAFETY: the range lies in our allocation, and the advice changes no contents; a refusal is harmless.
+            unsafe { libc::madvise(start.add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE) };
+        }
+        let _ = start;
+    }
+}

@@ -1,0 +1,214 @@
+//! SIMD lane types, and the one place that picks among them.
+//!
+//! Intrinsics are reached only through a token that [`Level::dispatch`] hands out, so a plain release build runs
+//! the widest code that the chip has.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod serial;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::mem::MaybeUninit;
+
+use crate::{Capabilities, detect};
+
+/// A proof that the CPU runs one instruction set.
+pub trait Simd: Lanes<f32> + Lanes<f64> + Send + Sync + 'static {
+    /// The number of vector registers.
+    const REGISTERS: usize;
+
+    /// Runs `work` compiled for this instruction set. Mark the closure, and all it calls, `#[inline(always)]`.
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
+}
+
+/// Vectors of `T`.
+pub trait Lanes<T>: Copy {
+    /// One register of `T`.
+    type Vector: Copy;
+    /// The number of lanes in a vector.
+    const COUNT: usize;
+
+    /// `value` in every lane.
+    fn splat(self, value: T) -> Self::Vector;
+    /// Lane-wise `a + b`.
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Lane-wise `a * b`.
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Lane-wise `a * b + c`, fused where the instruction set can.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// The sum of the lanes, in an order that is fixed for each instruction set.
+    fn sum(self, vector: Self::Vector) -> T;
+    /// The lanes `a[0], b[0], a[1], b[1], ...`, over two vectors.
+    fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+
+    /// Reads a vector.
+    ///
+    /// # Safety
+    /// `COUNT` elements at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load(self, from: *const T) -> Self::Vector {
+        // SAFETY: a vector is `COUNT` elements, which the caller vouches for.
+        unsafe { from.cast::<Self::Vector>().read_unaligned() }
+    }
+
+    /// Writes a vector.
+    ///
+    /// # Safety
+    /// `COUNT` elements at `to` must be writable.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut T, vector: Self::Vector) {
+        // SAFETY: as for `load`.
+        unsafe { to.cast::<Self::Vector>().write_unaligned(vector) }
+    }
+
+    /// Reads the first `count` lanes, and clears the rest.
+    ///
+    /// # Safety
+    /// `count` must be at most `COUNT`, and that many elements at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load_first(self, from: *const T, count: usize) -> Self::Vector {
+        let mut vector = MaybeUninit::<Self::Vector>::zeroed();
+        // SAFETY: a vector is `COUNT` numbers, for which zero bits are valid; the caller vouches for `from`.
+        unsafe {
+            copy_first(from, vector.as_mut_ptr().cast(), count, Self::COUNT);
+            vector.assume_init()
+        }
+    }
+
+    /// Writes the first `count` lanes.
+    ///
+    /// # Safety
+    /// `count` must be at most `COUNT`, and that many elements at `to` must be writable.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut T, count: usize, vector: Self::Vector) {
+        // SAFETY: a vector is `COUNT` elements; the caller vouches for `to`.
+        unsafe { copy_first((&raw const vector).cast(), to, count, Self::COUNT) }
+    }
+
+    /// Copies a square of `COUNT` rows of `COUNT` elements, turning rows into columns. Strides are in elements.
+    ///
+    /// # Safety
+    /// The rows at `from` must be readable, and those at `to` writable.
+    #[inline(always)]
+    unsafe fn transpose(self, from: *const T, from_stride: usize, to: *mut T, to_stride: usize) {
+        const { assert!(Self::COUNT <= MOST_LANES) };
+        // SAFETY: the caller vouches for `COUNT` rows on each side.
+        unsafe {
+            let mut rows = [self.load(from); MOST_LANES];
+            for (index, row) in rows[..Self::COUNT].iter_mut().enumerate() {
+                *row = self.load(from.add(index * from_stride));
+            }
+            // Each perfect shuffle rotates the bits of (row, lane) by one place.
+            for _ in 0..Self::COUNT.ilog2() {
+                let before = rows;
+                for pair in 0..Self::COUNT / 2 {
+                    [rows[2 * pair], rows[2 * pair + 1]] = self.interleave(before[pair], before[pair + Self::COUNT / 2]);
+                }
+            }
+            for (index, row) in rows[..Self::COUNT].iter().enumerate() {
+                self.store(to.add(index * to_stride), *row);
+            }
+        }
+    }
+}
+
+/// The largest [`Lanes::COUNT`].
+const MOST_LANES: usize = 16;
+
+/// Copies `count` elements, at most `lanes`, in one move for each set bit, which is cheaper than calling `memcpy`.
+#[inline(always)]
+unsafe fn copy_first<T>(from: *const T, to: *mut T, count: usize, lanes: usize) {
+    for bit in 0..=lanes.ilog2() {
+        let length = 1 << bit;
+        if count & length != 0 {
+            let start = count & !(2 * length - 1);
+            // SAFETY: `start + length` is at most `count`, which the caller vouches for.
+            unsafe { to.add(start).copy_from_nonoverlapping(from.add(start), length) };
+        }
+    }
+}
+
+/// Work that is generic over the instruction set.
+pub trait Task {
+    /// What the work gives.
+    type Output;
+    /// Does the work with `simd`.
+    fn run<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+/// An instruction set that this CPU has and this binary has code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Level(Capabilities);
+
+impl Level {
+    /// The widest level among `allowed` that is enabled.
+    pub fn best(allowed: Capabilities) -> Self {
+        let usable = allowed & detect::enabled();
+        let widest_first = [Capabilities::SKYLAKE, Capabilities::HASWELL, Capabilities::NEON];
+        Self(widest_first.into_iter().find(|level| usable.has(*level)).unwrap_or(Capabilities::SERIAL))
+    }
+
+    /// The level's name.
+    pub fn capability(self) -> Capabilities {
+        self.0
+    }
+
+    /// Runs `task` with this level's token.
+    pub fn dispatch<T: Task>(self, task: T) -> T::Output {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Capabilities::SKYLAKE => task.run(x86::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Capabilities::HASWELL => task.run(x86::Avx2),
+            #[cfg(target_arch = "aarch64")]
+            Capabilities::NEON => task.run(neon::Neon),
+            _ => task.run(serial::Serial),
+        }
+    }
+}
+
+/// Hints that the cache line at `address`, which need not be valid, will be read soon.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Implements [`Lanes`] for a token, from each method's signature and the intrinsics that compute it.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! lanes {
+    (
+        $token:ty, $element:ty, $vector:ty;
+        $(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty $body:block)*
+        $(; $(unsafe fn $access:ident($($operand:ident: $kind:ty),*) $(-> $loaded:ty)? $accessing:block)*)?
+    ) => {
+        impl super::Lanes<$element> for $token {
+            type Vector = $vector;
+            const COUNT: usize = size_of::<$vector>() / size_of::<$element>();
+
+            $(
+                #[inline(always)]
+                fn $name(self, $($argument: $type),*) -> $output {
+                    // SAFETY: the token proves that the instructions exist.
+                    unsafe { $body }
+                }
+            )*
+
+            $($(
+                #[inline(always)]
+                unsafe fn $access(self, $($operand: $kind),*) $(-> $loaded)? {
+                    // SAFETY: the token proves that the instructions exist, and the caller vouches for the memory.
+                    unsafe { $accessing }
+                }
+            )*)?
+        }
+    };
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use lanes;

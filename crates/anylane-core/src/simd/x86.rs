@@ -1,0 +1,111 @@
+//! The AVX2 and AVX-512 tokens.
+
+use std::arch::x86_64::*;
+
+use super::{Simd, lanes};
+
+macro_rules! token {
+    ($token:ident, $registers:literal, $features:literal) => {
+        #[derive(Clone, Copy)]
+        pub(super) struct $token;
+
+        impl Simd for $token {
+            const REGISTERS: usize = $registers;
+
+            #[inline(always)]
+            fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+                #[target_feature(enable = $features)]
+                fn with_features<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: the token is made only where detection found these features.
+                unsafe { with_features(work) }
+            }
+        }
+    };
+}
+
+token!(Avx2, 16, "avx2,fma,f16c,bmi2");
+token!(Avx512, 32, "avx2,fma,f16c,bmi2,avx512f,avx512dq,avx512bw,avx512vl");
+
+// AVX2 keeps the portable `store_first`: its masked store is microcoded on AMD chips.
+lanes! {
+    Avx2, f32, __m256;
+    fn splat(value: f32) -> __m256 { _mm256_set1_ps(value) }
+    fn add(a: __m256, b: __m256) -> __m256 { _mm256_add_ps(a, b) }
+    fn mul(a: __m256, b: __m256) -> __m256 { _mm256_mul_ps(a, b) }
+    fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 { _mm256_fmadd_ps(a, b, c) }
+    fn sum(vector: __m256) -> f32 {
+        let four = _mm_add_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps::<1>(vector));
+        let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+    }
+    fn interleave(a: __m256, b: __m256) -> [__m256; 2] {
+        let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
+    };
+    unsafe fn load_first(from: *const f32, count: usize) -> __m256 {
+        let lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+        _mm256_maskload_ps(from, _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), lanes))
+    }
+}
+
+lanes! {
+    Avx2, f64, __m256d;
+    fn splat(value: f64) -> __m256d { _mm256_set1_pd(value) }
+    fn add(a: __m256d, b: __m256d) -> __m256d { _mm256_add_pd(a, b) }
+    fn mul(a: __m256d, b: __m256d) -> __m256d { _mm256_mul_pd(a, b) }
+    fn mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d { _mm256_fmadd_pd(a, b, c) }
+    fn sum(vector: __m256d) -> f64 {
+        let two = _mm_add_pd(_mm256_castpd256_pd128(vector), _mm256_extractf128_pd::<1>(vector));
+        _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+    }
+    fn interleave(a: __m256d, b: __m256d) -> [__m256d; 2] {
+        let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+        [_mm256_permute2f128_pd::<0x20>(low, high), _mm256_permute2f128_pd::<0x31>(low, high)]
+    };
+    unsafe fn load_first(from: *const f64, count: usize) -> __m256d {
+        let lanes = _mm256_setr_epi64x(0, 1, 2, 3);
+        _mm256_maskload_pd(from, _mm256_cmpgt_epi64(_mm256_set1_epi64x(count as i64), lanes))
+    }
+}
+
+lanes! {
+    Avx512, f32, __m512;
+    fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
+    fn add(a: __m512, b: __m512) -> __m512 { _mm512_add_ps(a, b) }
+    fn mul(a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
+    fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
+    fn sum(vector: __m512) -> f32 { _mm512_reduce_add_ps(vector) }
+    fn interleave(a: __m512, b: __m512) -> [__m512; 2] {
+        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+        [_mm512_permutex2var_ps(a, low, b), _mm512_permutex2var_ps(a, high, b)]
+    };
+    unsafe fn load_first(from: *const f32, count: usize) -> __m512 {
+        _mm512_maskz_loadu_ps(((1u32 << count) - 1) as __mmask16, from)
+    }
+    unsafe fn store_first(to: *mut f32, count: usize, vector: __m512) {
+        _mm512_mask_storeu_ps(to, ((1u32 << count) - 1) as __mmask16, vector)
+    }
+}
+
+lanes! {
+    Avx512, f64, __m512d;
+    fn splat(value: f64) -> __m512d { _mm512_set1_pd(value) }
+    fn add(a: __m512d, b: __m512d) -> __m512d { _mm512_add_pd(a, b) }
+    fn mul(a: __m512d, b: __m512d) -> __m512d { _mm512_mul_pd(a, b) }
+    fn mul_add(a: __m512d, b: __m512d, c: __m512d) -> __m512d { _mm512_fmadd_pd(a, b, c) }
+    fn sum(vector: __m512d) -> f64 { _mm512_reduce_add_pd(vector) }
+    fn interleave(a: __m512d, b: __m512d) -> [__m512d; 2] {
+        let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+        let high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+        [_mm512_permutex2var_pd(a, low, b), _mm512_permutex2var_pd(a, high, b)]
+    };
+    unsafe fn load_first(from: *const f64, count: usize) -> __m512d {
+        _mm512_maskz_loadu_pd(((1u32 << count) - 1) as __mmask8, from)
+    }
+    unsafe fn store_first(to: *mut f64, count: usize, vector: __m512d) {
+        _mm512_mask_storeu_pd(to, ((1u32 << count) - 1) as __mmask8, vector)
+    }
+}
