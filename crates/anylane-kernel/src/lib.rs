@@ -1,0 +1,18 @@
+//! The kernel language, the IR that it is traced into, the passes over that IR, and the interpreter that defines it.
+//!
+//! This crate is internal and has no stable interface: depend on `anylane`.
+
+pub mod interpret;
+pub mod ir;
+pub mod lang;
+mod math;
+pub mod passes;
+pub mod trace;
+
+/// What `#[derive(Struct)]` refers to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::ir::{Field, Type};
+    pub use crate::lang::{Element, IntoVal, Struct, Val, Vals};
+    pub use crate::trace::{Node, Nodes};
+}

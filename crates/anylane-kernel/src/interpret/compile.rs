@@ -1,0 +1,210 @@
+//! Gives each value a register, and each instruction its steps.
+
+use anylane_core::simd::Level;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::lanes::{CHUNK, LaneLoop, Register, lane_loop};
+use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Value};
+
+/// The invocations in a block of a kernel without workgroups.
+const BLOCK_SIZE: u32 = 128;
+
+/// An instruction that reaches beyond its own lane.
+pub(super) struct Access {
+    pub op: Op,
+    pub mask: Register,
+    pub operands: Vec<Register>,
+    pub results: Vec<Register>,
+}
+
+pub(super) enum Step {
+    Lanes(LaneLoop),
+    Builtin(Builtin, Register),
+    Access(Access),
+    /// Runs `steps` under `mask`: the lanes of `outer` where `condition` is `wanted`.
+    Branch {
+        outer: Register,
+        condition: Register,
+        wanted: bool,
+        mask: Register,
+        steps: Vec<Step>,
+    },
+    Loop(Vec<Step>),
+    Exit {
+        mask: Register,
+        condition: Register,
+    },
+    Call(usize),
+}
+
+/// What a register holds for a whole launch.
+pub(super) enum Fill {
+    Bits(u64),
+    Uniform(usize),
+}
+
+pub(super) struct Code {
+    pub block_size: u32,
+    /// The block size, in whole chunks.
+    pub lanes: usize,
+    pub register_bytes: usize,
+    pub fills: Vec<(Register, Fill)>,
+    /// The lanes that have an invocation.
+    pub mask: Register,
+    pub functions: Vec<Vec<Step>>,
+    pub body: Vec<Step>,
+    /// The contents of each array that is a table.
+    pub tables: Vec<Option<Vec<u64>>>,
+}
+
+struct Compiler<'a> {
+    program: &'a Program,
+    level: Level,
+    code: Code,
+    registers: FxHashMap<Value, Register>,
+    used: FxHashSet<Value>,
+    function_masks: Vec<Register>,
+}
+
+pub(super) fn compile(program: &Program, level: Level) -> Code {
+    let block_size = program.group_size.unwrap_or(BLOCK_SIZE);
+    // Words keep a table aligned for any field.
+    let words = |bytes: Vec<u8>| {
+        bytes.chunks(8).map(|word| word.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))).collect()
+    };
+    let code = Code {
+        block_size,
+        lanes: (block_size as usize).next_multiple_of(CHUNK),
+        register_bytes: 0,
+        fills: Vec::new(),
+        mask: Register::default(),
+        functions: Vec::new(),
+        body: Vec::new(),
+        tables: program.arrays.iter().map(|array| array.contents().map(words)).collect(),
+    };
+    let mut compiler = Compiler {
+        program,
+        level,
+        code,
+        registers: FxHashMap::default(),
+        used: program.used_values(),
+        function_masks: Vec::new(),
+    };
+    for function in &program.functions {
+        let mask = compiler.allocate(Type::Bool);
+        let steps = compiler.block(function, mask);
+        compiler.function_masks.push(mask);
+        compiler.code.functions.push(steps);
+    }
+    compiler.code.mask = compiler.allocate(Type::Bool);
+    compiler.code.body = compiler.block(&program.body, compiler.code.mask);
+    compiler.code
+}
+
+impl Compiler<'_> {
+    fn allocate(&mut self, ty: Type) -> Register {
+        let register = Register { offset: self.code.register_bytes, wide: ty.is_wide() };
+        self.code.register_bytes += self.code.lanes * ty.bits() as usize / 8;
+        register
+    }
+
+    fn register(&mut self, value: Value) -> Register {
+        if let Some(&register) = self.registers.get(&value) {
+            return register;
+        }
+        let register = self.allocate(value.ty());
+        if let Value::Constant(ty, bits) = value {
+            self.code.fills.push((register, Fill::Bits(if ty == Type::Bool { bits.wrapping_neg() } else { bits })));
+        }
+        self.registers.insert(value, register);
+        register
+    }
+
+    fn registers(&mut self, values: &[Value]) -> Vec<Register> {
+        values.iter().map(|&value| self.register(value)).collect()
+    }
+
+    /// Copies `from` to `to`: in the lanes of `mask`, or in all.
+    fn copy(&self, to: Register, from: Register, mask: Option<Register>) -> Step {
+        let ty = if to.wide { Type::U64 } else { Type::U32 };
+        Step::Lanes(lane_loop(self.level, mask.map(|_| Operation::Select), ty, to, [from, to, mask.unwrap_or(to)]))
+    }
+
+    fn copies(&mut self, to: &[Value], from: &[Value], mask: Option<Register>, steps: &mut Vec<Step>) {
+        let pairs = self.registers(to).into_iter().zip(self.registers(from));
+        steps.extend(pairs.map(|(to, from)| self.copy(to, from, mask)));
+    }
+
+    fn block(&mut self, block: &Block, mask: Register) -> Vec<Step> {
+        let mut steps = Vec::new();
+        block.instructions.iter().for_each(|instruction| self.instruction(instruction, mask, &mut steps));
+        steps
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, mask: Register, steps: &mut Vec<Step>) {
+        let Instruction { op, operands: values, results: defined } = instruction;
+        if let Op::Loop(body) = op {
+            return self.repeat(instruction, body, mask, steps);
+        }
+        let (operands, results) = (self.registers(values), self.registers(defined));
+        match op {
+            Op::Pure(operation) => {
+                let operands = std::array::from_fn(|index| operands.get(index).copied().unwrap_or_default());
+                steps.push(Step::Lanes(lane_loop(self.level, Some(*operation), values[0].ty(), results[0], operands)));
+            }
+            Op::Builtin(builtin) => steps.push(Step::Builtin(*builtin, results[0])),
+            Op::Uniform(word) => self.code.fills.push((results[0], Fill::Uniform(*word as usize))),
+            Op::Exit => steps.push(Step::Exit { mask, condition: operands[0] }),
+            Op::Call(index) => {
+                let (index, program) = (*index as usize, self.program);
+                self.copies(&program.functions[index].parameters, values, None, steps);
+                steps.extend([self.copy(self.function_masks[index], mask, None), Step::Call(index)]);
+                self.copies(defined, &program.functions[index].yields, None, steps);
+            }
+            Op::If(blocks) => {
+                let inner = self.allocate(Type::Bool);
+                for (block, wanted) in blocks.iter().zip([true, false]) {
+                    let mut arm = self.block(block, inner);
+                    self.copies(defined, &block.yields, (!wanted).then_some(inner), &mut arm);
+                    if !arm.is_empty() {
+                        steps.push(Step::Branch {
+                            outer: mask,
+                            condition: operands[0],
+                            wanted,
+                            mask: inner,
+                            steps: arm,
+                        });
+                    }
+                }
+            }
+            _ => steps.push(Step::Access(Access { op: op.clone(), mask, operands, results })),
+        }
+    }
+
+    fn repeat(&mut self, instruction: &Instruction, body: &Block, outer: Register, steps: &mut Vec<Step>) {
+        let mask = self.allocate(Type::Bool);
+        self.copies(&body.parameters, &instruction.operands, None, steps);
+        steps.push(self.copy(mask, outer, None));
+        let state = self.registers(&body.parameters);
+        // A lane that has left keeps its state only where something reads it afterwards.
+        let kept: Vec<bool> = instruction.results.iter().map(|result| self.used.contains(result)).collect();
+        for (index, &register) in state.iter().enumerate() {
+            if !kept[index] && body.updates_in_place(index) {
+                self.registers.entry(body.yields[index]).or_insert(register);
+            }
+        }
+        self.registers.extend(instruction.results.iter().copied().zip(state.iter().copied()));
+
+        let mut turn = self.block(body, mask);
+        let mut next = self.registers(&body.yields);
+        for (index, next) in next.iter_mut().enumerate() {
+            if *next != state[index] && state.contains(next) {
+                let saved = self.allocate(body.yields[index].ty());
+                turn.push(self.copy(saved, std::mem::replace(next, saved), None));
+            }
+        }
+        let moves = (0..state.len()).filter(|&index| next[index] != state[index]);
+        turn.extend(moves.map(|index| self.copy(state[index], next[index], kept[index].then_some(mask))));
+        steps.push(Step::Loop(turn));
+    }
+}

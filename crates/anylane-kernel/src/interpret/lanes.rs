@@ -1,0 +1,164 @@
+//! Registers, and the loops over their lanes.
+
+use std::array::from_fn;
+
+use anylane_core::simd::{Level, Simd, Task};
+
+use crate::ir::semantics::{self, Lane, Visitor};
+use crate::ir::{Operation, Type};
+
+/// Lanes are worked on this many at a time.
+pub(super) const CHUNK: usize = 16;
+
+/// A value's lanes, by the byte at which they start in the register file.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Register {
+    pub offset: usize,
+    pub wide: bool,
+}
+
+/// The chunks that hold the active lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+
+    pub fn lanes(self) -> std::ops::Range<usize> {
+        self.start * CHUNK..self.end * CHUNK
+    }
+}
+
+/// The register file. Its methods take only the registers and spans of the code that it was allocated for.
+#[derive(Clone, Copy)]
+pub(super) struct Registers(*mut u8);
+
+impl Registers {
+    /// # Safety
+    /// `start` is aligned to 8, and has room for all lanes of every register that the value will be given.
+    pub unsafe fn new(start: *mut u8) -> Self {
+        Self(start)
+    }
+
+    #[inline(always)]
+    pub fn address<T>(self, register: Register, index: usize) -> *mut T {
+        self.0.wrapping_add(register.offset).cast::<T>().wrapping_add(index)
+    }
+
+    #[inline(always)]
+    fn read<T: Copy>(self, register: Register, index: usize) -> T {
+        // SAFETY: the lanes lie in the file, by the promise to `new`, and every bit pattern is a valid lane.
+        unsafe { self.address::<T>(register, index).read() }
+    }
+
+    #[inline(always)]
+    fn write<T>(self, register: Register, index: usize, value: T) {
+        // SAFETY: as for `read`.
+        unsafe { self.address::<T>(register, index).write(value) }
+    }
+
+    /// One lane, zero-extended. That of a `Bool` is all ones or all zeros.
+    #[inline(always)]
+    pub fn get(self, register: Register, lane: usize) -> u64 {
+        if register.wide { self.read(register, lane) } else { self.read::<u32>(register, lane).into() }
+    }
+
+    #[inline(always)]
+    pub fn set(self, register: Register, lane: usize, bits: u64) {
+        if register.wide { self.write(register, lane, bits) } else { self.write(register, lane, bits as u32) }
+    }
+
+    /// Sets `mask` to the lanes of `within` where `condition` is `wanted`, and gives the chunks that hold them.
+    #[inline(always)]
+    pub fn restrict(self, mask: Register, within: Register, condition: Register, wanted: bool, span: Span) -> Span {
+        let flip = u32::from(!wanted).wrapping_neg();
+        let mut live = Span { start: 0, end: 0 };
+        for chunk in span.start..span.end {
+            let (within, condition): ([u32; CHUNK], [u32; CHUNK]) =
+                (self.read(within, chunk), self.read(condition, chunk));
+            let lanes: [u32; CHUNK] = from_fn(|lane| within[lane] & (condition[lane] ^ flip));
+            self.write(mask, chunk, lanes);
+            if lanes.iter().fold(0, |any, lane| any | lane) != 0 {
+                live = Span { start: if live.is_empty() { chunk } else { live.start }, end: chunk + 1 };
+            }
+        }
+        live
+    }
+
+    /// The lanes of `span` that are set in `mask`.
+    pub fn active(self, mask: Register, span: Span) -> impl Iterator<Item = usize> {
+        span.lanes().filter(move |&lane| self.read::<u32>(mask, lane) != 0)
+    }
+
+    /// Whether every lane of `span` is set in `mask`.
+    pub fn all(self, mask: Register, span: Span) -> bool {
+        span.lanes().fold(u32::MAX, |all, lane| all & self.read::<u32>(mask, lane)) != 0
+    }
+}
+
+/// One operation, on the registers that it was built for.
+pub(super) type LaneLoop = Box<dyn Fn(Registers, Span) + Send + Sync>;
+
+/// The loop that sets `result` to `operation` of `operands`, the first of which has type `ty`. With no operation,
+/// it copies.
+pub(super) fn lane_loop(
+    level: Level,
+    operation: Option<Operation>,
+    ty: Type,
+    result: Register,
+    operands: [Register; 3],
+) -> LaneLoop {
+    level.dispatch(Build { operation, ty, result, operands })
+}
+
+struct Build {
+    operation: Option<Operation>,
+    ty: Type,
+    result: Register,
+    operands: [Register; 3],
+}
+
+impl Task for Build {
+    type Output = LaneLoop;
+
+    fn run<S: Simd>(self, simd: S) -> LaneLoop {
+        match self.operation {
+            Some(operation) => {
+                semantics::visit(operation, self.ty, (simd, self)).expect("the verifier has checked the types")
+            }
+            None if self.ty.is_wide() => (simd, self).visit(|bits: u64, (), ()| bits),
+            None => (simd, self).visit(|bits: u32, (), ()| bits),
+        }
+    }
+}
+
+impl<S: Simd> Visitor for (S, Build) {
+    type Output = LaneLoop;
+
+    fn visit<A: Lane, B: Lane, C: Lane, R: Lane>(
+        self,
+        function: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
+    ) -> LaneLoop {
+        let (simd, Build { result, operands: [a, b, c], .. }) = self;
+        Box::new(move |registers, span| {
+            simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for chunk in span.start..span.end {
+                        let a: [A; CHUNK] = registers.read(a, chunk);
+                        let b: [B; CHUNK] = registers.read(b, chunk);
+                        let c: [C; CHUNK] = registers.read(c, chunk);
+                        for lane in 0..CHUNK {
+                            registers.write(result, chunk * CHUNK + lane, function(a[lane], b[lane], c[lane]));
+                        }
+                    }
+                },
+            );
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! How an element lies in memory. It is the host's own layout on every device, so nothing is repacked.
+
+use super::Type;
+
+/// One scalar of an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// Its first byte, a multiple of `bytes`.
+    pub offset: usize,
+    /// 1, 2, 4 or 8. A `Bool` is one byte; other narrow fields load zero-extended and store truncated.
+    pub bytes: usize,
+    /// Its type in a register.
+    pub ty: Type,
+}
+
+/// The scalars of an element, in the order of their declaration.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The distance between elements.
+    pub size: usize,
+    /// The scalars.
+    pub fields: Vec<Field>,
+}
+
+impl Layout {
+    /// The layout of one scalar, as wide as its register.
+    pub fn scalar(ty: Type) -> Self {
+        let bytes = if ty == Type::Bool { 1 } else { ty.bits() as usize / 8 };
+        Self { size: bytes, fields: vec![Field { offset: 0, bytes, ty }] }
+    }
+
+    /// The type of each field.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.fields.iter().map(|field| field.ty)
+    }
+
+    /// Whether some bytes belong to no field.
+    pub fn has_padding(&self) -> bool {
+        self.fields.iter().map(|field| field.bytes).sum::<usize>() < self.size
+    }
+
+    /// Whether every field of every element of an array lies inside it, on its natural boundary.
+    pub fn is_aligned(&self) -> bool {
+        self.fields.iter().all(|&Field { offset, bytes, .. }| {
+            offset.is_multiple_of(bytes) && self.size.is_multiple_of(bytes) && offset + bytes <= self.size
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! Arrays of values, which live in registers.
+
+use std::ops::{Index, IndexMut};
+
+use super::{Element, IntoVal, Val, select};
+
+impl<T: Element, const N: usize> Val<[T; N]> {
+    /// The array with `value` in every place.
+    pub fn splat(value: impl IntoVal<Val = Val<T>>) -> Self {
+        Self([value.into_val(); N])
+    }
+
+    /// The elements.
+    pub fn to_array(self) -> [Val<T>; N] {
+        self.0
+    }
+
+    /// Applies `function` to each element, unrolled.
+    pub fn map<U: Element>(self, function: impl FnMut(Val<T>) -> Val<U>) -> Val<[U; N]> {
+        Val(self.0.map(function))
+    }
+
+    /// The element at an index that is known only on the device, or zero past the end. It costs a `select` for each
+    /// element; a [`Table`](super::Table) or a [`Local`](super::Local) suits a long array better.
+    #[track_caller]
+    pub fn get(self, index: impl IntoVal<Val = Val<u32>>) -> Val<T> {
+        let (index, mut found) = (index.into_val(), Val::zero());
+        for (place, element) in (0u32..).zip(self.0) {
+            found = select(index.eq(place), element, found);
+        }
+        found
+    }
+}
+
+impl<T: Element, const N: usize> Index<usize> for Val<[T; N]> {
+    type Output = Val<T>;
+
+    #[track_caller]
+    fn index(&self, index: usize) -> &Val<T> {
+        &self.0[index]
+    }
+}
+
+impl<T: Element, const N: usize> IndexMut<usize> for Val<[T; N]> {
+    #[track_caller]
+    fn index_mut(&mut self, index: usize) -> &mut Val<T> {
+        &mut self.0[index]
+    }
+}
+
+impl<T: Element, const N: usize> IntoIterator for Val<[T; N]> {
+    type Item = Val<T>;
+    type IntoIter = std::array::IntoIter<Val<T>, N>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

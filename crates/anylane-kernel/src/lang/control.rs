@@ -1,0 +1,84 @@
+//! Choices and calls that are made on the device.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{IntoVal, Val, Vals};
+use crate::trace::{self, FunctionKey, Node, Nodes};
+
+/// `then` where `condition` holds, and `otherwise` elsewhere. Both are computed; [`when`] skips the other.
+#[track_caller]
+pub fn select<V: Vals>(
+    condition: impl IntoVal<Val = Val<bool>>,
+    then: impl IntoVal<Val = V>,
+    otherwise: impl IntoVal<Val = V>,
+) -> V {
+    let condition = condition.into_val().node();
+    let pairs = then.into_val().nodes().into_iter().zip(otherwise.into_val().nodes());
+    V::from_nodes(&pairs.map(|(a, b)| condition.select(a, b)).collect::<Nodes>())
+}
+
+/// Runs `then` only where `condition` holds.
+///
+/// The branches are `Fn` closures, so they cannot assign to outer variables: they return their values, and
+/// [`When::otherwise`] gives the one that was chosen. A branch that only writes to memory needs no `otherwise`.
+#[track_caller]
+pub fn when<R: IntoVal>(condition: impl IntoVal<Val = Val<bool>>, then: impl Fn() -> R) -> When<R::Val> {
+    When { taken: false.into(), value: R::Val::assemble(&mut Node::zero) }.else_when(condition, then)
+}
+
+/// A chain of branches, begun by [`when`].
+#[derive(Clone, Copy)]
+pub struct When<V> {
+    taken: Val<bool>,
+    value: V,
+}
+
+impl<V: Vals> When<V> {
+    /// Runs `then` where no earlier branch ran and `condition` holds.
+    #[track_caller]
+    pub fn else_when<R: IntoVal<Val = V>>(
+        self,
+        condition: impl IntoVal<Val = Val<bool>>,
+        then: impl Fn() -> R,
+    ) -> Self {
+        let (condition, earlier) = (condition.into_val(), self.value.nodes());
+        let site = Location::caller();
+        let value = trace::branch((!self.taken & condition).node(), || then().into_val().nodes_at(site), || earlier);
+        Self { taken: self.taken | condition, value: V::from_nodes(&value) }
+    }
+
+    /// Runs `otherwise` where no branch ran, and gives the value of whichever did.
+    #[track_caller]
+    pub fn otherwise<R: IntoVal<Val = V>>(self, otherwise: impl Fn() -> R) -> V {
+        self.else_when(true, otherwise).value
+    }
+}
+
+/// A closure that is traced once into a function, however often a kernel calls it.
+///
+/// A plain Rust function is traced again at each call, which is fastest for short formulas. A long one that is used
+/// many times compiles sooner as a subroutine. It sees only its arguments: it can use no buffer and no outer `Val`.
+#[derive(Clone)]
+pub struct Subroutine<A, R> {
+    key: FunctionKey,
+    body: Arc<dyn Fn(A) -> R + Send + Sync>,
+}
+
+impl<A: Vals, R: Vals> Subroutine<A, R> {
+    /// Wraps `body`, which takes a `Val` or a tuple of them.
+    pub fn new<I: IntoVal<Val = R>>(body: impl Fn(A) -> I + Send + Sync + 'static) -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let key = FunctionKey::User(SERIAL.fetch_add(1, Ordering::Relaxed));
+        Self { key, body: Arc::new(move |arguments| body(arguments).into_val()) }
+    }
+
+    /// Calls it.
+    #[track_caller]
+    pub fn call(&self, arguments: impl IntoVal<Val = A>) -> R {
+        let site = Location::caller();
+        let body = |arguments: &[Node]| (self.body)(A::from_nodes(arguments)).nodes_at(site);
+        R::from_nodes(&trace::call(self.key, &arguments.into_val().nodes(), body))
+    }
+}

@@ -1,0 +1,265 @@
+//! The arrays that a kernel indexes on the device.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use super::{Element, IntoVal, Seq, Val, Vals, layout_of};
+use crate::ir::{Array, Atomic, Buffer, Layout, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
+use crate::trace::{self, Node, Nodes, Scope};
+
+/// The most bytes in one array that a kernel declares: what every device gives an invocation or a table.
+const ARRAY_BYTES: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct Place<T> {
+    memory: Memory,
+    len: Node,
+    scope: Scope,
+    element: PhantomData<T>,
+}
+
+fn checked_layout<T: Element>(site: Site) -> Layout {
+    let (layout, name) = (layout_of::<T>(), std::any::type_name::<T>());
+    if layout.fields.is_empty() {
+        trace::fail(site, format_args!("`{name}` holds no numbers, so there can be no array of it"));
+    } else if !layout.is_aligned() {
+        trace::fail(site, format_args!("`{name}` is packed; a device needs each number on its own boundary"));
+    }
+    layout
+}
+
+impl<T: Element> Place<T> {
+    pub(super) fn buffer(writable: bool, site: Site) -> Self {
+        let index = trace::declare_buffer(Buffer { layout: checked_layout::<T>(site), writable, windowed: false });
+        let len = trace::uniform(Uniform::Length(index));
+        Self { memory: Memory::Buffer(index), len, scope: Scope::current(), element: PhantomData }
+    }
+
+    #[track_caller]
+    fn array(len: usize, space: Space) -> Self {
+        if len == 0 || len.saturating_mul(size_of::<T>()) > ARRAY_BYTES {
+            let cause = format!("an array of {len} elements of {} bytes", size_of::<T>());
+            trace::fail(Location::caller(), format_args!("{cause} is empty or over the limit of {ARRAY_BYTES} bytes"));
+        }
+        let memory =
+            trace::declare_array(Array { layout: checked_layout::<T>(Location::caller()), len: len as u32, space });
+        Self { memory, len: Node::number(Type::U32, len as u64), scope: Scope::current(), element: PhantomData }
+    }
+
+    #[track_caller]
+    fn index(self, index: impl IntoVal<Val = Val<u32>>) -> Node {
+        self.scope.check(Location::caller());
+        index.into_val().node()
+    }
+
+    pub(super) fn load(self, index: Node, site: Site, overrun: Overrun) -> Val<T> {
+        let types: Vec<Type> = layout_of::<T>().types().collect();
+        Val::from_nodes(&trace::emit(Op::Load(self.memory, site, overrun), &[index], &types))
+    }
+
+    pub(super) fn store(self, index: Node, value: Val<T>, site: Site) {
+        let operands: Nodes = [index].into_iter().chain(value.nodes_at(site)).collect();
+        trace::emit(Op::Store(self.memory, site), &operands, &[]);
+    }
+}
+
+macro_rules! arrays {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $name<T>(Place<T>);
+
+        #[allow(clippy::len_without_is_empty)]
+        impl<T: Element> $name<T> {
+            /// The number of elements.
+            pub fn len(&self) -> Val<u32> {
+                Val(self.0.len)
+            }
+
+            /// The element at `index`. Past the end it is zero, and the simulator reports the line.
+            #[track_caller]
+            pub fn read(&self, index: impl IntoVal<Val = Val<u32>>) -> Val<T> {
+                self.0.load(self.0.index(index), Location::caller(), Overrun::Fault)
+            }
+
+            /// As [`read`](Self::read), where an index past the end is meant.
+            #[track_caller]
+            pub fn read_or_zero(&self, index: impl IntoVal<Val = Val<u32>>) -> Val<T> {
+                self.0.load(self.0.index(index), Location::caller(), Overrun::Meant)
+            }
+
+            /// The elements in order.
+            #[track_caller]
+            pub fn iter(&self) -> Seq<'static, Val<T>> {
+                let (place, site) = (self.0, Location::caller());
+                Seq::range(Val(place.index(0u32)), self.len()).map(move |index: Val<u32>| place.load(index.0, site, Overrun::Fault))
+            }
+        }
+    )*};
+}
+
+arrays! {
+    /// A slice or a buffer that the kernel reads.
+    Input;
+    /// A slice or a buffer that a `Kernel` reads and writes.
+    Output;
+    /// An array that the invocations of one workgroup share, from [`Group::shared`](super::Group::shared).
+    Shared;
+    /// An array of one invocation's own, which can be indexed on the device.
+    Local;
+    /// Constants that are compiled into the kernel.
+    Table;
+}
+
+impl<T: Element> Input<T> {
+    pub(super) fn new(site: Site) -> Self {
+        Self(Place::buffer(false, site))
+    }
+}
+
+impl<T: Element> Output<T> {
+    pub(super) fn new(site: Site) -> Self {
+        Self(Place::buffer(true, site))
+    }
+}
+
+impl<T: Element> Shared<T> {
+    #[track_caller]
+    pub(super) fn new(len: usize) -> Self {
+        Self(Place::array(len, Space::Shared))
+    }
+}
+
+impl<T: Element> Table<T> {
+    /// A table of `values`: at least one, and at most 64 KiB.
+    #[track_caller]
+    pub fn new(values: &[T]) -> Self {
+        let mut leaves = Vec::new();
+        values.iter().for_each(|value| value.leaves(&mut |bits| leaves.push(bits)));
+        Self(Place::array(values.len(), Space::Table(leaves)))
+    }
+}
+
+impl<T: Element> Local<T> {
+    /// An array of `len` zeros: at least one, and at most 64 KiB.
+    #[track_caller]
+    pub fn new(len: usize) -> Self {
+        let array = Self(Place::array(len, Space::Local));
+        Seq::range(0u32, array.len()).for_each(|index| array.write(index, Val::zero()));
+        array
+    }
+
+    /// A function that gives the one of `values` at an index.
+    #[track_caller]
+    pub(super) fn lookup(values: &[Val<T>]) -> impl Fn(Val<u32>) -> Val<T> + use<T> {
+        let site = Location::caller();
+        let constants = values.iter().flat_map(|value| value.nodes()).map(|node| node.value().constant());
+        let place = match constants.collect::<Option<Vec<u64>>>() {
+            Some(leaves) if leaves.is_empty() => None,
+            Some(leaves) => Some(Place::array(values.len(), Space::Table(leaves))),
+            None => {
+                let place = Place::array(values.len(), Space::Local);
+                for (index, &value) in (0u32..).zip(values) {
+                    place.store(place.index(index), value, site);
+                }
+                Some(place)
+            }
+        };
+        move |index| place.map_or(Val::zero(), |place| place.load(index.0, site, Overrun::Fault))
+    }
+}
+
+macro_rules! writable {
+    ($($name:ident),*) => {$(
+        impl<T: Element> $name<T> {
+            /// Sets the element at `index`. Past the end nothing happens, and the simulator reports the line.
+            #[track_caller]
+            pub fn write(&self, index: impl IntoVal<Val = Val<u32>>, value: impl IntoVal<Val = Val<T>>) {
+                self.0.store(self.0.index(index), value.into_val(), Location::caller());
+            }
+        }
+    )*};
+}
+writable!(Output, Shared, Local);
+
+impl<T: super::Integer> Place<T> {
+    #[track_caller]
+    fn atomic(self, atomic: Atomic, operands: &[Node]) -> Val<T> {
+        Val(trace::emit(Op::Atomic(self.memory, atomic, Location::caller()), operands, &[operands[1].ty()])[0])
+    }
+}
+
+macro_rules! atomics {
+    ($($name:ident<$integer:ty>),*) => {$(
+        /// Each of these changes one element in a single step, and gives its old value. They order no other access.
+        impl $name<$integer> {
+            atomics!(@methods $integer:
+                fetch_add Atomic::Combine(Operation::Add), "Adds `value`, wrapping.";
+                fetch_min Atomic::Combine(Operation::Min), "Keeps the smaller of the element and `value`.";
+                fetch_max Atomic::Combine(Operation::Max), "Keeps the greater of the element and `value`.";
+                fetch_and Atomic::Combine(Operation::And), "Clears the bits that are clear in `value`.";
+                fetch_or Atomic::Combine(Operation::Or), "Sets the bits that are set in `value`.";
+                fetch_xor Atomic::Combine(Operation::Xor), "Flips the bits that are set in `value`.";
+                swap Atomic::Exchange, "Stores `value`.";
+            );
+
+            /// Stores `new` if the element is `expected`. It did so exactly if the result is `expected`.
+            #[track_caller]
+            pub fn compare_exchange(
+                &self,
+                index: impl IntoVal<Val = Val<u32>>,
+                expected: impl IntoVal<Val = Val<$integer>>,
+                new: impl IntoVal<Val = Val<$integer>>,
+            ) -> Val<$integer> {
+                let operands = [self.0.index(index), expected.into_val().node(), new.into_val().node()];
+                self.0.atomic(Atomic::CompareExchange, &operands)
+            }
+        }
+    )*};
+    (@methods $integer:ty: $($method:ident $atomic:expr, $doc:literal;)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $method(&self, index: impl IntoVal<Val = Val<u32>>, value: impl IntoVal<Val = Val<$integer>>) -> Val<$integer> {
+            self.0.atomic($atomic, &[self.0.index(index), value.into_val().node()])
+        }
+    )*};
+}
+atomics!(Output<u32>, Output<i32>, Shared<u32>, Shared<i32>);
+
+/// A slice or a buffer that the kernel reads as rows of one width, such as an image.
+#[derive(Clone, Copy)]
+pub struct Input2d<T> {
+    elements: Input<T>,
+    width: Val<u32>,
+}
+
+impl<T: Element> Input2d<T> {
+    pub(super) fn new(site: Site) -> Self {
+        Self { elements: Input::new(site), width: Val(trace::uniform(Uniform::Width)) }
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> Val<i32> {
+        self.width.cast()
+    }
+
+    /// The number of rows.
+    pub fn height(&self) -> Val<i32> {
+        (self.elements.len() / self.width).cast()
+    }
+
+    /// The element in column `x` of row `y`; zero outside.
+    #[track_caller]
+    pub fn at(&self, x: impl IntoVal<Val = Val<i32>>, y: impl IntoVal<Val = Val<i32>>) -> Val<T> {
+        let (x, y) = (x.into_val().cast::<u32>(), y.into_val().cast::<u32>());
+        let inside = x.lt(self.width) & y.lt(self.height().cast::<u32>());
+        self.elements.read_or_zero(super::select(inside, y * self.width + x, u32::MAX))
+    }
+
+    /// The element in column `x` of row `y`; outside, the nearest one on the edge.
+    #[track_caller]
+    pub fn at_clamped(&self, x: impl IntoVal<Val = Val<i32>>, y: impl IntoVal<Val = Val<i32>>) -> Val<T> {
+        let (x, y) = (x.into_val().clamp(0, self.width() - 1), y.into_val().clamp(0, self.height() - 1));
+        self.elements.read(y.cast::<u32>() * self.width + x.cast::<u32>())
+    }
+}

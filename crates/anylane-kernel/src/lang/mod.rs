@@ -1,0 +1,28 @@
+//! The typed language that users write kernels in.
+
+mod array;
+mod cast;
+mod control;
+mod element;
+mod float;
+mod group;
+mod integer;
+mod memory;
+mod operators;
+mod seq;
+mod signature;
+mod val;
+mod vector;
+
+pub use control::{Subroutine, When, select, when};
+pub use element::{Bits, Element, Float, Integer, Number, Numeric, Scalar, Signed, Struct, Unsigned, layout_of};
+pub use group::Group;
+pub use memory::{Input, Input2d, Local, Output, Shared, Table};
+pub use operators::Operand;
+pub use seq::{Bounded, Seq, Unbounded};
+pub use signature::{Parameters, Planes, Sources, define};
+pub use val::{IntoVal, Val, Vals};
+pub use vector::{Xy, Xyz, Xyzw, vec2, vec3, vec4};
+
+/// Closes the language's traits to other crates.
+pub trait Sealed {}

@@ -1,0 +1,225 @@
+//! Sequences: chains of adaptors that become one loop on the device.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::{Element, Integer, IntoVal, Local, Number, Numeric, Val, Vals};
+use crate::ir::Type;
+use crate::trace::{self, Node, Nodes};
+
+/// Marks a [`Seq`] that ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounded(());
+
+/// Marks a [`Seq`] that needs a [`limit`](Seq::limit) before it can be run.
+#[derive(Clone, Copy, Debug)]
+pub struct Unbounded(());
+
+#[diagnostic::on_unimplemented(
+    message = "this sequence has no bound, so it cannot be run",
+    label = "call `.limit(n)` before this",
+    note = "a loop that never ends would hang the device; `take_while` alone is not a bound"
+)]
+pub trait HasBound {}
+impl HasBound for Bounded {}
+
+/// What one turn of the loop offers.
+struct Turn<'a, V> {
+    item: V,
+    /// False where a filter has dropped the item.
+    present: Val<bool>,
+    /// Traces the state of the next turn.
+    advance: Box<dyn FnOnce() -> Nodes + 'a>,
+}
+
+type Pull<'a, V> = Rc<dyn Fn(&[Node]) -> Turn<'a, V> + 'a>;
+
+/// A lazy sequence inside a kernel, like an iterator. The method that consumes it traces the chain as one loop.
+#[derive(Clone)]
+#[must_use = "a sequence does nothing until it is consumed"]
+pub struct Seq<'a, V, B = Bounded> {
+    start: Nodes,
+    /// Traces one turn from its state, leaving the loop where the sequence has ended.
+    pull: Pull<'a, V>,
+    bound: PhantomData<B>,
+}
+
+impl<'a, V: Vals> Seq<'a, V, Unbounded> {
+    /// `start`, then `step(start)`, and so on without end.
+    #[track_caller]
+    pub fn iterate<R: IntoVal<Val = V>>(start: impl IntoVal<Val = V>, step: impl Fn(V) -> R + 'a) -> Self {
+        let (site, step) = (Location::caller(), Rc::new(step));
+        Self::new(start.into_val().nodes(), move |state| {
+            let (item, step) = (V::from_nodes(state), Rc::clone(&step));
+            Turn { item, present: true.into(), advance: Box::new(move || step(item).into_val().nodes_at(site)) }
+        })
+    }
+}
+
+impl<'a, T: Integer> Seq<'a, Val<T>> {
+    /// The integers from `start` up to, but without, `end`.
+    #[track_caller]
+    pub fn range(start: impl IntoVal<Val = Val<T>>, end: impl IntoVal<Val = Val<T>>) -> Self {
+        let end = end.into_val().node();
+        Self::new(start.into_val().nodes(), move |state| {
+            let index = state[0];
+            trace::exit_if(index.ge(end));
+            Turn { item: Val(index), present: true.into(), advance: Box::new(move || Nodes::from_slice(&[index + 1])) }
+        })
+    }
+}
+
+impl<'a, T: Element> Seq<'a, Val<T>> {
+    /// The given values: an array or a `Vec` of plain values or of `Val`s, or the `Val` of an array.
+    #[track_caller]
+    pub fn of(values: impl IntoIterator<Item: IntoVal<Val = Val<T>>>) -> Self {
+        let values: Vec<Val<T>> = values.into_iter().map(IntoVal::into_val).collect();
+        Seq::range(0u32, values.len() as u32).map(Local::lookup(&values))
+    }
+}
+
+impl<'a, V: Vals, B> Seq<'a, V, B> {
+    fn new(start: Nodes, pull: impl Fn(&[Node]) -> Turn<'a, V> + 'a) -> Self {
+        Self { start, pull: Rc::new(pull), bound: PhantomData }
+    }
+
+    fn adapt<W: Vals>(self, change: impl Fn(Turn<'a, V>) -> Turn<'a, W> + 'a) -> Seq<'a, W, B> {
+        let pull = self.pull;
+        Seq::new(self.start, move |state| change(pull(state)))
+    }
+
+    /// `function` of each item.
+    #[track_caller]
+    pub fn map<R: IntoVal>(self, function: impl Fn(V) -> R + 'a) -> Seq<'a, R::Val, B> {
+        let site = Location::caller();
+        self.adapt(move |Turn { item, present, advance }| {
+            let absent = R::Val::assemble(&mut Node::zero);
+            let item = trace::branch(present.0, || function(item).into_val().nodes_at(site), || absent.nodes());
+            Turn { item: Vals::from_nodes(&item), present, advance }
+        })
+    }
+
+    /// The items that pass `test`. A `limit` after it counts those alone, so enough of them must pass.
+    #[track_caller]
+    pub fn filter(self, test: impl Fn(V) -> Val<bool> + 'a) -> Self {
+        self.map(move |item| (Pass(item), test(item))).adapt(|turn| Turn {
+            item: turn.item.0,
+            present: turn.present & turn.item.1,
+            advance: turn.advance,
+        })
+    }
+
+    /// The items before the first that fails `test`.
+    #[track_caller]
+    pub fn take_while(self, test: impl Fn(V) -> Val<bool> + 'a) -> Self {
+        self.map(move |item| (Pass(item), test(item))).adapt(|turn| {
+            trace::exit_if((turn.present & !turn.item.1).0);
+            Turn { item: turn.item.0, present: turn.present, advance: turn.advance }
+        })
+    }
+
+    /// Each item with the number of those before it, after `before` has seen that number.
+    fn counted<C>(self, before: impl Fn(Node) + 'a) -> Seq<'a, (Val<u32>, V), C> {
+        let (mut start, pull) = (self.start, self.pull);
+        start.insert(0, Node::zero(Type::U32));
+        Seq::new(start, move |state| {
+            let count = state[0];
+            before(count);
+            let Turn { item, present, advance } = pull(&state[1..]);
+            let advance = move || [count + present.0.cast(Type::U32)].into_iter().chain(advance()).collect();
+            Turn { item: (Val(count), item), present, advance: Box::new(advance) }
+        })
+    }
+
+    /// Each item after its index.
+    pub fn enumerate(self) -> Seq<'a, (Val<u32>, V), B> {
+        self.counted(|_| ())
+    }
+
+    /// At most the first `count` items.
+    #[track_caller]
+    #[doc(alias = "take")]
+    pub fn limit(self, count: impl IntoVal<Val = Val<u32>>) -> Seq<'a, V> {
+        let limit = count.into_val().node();
+        self.counted(move |count| trace::exit_if(count.ge(limit))).adapt(|turn| Turn {
+            item: turn.item.1,
+            present: turn.present,
+            advance: turn.advance,
+        })
+    }
+
+    /// Runs the loop, passing a value from each item to the next, and gives the last one.
+    #[track_caller]
+    pub fn fold<A: Vals, R: IntoVal<Val = A>>(self, start: impl IntoVal<Val = A>, step: impl Fn(A, V) -> R) -> A
+    where
+        B: HasBound,
+    {
+        let (site, mut state) = (Location::caller(), start.into_val().nodes());
+        let carried = state.len();
+        self.start.iter().for_each(|node| node.check(site));
+        state.extend(self.start);
+        A::from_nodes(&trace::repeat(&state, |state| {
+            let (value, turn) = (&state[..carried], (self.pull)(&state[carried..]));
+            let stepped = || step(A::from_nodes(value), turn.item).into_val().nodes_at(site);
+            let mut next = trace::branch(turn.present.0, stepped, || Nodes::from_slice(value));
+            next.extend((turn.advance)());
+            next
+        }))
+    }
+
+    /// Runs `action`, which writes to memory, on each item.
+    #[track_caller]
+    pub fn for_each(self, action: impl Fn(V))
+    where
+        B: HasBound,
+    {
+        self.fold((), |_, item| action(item));
+    }
+
+    /// The number of items.
+    #[track_caller]
+    pub fn count(self) -> Val<u32>
+    where
+        B: HasBound,
+    {
+        self.fold(0u32, |count, _| count + 1)
+    }
+
+    /// The last item, or `default` if there is none.
+    #[track_caller]
+    pub fn last_or(self, default: impl IntoVal<Val = V>) -> V
+    where
+        B: HasBound,
+    {
+        self.fold(default, |_, item| Pass(item))
+    }
+
+    /// The first item, or `default` if there is none. The loop ends there.
+    #[track_caller]
+    pub fn first_or(self, default: impl IntoVal<Val = V>) -> V
+    where
+        B: HasBound,
+    {
+        self.limit(1).last_or(default)
+    }
+}
+
+impl<T: Numeric<Component: Number>, B: HasBound> Seq<'_, Val<T>, B> {
+    /// The sum of the items, from first to last.
+    #[track_caller]
+    pub fn sum(self) -> Val<T> {
+        self.fold(Val::zero(), |sum, item| sum + item)
+    }
+}
+
+/// Lets generic [`Vals`] through where an [`IntoVal`] is asked for.
+struct Pass<V>(V);
+
+impl<V: Vals> IntoVal for Pass<V> {
+    type Val = V;
+
+    fn into_val(self) -> V {
+        self.0
+    }
+}

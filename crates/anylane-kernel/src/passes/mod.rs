@@ -1,0 +1,14 @@
+//! Rewrites of the IR. What a target lacks is rewritten here, once, so that each printer stays a table.
+
+mod dead_code;
+mod expand;
+mod lower;
+mod narrow;
+mod replay;
+mod windows;
+
+pub use dead_code::remove_dead_code;
+pub use expand::{expand, guard};
+pub use lower::{Target, lower};
+pub use narrow::narrow_integers;
+pub use windows::find_windows;

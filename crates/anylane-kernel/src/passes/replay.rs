@@ -1,0 +1,122 @@
+//! Traces a program again, instruction by instruction, so that a pass is written in the kernel language.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::remove_dead_code;
+use crate::ir::{Block, Instruction, Op, Program, Type, Value};
+use crate::trace::{self, FunctionKey, Lowering, Node, Nodes};
+
+/// What a value becomes: one node, or a low and a high word.
+pub(super) type Parts = SmallVec<[Node; 2]>;
+
+/// What a pass does differently from copying.
+pub(super) trait Rules {
+    /// Whether calls are replaced by their functions' bodies.
+    fn inlines(&self) -> bool {
+        false
+    }
+
+    /// Whether a value of this type becomes two `U32` words.
+    fn splits(&self, _: Type) -> bool {
+        false
+    }
+
+    /// The parts of the results of an instruction without blocks, unless it is to be copied.
+    fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes>;
+}
+
+struct Replay<'a> {
+    program: &'a Program,
+    rules: &'a dyn Rules,
+    values: RefCell<Vec<Parts>>,
+}
+
+/// Traces `program` again under `rules`, into the declarations of `start`.
+pub(super) fn replay(
+    program: &Program,
+    start: Program,
+    rules: &dyn Rules,
+    lowering: Option<Lowering>,
+) -> Result<Program, String> {
+    let replay = Replay { program, rules, values: RefCell::new(vec![Parts::new(); program.value_count as usize]) };
+    let mut program = trace::record(start, lowering, || drop(replay.block(&program.body, &[])))?;
+    remove_dead_code(&mut program);
+    debug_assert_eq!(crate::ir::verify(&program), Ok(()));
+    Ok(program)
+}
+
+/// The declarations of `program`, without its code.
+pub(super) fn declarations(program: &Program) -> Program {
+    let (uniforms, buffers, arrays) = (program.uniforms.clone(), program.buffers.clone(), program.arrays.clone());
+    Program { group_size: program.group_size, uniforms, buffers, arrays, ..Program::default() }
+}
+
+impl Replay<'_> {
+    fn types(&self, values: &[Value]) -> Vec<Type> {
+        let parts = |ty| if self.rules.splits(ty) { vec![Type::U32; 2] } else { vec![ty] };
+        values.iter().flat_map(|value| parts(value.ty())).collect()
+    }
+
+    fn read(&self, values: &[Value]) -> Nodes {
+        let parts = |&value| match value {
+            Value::Ssa(_, id) => self.values.borrow()[id as usize].clone(),
+            Value::Constant(ty, bits) if self.rules.splits(ty) => {
+                [bits, bits >> 32].map(|word| Node::constant(Type::U32, word)).into()
+            }
+            Value::Constant(ty, bits) => Parts::from_slice(&[Node::constant(ty, bits)]),
+        };
+        values.iter().flat_map(parts).collect()
+    }
+
+    fn bind(&self, values: &[Value], nodes: &[Node]) {
+        let mut nodes = nodes.iter().copied();
+        for (value, id) in values.iter().filter_map(|value| Some((value, value.id()?))) {
+            self.values.borrow_mut()[id] =
+                nodes.by_ref().take(1 + usize::from(self.rules.splits(value.ty()))).collect();
+        }
+    }
+
+    fn block(&self, block: &Block, arguments: &[Node]) -> Nodes {
+        self.bind(&block.parameters, arguments);
+        for instruction in &block.instructions {
+            let operands = self.read(&instruction.operands);
+            let results =
+                self.rules.replace(instruction, &operands).unwrap_or_else(|| self.copy(instruction, &operands));
+            self.bind(&instruction.results, &results);
+        }
+        self.read(&block.yields)
+    }
+
+    fn copy(&self, instruction: &Instruction, operands: &[Node]) -> Nodes {
+        let one = |node| Nodes::from_slice(&[node]);
+        match &instruction.op {
+            Op::Pure(operation) => one(Node::apply(*operation, operands)),
+            Op::Builtin(builtin) => one(trace::builtin(*builtin)),
+            Op::Uniform(word) => {
+                (*word..).zip(self.types(&instruction.results)).map(|(word, ty)| trace::uniform_at(word, ty)).collect()
+            }
+            Op::ShuffleXor(..) => {
+                operands.iter().map(|&part| trace::emit(instruction.op.clone(), &[part], &[part.ty()])[0]).collect()
+            }
+            Op::Call(index) => {
+                let body = |arguments: &[Node]| self.block(&self.program.functions[*index as usize], arguments);
+                if self.rules.inlines() {
+                    body(operands)
+                } else {
+                    trace::call(FunctionKey::Copied(*index), operands, body)
+                }
+            }
+            Op::If(blocks) => {
+                trace::branch(operands[0], || self.block(&blocks[0], &[]), || self.block(&blocks[1], &[]))
+            }
+            Op::Loop(body) => trace::repeat(operands, |state| self.block(body, state)),
+            Op::Exit => {
+                trace::exit_if(operands[0]);
+                Nodes::new()
+            }
+            op => trace::emit(op.clone(), operands, &self.types(&instruction.results)),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Traces branches, loops and calls.
+
+use super::builder::ScopeKind;
+use super::node::with_values;
+use super::{Node, Nodes, Scope, emit, with_builder};
+use crate::ir::{Block, Op, Operation, Type};
+
+/// Names a function, so that a program holds it once however often it is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FunctionKey {
+    /// One of the library's own, for one type.
+    Named(&'static str, Type),
+    /// One of the user's.
+    User(u64),
+    /// One that a pass copies from another program.
+    Copied(u32),
+}
+
+/// A branch with at most this many instructions, all cheap, costs less to compute than to skip.
+const FLATTENED_INSTRUCTIONS: usize = 8;
+
+fn types(nodes: &[Node]) -> Vec<Type> {
+    nodes.iter().map(|node| node.ty()).collect()
+}
+
+/// Traces `body` into a block of its own, and gives the types that it yields too.
+fn block(kind: ScopeKind, parameters: &[Type], body: impl FnOnce(&[Node]) -> Nodes) -> (Block, Vec<Type>) {
+    let opened = with_builder(|builder| {
+        let values = builder.open(kind, parameters);
+        values.into_iter().map(|value| Node::new(value, Scope::innermost(builder))).collect::<Nodes>()
+    });
+    let yields = body(&opened.unwrap_or_else(|| parameters.iter().copied().map(Node::invalid).collect()));
+    (with_values(&yields, |builder, values| builder.close(values.to_vec())).unwrap_or_default(), types(&yields))
+}
+
+fn is_cheap(block: &Block) -> bool {
+    use Operation::{Div, Rem, Sqrt};
+    let cheap = |op: &Op| matches!(op, Op::Pure(operation) if !matches!(operation, Div | Rem | Sqrt));
+    block.instructions.len() <= FLATTENED_INSTRUCTIONS && block.instructions.iter().all(|step| cheap(&step.op))
+}
+
+/// The results of `then` where `condition` holds, and of `otherwise` elsewhere.
+pub fn branch(condition: Node, then: impl FnOnce() -> Nodes, otherwise: impl FnOnce() -> Nodes) -> Nodes {
+    if let Some(known) = condition.value().constant() {
+        return if known == 1 { then() } else { otherwise() };
+    }
+    let (then, types) = block(ScopeKind::Branch, &[], |_| then());
+    let (otherwise, _) = block(ScopeKind::Branch, &[], |_| otherwise());
+    if is_cheap(&then) && is_cheap(&otherwise) && with_builder(|_| ()).is_some() {
+        let pairs: Vec<_> = then.yields.iter().copied().zip(otherwise.yields.iter().copied()).collect();
+        with_builder(|builder| [then, otherwise].map(|block| builder.splice(block)));
+        let scope = Scope::current();
+        return pairs.into_iter().map(|(a, b)| condition.select(Node::new(a, scope), Node::new(b, scope))).collect();
+    }
+    emit(Op::If(Box::new([then, otherwise])), &[condition], &types)
+}
+
+/// A loop: `turn` maps the state to the next one, and calls [`exit_if`]. The result is the state that exits.
+pub fn repeat(start: &[Node], turn: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    let (body, types) = block(ScopeKind::Loop, &types(start), turn);
+    emit(Op::Loop(Box::new(body)), start, &types)
+}
+
+/// Leaves the loop whose turn is being traced, where `condition` holds.
+pub fn exit_if(condition: Node) {
+    if condition.value().constant() != Some(0) {
+        emit(Op::Exit, &[condition], &[]);
+    }
+}
+
+/// Calls the function `key`, tracing `body` as that function if this program does not have it yet.
+pub fn call(key: FunctionKey, arguments: &[Node], body: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    let function = match with_builder(|builder| builder.functions.get(&key).copied()) {
+        None => return body(arguments),
+        Some(Some(function)) => function,
+        Some(None) => {
+            let (block, types) = block(ScopeKind::Root, &types(arguments), body);
+            let added = with_builder(|builder| {
+                builder.program.functions.push(block);
+                *builder.functions.entry(key).or_insert(builder.program.functions.len() as u32 - 1)
+            });
+            let Some(function) = added else { return types.into_iter().map(Node::invalid).collect() };
+            function
+        }
+    };
+    let failed: Nodes = with_builder(|builder| {
+        builder.program.functions[function as usize].yields.iter().map(|value| Node::invalid(value.ty())).collect()
+    })
+    .unwrap_or_default();
+    let results = with_values(arguments, |builder, operands| {
+        let scope = Scope::innermost(builder);
+        builder
+            .call(function, operands, matches!(key, FunctionKey::Named(..)))
+            .into_iter()
+            .map(|value| Node::new(value, scope))
+            .collect()
+    });
+    results.unwrap_or(failed)
+}

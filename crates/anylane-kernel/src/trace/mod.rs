@@ -1,0 +1,112 @@
+//! Records what a closure does to traced values. Misuse becomes the error of the trace, never a panic.
+
+mod builder;
+mod control;
+mod node;
+mod simplify;
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+
+use smallvec::SmallVec;
+
+use crate::ir::{Array, Buffer, Builtin, Memory, Op, Operation, Program, Site, Space, Type, Uniform};
+use builder::Builder;
+pub use control::{FunctionKey, branch, call, exit_if, repeat};
+pub use node::{Like, Node, Scope};
+
+/// The scalars of a value.
+pub type Nodes = SmallVec<[Node; 4]>;
+
+/// Replaces arithmetic as it is traced, or declines to.
+pub type Lowering = fn(Operation, &[Node]) -> Option<Node>;
+
+thread_local! {
+    static BUILDER: RefCell<Option<Box<Builder>>> = const { RefCell::new(None) };
+    static LOWERING: Cell<Option<Lowering>> = const { Cell::new(None) };
+}
+
+/// Runs `body` and returns what it traced, added to the declarations of `start`.
+pub fn record(start: Program, lowering: Option<Lowering>, body: impl FnOnce()) -> Result<Program, String> {
+    /// Puts back the trace that this one interrupts, even if the user's closure panics.
+    struct Outer(Option<Box<Builder>>, Option<Lowering>);
+    impl Drop for Outer {
+        fn drop(&mut self) {
+            BUILDER.set(self.0.take());
+            LOWERING.set(self.1);
+        }
+    }
+    let _outer = Outer(BUILDER.replace(Some(Box::new(Builder::new(start)))), LOWERING.replace(lowering));
+    body();
+    BUILDER.take().ok_or("internal error: the trace was lost")?.finish()
+}
+
+/// Runs `action` on the open trace, if there is one and nothing has gone wrong in it.
+fn with_builder<R>(action: impl FnOnce(&mut Builder) -> R) -> Option<R> {
+    BUILDER.with_borrow_mut(|builder| builder.as_deref_mut().filter(|builder| builder.error.is_none()).map(action))
+}
+
+/// Fails the open trace, naming the user's line.
+pub fn fail(site: Site, cause: impl Display) {
+    with_builder(|builder| builder.error = Some(format!("{site}: {cause}")));
+}
+
+/// Appends an instruction, and gives its results.
+pub fn emit(op: Op, operands: &[Node], types: &[Type]) -> Nodes {
+    let results = node::with_values(operands, |builder, operands| {
+        let scope = Scope::innermost(builder);
+        builder.push(op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
+    });
+    results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
+}
+
+/// Where this invocation stands in its dispatch.
+pub fn builtin(builtin: Builtin) -> Node {
+    Node::made_by(Type::U32, |builder| builder.builtin(builtin))
+}
+
+/// The uniform block from `word` on.
+pub fn uniform_at(word: u32, ty: Type) -> Node {
+    Node::made_by(ty, |builder| builder.uniform(word, ty))
+}
+
+/// A number that describes the launch.
+pub fn uniform(uniform: Uniform) -> Node {
+    uniform_at(with_builder(|builder| builder.uniform_word(uniform)).unwrap_or(0), Type::U32)
+}
+
+/// A scalar of the configuration.
+pub fn config(leaf: u32, ty: Type) -> Node {
+    let word = |half| with_builder(|builder| builder.uniform_word(Uniform::Config { leaf, half })).unwrap_or(0);
+    let words: SmallVec<[u32; 2]> = (0..ty.bits() / 32).map(word).collect();
+    if ty == Type::Bool { uniform_at(words[0], Type::U32).ne(0) } else { uniform_at(words[0], ty) }
+}
+
+/// The index of this invocation in the whole launch.
+pub fn global_index() -> Node {
+    builtin(Builtin::Invocation) + uniform(Uniform::FirstInvocation)
+}
+
+/// Declares the next argument of the launch, and gives its number.
+pub fn declare_buffer(buffer: Buffer) -> u32 {
+    let declared = with_builder(|builder| {
+        builder.program.buffers.push(buffer);
+        builder.program.buffers.len() as u32 - 1
+    });
+    declared.unwrap_or(0)
+}
+
+/// Declares an array. Equal tables are kept once.
+pub fn declare_array(array: Array) -> Memory {
+    let declared = with_builder(|builder| {
+        let arrays = &mut builder.program.arrays;
+        let is_table = matches!(array.space, Space::Table(_));
+        let twin =
+            arrays.iter().position(|other| is_table && other.space == array.space && other.layout == array.layout);
+        twin.unwrap_or_else(|| {
+            arrays.push(array);
+            arrays.len() - 1
+        })
+    });
+    Memory::Array(declared.unwrap_or(0) as u32)
+}
