@@ -104,7 +104,8 @@ pub trait Lanes<T>: Copy {
             for _ in 0..Self::COUNT.ilog2() {
                 let before = rows;
                 for pair in 0..Self::COUNT / 2 {
-                    [rows[2 * pair], rows[2 * pair + 1]] = self.interleave(before[pair], before[pair + Self::COUNT / 2]);
+                    [rows[2 * pair], rows[2 * pair + 1]] =
+                        self.interleave(before[pair], before[pair + Self::COUNT / 2]);
                 }
             }
             for (index, row) in rows[..Self::COUNT].iter().enumerate() {
