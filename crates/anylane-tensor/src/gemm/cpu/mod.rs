@@ -1,0 +1,102 @@
+//! The CPU body of the matrix product: it checks a problem, cuts C into pieces, and runs them on threads.
+//!
+//! The order in which an element's terms are summed depends on the problem and the machine alone, never on how C is
+//! cut, so every thread count gives the same bits.
+#![allow(unsafe_code)]
+
+mod blocked;
+mod pack;
+mod piece;
+mod plan;
+mod real;
+mod scratch;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod tiny;
+mod vector;
+
+use anylane_core::simd::Level;
+use anylane_core::{Error, Result};
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
+
+use self::piece::Piece;
+use self::plan::{Grid, Path};
+pub(crate) use self::real::Real;
+use super::problem::{Problem, Strides};
+
+const OPERATION: &str = "matmul";
+
+/// Computes `C = alpha * A * B + beta * C`: on the calling thread if `threads` is 1, else on the current rayon pool.
+///
+/// A slice may be longer than the problem needs. C is not read if `beta` is 0; A and B are read whatever `alpha` is.
+pub(crate) fn multiply<T: Real>(
+    level: Level,
+    threads: usize,
+    problem: &Problem,
+    a: &[T],
+    b: &[T],
+    c: &mut [T],
+) -> Result<()> {
+    let &Problem { batch, m, n, k, .. } = problem;
+    if batch == 0 || m == 0 || n == 0 {
+        return Ok(());
+    }
+    let outputs = require("C", [batch, m, n], c.len(), batch.checked_mul(m).and_then(|rows| rows.checked_mul(n)))?;
+    if k == 0 {
+        scale(&mut c[..outputs], T::from_f64(problem.beta));
+        return Ok(());
+    }
+    let problem = plan::stacked(Problem {
+        a: checked_strides("A", [batch, m, k], problem.a, a.len())?,
+        b: checked_strides("B", [batch, k, n], problem.b, b.len())?,
+        ..*problem
+    });
+    let (problem, a, b) = match plan::transposed_if_column(problem) {
+        Some(transposed) => (transposed, b, a),
+        None => (problem, a, b),
+    };
+
+    let whole = Piece::whole(&problem, Path::choose::<T>(&problem), a, b, c);
+    match Grid::for_threads::<T>(&problem, threads) {
+        // SAFETY: the lengths were checked above, and `c` is borrowed exclusively.
+        None => unsafe { T::compute(level, &whole, 0) },
+        Some(grid) => (0..grid.pieces()).into_par_iter().try_for_each(|index| {
+            let worker = rayon::current_thread_index().unwrap_or(0);
+            // SAFETY: as above, and the cells of a grid lie inside C and do not overlap.
+            unsafe { T::compute(level, &whole.part(grid.cell(index)), worker) }
+        }),
+    }
+}
+
+fn scale<T: Real>(c: &mut [T], beta: T) {
+    if beta == T::ZERO {
+        c.fill(T::ZERO);
+    } else {
+        c.iter_mut().for_each(|element| *element = beta * *element);
+    }
+}
+
+/// Checks that a slice of `length` holds an operand of a shape with no 0, and gives axes of one element stride 1.
+fn checked_strides(name: &str, shape: [usize; 3], strides: Strides, length: usize) -> Result<Strides> {
+    let mut axes = shape.into_iter().zip([strides.batch, strides.row, strides.column]);
+    let span = axes.try_fold(1usize, |span, (size, stride)| span.checked_add((size - 1).checked_mul(stride)?));
+    require(name, shape, length, span)?;
+    let row = if shape[1] == 1 { 1 } else { strides.row };
+    let column = if shape[2] == 1 { 1 } else { strides.column };
+    if row != 1 && column != 1 {
+        let message = format_args!("{name} has strides {row} and {column}, but its rows or columns must be contiguous");
+        return Err(Error::argument(OPERATION, message));
+    }
+    Ok(Strides { batch: if shape[0] == 1 { 0 } else { strides.batch }, row, column })
+}
+
+fn require(name: &str, shape: [usize; 3], length: usize, needed: Option<usize>) -> Result<usize> {
+    match needed {
+        Some(needed) if needed <= length => Ok(needed),
+        Some(needed) => {
+            Err(Error::argument(OPERATION, format_args!("{name} {shape:?} spans {needed} elements, but has {length}")))
+        }
+        None => Err(Error::limit(OPERATION, format_args!("{name} {shape:?} spans more than the address space"))),
+    }
+}

@@ -1,0 +1,25 @@
+//! The sizes, layouts and factors of one batch of matrix products.
+
+/// The distances, in elements, between neighbours in a batch of matrices.
+///
+/// `batch` is 0 where one matrix serves the whole batch. One of `row` and `column` is 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Strides {
+    pub batch: usize,
+    pub row: usize,
+    pub column: usize,
+}
+
+/// `C = alpha * A * B + beta * C`, where A is `[batch, m, k]`, B is `[batch, k, n]`, and C is dense, row-major and
+/// `[batch, m, n]`. If `beta` is 0, C is not read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Problem {
+    pub batch: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: Strides,
+    pub b: Strides,
+    pub alpha: f64,
+    pub beta: f64,
+}
