@@ -43,11 +43,12 @@ fn x86_chips() {
     let skylake = chip([0x7ffe_fbff, 0xd39f_fffb, 0x8, 0, 0], 0xff);
     let zen_4 = chip([0x7ef8_320b, 0xf1bf_97a9, 0x0040_5fde, 0x1000_0010, 0x20], 0x2e7);
     let sapphire = chip([0x7ffe_fbff, 0xf3bf_bffb, 0xfb41_7fee, 0xffdd_4432, 0x1c30], 0x6_02e7);
-    let granite = x86::Registers { leaf_7_1_eax: 0x20_1c30, leaf_7_1_edx: 1 << 19, leaf_24_0_ebx: 0x7_0001, ..sapphire };
+    let granite =
+        x86::Registers { leaf_7_1_eax: 0x20_1c30, leaf_7_1_edx: 1 << 19, leaf_24_0_ebx: 0x7_0001, ..sapphire };
     let server = "haswell,alder,skylake,icelake,genoa,sapphire";
 
     for (registers, expected) in [
-        (chip([0x0098_e3bd, 0, 0, 0, 0], 0), String::new()), // Nehalem
+        (chip([0x0098_e3bd, 0, 0, 0, 0], 0), String::new()),       // Nehalem
         (chip([0x7fba_e3ff, 0x281, 0, 0, 0], 0x7), String::new()), // Ivy Bridge
         (haswell, "haswell".into()),
         (x86::Registers { xcr0: 0x3, ..haswell }, String::new()), // the system does not save YMM

@@ -1,0 +1,36 @@
+//! Devices, sessions, buffers, and the kernels that run on them.
+//!
+//! This crate is internal and has no stable interface: depend on `anylane`.
+
+mod arguments;
+mod backend;
+mod buffer;
+mod context;
+mod definition;
+mod device;
+mod function;
+mod kernel;
+mod launch;
+mod options;
+mod placement;
+mod session;
+mod stats;
+
+pub use arguments::{Arguments, Grid, OnDevice, OnHost, Sink, Source};
+pub use backend::Backend;
+pub use buffer::Buffer;
+pub use definition::Target;
+pub use device::{Device, ThreadGuard};
+pub use function::Function;
+pub use kernel::Kernel;
+pub use options::SessionBuilder;
+pub use session::Session;
+pub use stats::{Executor, Stats};
+
+/// What the crates of operations, and tests, need beyond the public API.
+pub mod internal {
+    pub use crate::backend::{Limits, Restrictions, cpu::Cores};
+    pub use crate::buffer::{host_slice, host_slice_mut, part, part_mut};
+    pub use crate::context::{Context, context};
+    pub use crate::options::restricted;
+}

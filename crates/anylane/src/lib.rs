@@ -1,0 +1,36 @@
+//! Write a kernel once, as a closure, and run it on the CPU's vector units or on a GPU.
+//!
+//! ```
+//! use anylane::kernel::{Function, Val};
+//! use anylane::prelude::*;
+//!
+//! let session = Session::auto()?;
+//! let double = Function::map(|x: Val<f32>| x * 2.0);
+//! assert_eq!(double.run(&session, &[1.0, 2.0, 3.0])?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! A [`Session`] is an open [`Device`], and a [`Buffer`] is data that stays on it. [`kernel`] holds the language.
+//!
+//! | Feature, on by default | Adds |
+//! |---|---|
+//! | `tensor` | tensors and matrix products |
+//! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
+//! | `metal` | Apple GPUs as [`Backend::Metal`] |
+
+mod builtin;
+pub mod kernel;
+#[cfg(feature = "tensor")]
+pub mod tensor;
+
+pub use anylane_core::{Capabilities, Error, ErrorCategory, Result};
+#[doc(hidden)]
+pub use anylane_kernel::__private;
+pub use anylane_runtime::{Backend, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
+pub use half::{bf16, f16};
+
+/// What nearly every program needs.
+pub mod prelude {
+    pub use crate::kernel::IntoVal;
+    pub use crate::{Backend, Buffer, Capabilities, Device, Error, Result, Session};
+}

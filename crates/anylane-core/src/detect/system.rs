@@ -64,7 +64,8 @@ fn sysctl_flag(name: &str) -> bool {
     let Ok(name) = std::ffi::CString::new(name) else { return false };
     let (mut value, mut size) = (0i32, size_of::<i32>());
     // SAFETY: the name ends in NUL, `size` is the room behind `value`, and nothing is set.
-    let status = unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, std::ptr::null_mut(), 0) };
+    let status =
+        unsafe { libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, std::ptr::null_mut(), 0) };
     status == 0 && value != 0
 }
 

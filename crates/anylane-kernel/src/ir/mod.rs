@@ -470,6 +470,26 @@ impl Program {
         self.any(|instruction| instruction.operands.iter().chain(&instruction.results).any(|value| test(value.ty())))
     }
 
+    /// A guess at the operations that one invocation does, for deciding how to share out a launch.
+    pub fn cost(&self) -> u64 {
+        const TURNS: u64 = 64;
+        fn of(block: &Block, functions: &[u64]) -> u64 {
+            let nested = |step: &Instruction| {
+                step.blocks().iter().map(|block| of(block, functions)).fold(1, u64::saturating_add)
+            };
+            let cost = |step: &Instruction| match step.op {
+                Op::Call(function) => functions[function as usize],
+                Op::Loop(_) => nested(step).saturating_mul(TURNS),
+                Op::Load(..) | Op::Store(..) | Op::Atomic(..) => 4 * (step.operands.len() + step.results.len()) as u64,
+                _ => nested(step),
+            };
+            block.instructions.iter().map(cost).fold(0, u64::saturating_add)
+        }
+        let mut functions = Vec::new();
+        self.functions.iter().for_each(|function| functions.push(of(function, &functions)));
+        of(&self.body, &functions)
+    }
+
     /// The bytes of workgroup memory.
     pub fn shared_bytes(&self) -> usize {
         self.arrays.iter().filter(|array| array.space == Space::Shared).map(Array::bytes).sum()

@@ -20,7 +20,7 @@ pub use group::Group;
 pub use memory::{Input, Input2d, Local, Output, Shared, Table};
 pub use operators::Operand;
 pub use seq::{Bounded, Seq, Unbounded};
-pub use signature::{Parameters, Planes, Sources, define};
+pub use signature::{Allocate, Collections, Columns, Parameters, Planes, Sources, define};
 pub use val::{IntoVal, Val, Vals};
 pub use vector::{Xy, Xyz, Xyzw, vec2, vec3, vec4};
 

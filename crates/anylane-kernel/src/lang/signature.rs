@@ -1,14 +1,13 @@
 //! Turns a closure into a program, declaring a buffer for each of its inputs and outputs.
 
+use anylane_core::Result;
+
 use super::{Element, Group, Input, Input2d, Output, Sealed, Val, Vals};
 use crate::for_each_tuple;
 use crate::ir::Site;
 
 /// The arguments of a `Kernel`'s closure: an [`Input`], an [`Output`], or a tuple of up to eight of them.
 pub trait Parameters: Sealed + 'static {
-    /// The same shape, naming what a launch takes: `&[T]` for an input and `&mut [T]` for an output.
-    type Plain;
-
     #[doc(hidden)]
     fn declare(site: Site) -> Self;
 }
@@ -28,21 +27,46 @@ pub trait Planes: Sealed {
     fn declare(site: Site) -> Self;
 }
 
+/// An [`Element`], or a tuple of up to eight: what a `Function` gives for each index.
+pub trait Columns {
+    /// One collection for each member.
+    type In<F: Collections>;
+
+    #[doc(hidden)]
+    fn allocate<F: Allocate<R>, R>(request: &mut R) -> Result<Self::In<F>>;
+}
+
+/// A kind of collection of elements.
+pub trait Collections {
+    /// The collection of `T`.
+    type Of<T: Element>;
+}
+
+/// Collections that can be made from a `Request`.
+pub trait Allocate<Request>: Collections {
+    /// Makes one.
+    fn allocate<T: Element>(request: &mut Request) -> Result<Self::Of<T>>;
+}
+
+impl<T: Element> Columns for T {
+    type In<F: Collections> = F::Of<T>;
+
+    fn allocate<F: Allocate<R>, R>(request: &mut R) -> Result<F::Of<T>> {
+        F::allocate(request)
+    }
+}
+
 impl<T> Sealed for Input<T> {}
 impl<T> Sealed for Output<T> {}
 impl<T> Sealed for Input2d<T> {}
 
 impl<T: Element> Parameters for Input<T> {
-    type Plain = &'static [T];
-
     fn declare(site: Site) -> Self {
         Self::new(site)
     }
 }
 
 impl<T: Element> Parameters for Output<T> {
-    type Plain = &'static mut [T];
-
     fn declare(site: Site) -> Self {
         Self::new(site)
     }
@@ -63,10 +87,16 @@ impl<T: Element> Planes for Input2d<T> {
 macro_rules! tuple {
     ($($member:ident $index:tt $_spare:ident),*) => {
         impl<$($member: Parameters),*> Parameters for ($($member,)*) {
-            type Plain = ($($member::Plain,)*);
-
             fn declare(site: Site) -> Self {
                 ($($member::declare(site),)*)
+            }
+        }
+
+        impl<$($member: Columns),*> Columns for ($($member,)*) {
+            type In<K: Collections> = ($($member::In<K>,)*);
+
+            fn allocate<K: Allocate<R>, R>(request: &mut R) -> Result<Self::In<K>> {
+                Ok(($($member::allocate::<K, R>(request)?,)*))
             }
         }
 

@@ -1,0 +1,77 @@
+//! Values and arithmetic in WGSL.
+
+use anylane_kernel::ir::Operation::{self, *};
+use anylane_kernel::ir::{Type, Value};
+
+/// WGSL has no constant that is infinite or NaN, so those are made at run time.
+pub(super) const HELPERS: &str = "fn single(bits: u32) -> f32 { return bitcast<f32>(bits); }";
+pub(super) const DOUBLE_HELPER: &str = "fn double(bits: u64) -> f64 { return bitcast<f64>(bits); }";
+
+pub(super) fn name(value: Value) -> String {
+    let Value::Constant(ty, bits) = value else { return format!("v{}", value.id().unwrap_or(0)) };
+    match ty {
+        Type::Bool => (bits == 1).to_string(),
+        Type::U32 => format!("{bits}u"),
+        Type::U64 => format!("{bits}lu"),
+        Type::I32 => format!("i32({})", bits as i32),
+        Type::I64 if bits == ty.sign_bit() => format!("({}li - 1li)", -i64::MAX),
+        Type::I64 => format!("({}li)", bits as i64),
+        Type::F32 if f32::from_bits(bits as u32).is_finite() => format!("({:e}f)", f32::from_bits(bits as u32)),
+        Type::F32 => format!("single({bits:#x}u)"),
+        Type::F64 if f64::from_bits(bits).is_finite() => format!("({:e}lf)", f64::from_bits(bits)),
+        Type::F64 => format!("double({bits:#x}lu)"),
+    }
+}
+
+pub(super) fn list(values: &[Value]) -> String {
+    values.iter().map(|&value| name(value)).collect::<Vec<_>>().join(", ")
+}
+
+/// An operation that lowering has left.
+pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
+    let ty = operands[0].ty();
+    let [a, b, c] = [0, 1, 2].map(|index| operands.get(index).map(|&value| name(value)).unwrap_or_default());
+    let call = |function: &str| format!("{function}({})", list(operands));
+    let infix = |sign: &str| format!("{a} {sign} {b}");
+    match operation {
+        Neg => format!("-{a}"),
+        Not if ty == Type::Bool => format!("!{a}"),
+        Not => format!("~{a}"),
+        Abs => call("abs"),
+        Sqrt => call("sqrt"),
+        Floor => call("floor"),
+        Ceil => call("ceil"),
+        Trunc => call("trunc"),
+        RoundEven => call("round"),
+        CountOnes => call("countOneBits"),
+        LeadingZeros => call("countLeadingZeros"),
+        MulAdd => call("fma"),
+        Min if ty.is_float() => format!("select({b}, {a}, {b} > {a})"),
+        Max if ty.is_float() => format!("select({b}, {a}, {a} > {b})"),
+        Min => call("min"),
+        Max => call("max"),
+        Add => infix("+"),
+        Sub => infix("-"),
+        Mul => infix("*"),
+        Div => infix("/"),
+        And => infix("&"),
+        Or => infix("|"),
+        Xor if ty == Type::Bool => infix("!="),
+        Xor => infix("^"),
+        Shl => format!("{a} << u32({b})"),
+        Shr => format!("{a} >> u32({b})"),
+        Eq => infix("=="),
+        // Some compilers take `!=` to be false for a NaN.
+        Ne => format!("!({a} == {b})"),
+        Lt => infix("<"),
+        Le => infix("<="),
+        Select => format!("select({b}, {a}, {c})"),
+        // Between widths, a conversion keeps the signedness so that it cannot be read as a clamp.
+        Cast(to) if ty.is_integer() && to.is_integer() => {
+            format!("bitcast<{}>({}({a}))", to.name(), if ty.is_signed() { to.signed() } else { to.unsigned() }.name())
+        }
+        Cast(to) => call(to.name()),
+        Bitcast(to) => format!("bitcast<{}>({a})", to.name()),
+        MulHigh | Rem | Carry | Borrow => unreachable!("lowering has removed {operation:?}"),
+    }
+}

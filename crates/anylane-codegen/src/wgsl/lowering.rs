@@ -1,0 +1,41 @@
+//! What WGSL lacks, or defines otherwise than the IR.
+
+use anylane_kernel::ir::Operation::{self, *};
+use anylane_kernel::ir::{Program, Type};
+use anylane_kernel::passes::{self, Target, expand, guard};
+use anylane_kernel::trace::Node;
+
+use super::Features;
+
+pub(super) fn lower(program: &Program, features: Features) -> Result<Program, String> {
+    let has = |program: &Program, test: fn(Type) -> bool| {
+        let layouts =
+            program.buffers.iter().map(|buffer| &buffer.layout).chain(program.arrays.iter().map(|array| &array.layout));
+        program.uses_type(test) || layouts.flat_map(|layout| layout.types()).any(test)
+    };
+    if !features.float64 && has(program, |ty| ty == Type::F64) {
+        return Err("the kernel uses `f64`, which this device lacks".into());
+    }
+    // A workgroup is made of whole subgroups only if every possible size divides it.
+    let whole = |&(_, most): &(u32, u32)| program.group_size.is_some_and(|size| size.is_multiple_of(most));
+    let shuffle_width = features.subgroups.filter(whole).map_or(0, |(least, _)| least);
+    let target = Target { lowering, calls: true, groups: true, shuffle_width };
+    if features.int64 || !has(program, Type::is_wide) {
+        return passes::lower(program, &target);
+    }
+    passes::lower(&passes::narrow_integers(program)?, &target)
+}
+
+fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {
+    let ty = operands[0].ty();
+    let lacking = match operation {
+        MulHigh | Rem | Carry | Borrow => true,
+        // Vulkan counts bits only in 32-bit words.
+        CountOnes | LeadingZeros => ty.is_wide(),
+        Neg => ty.is_integer(),
+        // Drivers are free to round these casts in either direction, but not where they are exact.
+        Cast(to) => ty.is_integer() && ty.is_wide() && to.is_float(),
+        _ => false,
+    };
+    if lacking { expand(operation, operands) } else { guard(operation, operands) }
+}

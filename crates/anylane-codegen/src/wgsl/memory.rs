@@ -1,0 +1,193 @@
+//! Buffers and arrays in WGSL, which has no type narrower than a word and its own rules of layout.
+//!
+//! A buffer's element is a struct of words, so that it lies as it does on the host. Where elements do not fill whole
+//! words, neighbours share one, and a store changes its own bytes atomically. Other arrays are one for each field.
+
+use anylane_kernel::ir::{Atomic, Field, Layout, Memory, Op, Program, Space, Type, Value};
+
+use super::expression::{list, name};
+use super::{Printer, uniform_word};
+
+/// The workgroup memory of `program`, where each variable is rounded up to 16 bytes as WebGPU counts them.
+pub(super) fn shared_bytes(program: &Program) -> usize {
+    let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);
+    shared
+        .flat_map(|array| array.layout.types().map(|ty| (array.len * ty.bits() / 8).next_multiple_of(16) as usize))
+        .sum()
+}
+
+fn is_in_words(layout: &Layout) -> bool {
+    layout.size.is_multiple_of(4)
+}
+
+/// The members of an element's struct: their offsets and types.
+fn members(layout: &Layout) -> Vec<(usize, Type)> {
+    let within =
+        |offset: usize| layout.fields.iter().find(|field| (field.offset..field.offset + field.bytes).contains(&offset));
+    let member = |offset| match within(offset).filter(|field| field.bytes >= 4) {
+        Some(field) => (field.offset == offset).then_some((offset, field.ty)),
+        None => Some((offset, Type::U32)),
+    };
+    (0..layout.size).step_by(4).filter_map(member).collect()
+}
+
+fn low_bytes(field: &Field) -> String {
+    format!("{:#x}u", (1u32 << (8 * field.bytes)) - 1)
+}
+
+impl Printer<'_> {
+    /// Whether the words of `memory` have an atomic type.
+    fn is_atomic(&self, memory: Memory) -> bool {
+        let shares_words = matches!(memory, Memory::Buffer(_)) && !is_in_words(self.program.layout(memory));
+        (shares_words && !self.program.is_read_only(memory))
+            || self.program.any(|instruction| matches!(instruction.op, Op::Atomic(target, ..) if target == memory))
+    }
+
+    pub(super) fn declare_memory(&mut self) {
+        let program = self.program;
+        let memories = (0..program.buffers.len() as u32)
+            .map(Memory::Buffer)
+            .chain((0..program.arrays.len() as u32).map(Memory::Array));
+        self.atomics = memories.filter(|&memory| self.is_atomic(memory)).collect();
+        for (index, buffer) in (0..).zip(&program.buffers) {
+            let mut element = self.word_type(Memory::Buffer(index), Type::U32);
+            if is_in_words(&buffer.layout) {
+                let member = |(offset, ty)| format!("m{offset}: {}", self.word_type(Memory::Buffer(index), ty));
+                let members: Vec<_> = members(&buffer.layout).into_iter().map(member).collect();
+                element = format!("Element{index}");
+                self.line(format_args!("struct {element} {{ {} }}", members.join(", ")));
+            }
+            let access = if buffer.writable { "read_write" } else { "read" };
+            self.line(format_args!(
+                "@group(0) @binding({}) var<storage, {access}> buffer{index}: array<{element}>;",
+                index + 1
+            ));
+        }
+        for (index, array) in (0..).zip(&program.arrays) {
+            for (field, ty) in array.layout.types().enumerate() {
+                let declared = format!("array<{}, {}>", self.word_type(Memory::Array(index), ty), array.len);
+                let label = format!("array{index}_{field}");
+                match &array.space {
+                    Space::Shared => self.line(format_args!("var<workgroup> {label}: {declared};")),
+                    Space::Local => self.line(format_args!("var<private> {label}: {declared};")),
+                    Space::Table(leaves) => {
+                        let column = leaves[field..].iter().step_by(array.layout.fields.len());
+                        let held = self.table_type(Memory::Array(index), field);
+                        let values: Vec<_> = column.map(|&bits| Value::Constant(held, bits)).collect();
+                        self.line(format_args!(
+                            "const {label} = array<{}, {}>({});",
+                            held.name(),
+                            array.len,
+                            list(&values)
+                        ));
+                    }
+                }
+            }
+        }
+    }
+
+    /// The type in which an array holds a field: a table with an infinity or a NaN holds its bits.
+    fn table_type(&self, memory: Memory, field: usize) -> Type {
+        let layout = self.program.layout(memory);
+        let ty = layout.fields[field].ty;
+        let Memory::Array(index) = memory else { return ty };
+        let Space::Table(leaves) = &self.program.arrays[index as usize].space else { return ty };
+        let is_finite = |&bits: &u64| {
+            if ty.is_wide() { f64::from_bits(bits).is_finite() } else { f32::from_bits(bits as u32).is_finite() }
+        };
+        if ty.is_float() && !leaves[field..].iter().step_by(layout.fields.len()).all(is_finite) {
+            ty.unsigned()
+        } else {
+            ty
+        }
+    }
+
+    fn word_type(&self, memory: Memory, ty: Type) -> String {
+        if self.atomics.contains(&memory) { format!("atomic<{}>", ty.name()) } else { ty.name().into() }
+    }
+
+    /// The variable that holds a field of the element at `index`, and for a narrow field the bit at which it starts.
+    fn place(&self, memory: Memory, field: usize) -> (String, Option<String>) {
+        let layout = self.program.layout(memory);
+        let Field { offset, bytes, .. } = layout.fields[field];
+        match memory {
+            Memory::Array(array) => (format!("array{array}_{field}[index]"), None),
+            Memory::Buffer(buffer) if is_in_words(layout) => (
+                format!("buffer{buffer}[index].m{}", offset / 4 * 4),
+                (bytes < 4).then(|| format!("{}u", offset % 4 * 8)),
+            ),
+            Memory::Buffer(buffer) => {
+                let byte = format!("(index * {}u + {offset}u)", layout.size);
+                (format!("buffer{buffer}[{byte} >> 2u]"), Some(format!("(({byte} & 3u) << 3u)")))
+            }
+        }
+    }
+
+    /// Opens a block that runs if `index` is in bounds.
+    fn open_access(&mut self, memory: Memory, index: Value) {
+        let len = match memory {
+            Memory::Buffer(buffer) => uniform_word(self.program.uniforms.len() + 1 + buffer as usize),
+            Memory::Array(array) => format!("{}u", self.program.arrays[array as usize].len),
+        };
+        self.line(format_args!("if {} < {len} {{", name(index)));
+        // A constant index past the end would not compile, even where it is never reached.
+        self.line(format_args!("{} index = {};", if index.constant().is_some() { "var" } else { "let" }, name(index)));
+    }
+
+    pub(super) fn load(&mut self, memory: Memory, index: Value, results: &[Value]) {
+        self.variables(results);
+        self.open_access(memory, index);
+        for (number, (field, &result)) in self.program.layout(memory).fields.iter().zip(results).enumerate() {
+            let (mut value, start) = self.place(memory, number);
+            if self.atomics.contains(&memory) {
+                value = format!("atomicLoad(&{value})");
+            }
+            if let Some(start) = start {
+                value = format!("{}(({value} >> {start}) & {})", field.ty.name(), low_bytes(field));
+            } else if self.table_type(memory, number) != field.ty {
+                value = format!("bitcast<{}>({value})", field.ty.name());
+            }
+            self.line(format_args!("{} = {value};", name(result)));
+        }
+        self.line("}");
+    }
+
+    pub(super) fn store(&mut self, memory: Memory, index: Value, values: &[Value]) {
+        self.open_access(memory, index);
+        let mut words: Vec<(String, String)> = Vec::new();
+        for (number, (field, &value)) in self.program.layout(memory).fields.iter().zip(values).enumerate() {
+            let (place, start) = self.place(memory, number);
+            let placed = start.as_ref().map_or(name(value), |start| format!("(u32({}) << {start})", name(value)));
+            match (self.atomics.contains(&memory), start, words.iter_mut().find(|word| word.0 == place)) {
+                (true, Some(start), _) => {
+                    self.line(format_args!("atomicAnd(&{place}, ~({} << {start}));", low_bytes(field)));
+                    self.line(format_args!("atomicOr(&{place}, {placed});"));
+                }
+                (true, None, _) => self.line(format_args!("atomicStore(&{place}, {placed});")),
+                (false, _, Some((_, word))) => *word = format!("{word} | {placed}"),
+                (false, _, None) => words.push((place, placed)),
+            }
+        }
+        words.into_iter().for_each(|(place, word)| self.line(format_args!("{place} = {word};")));
+        self.line("}");
+    }
+
+    pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
+        self.variables(&[result]);
+        self.open_access(memory, operands[0]);
+        let (arguments, result) = (format!("&{}, {}", self.place(memory, 0).0, list(&operands[1..])), name(result));
+        match atomic {
+            Atomic::Combine(operation) => self.line(format_args!("{result} = atomic{operation:?}({arguments});")),
+            Atomic::Exchange => self.line(format_args!("{result} = atomicExchange({arguments});")),
+            // WGSL's own may fail for no reason.
+            Atomic::CompareExchange => {
+                self.line("loop {");
+                self.line(format_args!("let outcome = atomicCompareExchangeWeak({arguments});"));
+                self.line(format_args!("{result} = outcome.old_value;"));
+                self.line(format_args!("if outcome.exchanged || {result} != {} {{ break; }}", name(operands[1])));
+                self.line("}");
+            }
+        }
+        self.line("}");
+    }
+}

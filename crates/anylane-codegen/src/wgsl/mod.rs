@@ -1,0 +1,109 @@
+//! Prints a kernel as WGSL.
+//!
+//! Binding 0 is the uniform block: the program's words, the number of invocations in the dispatch, and the number
+//! of elements in each buffer. The buffers follow from binding 1.
+
+mod expression;
+mod lowering;
+mod memory;
+mod statement;
+
+use anylane_kernel::ir::{Memory, Op, Program, Type};
+
+/// The entry point's name.
+pub const ENTRY: &str = "main";
+
+/// The workgroup size of a kernel that does not depend on it.
+const GROUP_SIZE: u32 = 256;
+
+/// What a device has beyond the core of WGSL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features {
+    /// `f64`.
+    pub float64: bool,
+    /// `i64` and `u64`.
+    pub int64: bool,
+    /// The least and the greatest size of a subgroup.
+    pub subgroups: Option<(u32, u32)>,
+}
+
+/// A printed kernel.
+pub struct Shader {
+    /// The WGSL.
+    pub source: String,
+    /// The invocations in a workgroup.
+    pub group_size: u32,
+    /// The size of the uniform block.
+    pub uniform_bytes: usize,
+    /// The workgroup memory that it needs.
+    pub shared_bytes: usize,
+}
+
+struct Printer<'a> {
+    program: &'a Program,
+    source: String,
+    depth: usize,
+    /// Whether invocations are numbered by their place in their subgroups, as native shuffles need.
+    by_subgroup: bool,
+    /// The arrays whose words have an atomic type.
+    atomics: Vec<Memory>,
+}
+
+/// Prints `program` for a device with `features`, or says what it needs that the device lacks.
+pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
+    let program = &lowering::lower(program, features)?;
+    let by_subgroup = program.any(|instruction| matches!(instruction.op, Op::ShuffleXor(..)));
+    let mut printer = Printer { program, source: String::new(), depth: 0, by_subgroup, atomics: Vec::new() };
+    let vectors = (program.uniforms.len() + 1 + program.buffers.len()).div_ceil(4);
+    let group_size = program.group_size.unwrap_or(GROUP_SIZE);
+
+    printer.line(format_args!("@group(0) @binding(0) var<uniform> uniforms: array<vec4<u32>, {vectors}>;"));
+    printer.declare_memory();
+    printer.line(expression::HELPERS);
+    if program.uses_type(|ty| ty == Type::F64) && features.int64 {
+        printer.line(expression::DOUBLE_HELPER);
+    }
+    for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
+        printer.function(index, function);
+    }
+    printer.entry(group_size);
+    Ok(Shader {
+        source: printer.source,
+        group_size,
+        uniform_bytes: vectors * 16,
+        shared_bytes: memory::shared_bytes(program),
+    })
+}
+
+fn uniform_word(word: usize) -> String {
+    format!("uniforms[{}][{}]", word / 4, word % 4)
+}
+
+impl Printer<'_> {
+    fn line(&mut self, text: impl std::fmt::Display) {
+        let text = text.to_string();
+        self.depth -= usize::from(text.starts_with('}'));
+        self.source.extend(std::iter::repeat_n("    ", self.depth).chain([&*text, "\n"]));
+        self.depth += usize::from(text.ends_with('{'));
+    }
+
+    fn entry(&mut self, group_size: u32) {
+        let place = match self.by_subgroup {
+            true => {
+                "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) width: u32, @builtin(subgroup_invocation_id) lane: u32"
+            }
+            false => "@builtin(local_invocation_index) local: u32",
+        };
+        self.line(format_args!("\n@compute @workgroup_size({group_size})"));
+        self.line(format_args!("fn {ENTRY}(@builtin(workgroup_id) group: vec3<u32>, {place}) {{"));
+        if self.by_subgroup {
+            self.line("let local = subgroup * width + lane;");
+        }
+        self.line(format_args!("let invocation = group.x * {group_size}u + local;"));
+        if self.program.group_size.is_none() {
+            self.line(format_args!("if invocation >= {} {{ return; }}", uniform_word(self.program.uniforms.len())));
+        }
+        self.statements(&self.program.body, &[]);
+        self.line("}");
+    }
+}

@@ -1,0 +1,97 @@
+//! Functions, blocks and control flow in WGSL.
+
+use anylane_kernel::ir::{Block, Builtin, Instruction, Op, Type, Value};
+
+use super::expression::{arithmetic, list, name};
+use super::{Printer, uniform_word};
+
+impl Printer<'_> {
+    pub(super) fn function(&mut self, index: usize, function: &Block) {
+        let declared = |label: String, value: &Value| format!("{label}: {}", value.ty().name());
+        let fields: Vec<_> =
+            function.yields.iter().enumerate().map(|(field, value)| declared(format!("r{field}"), value)).collect();
+        let parameters: Vec<_> = function.parameters.iter().map(|value| declared(name(*value), value)).collect();
+        self.line(format_args!("\nstruct Results{index} {{ {} }}", fields.join(", ")));
+        self.line(format_args!("fn function{index}({}) -> Results{index} {{", parameters.join(", ")));
+        self.statements(function, &[]);
+        self.line(format_args!("return Results{index}({});", list(&function.yields)));
+        self.line("}");
+    }
+
+    /// Prints `block`, and assigns its yields to the variables `targets`.
+    pub(super) fn statements(&mut self, block: &Block, targets: &[Value]) {
+        block.instructions.iter().for_each(|instruction| self.statement(instruction));
+        for (&target, &value) in targets.iter().zip(&block.yields) {
+            self.line(format_args!("{} = {};", name(target), name(value)));
+        }
+    }
+
+    pub(super) fn bind(&mut self, value: Value, expression: impl std::fmt::Display) {
+        self.line(format_args!("let {} = {expression};", name(value)));
+    }
+
+    /// Declares each of `values` as a variable that starts at zero.
+    pub(super) fn variables(&mut self, values: &[Value]) {
+        values.iter().for_each(|&value| self.line(format_args!("var {} = {}();", name(value), value.ty().name())));
+    }
+
+    fn statement(&mut self, instruction: &Instruction) {
+        let Instruction { op, operands, results } = instruction;
+        match op {
+            Op::Pure(operation) => self.bind(results[0], arithmetic(*operation, operands)),
+            Op::Builtin(Builtin::Invocation) => self.bind(results[0], "invocation"),
+            Op::Builtin(Builtin::Local) => self.bind(results[0], "local"),
+            Op::Builtin(Builtin::Group) => self.bind(results[0], "group.x"),
+            Op::Uniform(word) => {
+                let (ty, word) = (results[0].ty(), *word as usize);
+                let mut bits = uniform_word(word);
+                if ty.is_wide() {
+                    bits = format!("u64({bits}) | (u64({}) << 32u)", uniform_word(word + 1));
+                }
+                self.bind(results[0], format_args!("bitcast<{}>({bits})", ty.name()));
+            }
+            Op::Load(memory, ..) => self.load(*memory, operands[0], results),
+            Op::Store(memory, _) => self.store(*memory, operands[0], &operands[1..]),
+            Op::Atomic(memory, atomic, _) => self.atomic(*memory, *atomic, operands, results[0]),
+            Op::Barrier(_) => {
+                if self.program.buffers.iter().any(|buffer| buffer.writable && !buffer.windowed) {
+                    self.line("storageBarrier();");
+                }
+                self.line("workgroupBarrier();");
+            }
+            Op::ShuffleXor(mask, _) => match (operands[0].ty(), name(operands[0])) {
+                (Type::Bool, value) => {
+                    self.bind(results[0], format_args!("subgroupShuffleXor(u32({value}), {mask}u) != 0u"))
+                }
+                (_, value) => self.bind(results[0], format_args!("subgroupShuffleXor({value}, {mask}u)")),
+            },
+            Op::Call(function) => {
+                let all = format!("{}_all", name(results[0]));
+                self.line(format_args!("let {all} = function{function}({});", list(operands)));
+                results
+                    .iter()
+                    .enumerate()
+                    .for_each(|(field, &result)| self.bind(result, format_args!("{all}.r{field}")));
+            }
+            Op::If(blocks) => {
+                self.variables(results);
+                self.line(format_args!("if {} {{", name(operands[0])));
+                self.statements(&blocks[0], results);
+                self.line("} else {");
+                self.statements(&blocks[1], results);
+                self.line("}");
+            }
+            Op::Loop(body) => {
+                results
+                    .iter()
+                    .zip(operands)
+                    .for_each(|(&state, &start)| self.line(format_args!("var {} = {};", name(state), name(start))));
+                self.line("loop {");
+                body.parameters.iter().zip(results).for_each(|(&parameter, &state)| self.bind(parameter, name(state)));
+                self.statements(body, results);
+                self.line("}");
+            }
+            Op::Exit => self.line(format_args!("if {} {{ break; }}", name(operands[0]))),
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! The instructions for each operation that lowering leaves.
+
+use anylane_kernel::ir::Operation::{self, *};
+use anylane_kernel::ir::{Type, Value};
+use iced_x86::MemoryOperand;
+use iced_x86::Mnemonic::{
+    self, INVALID, Kandb, Kandnb, Kandnw, Kandw, Kmovb, Kmovw, Korb, Kortestb, Kortestw, Korw, Kxorb, Kxorw, Vaddpd,
+    Vaddps, Vandnps, Vandps, Vblendmpd, Vblendmps, Vblendvps, Vbroadcastsd, Vbroadcastss, Vcmppd, Vcmpps, Vcvtdq2pd,
+    Vcvtdq2ps, Vcvtpd2ps, Vcvtps2pd, Vcvtqq2pd, Vcvtqq2ps, Vcvttpd2dq, Vcvttpd2qq, Vcvttpd2udq, Vcvttpd2uqq,
+    Vcvttps2dq, Vcvttps2qq, Vcvttps2udq, Vcvttps2uqq, Vcvtudq2pd, Vcvtudq2ps, Vcvtuqq2pd, Vcvtuqq2ps, Vdivpd, Vdivps,
+    Vfmadd132pd, Vfmadd132ps, Vfmadd213pd, Vfmadd213ps, Vfmadd231pd, Vfmadd231ps, Vmaxpd, Vmaxps, Vminpd, Vminps,
+    Vmovmskpd, Vmovmskps, Vmulpd, Vmulps, Vorps, Vpabsd, Vpabsq, Vpaddd, Vpaddq, Vpcmpd, Vpcmpeqd, Vpcmpeqq, Vpcmpgtd,
+    Vpcmpgtq, Vpcmpq, Vpcmpud, Vpcmpuq, Vpmaxsd, Vpmaxsq, Vpmaxud, Vpmaxuq, Vpminsd, Vpminsq, Vpminud, Vpminuq,
+    Vpmovsxdq, Vpmovzxdq, Vpmulld, Vpmullq, Vpmuludq, Vpslld, Vpsllq, Vpsllvd, Vpsllvq, Vpsrad, Vpsraq, Vpsravd,
+    Vpsravq, Vpsrld, Vpsrlq, Vpsrlvd, Vpsrlvq, Vpsubd, Vpsubq, Vrndscalepd, Vrndscaleps, Vroundpd, Vroundps, Vsqrtpd,
+    Vsqrtps, Vsubpd, Vsubps, Vtestps, Vxorps,
+};
+
+use super::Isa;
+use super::listing::Operand::{self, Immediate};
+use super::listing::{Role, Shape};
+use super::select::Selector;
+
+impl Selector<'_> {
+    pub fn arithmetic(&mut self, operation: Operation, values: &[Value], part: usize) -> Operand {
+        let (ty, last) = (values[0].ty(), values.len() - 1);
+        let [a, b, c] = [0, 1, 2].map(|index| self.get(values[last.min(index)], part));
+        let shape = self.shape(ty);
+        let by_width = |narrow, wide| if ty.is_wide() { wide } else { narrow };
+        // In the order of `Type`, without `Bool`.
+        let by_type = |mnemonics: [Mnemonic; 6]| mnemonics[ty as usize - 1];
+        let mnemonic = match operation {
+            And | Or | Xor if ty == Type::Bool => return self.logic(operation, a, b),
+            Not => {
+                let ones = self.constant(ty, ty.mask());
+                return if ty == Type::Bool {
+                    self.logic(Xor, a, ones)
+                } else {
+                    self.out.compute(Vxorps, shape, &[a, ones])
+                };
+            }
+            Eq | Ne | Lt | Le => return self.compare(operation, ty, a, b),
+            Select => return self.blend(ty, a, b, c),
+            Cast(to) => return self.cast(ty, to, a),
+            Bitcast(_) => return a,
+            Abs => return self.out.compute(by_width(Vpabsd, Vpabsq), shape, &[a]),
+            Sqrt => return self.out.compute(by_width(Vsqrtps, Vsqrtpd), shape, &[a]),
+            RoundEven | Floor | Ceil | Trunc => {
+                let mode = [RoundEven, Floor, Ceil].iter().take_while(|&&mode| mode != operation).count() as u8;
+                let mnemonic = if self.out.isa == Isa::Avx512 {
+                    by_width(Vrndscaleps, Vrndscalepd)
+                } else {
+                    by_width(Vroundps, Vroundpd)
+                };
+                return self.out.compute(mnemonic, shape, &[a, Immediate(8 | mode)]);
+            }
+            MulAdd => {
+                // The copy is free if its source ends here, as the running value of Horner's rule does.
+                let (mnemonic, first, rest) = match (b.id(), c.id()) {
+                    (_, None) => (by_width(Vfmadd213ps, Vfmadd213pd), a, [b, c]),
+                    (None, _) => (by_width(Vfmadd132ps, Vfmadd132pd), a, [c, b]),
+                    _ => (by_width(Vfmadd231ps, Vfmadd231pd), c, [a, b]),
+                };
+                let result = self.out.copied(shape, first);
+                self.out.push(mnemonic, Role::Update, &[result, rest[0], rest[1]], Some(2), None);
+                return result;
+            }
+            Shl | Shr => {
+                let [by_lane, by_constant] = match (operation, ty.is_signed()) {
+                    (Shl, _) => [by_width(Vpsllvd, Vpsllvq), by_width(Vpslld, Vpsllq)],
+                    (_, true) => [by_width(Vpsravd, Vpsravq), by_width(Vpsrad, Vpsraq)],
+                    (_, false) => [by_width(Vpsrlvd, Vpsrlvq), by_width(Vpsrld, Vpsrlq)],
+                };
+                match values[1].constant() {
+                    Some(count) => return self.shift(by_constant, a, count as usize),
+                    None => by_lane,
+                }
+            }
+            MulHigh => return self.multiply_high(a, b),
+            Mul if ty.is_integer() && ty.is_wide() && self.out.isa == Isa::Avx2 => return self.multiply_wide(a, b),
+            Mul => by_type([Vpmulld, Vpmulld, Vmulps, Vpmullq, Vpmullq, Vmulpd]),
+            Add => by_type([Vpaddd, Vpaddd, Vaddps, Vpaddq, Vpaddq, Vaddpd]),
+            Sub => by_type([Vpsubd, Vpsubd, Vsubps, Vpsubq, Vpsubq, Vsubpd]),
+            Min => by_type([Vpminud, Vpminsd, Vminps, Vpminuq, Vpminsq, Vminpd]),
+            Max => by_type([Vpmaxud, Vpmaxsd, Vmaxps, Vpmaxuq, Vpmaxsq, Vmaxpd]),
+            Div => by_width(Vdivps, Vdivpd),
+            And => Vandps,
+            Or => Vorps,
+            Xor => Vxorps,
+            _ => unreachable!("lowering has removed {operation:?}"),
+        };
+        self.out.compute(mnemonic, shape, &[a, b])
+    }
+
+    pub fn shift(&mut self, mnemonic: Mnemonic, value: Operand, count: usize) -> Operand {
+        let shape = value.shape().unwrap_or(Shape::Mask);
+        if count == 0 {
+            value
+        } else {
+            self.out.compute_in_registers(mnemonic, shape, &[value, Immediate(count as u8)])
+        }
+    }
+
+    fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
+        let shape = self.shape(Type::U32);
+        let even = self.out.compute(Vpmuludq, shape, &[a, b]);
+        let odd_lanes = [a, b].map(|factor| self.shift(Vpsrlq, factor, 32));
+        let odd = self.out.compute(Vpmuludq, shape, &odd_lanes);
+        let upper_halves = self.out.pattern(shape, u64::MAX << 32);
+        let halves = [self.shift(Vpsrlq, even, 32), self.out.compute(Vandps, shape, &[odd, upper_halves])];
+        self.out.compute(Vorps, shape, &halves)
+    }
+
+    fn multiply_wide(&mut self, a: Operand, b: Operand) -> Operand {
+        let shape = self.shape(Type::U64);
+        let crossed = [[a, b], [b, a]].map(|[upper, lower]| {
+            let upper = self.shift(Vpsrlq, upper, 32);
+            self.out.compute(Vpmuludq, shape, &[upper, lower])
+        });
+        let middle = self.out.compute(Vpaddq, shape, &crossed);
+        let terms = [self.shift(Vpsllq, middle, 32), self.out.compute(Vpmuludq, shape, &[a, b])];
+        self.out.compute(Vpaddq, shape, &terms)
+    }
+
+    /// The low word of each 64-bit lane.
+    fn low_words(&mut self, wide: Operand) -> Operand {
+        let picks: Vec<_> = (0..self.lanes).map(|lane| Some((wide, 2 * lane))).collect();
+        self.pick_words(&picks)
+    }
+
+    fn cast(&mut self, from: Type, to: Type, value: Operand) -> Operand {
+        use Type::*;
+        let by_result = |mnemonics: [Mnemonic; 6]| mnemonics[to as usize - 1];
+        let mnemonic = match from {
+            _ if from.is_integer() && to.is_integer() && from.bits() == to.bits() => return value,
+            U64 | I64 if to.is_integer() => return self.low_words(value),
+            U32 => by_result([INVALID, INVALID, Vcvtudq2ps, Vpmovzxdq, Vpmovzxdq, Vcvtudq2pd]),
+            I32 => by_result([INVALID, INVALID, Vcvtdq2ps, Vpmovsxdq, Vpmovsxdq, Vcvtdq2pd]),
+            F32 => by_result([Vcvttps2udq, Vcvttps2dq, INVALID, Vcvttps2uqq, Vcvttps2qq, Vcvtps2pd]),
+            U64 => by_result([INVALID, INVALID, Vcvtuqq2ps, INVALID, INVALID, Vcvtuqq2pd]),
+            I64 => by_result([INVALID, INVALID, Vcvtqq2ps, INVALID, INVALID, Vcvtqq2pd]),
+            F64 | Bool => by_result([Vcvttpd2udq, Vcvttpd2dq, Vcvtpd2ps, Vcvttpd2uqq, Vcvttpd2qq, INVALID]),
+        };
+        // A source in memory would not say how wide it is.
+        self.out.compute_in_registers(mnemonic, self.shape(to), &[value])
+    }
+
+    pub fn broadcast_from(&mut self, address: MemoryOperand, ty: Type) -> Operand {
+        self.out.compute(
+            if ty.is_wide() { Vbroadcastsd } else { Vbroadcastss },
+            self.shape(ty),
+            &[Operand::Memory(address)],
+        )
+    }
+
+    /// Under AVX2 a `Bool` is a full vector, which a 32-bit value beside 64-bit ones is not.
+    fn is_narrower_than_bool(&self, ty: Type) -> bool {
+        self.out.isa == Isa::Avx2 && self.shape(ty) != self.shape(Type::Bool)
+    }
+
+    pub fn compare(&mut self, operation: Operation, ty: Type, a: Operand, b: Operand) -> Operand {
+        // Equal, less, less or equal, and unordered or unequal: floats and integers number them alike.
+        let predicate = Immediate([Eq, Lt, Le].iter().position(|&known| known == operation).unwrap_or(4) as u8);
+        let shape = if self.out.isa == Isa::Avx512 { Shape::Mask } else { self.shape(ty) };
+        let result = match (self.out.isa, ty.is_float(), operation) {
+            (Isa::Avx2, false, Eq) => self.out.compute(if ty.is_wide() { Vpcmpeqq } else { Vpcmpeqd }, shape, &[a, b]),
+            (Isa::Avx2, false, _) => self.out.compute(if ty.is_wide() { Vpcmpgtq } else { Vpcmpgtd }, shape, &[b, a]),
+            _ => self.out.compute(
+                [Vpcmpud, Vpcmpd, Vcmpps, Vpcmpuq, Vpcmpq, Vcmppd][ty as usize - 1],
+                shape,
+                &[a, b, predicate],
+            ),
+        };
+        if self.is_narrower_than_bool(ty) {
+            self.out.compute(Vpmovsxdq, self.shape(Type::Bool), &[result])
+        } else {
+            result
+        }
+    }
+
+    /// The one of three mnemonics that works on `Bool`s: as vectors, as 8-lane masks, or as 16-lane masks.
+    fn on_bools(&self, mnemonics: [Mnemonic; 3]) -> Mnemonic {
+        mnemonics[if self.out.isa == Isa::Avx2 { 0 } else { self.lanes / 8 }]
+    }
+
+    fn combine(&mut self, mnemonics: [Mnemonic; 3], a: Operand, b: Operand) -> Operand {
+        let (mnemonic, shape) = (self.on_bools(mnemonics), self.shape(Type::Bool));
+        if shape == Shape::Mask {
+            self.out.compute_in_registers(mnemonic, shape, &[a, b])
+        } else {
+            self.out.compute(mnemonic, shape, &[a, b])
+        }
+    }
+
+    pub fn logic(&mut self, operation: Operation, a: Operand, b: Operand) -> Operand {
+        let mnemonics = match operation {
+            And => [Vandps, Kandb, Kandw],
+            Or => [Vorps, Korb, Korw],
+            _ => [Vxorps, Kxorb, Kxorw],
+        };
+        self.combine(mnemonics, a, b)
+    }
+
+    /// `!a & b`, for `Bool`s.
+    pub fn and_not(&mut self, a: Operand, b: Operand) -> Operand {
+        self.combine([Vandnps, Kandnb, Kandnw], a, b)
+    }
+
+    /// `a` where `condition` holds, and `b` elsewhere.
+    pub fn blend(&mut self, ty: Type, a: Operand, b: Operand, condition: Operand) -> Operand {
+        if ty == Type::Bool {
+            let (a, b) = (self.logic(And, condition, a), self.and_not(condition, b));
+            return self.logic(Or, a, b);
+        }
+        let result = self.out.fresh(self.shape(ty));
+        self.blend_into(ty, result, a, b, condition);
+        result
+    }
+
+    fn blend_into(&mut self, ty: Type, result: Operand, a: Operand, b: Operand, condition: Operand) {
+        if self.out.isa == Isa::Avx512 {
+            let mnemonic = if ty.is_wide() { Vblendmpd } else { Vblendmps };
+            self.out.push(mnemonic, Role::Write, &[result, b, a], Some(2), Some(condition));
+        } else {
+            let condition = if self.is_narrower_than_bool(ty) { self.low_words(condition) } else { condition };
+            self.out.push(Vblendvps, Role::Write, &[result, b, a, condition], Some(2), None);
+        }
+    }
+
+    /// Copies `from` to `to` where `condition` holds.
+    pub fn merge(&mut self, ty: Type, to: Operand, from: Operand, condition: Operand) {
+        if ty == Type::Bool {
+            let merged = self.blend(ty, from, to, condition);
+            self.out.copy(to, merged);
+        } else {
+            self.blend_into(ty, to, from, to, condition);
+        }
+    }
+
+    /// Sets the zero flag if no lane of any of `masks` is set.
+    pub fn test_any(&mut self, masks: &[Operand]) {
+        // A test of masks joins two of them itself.
+        let (last, rest) = (masks[masks.len() - 1], masks.len() - usize::from(self.out.isa == Isa::Avx512));
+        let joined = masks[..rest].iter().copied().reduce(|a, b| self.logic(Or, a, b)).unwrap_or(last);
+        let second = if self.out.isa == Isa::Avx512 { last } else { joined };
+        self.out.consume(self.on_bools([Vtestps, Kortestb, Kortestw]), &[joined, second]);
+    }
+
+    /// Sets the carry flag if every lane of `mask` is set.
+    pub fn test_all(&mut self, mask: Operand) {
+        let second = if self.out.isa == Isa::Avx512 { mask } else { self.constant(Type::Bool, 1) };
+        self.out.consume(self.on_bools([Vtestps, Kortestb, Kortestw]), &[mask, second]);
+    }
+
+    /// Puts a bit for each lane of `mask` in a 32-bit register.
+    pub fn mask_bits(&mut self, to: Operand, mask: Operand) {
+        let from_vector = if self.is_narrower_than_bool(Type::U32) { Vmovmskpd } else { Vmovmskps };
+        self.out.consume(self.on_bools([from_vector, Kmovb, Kmovw]), &[to, mask]);
+    }
+}

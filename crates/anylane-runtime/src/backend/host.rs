@@ -1,0 +1,93 @@
+//! Buffers in host memory, which the CPU and the simulator share.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use anylane_core::Result;
+use anylane_core::memory::AlignedBytes;
+use anylane_kernel::interpret::RawBuffer;
+use anylane_kernel::ir::Program;
+use smallvec::SmallVec;
+
+use super::{Binding, Compiled, Dispatch, Driver, Handle, Limits, MemoryState, downcast};
+
+/// What differs between the drivers that keep their buffers in host memory.
+pub(super) trait HostDriver: Send + Sync {
+    const LIMITS: Limits;
+    const RUNS_IN_PLACE: bool;
+
+    fn compile(&self, program: &Program) -> Result<Compiled>;
+
+    /// # Safety
+    /// As for [`Driver::dispatch`], whose bindings are `buffers`.
+    unsafe fn run(&self, dispatch: Dispatch<'_>, buffers: &[RawBuffer]) -> Result<()>;
+}
+
+/// The host's memory, within the limit of this process's control group.
+pub(super) fn memory() -> Option<MemoryState> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let (mut total, mut free) = (system.total_memory(), system.available_memory());
+    if total > 0
+        && let Some(group) = system.cgroup_limits()
+    {
+        (total, free) = (total.min(group.total_memory), free.min(group.total_memory.saturating_sub(group.rss)));
+    }
+    (total > 0).then_some(MemoryState { total, free: Some(free) })
+}
+
+pub(crate) fn address(storage: &Handle) -> Result<*mut u8> {
+    downcast(storage).map(AlignedBytes::as_ptr)
+}
+
+impl<D: HostDriver> Driver for D {
+    fn limits(&self) -> Limits {
+        D::LIMITS
+    }
+
+    fn runs_in_place(&self) -> bool {
+        D::RUNS_IN_PLACE
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle> {
+        Ok(Box::new(AlignedBytes::zeroed(bytes)?))
+    }
+
+    unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the size, and for being the only user.
+        address(storage).map(|to| unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) })
+    }
+
+    unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the caller vouches for the size, and that nothing writes.
+        address(storage).map(|from| unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr().cast(), bytes.len()) })
+    }
+
+    unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()> {
+        // SAFETY: as for `read` and `write`.
+        unsafe { address(to)?.copy_from_nonoverlapping(address(from)?, bytes) };
+        Ok(())
+    }
+
+    fn compile(&self, program: &Program) -> Result<Compiled> {
+        HostDriver::compile(self, program)
+    }
+
+    unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
+        let mut buffers = SmallVec::<[RawBuffer; 8]>::new();
+        for binding in dispatch.bindings {
+            buffers.push(match *binding {
+                Binding::Host(buffer) => buffer,
+                Binding::Device { storage, offset, len, .. } => {
+                    RawBuffer { start: address(storage)?.wrapping_add(offset), len }
+                }
+            });
+        }
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.run(dispatch, &buffers) }
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! The back ends, and the little that each must do. None of them knows an operation by name.
+
+pub mod cpu;
+pub mod host;
+mod simulator;
+#[cfg(feature = "webgpu")]
+mod webgpu;
+
+use std::any::Any;
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anylane_core::{Capabilities, Error, Result};
+use anylane_kernel::interpret::RawBuffer;
+use anylane_kernel::ir::Program;
+
+use crate::Executor;
+
+/// A way of running kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// The host's cores and their vector units.
+    Cpu,
+    /// NVIDIA GPUs, through their driver.
+    Cuda,
+    /// AMD GPUs, through HIP.
+    Rocm,
+    /// Apple GPUs.
+    Metal,
+    /// Any GPU with Vulkan, Direct3D 12 or Metal.
+    WebGpu,
+    /// OpenCL devices.
+    OpenCl,
+    /// ONNX Runtime.
+    Onnx,
+    /// An interpreter that reports races and accesses out of bounds, for debugging kernels.
+    Simulator,
+}
+
+impl Backend {
+    /// Every back end.
+    pub const ALL: &'static [Self] =
+        &[Self::Cpu, Self::Cuda, Self::Rocm, Self::Metal, Self::WebGpu, Self::OpenCl, Self::Onnx, Self::Simulator];
+
+    /// The name that it prints as and parses from.
+    pub fn name(self) -> &'static str {
+        ["cpu", "cuda", "rocm", "metal", "webgpu", "opencl", "onnx", "simulator"][self as usize]
+    }
+
+    /// Its devices, best first, or the reason that it has none.
+    pub(crate) fn adapters(self) -> Result<&'static [Arc<dyn Adapter>], String> {
+        match self {
+            Self::Cpu => Ok(cpu::adapters()),
+            Self::Simulator => Ok(simulator::adapters()),
+            Self::Metal if !cfg!(target_vendor = "apple") => Err("Metal exists only on Apple's systems".into()),
+            #[cfg(feature = "webgpu")]
+            Self::Metal | Self::WebGpu => webgpu::adapters(self),
+            #[cfg(not(feature = "webgpu"))]
+            Self::Metal | Self::WebGpu => Err(format!("this program was built without Anylane's `{self}` feature")),
+            Self::Cuda | Self::Rocm | Self::OpenCl | Self::Onnx => {
+                Err("this version of Anylane has no such back end".into())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// In any letter case, and with `dawn` for WebGPU and `hip` for ROCm.
+impl FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match &*name.trim().to_ascii_lowercase() {
+            "dawn" => Ok(Self::WebGpu),
+            "hip" => Ok(Self::Rocm),
+            lower => Self::ALL.iter().copied().find(|backend| backend.name() == lower).ok_or_else(|| {
+                let names: Vec<_> = Self::ALL.iter().map(|backend| backend.name()).collect();
+                Error::argument(
+                    "parse back end",
+                    format_args!("{name:?} is not a back end; the names are {}", names.join(", ")),
+                )
+            }),
+        }
+    }
+}
+
+/// What is known of a device without opening it.
+pub(crate) struct Description {
+    pub name: String,
+    pub detected: Capabilities,
+    pub compiled: Capabilities,
+    /// Whether it is a GPU interface that the CPU emulates.
+    pub software: bool,
+}
+
+/// In bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryState {
+    pub total: u64,
+    pub free: Option<u64>,
+}
+
+/// Makes a device weaker than it is, so that tests reach the code for weak ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Restrictions {
+    /// No `f64`.
+    pub without_float64: bool,
+    /// No 64-bit integers.
+    pub without_int64: bool,
+    /// No subgroups.
+    pub without_subgroups: bool,
+    /// A smaller [`Limits::binding_bytes`].
+    pub binding_bytes: Option<usize>,
+    /// A smaller [`Limits::groups`].
+    pub groups: Option<usize>,
+}
+
+/// A device that can be opened.
+pub(crate) trait Adapter: Send + Sync {
+    fn describe(&self) -> &Description;
+    fn memory(&self) -> Option<MemoryState>;
+    fn open(&self, cores: &Arc<cpu::Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>>;
+}
+
+/// What a device can take at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The bytes in one allocation.
+    pub buffer_bytes: usize,
+    /// The bytes of one buffer that a dispatch can see.
+    pub binding_bytes: usize,
+    /// That part starts on a multiple of this many bytes.
+    pub binding_alignment: usize,
+    /// The workgroups in a dispatch.
+    pub groups: usize,
+    /// The invocations in a workgroup.
+    pub group_size: usize,
+    /// The bytes of workgroup memory.
+    pub shared_bytes: usize,
+    /// The buffers of a kernel.
+    pub buffers: usize,
+}
+
+/// Memory of a device, or a kernel that it has compiled: each driver knows its own.
+pub(crate) type Handle = Box<dyn Any + Send + Sync>;
+
+pub(crate) fn downcast<T: 'static>(handle: &Handle) -> Result<&T> {
+    handle.downcast_ref().ok_or_else(|| Error::different_contexts("launch", "this belongs to another back end"))
+}
+
+pub(crate) struct Compiled {
+    pub handle: Handle,
+    pub executor: Executor,
+    /// The invocations that count as one against [`Limits::groups`].
+    pub group_size: usize,
+}
+
+/// The elements of one buffer that a dispatch sees.
+#[derive(Clone, Copy)]
+pub(crate) enum Binding<'a> {
+    /// The caller's memory, for a driver that [`Driver::runs_in_place`].
+    Host(RawBuffer),
+    Device {
+        storage: &'a Handle,
+        offset: usize,
+        bytes: usize,
+        len: u32,
+    },
+}
+
+/// One piece of a launch.
+pub(crate) struct Dispatch<'a> {
+    pub kernel: &'a Handle,
+    pub uniforms: &'a [u32],
+    pub bindings: &'a [Binding<'a>],
+    /// The invocations of the launch's earlier pieces.
+    pub first: u32,
+    pub invocations: u32,
+    /// The driver's own, from one piece of the launch to the next.
+    pub carried: &'a mut Option<Handle>,
+}
+
+/// An open device. Its calls take effect in their order, though any but `read` and `wait` may return sooner.
+#[allow(unsafe_code)]
+pub(crate) trait Driver: Send + Sync {
+    fn limits(&self) -> Limits;
+
+    /// Whether kernels can work on the caller's own memory.
+    fn runs_in_place(&self) -> bool {
+        false
+    }
+
+    /// Zeroed memory.
+    fn allocate(&self, bytes: usize) -> Result<Handle>;
+
+    /// Replaces the contents of `storage`.
+    ///
+    /// # Safety
+    /// It is as large as `bytes`, and nothing else is using it.
+    unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()>;
+
+    /// Fills `bytes` from the start of `storage`.
+    ///
+    /// # Safety
+    /// It is as large as `bytes`, and nothing is writing to it.
+    unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()>;
+
+    /// Replaces the contents of `to`.
+    ///
+    /// # Safety
+    /// As for a `read` of `from` and a `write` of `to`.
+    unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()>;
+
+    fn compile(&self, program: &Program) -> Result<Compiled>;
+
+    /// # Safety
+    /// The uniforms and bindings match the kernel's declarations, and nothing else is using a writable one.
+    unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()>;
+
+    fn wait(&self) -> Result<()>;
+}

@@ -1,0 +1,71 @@
+//! The interpreter, dressed as a small GPU, with checks for races and bounds.
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, LazyLock};
+
+use anylane_core::simd::Level;
+use anylane_core::{Capabilities, Result};
+use anylane_kernel::interpret::{Checks, Interpreter, RawBuffer};
+use anylane_kernel::ir::Program;
+
+use super::cpu::Cores;
+use super::host::{self, HostDriver};
+use super::{Adapter, Compiled, Description, Dispatch, Driver, Limits, MemoryState, Restrictions, downcast};
+use crate::Executor;
+
+struct SimulatorAdapter(Description);
+
+pub(super) fn adapters() -> &'static [Arc<dyn Adapter>] {
+    static ADAPTERS: LazyLock<[Arc<dyn Adapter>; 1]> = LazyLock::new(|| {
+        let (name, serial) = ("Anylane's simulator".into(), Capabilities::SERIAL);
+        [Arc::new(SimulatorAdapter(Description { name, detected: serial, compiled: serial, software: true }))]
+    });
+    &*ADAPTERS
+}
+
+impl Adapter for SimulatorAdapter {
+    fn describe(&self) -> &Description {
+        &self.0
+    }
+
+    fn memory(&self) -> Option<MemoryState> {
+        host::memory()
+    }
+
+    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
+        Ok(Box::new(Simulator(cores.level())))
+    }
+}
+
+struct Simulator(Level);
+
+impl HostDriver for Simulator {
+    /// Those of a modest GPU: WebGPU's least bindings and dispatches, and an Apple GPU's workgroups.
+    const LIMITS: Limits = Limits {
+        buffer_bytes: 1 << 30,
+        binding_bytes: 128 << 20,
+        binding_alignment: 256,
+        groups: 65_535,
+        group_size: 1024,
+        shared_bytes: 32 << 10,
+        buffers: 30,
+    };
+    const RUNS_IN_PLACE: bool = false;
+
+    fn compile(&self, program: &Program) -> Result<Compiled> {
+        let interpreter = Interpreter::new(program, self.0);
+        Ok(Compiled {
+            group_size: interpreter.block_size() as usize,
+            handle: Box::new(interpreter),
+            executor: Executor::Simulator,
+        })
+    }
+
+    unsafe fn run(&self, dispatch: Dispatch<'_>, buffers: &[RawBuffer]) -> Result<()> {
+        let interpreter: &Interpreter = downcast(dispatch.kernel)?;
+        let mut checks = dispatch.carried.get_or_insert_with(|| Box::new(Checks::default())).downcast_mut::<Checks>();
+        checks.iter_mut().for_each(|checks| checks.first_invocation = dispatch.first);
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { interpreter.run(dispatch.uniforms, buffers, 0..dispatch.invocations, checks) }
+    }
+}

@@ -1,0 +1,59 @@
+//! Turns what `wgpu` reports, through its several channels, into errors. Left alone, it would panic.
+
+use std::sync::{Arc, OnceLock};
+
+use anylane_core::{Error, ErrorCategory, Result};
+use wgpu::ErrorFilter;
+
+/// WebGPU has no status numbers, so these stand for its kinds of failure.
+#[derive(Clone, Copy)]
+pub(super) enum Status {
+    Validation = 1,
+    OutOfMemory = 2,
+    Internal = 3,
+    DeviceLost = 4,
+}
+
+pub(super) fn error(status: Status, cause: impl std::fmt::Display) -> Error {
+    let category = if matches!(status, Status::OutOfMemory) { ErrorCategory::Resource } else { ErrorCategory::Runtime };
+    Error::driver("webgpu", category, status as i32, cause)
+}
+
+fn convert(reported: wgpu::Error) -> Error {
+    match reported {
+        wgpu::Error::OutOfMemory { .. } => error(Status::OutOfMemory, "the device is out of memory"),
+        wgpu::Error::Validation { description, .. } => error(Status::Validation, description),
+        wgpu::Error::Internal { description, .. } => error(Status::Internal, description),
+    }
+}
+
+/// The first failure that belongs to no call, such as the loss of the device.
+pub(super) struct Faults(Arc<OnceLock<Error>>);
+
+impl Faults {
+    pub fn watch(device: &wgpu::Device) -> Self {
+        let first = Arc::new(OnceLock::new());
+        let (uncaptured, lost) = (Arc::clone(&first), Arc::clone(&first));
+        device.on_uncaptured_error(Arc::new(move |reported| drop(uncaptured.set(convert(reported)))));
+        device.set_device_lost_callback(move |_, cause| {
+            drop(lost.set(error(Status::DeviceLost, format_args!("the device was lost: {cause}"))))
+        });
+        Self(first)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.0.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Runs `calls`, and fails if any of them did.
+    pub fn capture<R>(&self, device: &wgpu::Device, calls: impl FnOnce() -> R) -> Result<R> {
+        self.check()?;
+        let scopes = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory]
+            .map(|filter| device.push_error_scope(filter));
+        let result = calls();
+        // Running out of memory makes later calls invalid too, so it is the one to report.
+        let reported: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        self.check()?;
+        reported.into_iter().next().map_or(Ok(result), |reported| Err(convert(reported)))
+    }
+}

@@ -1,0 +1,104 @@
+//! WebGPU through `wgpu`, which on Apple's systems is the Metal back end too: finding and opening its devices.
+
+mod driver;
+mod faults;
+mod memory;
+
+use std::sync::{Arc, LazyLock};
+
+use anylane_codegen::wgsl::Features;
+use anylane_core::{Capabilities, Error, Result};
+use wgpu::{Backends, DeviceType};
+
+use super::cpu::Cores;
+use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions};
+
+struct WebGpuAdapter {
+    adapter: wgpu::Adapter,
+    description: Description,
+}
+
+/// The interfaces to try, in order: one GPU would appear under each of them.
+const INTERFACES: &[(Backends, &str)] = if cfg!(target_vendor = "apple") {
+    &[(Backends::METAL, "Metal")]
+} else if cfg!(windows) {
+    &[(Backends::VULKAN, "Vulkan (vulkan-1.dll)"), (Backends::DX12, "Direct3D 12")]
+} else {
+    &[(Backends::VULKAN, "Vulkan (libvulkan.so.1 and a driver for it)")]
+};
+
+fn enumerate(capability: Capabilities) -> Vec<Arc<dyn Adapter>> {
+    let found = |&(backends, _): &(Backends, &str)| {
+        let flags = wgpu::InstanceFlags::empty().with_env();
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+            backends,
+            flags,
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        });
+        pollster::block_on(instance.enumerate_adapters(backends))
+    };
+    let mut adapters = INTERFACES.iter().map(found).find(|adapters| !adapters.is_empty()).unwrap_or_default();
+    let best_first = [
+        DeviceType::DiscreteGpu,
+        DeviceType::IntegratedGpu,
+        DeviceType::VirtualGpu,
+        DeviceType::Other,
+        DeviceType::Cpu,
+    ];
+    adapters.sort_by_cached_key(|adapter| best_first.iter().position(|&kind| kind == adapter.get_info().device_type));
+    let describe = |adapter: wgpu::Adapter| -> Arc<dyn Adapter> {
+        let info = adapter.get_info();
+        let description = Description {
+            name: info.name,
+            detected: capability,
+            compiled: capability,
+            software: info.device_type == DeviceType::Cpu,
+        };
+        Arc::new(WebGpuAdapter { adapter, description })
+    };
+    adapters.into_iter().map(describe).collect()
+}
+
+pub(super) fn adapters(backend: Backend) -> Result<&'static [Arc<dyn Adapter>], String> {
+    static WEBGPU: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(Capabilities::WEBGPU));
+    static METAL: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(Capabilities::METAL));
+    let adapters = if backend == Backend::Metal { &METAL[..] } else { &WEBGPU[..] };
+    if adapters.is_empty() {
+        let tried: Vec<_> = INTERFACES.iter().map(|interface| interface.1).collect();
+        return Err(format!("found no GPU through {}", tried.join(" or ")));
+    }
+    Ok(adapters)
+}
+
+impl Adapter for WebGpuAdapter {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn memory(&self) -> Option<MemoryState> {
+        memory::state(&self.adapter)
+    }
+
+    fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
+        let mut wanted = wgpu::Features::empty();
+        wanted.set(wgpu::Features::SHADER_F64, !restrictions.without_float64);
+        wanted.set(wgpu::Features::SHADER_INT64, !restrictions.without_int64);
+        wanted.set(wgpu::Features::SUBGROUP, !restrictions.without_subgroups);
+        let (info, granted) = (self.adapter.get_info(), wanted & self.adapter.features());
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: granted,
+            required_limits: self.adapter.limits(),
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
+            .map_err(|cause| Error::unavailable("open", format_args!("{} would not open: {cause}", info.name)))?;
+        let features = Features {
+            float64: granted.contains(wgpu::Features::SHADER_F64),
+            int64: granted.contains(wgpu::Features::SHADER_INT64),
+            subgroups: granted
+                .contains(wgpu::Features::SUBGROUP)
+                .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        };
+        Ok(Box::new(driver::WebGpu::new(device, queue, features)))
+    }
+}

@@ -1,0 +1,212 @@
+//! An open device: its driver, with the counting, the limits and the handling of failure that all drivers share.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use anylane_core::memory::vec_with_capacity;
+use anylane_core::{Error, Result};
+use anylane_kernel::ir::Layout;
+use rustc_hash::FxHashMap;
+
+use crate::backend::cpu::Cores;
+use crate::backend::{Compiled, Driver, Handle, Limits, Restrictions};
+use crate::definition::Traced;
+use crate::stats::{Count, Counters};
+use crate::{Backend, Device, Executor, Session, SessionBuilder};
+
+/// The context of `session`.
+pub fn context(session: &Session) -> &Context {
+    &session.0
+}
+
+/// What one thread compiles, while others that want the same kernel wait.
+type Slot = Arc<Mutex<Option<Arc<Compiled>>>>;
+
+/// A driver, and the kernels that it has compiled.
+pub(crate) struct Engine {
+    /// By the program's address, which the weak reference keeps from being used again.
+    kernels: Mutex<FxHashMap<usize, (Weak<Traced>, Slot)>>,
+    pub driver: Box<dyn Driver>,
+    pub limits: Limits,
+}
+
+impl Engine {
+    fn open(device: &Device, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Self> {
+        let driver = device.adapter.open(cores, restrictions)?;
+        let mut limits = driver.limits();
+        limits.binding_bytes = limits.binding_bytes.min(restrictions.binding_bytes.unwrap_or(usize::MAX));
+        limits.groups = limits.groups.min(restrictions.groups.unwrap_or(usize::MAX));
+        Ok(Self { kernels: Mutex::default(), driver, limits })
+    }
+}
+
+/// What a session's handles and buffers share.
+pub struct Context {
+    pub(crate) device: Device,
+    pub(crate) options: SessionBuilder,
+    pub(crate) cores: Arc<Cores>,
+    pub(crate) engine: Engine,
+    /// The CPU beside a GPU that the session chose itself, for the jobs that it does sooner.
+    pub(crate) host_engine: Option<Engine>,
+    pub(crate) counters: Counters,
+    /// The failure after which nothing on the device can be trusted.
+    poison: OnceLock<Error>,
+}
+
+impl Context {
+    pub(crate) fn open(device: &Device, options: &SessionBuilder, cores: &Arc<Cores>, chosen: bool) -> Result<Self> {
+        Ok(Self {
+            device: device.clone(),
+            options: options.clone(),
+            cores: Arc::clone(cores),
+            engine: Engine::open(device, cores, options.restrictions)?,
+            host_engine: chosen.then(|| Engine::open(&Device::cpu(), cores, Restrictions::default())).transpose()?,
+            counters: Counters::default(),
+            poison: OnceLock::new(),
+        })
+    }
+
+    /// The device's limits.
+    pub fn limits(&self) -> Limits {
+        self.engine.limits
+    }
+
+    /// The cores, if this is a session on the CPU, where operations run their own Rust code.
+    pub fn cores_for_work(&self) -> Option<&Cores> {
+        (self.device.backend() == Backend::Cpu).then_some(&self.cores)
+    }
+
+    /// Counts a run of such code.
+    pub fn ran_natively(&self) {
+        self.counters.launched(Executor::Native);
+    }
+
+    /// Fails unless `session` has this context.
+    pub fn owns(&self, session: &Session) -> Result<()> {
+        if std::ptr::eq(self, &*session.0) {
+            return Ok(());
+        }
+        let (here, there) = (&self.device, session.device());
+        Err(Error::different_contexts(
+            "launch",
+            format_args!(
+                "data from one session, on {there}, is used in another, on {here}; copy it over through the host"
+            ),
+        ))
+    }
+
+    /// Fails once the device has.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.poison.get().map_or(Ok(()), |cause| {
+            Err(Error::unavailable(
+                "launch",
+                format_args!("{} failed earlier, so a new session is needed: {}", self.device, cause.message()),
+            ))
+        })
+    }
+
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.check()?;
+        self.engine.driver.wait().inspect_err(|error| drop(self.poison.set(error.clone())))
+    }
+
+    /// The end of a call to the driver. After a failure, a wait shows whether the device has survived it.
+    pub(crate) fn settle<T>(&self, outcome: Result<T>) -> Result<T> {
+        match outcome {
+            Ok(_) if self.options.blocking => self.wait().and(outcome),
+            Ok(_) => outcome,
+            Err(_) => {
+                drop(self.wait());
+                outcome
+            }
+        }
+    }
+
+    pub(crate) fn allocate(&self, len: usize, element_bytes: usize) -> Result<Handle> {
+        self.check()?;
+        let limit = self.engine.limits.buffer_bytes.min(isize::MAX as usize);
+        let bytes = len.checked_mul(element_bytes).filter(|&bytes| bytes <= limit).ok_or_else(|| {
+            let cause = format_args!(
+                "{len} elements of {element_bytes} bytes are over the limit of {limit} bytes for a buffer on {}",
+                self.device
+            );
+            Error::limit("allocate", cause)
+        })?;
+        self.settle(self.engine.driver.allocate(bytes)).inspect(|_| self.counters.add(Count::Allocations, 1))
+    }
+
+    /// Copies `len` elements to the start of `storage`.
+    ///
+    /// # Safety
+    /// They are readable at `start`; the storage is this context's, has room, and nothing else is using it.
+    pub(crate) unsafe fn upload(&self, storage: &Handle, start: *const u8, len: usize, layout: &Layout) -> Result<()> {
+        self.check()?;
+        let size = len * layout.size;
+        let mut padded: Vec<u8>;
+        // Padding is uninitialised, so it may not be read as bytes.
+        let bytes = if layout.has_padding() {
+            padded = vec_with_capacity(size)?;
+            padded.resize(size, 0);
+            for (at, field) in (0..size)
+                .step_by(layout.size)
+                .flat_map(|at| layout.fields.iter().map(move |field| (at + field.offset, field)))
+            {
+                // SAFETY: the field lies in the caller's elements, and at the same place in the vector.
+                unsafe { padded.as_mut_ptr().add(at).copy_from_nonoverlapping(start.add(at), field.bytes) };
+            }
+            &padded
+        } else {
+            // SAFETY: the caller vouches for the elements, and all their bytes are initialised.
+            unsafe { std::slice::from_raw_parts(start, size) }
+        };
+        // SAFETY: the caller vouches for the storage.
+        self.settle(unsafe { self.engine.driver.write(storage, bytes) })
+            .inspect(|()| self.counters.add(Count::Uploaded, size))
+    }
+
+    /// Copies `size` bytes from the start of `storage`.
+    ///
+    /// # Safety
+    /// They are writable at `start`; the storage is this context's, holds them, and nothing is writing to it.
+    pub(crate) unsafe fn download(&self, storage: &Handle, start: *mut u8, size: usize) -> Result<()> {
+        self.check()?;
+        // SAFETY: the caller vouches for both sides.
+        let read = unsafe {
+            self.engine.driver.read(storage, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
+        };
+        self.settle(read).inspect(|()| self.counters.add(Count::Downloaded, size))
+    }
+
+    /// The kernel as `engine` runs it, compiled on first use.
+    pub(crate) fn compiled(&self, engine: &Engine, traced: &Arc<Traced>) -> Result<Arc<Compiled>> {
+        let slot = {
+            let (mut kernels, key) =
+                (engine.kernels.lock().unwrap_or_else(PoisonError::into_inner), Arc::as_ptr(traced).addr());
+            if !kernels.contains_key(&key) {
+                kernels.retain(|_, (traced, _)| traced.strong_count() > 0);
+            }
+            Arc::clone(&kernels.entry(key).or_insert_with(|| (Arc::downgrade(traced), Slot::default())).1)
+        };
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(compiled) = &*slot {
+            return Ok(Arc::clone(compiled));
+        }
+        let (program, limits) = (&traced.program, engine.limits);
+        for (what, needed, limit) in [
+            ("buffers", program.buffers.len(), limits.buffers),
+            ("invocations in a workgroup", program.group_size.unwrap_or(1) as usize, limits.group_size),
+            ("bytes of workgroup memory", program.shared_bytes(), limits.shared_bytes),
+        ] {
+            if needed > limit {
+                return Err(Error::limit(
+                    "compile",
+                    format_args!("the kernel has {needed} {what}, and the limit on {} is {limit}", self.device),
+                ));
+            }
+        }
+        let compiled = Arc::new(self.settle(engine.driver.compile(program))?);
+        self.counters.add(Count::Compilations, 1);
+        Ok(Arc::clone(slot.insert(compiled)))
+    }
+}

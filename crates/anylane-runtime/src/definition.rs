@@ -1,0 +1,83 @@
+//! A traced kernel, before any device has seen it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anylane_codegen::wgsl::{self, Features};
+use anylane_core::{Error, Result};
+use anylane_kernel::ir::Program;
+
+pub(crate) struct Traced {
+    pub program: Program,
+    pub cost: u64,
+}
+
+/// The program, or what was wrong with its closure. Contexts know a program by its address.
+#[derive(Clone)]
+pub(crate) struct Definition(Result<Arc<Traced>, String>);
+
+impl Definition {
+    pub fn new(traced: Result<Program, String>) -> Self {
+        Self(traced.map(|program| Arc::new(Traced { cost: program.cost(), program })))
+    }
+
+    pub fn get(&self) -> Result<&Arc<Traced>> {
+        self.0.as_ref().map_err(|cause| Error::argument("trace", cause))
+    }
+
+    pub fn source(&self, target: Target) -> Result<String> {
+        let program = &self.get()?.program;
+        let shader = |float64| {
+            wgsl::print(program, Features { float64, int64: true, subgroups: None }).map(|shader| shader.source)
+        };
+        let printed = match target {
+            Target::Wgsl => shader(true),
+            #[cfg(feature = "webgpu")]
+            Target::Msl => shader(false).and_then(|source| anylane_codegen::msl::translate(&source)),
+            #[cfg(not(feature = "webgpu"))]
+            Target::Msl => Err("this program was built without Anylane's `metal` feature".into()),
+        };
+        printed.map_err(|cause| Error::argument("print", format_args!("{target}: {cause}")))
+    }
+}
+
+/// A language in which a kernel can be printed, for reading. The text is not a stable interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// The WebGPU Shading Language.
+    Wgsl,
+    /// The Metal Shading Language.
+    Msl,
+}
+
+impl Target {
+    /// Every target.
+    pub const ALL: &'static [Self] = &[Self::Wgsl, Self::Msl];
+
+    /// The name that it prints as and parses from.
+    pub fn name(self) -> &'static str {
+        ["wgsl", "msl"][self as usize]
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|target| target.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|target| target.name()).collect();
+            Error::argument(
+                "parse target",
+                format_args!("{name:?} is not a target; the names are {}", names.join(", ")),
+            )
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! The devices of this machine.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use anylane_core::{Capabilities, Error, Result, detect};
+
+use crate::Backend;
+use crate::backend::Adapter;
+
+/// Something that runs kernels: the CPU, a GPU under one back end, or the simulator.
+///
+/// It prints as, and parses from, `NAME:ORDINAL`, such as `webgpu:0`; in parsing the ordinal may be left out.
+#[derive(Clone)]
+pub struct Device {
+    backend: Backend,
+    ordinal: usize,
+    pub(crate) adapter: &'static dyn Adapter,
+}
+
+impl Device {
+    /// The CPU and then every GPU, software ones too. The simulator and ONNX Runtime are left out.
+    pub fn all() -> Vec<Self> {
+        let listed = Backend::ALL.iter().filter(|backend| !matches!(backend, Backend::Onnx | Backend::Simulator));
+        listed.flat_map(|&backend| Self::of(backend)).collect()
+    }
+
+    pub(crate) fn of(backend: Backend) -> impl Iterator<Item = Self> {
+        let adapters = backend.adapters().unwrap_or_default().iter().enumerate();
+        adapters.map(move |(ordinal, adapter)| Self { backend, ordinal, adapter: &**adapter })
+    }
+
+    /// The number of devices that `backend` has: 0 where it has no driver.
+    pub fn count(backend: Backend) -> usize {
+        backend.adapters().map_or(0, <[_]>::len)
+    }
+
+    /// The device of `backend` with this ordinal. The error says why there is none.
+    pub fn new(backend: Backend, ordinal: usize) -> Result<Self> {
+        let count = backend
+            .adapters()
+            .map_err(|reason| Error::unavailable("find device", format_args!("{backend}: {reason}")))?
+            .len();
+        Self::of(backend).nth(ordinal).ok_or_else(|| {
+            Error::argument(
+                "find device",
+                format_args!("there is no {backend}:{ordinal}; the last is {backend}:{}", count - 1),
+            )
+        })
+    }
+
+    /// The CPU.
+    pub fn cpu() -> Self {
+        Self { backend: Backend::Cpu, ordinal: 0, adapter: &*crate::backend::cpu::adapters()[0] }
+    }
+
+    /// Its back end.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Its place among that back end's devices.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// What its maker calls it.
+    pub fn name(&self) -> &str {
+        &self.adapter.describe().name
+    }
+
+    /// Whether the CPU only pretends to be this device. [`Session::auto`](crate::Session::auto) never picks one.
+    pub fn is_software(&self) -> bool {
+        self.adapter.describe().software
+    }
+
+    /// What the hardware and its system offer.
+    pub fn capabilities_detected(&self) -> Capabilities {
+        self.adapter.describe().detected
+    }
+
+    /// What this program has code for, on this kind of device.
+    pub fn capabilities_compiled(&self) -> Capabilities {
+        self.adapter.describe().compiled
+    }
+
+    /// What is both detected and compiled.
+    pub fn capabilities_enabled(&self) -> Capabilities {
+        if self.backend == Backend::Cpu {
+            detect::enabled()
+        } else {
+            self.capabilities_detected() & self.capabilities_compiled()
+        }
+    }
+
+    /// Its memory in bytes, if its driver tells. A device that shares the host's memory reports that.
+    pub fn total_memory(&self) -> Option<u64> {
+        self.adapter.memory().map(|memory| memory.total)
+    }
+
+    /// The bytes that could be allocated now, if its driver tells.
+    pub fn free_memory(&self) -> Option<u64> {
+        self.adapter.memory()?.free
+    }
+
+    /// Prepares the calling thread to use `capabilities`. On Linux that asks for AMX's tile state, and AMX is no
+    /// longer enabled if that is refused. On a GPU it does nothing.
+    pub fn configure_thread(&self, capabilities: Capabilities) -> ThreadGuard {
+        let granted = if self.backend == Backend::Cpu { detect::configure_thread(capabilities) } else { capabilities };
+        ThreadGuard { capabilities: granted & self.capabilities_detected(), thread: PhantomData }
+    }
+}
+
+/// Stands for a thread that [`Device::configure_thread`] has prepared, and so stays on it.
+#[derive(Debug)]
+#[must_use = "keep it for as long as the thread uses the capabilities"]
+pub struct ThreadGuard {
+    capabilities: Capabilities,
+    thread: PhantomData<*const ()>,
+}
+
+impl ThreadGuard {
+    /// Those of the capabilities asked for that the thread may use.
+    pub fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+}
+
+/// Parses `NAME[:ORDINAL]`.
+pub(crate) fn parse_name(text: &str) -> Result<(Backend, Option<usize>)> {
+    let Some((name, ordinal)) = text.split_once(':') else { return Ok((text.parse()?, None)) };
+    let malformed =
+        |_| Error::argument("parse device", format_args!("in {text:?}, {ordinal:?} is not an ordinal such as 0"));
+    Ok((name.parse()?, Some(ordinal.trim().parse().map_err(malformed)?)))
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (backend, ordinal) = parse_name(text)?;
+        Self::new(backend, ordinal.unwrap_or(0))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        (self.backend, self.ordinal) == (other.backend, other.ordinal)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:{}", self.backend, self.ordinal))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({})", self.name())
+    }
+}

@@ -1,0 +1,214 @@
+//! Runs a kernel: in as many dispatches as the device's limits need, with host slices staged where they must be.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result};
+use anylane_kernel::interpret::RawBuffer;
+use anylane_kernel::ir::{self, Program, Uniform};
+use anylane_kernel::lang::Element;
+use smallvec::SmallVec;
+
+use crate::arguments::{Argument, List, Place};
+use crate::backend::{Binding, Compiled, Dispatch, Handle};
+use crate::context::{Context, Engine};
+use crate::definition::Traced;
+use crate::placement;
+
+/// A display resets a GPU that is busy for seconds, so a dispatch holds at most this much work, by
+/// [`Program::cost`]: a tenth of a second for a weak integrated GPU.
+const DISPATCH_COST: u64 = 1 << 34;
+
+/// The bits of each scalar of a configuration.
+pub(crate) fn leaves(config: &impl Element) -> SmallVec<[u64; 16]> {
+    let mut leaves = SmallVec::new();
+    config.leaves(&mut |bits| leaves.push(bits));
+    leaves
+}
+
+pub(crate) struct Launch<'a, 'l> {
+    pub context: &'a Context,
+    pub traced: &'a Arc<Traced>,
+    pub config: &'a [u64],
+    pub list: &'a List<'l>,
+    pub invocations: usize,
+}
+
+impl<'l> Launch<'_, 'l> {
+    fn program(&self) -> &Program {
+        &self.traced.program
+    }
+
+    fn buffers(&self) -> impl Iterator<Item = (&ir::Buffer, &Argument<'l>)> {
+        self.program().buffers.iter().zip(&self.list.arguments)
+    }
+
+    /// # Safety
+    /// The list holds an argument of the declared type for each buffer, and the configuration has the declared type.
+    pub unsafe fn run(&self) -> Result<()> {
+        self.validate()?;
+        let engine = self.choose_engine();
+        let compiled = self.context.compiled(engine, self.traced)?;
+        if self.invocations == 0 {
+            return Ok(());
+        }
+        let piece = self.piece_size(engine, &compiled)?;
+        // SAFETY: the caller's promise is passed on.
+        let outcome = unsafe { self.run_pieces(engine, &compiled, piece) };
+        self.context.settle(outcome).inspect(|()| self.context.counters.launched(compiled.executor))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        self.context.check()?;
+        for argument in &self.list.arguments {
+            if let Place::Device(allocation, _) = &argument.place {
+                self.context.owns(&allocation.session)?;
+            }
+        }
+        // Only a kernel that never sees an index or a length can go beyond what they can count.
+        let largest = self.list.arguments.iter().map(|argument| argument.len).fold(self.invocations, usize::max);
+        let counts = |word: u32| !matches!(self.program().uniforms[word as usize], Uniform::Config { .. });
+        if largest > u32::MAX as usize
+            && self.program().any(|step| matches!(step.op, ir::Op::Uniform(word) if counts(word)))
+            || self.buffers().any(|(declared, argument)| !declared.windowed && argument.len > u32::MAX as usize)
+        {
+            return Err(Error::limit(
+                "launch",
+                format_args!("{largest} is over the limit of {} for a kernel's 32-bit indices", u32::MAX),
+            ));
+        }
+        Ok(())
+    }
+
+    fn choose_engine(&self) -> &Engine {
+        let stays = |_: &&Engine| {
+            let bytes: usize = self.buffers().map(|(declared, argument)| declared.layout.size * argument.len).sum();
+            self.list.arguments.iter().all(|argument| matches!(argument.place, Place::Host(_)))
+                && placement::kernel_stays_on_host(
+                    self.invocations as f64 * self.traced.cost as f64,
+                    bytes as f64,
+                    self.context.cores.threads(),
+                )
+        };
+        self.context.host_engine.as_ref().filter(stays).unwrap_or(&self.context.engine)
+    }
+
+    /// The invocations in each dispatch but the last.
+    fn piece_size(&self, engine: &Engine, compiled: &Compiled) -> Result<usize> {
+        let (limits, group) = (engine.limits, compiled.group_size);
+        let over = |what: std::fmt::Arguments<'_>| {
+            Error::limit(
+                "launch",
+                format_args!(
+                    "{what}, and {} binds at most {} bytes of a buffer at once",
+                    self.context.device, limits.binding_bytes
+                ),
+            )
+        };
+        let mut most = limits.groups.saturating_mul(group).min(1 << 31);
+        for (number, (declared, argument)) in (1..).zip(self.buffers()) {
+            let bytes = argument.len * declared.layout.size;
+            if declared.windowed && bytes > limits.binding_bytes {
+                most = most.min(limits.binding_bytes / declared.layout.size);
+            } else if bytes > limits.binding_bytes {
+                return Err(over(format_args!(
+                    "argument {number} has {bytes} bytes, and cannot be split since the kernel indexes it freely"
+                )));
+            }
+        }
+        // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
+        let granule = group * (limits.binding_alignment >> group.trailing_zeros()).max(1);
+        if !engine.driver.runs_in_place() {
+            most = most
+                .min(usize::try_from(DISPATCH_COST / self.traced.cost.max(1)).unwrap_or(usize::MAX).max(granule << 8));
+        }
+        match most {
+            _ if self.invocations <= most => Ok(self.invocations),
+            _ if most >= granule => Ok(most / granule * granule),
+            _ => Err(over(format_args!("the launch cannot be split finer than {granule} elements"))),
+        }
+    }
+
+    fn uniforms(&self, first: usize) -> SmallVec<[u32; 32]> {
+        let group = self.program().group_size.unwrap_or(1) as usize;
+        let word = |uniform: &Uniform| match *uniform {
+            Uniform::Config { leaf, half } => (self.config[leaf as usize] >> (32 * half)) as u32,
+            Uniform::FirstInvocation => first as u32,
+            Uniform::FirstGroup => (first / group) as u32,
+            Uniform::Groups => (self.invocations / group) as u32,
+            Uniform::Length(buffer) => self.list.arguments[buffer as usize].len as u32,
+            Uniform::Width => self.list.width.unwrap_or(0) as u32,
+        };
+        self.program().uniforms.iter().map(word).collect()
+    }
+
+    unsafe fn run_pieces(&self, engine: &Engine, compiled: &Compiled, piece: usize) -> Result<()> {
+        let (context, in_place) = (self.context, engine.driver.runs_in_place());
+        let seen = |declared: &ir::Buffer, argument: &Argument<'_>, invocations: &Range<usize>| match declared.windowed
+        {
+            true => invocations.start.min(argument.len)..invocations.end.min(argument.len),
+            false => 0..argument.len,
+        };
+        // A stand-in for each host slice; and, since a binding cannot be empty, for each buffer of which none is seen.
+        let mut stand_ins: SmallVec<[Option<Handle>; 4]> = SmallVec::new();
+        let last = (self.invocations - 1) / piece * piece..self.invocations;
+        for (declared, argument) in self.buffers() {
+            let len = match argument.place {
+                _ if in_place => None,
+                Place::Host(_) => Some(seen(declared, argument, &(0..piece)).len().max(1)),
+                Place::Device(..) => seen(declared, argument, &last).is_empty().then_some(1),
+            };
+            stand_ins.push(len.map(|len| context.allocate(len, declared.layout.size)).transpose()?);
+        }
+
+        let mut carried = None;
+        for first in (0..self.invocations).step_by(piece) {
+            let invocations = first..self.invocations.min(first + piece);
+            let mut bindings: SmallVec<[Binding<'_>; 4]> = SmallVec::new();
+            for ((declared, argument), stand_in) in self.buffers().zip(&stand_ins) {
+                let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
+                let (offset, bytes, len) = (elements.start * size, elements.len() * size, elements.len() as u32);
+                bindings.push(match (&argument.place, stand_in) {
+                    (_, Some(storage)) if len == 0 => Binding::Device { storage, offset: 0, bytes: size, len },
+                    (Place::Device(allocation, start), _) => {
+                        Binding::Device { storage: &allocation.storage, offset: start + offset, bytes, len }
+                    }
+                    (Place::Host(start), None) => Binding::Host(RawBuffer { start: start.wrapping_add(offset), len }),
+                    (Place::Host(start), Some(storage)) => {
+                        // A kernel without workgroups writes every element of its outputs.
+                        let overwritten = declared.writable && self.program().group_size.is_none();
+                        if !overwritten && (declared.windowed || first == 0) {
+                            // SAFETY: the elements lie in the slice, and the stand-in has room for any piece.
+                            unsafe { context.upload(storage, start.add(offset), elements.len(), &declared.layout)? };
+                        }
+                        Binding::Device { storage, offset: 0, bytes, len }
+                    }
+                });
+            }
+            let (uniforms, count) = (&self.uniforms(first), invocations.len() as u32);
+            let dispatch = Dispatch {
+                kernel: &compiled.handle,
+                uniforms,
+                bindings: &bindings,
+                first: first as u32,
+                invocations: count,
+                carried: &mut carried,
+            };
+            // SAFETY: the bindings are parts of the arguments, whose types the caller vouches for.
+            unsafe { engine.driver.dispatch(dispatch)? };
+
+            for ((declared, argument), stand_in) in self.buffers().zip(&stand_ins) {
+                let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
+                if let (Place::Host(start), Some(storage)) = (&argument.place, stand_in)
+                    && declared.writable
+                    && (declared.windowed || invocations == last)
+                {
+                    // SAFETY: the elements lie in the slice, which is borrowed exclusively.
+                    unsafe { context.download(storage, start.add(elements.start * size), elements.len() * size)? };
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! The device body of the matrix product: it cuts a problem down to what one launch can take.
+
+mod kernels;
+
+use anylane_core::Result;
+use anylane_runtime::Buffer;
+use anylane_runtime::internal::{context, part, part_mut};
+
+use super::problem::Problem;
+use crate::dtype::Real;
+pub(crate) use kernels::Kernels;
+use kernels::{Settings, TILE, View};
+
+/// The most multiply-adds in a launch: about a tenth of a second for a weak integrated GPU.
+const LAUNCH_WORK: usize = 1 << (if usize::BITS > 32 { 34 } else { 31 });
+/// The longest sum in a launch, since one invocation does all of it.
+const LAUNCH_DEPTH: usize = 1 << 15;
+/// With fewer rows or columns than this, most of a tile would be padding.
+const THIN: usize = 8;
+
+const BATCH: usize = 0;
+const ROWS: usize = 1;
+const COLUMNS: usize = 2;
+const DEPTH: usize = 3;
+
+/// A box within a problem.
+#[derive(Clone, Copy)]
+struct Piece {
+    /// Along each of the four axes.
+    sizes: [usize; 4],
+    /// For A, B and C: the first element, and the stride along each axis.
+    offsets: [usize; 3],
+    strides: [[usize; 4]; 3],
+    alpha: f64,
+    beta: f64,
+}
+
+impl Piece {
+    /// How far each axis reaches into an operand.
+    fn reach(&self, operand: usize) -> [usize; 4] {
+        std::array::from_fn(|axis| self.sizes[axis].saturating_sub(1) * self.strides[operand][axis])
+    }
+
+    /// The elements from an operand's first to its last.
+    fn span(&self, operand: usize) -> usize {
+        self.reach(operand).iter().sum::<usize>() + 1
+    }
+
+    /// The axis to halve, unless the piece fits one launch whose bindings hold `room` elements.
+    fn axis_to_cut(&self, room: usize) -> Option<usize> {
+        let longest = |lengths: &[usize]| (0..lengths.len()).max_by_key(|&axis| lengths[axis]);
+        match (0..3).find(|&operand| self.span(operand) > room) {
+            Some(operand) => longest(&self.reach(operand)),
+            None if self.sizes[DEPTH] > LAUNCH_DEPTH => Some(DEPTH),
+            None if self.sizes.iter().fold(1usize, |work, &size| work.saturating_mul(size.max(1))) > LAUNCH_WORK => {
+                longest(&self.sizes[..DEPTH])
+            }
+            None => None,
+        }
+    }
+
+    fn halves(self, axis: usize) -> [Self; 2] {
+        let half = self.sizes[axis] / 2;
+        let cut = if half > TILE { half / TILE * TILE } else { half };
+        let (mut first, mut second) = (self, self);
+        (first.sizes[axis], second.sizes[axis]) = (cut, self.sizes[axis] - cut);
+        (0..3).for_each(|operand| second.offsets[operand] += cut * self.strides[operand][axis]);
+        if axis == DEPTH {
+            second.beta = 1.0;
+        }
+        [first, second]
+    }
+}
+
+/// Computes `problem`, none of whose sizes but `k` is 0, on the parts of the buffers from `offsets` on.
+pub(super) fn multiply<T: Real>(
+    problem: &Problem,
+    offsets: [usize; 3],
+    a: &Buffer<T>,
+    b: &Buffer<T>,
+    c: &mut Buffer<T>,
+) -> Result<()> {
+    let &Problem { batch, m, n, k, alpha, beta, .. } = problem;
+    let mut strides = [
+        [problem.a.batch, problem.a.row, 0, problem.a.column],
+        [problem.b.batch, 0, problem.b.column, problem.b.row],
+        [m * n, n, 1, 0],
+    ];
+    if k == 0 {
+        strides[..2].fill([0; 4]);
+    }
+    // An empty sum is 0 whatever it is scaled by.
+    run(Piece { sizes: [batch, m, n, k], offsets, strides, alpha: if k == 0 { 0.0 } else { alpha }, beta }, a, b, c)
+}
+
+fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -> Result<()> {
+    let limits = context(a.session()).limits();
+    let alignment = limits.binding_alignment.div_ceil(size_of::<T>());
+    let room = (limits.binding_bytes / size_of::<T>()).min(1 << 28).saturating_sub(alignment).max(1);
+    if let Some(axis) = piece.axis_to_cut(room) {
+        return piece.halves(axis).into_iter().try_for_each(|half| run(half, a, b, c));
+    }
+
+    let lead = piece.offsets.map(|offset| offset % alignment);
+    let bound = |operand: usize| piece.offsets[operand] - lead[operand]..piece.offsets[operand] + piece.span(operand);
+    // A stride too large for 32 bits belongs to an axis of size 1.
+    let view = |operand: usize, row: usize, column: usize| {
+        let [batch, row, column] = [BATCH, row, column].map(|axis| piece.strides[operand][axis] as u32);
+        View { offset: lead[operand] as u32, batch, row, column }
+    };
+    let [batch, m, n, k] = piece.sizes;
+    let settings = Settings {
+        sizes: [batch, m, n, k].map(|size| size as u32),
+        a: view(0, ROWS, DEPTH),
+        b: view(1, DEPTH, COLUMNS),
+        c: view(2, ROWS, COLUMNS),
+        alpha: T::from_f64(piece.alpha),
+        beta: T::from_f64(piece.beta),
+    };
+    let kernels = &T::kernels().gemm;
+    let (kernel, groups) = match m.min(n) {
+        ..THIN => (&*kernels.thin, (batch * m * n).div_ceil(kernels.thin.group_size())),
+        _ => (&*kernels.tiled, batch * m.div_ceil(TILE) * n.div_ceil(TILE)),
+    };
+    kernel.launch_with(a.session(), groups, (part(a, bound(0)), part(b, bound(1)), part_mut(c, bound(2))), &settings)
+}
