@@ -1,1 +1,46 @@
-fn main() {}
+//! The `anylane` program: parses the call, runs one command, and turns its outcome into an exit status.
+
+mod command;
+mod compare;
+mod console;
+mod failure;
+mod family;
+mod npy;
+mod options;
+mod random;
+mod replace;
+mod timing;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Accelerated computing on CPU SIMD and GPUs
+#[derive(Parser)]
+#[command(name = "anylane", version, after_help = AFTER_HELP)]
+struct Call {
+    #[command(subcommand)]
+    command: command::Command,
+    #[command(flatten)]
+    options: options::Options,
+}
+
+const AFTER_HELP: &str = "\
+Environment:
+  ANYLANE_BACKEND       The device, as NAME[:ORDINAL], where --backend is not given
+  ANYLANE_CAPABILITIES  The only CPU instruction sets to use, such as serial,haswell
+  ANYLANE_THREADS       The most CPU threads to use
+
+The exit status is 0 on success, 1 for a failed job or check, and 2 for a wrong call.";
+
+fn main() -> ExitCode {
+    let Call { command, options } = Call::parse();
+    console::show_library_warnings();
+    match command.run(&options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            console::message(format_args!("error: {failure}"));
+            failure.exit_code()
+        }
+    }
+}

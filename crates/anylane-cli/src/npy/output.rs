@@ -1,20 +1,16 @@
-//! Writes a `.npy` file, in such a way that a failure leaves an existing file as it was.
+//! Writes a `.npy` file.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
 
 use npyz::{WriteOptions, WriterBuilder};
 
 use super::element::Float;
 use super::{CHUNK_BYTES, Values, element_count, named};
+use crate::replace::replace;
 
-/// Linux's own limit on a chain of symbolic links.
-const MOST_LINKS: usize = 40;
-
-/// Writes `values` in C order to a temporary file, and renames that to `path`, or to where a link at `path` leads.
-///
-/// A file that is replaced keeps its permissions. A pipe or a device, such as `/dev/stdout`, is written directly.
+/// Writes `values` in C order. A failure leaves an existing file as it was.
 pub fn write(path: &Path, shape: &[usize], values: &Values) -> Result<(), String> {
     let written = match values {
         Values::F32(values) => write_array(path, shape, values),
@@ -27,55 +23,7 @@ fn write_array<T: Float>(path: &Path, shape: &[usize], values: &[T]) -> io::Resu
     if element_count(shape) != Some(values.len()) {
         return Err(io::Error::other(format!("{} elements do not make the shape {shape:?}", values.len())));
     }
-    let existing = match fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => return Err(io::Error::other("it is a directory")),
-        Ok(metadata) => Some(metadata),
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        Err(error) => return Err(error),
-    };
-    let is_special = existing.as_ref().is_some_and(|metadata| !metadata.is_file());
-    let (Some(target), false) = (follow_links(path)?, is_special) else {
-        return encode(&OpenOptions::new().append(true).open(path)?, shape, values);
-    };
-
-    if existing.is_some() {
-        // A rename would replace even a file that the user may not write.
-        OpenOptions::new().write(true).open(&target)?;
-    }
-    // `File::create_new` gives the permissions of any new file, where `tempfile`'s own would be private.
-    let temporary =
-        tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(&target), |name| File::create_new(name))?;
-    if let Some(metadata) = &existing {
-        // Some file systems have no permissions to set.
-        let _ = temporary.as_file().set_permissions(metadata.permissions());
-    }
-    encode(temporary.as_file(), shape, values)?;
-    if existing.is_some() {
-        // A full disk may be reported only now, and the old contents must outlive that.
-        temporary.as_file().sync_all()?;
-    }
-    temporary.persist(&target).map(drop).map_err(|failure| failure.error)
-}
-
-/// The name, which need not exist, at the end of a chain of links; or `None` if the chain passes through an open
-/// descriptor, whose holder would not see a file that replaced the one it opened.
-fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
-    let mut path = path.to_owned();
-    for _ in 0..=MOST_LINKS {
-        let directory = directory_of(&path);
-        if fs::canonicalize(directory).is_ok_and(|real| real.starts_with("/proc") || real.starts_with("/dev/fd")) {
-            return Ok(None);
-        }
-        if !path.is_symlink() {
-            return Ok(Some(path));
-        }
-        path = directory.join(fs::read_link(&path)?);
-    }
-    Err(io::Error::other("its symbolic links form a loop"))
-}
-
-fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    replace(path, |file| encode(file, shape, values))
 }
 
 /// Writes the header through `npyz`, and the elements in chunks, since its writer takes them one at a time.

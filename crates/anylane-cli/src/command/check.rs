@@ -1,0 +1,27 @@
+//! `anylane check`: every kind of operation against its reference.
+
+use crate::console::{self, Progress};
+use crate::failure::Outcome;
+use crate::family::FAMILIES;
+use crate::options::{Options, describe};
+
+pub fn run(options: &Options) -> Outcome {
+    let session = options.open()?;
+    console::message(format_args!("Checking {}", describe(&session)));
+
+    let checks: Vec<_> = FAMILIES.iter().flat_map(|family| family.checks).copied().flatten().collect();
+    let progress = Progress::new(checks.len());
+    let (mut passed, mut failed, mut skipped) = (0, 0, 0);
+    for (name, check) in checks {
+        progress.begin(name);
+        let (count, line) = match check(&session) {
+            Ok(()) => (&mut passed, format!("ok    {name}")),
+            Err(failure) if failure.lacks_f64() => (&mut skipped, format!("skip  {name}: {failure}")),
+            Err(failure) => (&mut failed, format!("FAIL  {name}: {failure}")),
+        };
+        *count += 1;
+        console::result(line)?;
+    }
+    console::result(format_args!("{passed} passed, {failed} failed, {skipped} skipped"))?;
+    if failed == 0 { Ok(()) } else { Err(format!("{} did not pass every check", session.device()).into()) }
+}

@@ -1,0 +1,40 @@
+//! The commands.
+
+mod bench;
+mod check;
+mod demo;
+mod devices;
+mod emit;
+mod matmul;
+
+use crate::failure::Outcome;
+use crate::options::Options;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run one job from each family of operations, checked and timed, and write julia.png
+    Demo(demo::Arguments),
+    /// List every device, and say why each other back end is absent
+    Devices(devices::Arguments),
+    /// Compare every kind of operation on the device with a reference in plain Rust
+    Check,
+    /// Time operations on the device, beside its measured ceilings
+    Bench(bench::Arguments),
+    /// Print a built-in kernel in a GPU's language
+    Emit(emit::Arguments),
+    /// Multiply two NumPy files, as numpy.matmul does
+    Matmul(matmul::Arguments),
+}
+
+impl Command {
+    pub fn run(&self, options: &Options) -> Outcome {
+        match self {
+            Self::Demo(arguments) => demo::run(options, arguments),
+            Self::Devices(arguments) => devices::run(options, arguments),
+            Self::Check => check::run(options),
+            Self::Bench(arguments) => bench::run(options, arguments),
+            Self::Emit(arguments) => emit::run(arguments),
+            Self::Matmul(arguments) => matmul::run(options, arguments),
+        }
+    }
+}

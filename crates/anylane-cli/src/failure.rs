@@ -1,0 +1,49 @@
+//! Why a command, or one of its cases, did not succeed.
+
+use std::fmt;
+use std::process::ExitCode;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The program was called wrongly.
+    Call(String),
+    /// A file was unusable, or a result was wrong.
+    Job(String),
+    /// The library refused or failed.
+    Library(anylane::Error),
+}
+
+impl Failure {
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(if matches!(self, Self::Call(_)) { 2 } else { 1 })
+    }
+
+    /// Whether the job needs `f64` and the device has none.
+    pub fn lacks_f64(&self) -> bool {
+        matches!(self, Self::Library(error) if error.message().contains("`f64`, which this device lacks"))
+    }
+}
+
+impl From<anylane::Error> for Failure {
+    fn from(error: anylane::Error) -> Self {
+        Self::Library(error)
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self::Job(message)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Call(message) | Self::Job(message) => f.write_str(message),
+            // A driver's message may have several lines, and each case of a command has one.
+            Self::Library(error) => f.write_str(&error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")),
+        }
+    }
+}

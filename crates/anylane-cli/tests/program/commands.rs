@@ -1,0 +1,148 @@
+//! The commands that take no files: `check`, `demo`, `devices`, `bench` and `emit`.
+
+use std::fs;
+use std::io::Cursor;
+use std::process::Command;
+
+use anylane::kernel::{Builtin, Target};
+use anylane::prelude::*;
+
+use crate::support::{Expect, anylane, backends, is_present, skip};
+
+/// Gives the number of cases that were skipped, and the messages.
+fn passes_checks(command: &mut Command) -> (usize, String) {
+    let printed = command.exits(0);
+    let lines: Vec<_> = printed.results.lines().collect();
+    let (summary, cases) = lines.split_last().unwrap();
+    let (passed, skipped): (Vec<&str>, Vec<&str>) = cases.iter().partition(|line| line.starts_with("ok "));
+    assert_eq!(*summary, format!("{} passed, 0 failed, {} skipped", passed.len(), skipped.len()));
+    assert!(skipped.iter().all(|line| line.starts_with("skip ") && line.contains("`f64`")), "{skipped:?}");
+    assert!(["kernel/", "matmul/", "gemm/"].iter().all(|kind| passed.iter().any(|line| line.contains(kind))));
+    (skipped.len(), printed.messages)
+}
+
+fn check_the_cpu(capabilities: Capabilities) {
+    if !Device::cpu().capabilities_enabled().contains(capabilities) {
+        return skip(format_args!("this CPU is not {capabilities}"));
+    }
+    let (skipped, messages) =
+        passes_checks(anylane("check --backend cpu").env("ANYLANE_CAPABILITIES", capabilities.to_string()));
+    assert_eq!(skipped, 0);
+    assert!(messages.contains(&format!("; {capabilities};")), "{messages}");
+}
+
+#[test]
+fn check_passes_in_plain_code() {
+    check_the_cpu(Capabilities::SERIAL);
+}
+
+#[test]
+fn check_passes_with_avx2() {
+    check_the_cpu(Capabilities::SERIAL | Capabilities::HASWELL);
+}
+
+#[test]
+fn check_passes_with_all_that_the_cpu_has() {
+    check_the_cpu(Device::cpu().capabilities_enabled());
+}
+
+#[test]
+fn check_passes_on_the_simulator() {
+    assert_eq!(passes_checks(&mut anylane("check --backend simulator")).0, 0);
+}
+
+#[test]
+fn check_passes_on_webgpu() {
+    if is_present(Backend::WebGpu) {
+        passes_checks(&mut anylane("check --backend webgpu"));
+    }
+}
+
+#[test]
+fn demo_draws_a_julia_set_in_a_new_directory() {
+    for backend in backends() {
+        let directory = tempfile::tempdir().unwrap();
+        let out = directory.path().join("new/pictures");
+        let results = anylane(&format!("demo --backend {backend} --out")).arg(&out).exits(0).results;
+        assert!(["map", "julia", "matmul"].iter().all(|job| results.contains(&format!("ok    {job}"))), "{results}");
+        assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
+
+        let mut reader = png::Decoder::new(Cursor::new(fs::read(out.join("julia.png")).unwrap())).read_info().unwrap();
+        let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+        let side = reader.next_frame(&mut bytes).unwrap().width as usize;
+        let pixels = bytes.as_chunks::<3>().0;
+        assert_eq!(pixels.len(), side * side);
+        assert_eq!(pixels[0], [0; 3], "the corner is outside the circle of radius 2");
+        assert!(pixels.iter().filter(|&&pixel| pixel == [255; 3]).count() > pixels.len() / 50, "the set is white");
+    }
+}
+
+#[test]
+fn demo_names_an_output_that_it_cannot_write() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("taken"), "").unwrap();
+    anylane("demo --backend cpu --out taken").current_dir(&directory).refuses(1, &["taken", "directory"]);
+    fs::create_dir(directory.path().join("julia.png")).unwrap();
+    let results = anylane("demo --backend cpu").current_dir(&directory).exits(1).results;
+    assert!(results.contains("julia.png: cannot write it"), "{results}");
+}
+
+#[test]
+fn devices_accounts_for_every_back_end() {
+    let (text, report) = (anylane("devices").exits(0).results, anylane("devices --json").exits(0).json());
+    for &backend in Backend::ALL {
+        let entries = |list: &str| {
+            report[list]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|entry| entry["backend"] == backend.name())
+                .collect::<Vec<_>>()
+        };
+        let (devices, absent) = (entries("devices"), entries("absent"));
+        assert_eq!((devices.len(), absent.len()), (Device::count(backend), usize::from(devices.is_empty())));
+        match Device::new(backend, 0) {
+            Ok(device) => {
+                assert_eq!(devices[0]["software"], device.is_software());
+                assert_eq!(devices[0]["total_memory"].as_u64(), device.total_memory());
+                assert!(text.contains(&format!("{device:<12} {}", device.name())), "{text}");
+            }
+            Err(error) => {
+                let reason = absent[0]["reason"].as_str().unwrap();
+                assert!(!reason.is_empty() && error.message().ends_with(reason) && text.contains(reason), "{reason}");
+            }
+        }
+    }
+    assert_eq!(report["devices"][0]["capabilities"]["enabled"][0], "serial");
+    assert_eq!(anylane("devices --json --backend simulator").exits(0).json()["devices"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn bench_times_what_the_filter_names_beside_a_ceiling() {
+    for backend in backends() {
+        for (name, ceiling) in [("double/65536", "copy"), ("matmul/f32/reusing/64", "peak f32")] {
+            let report = anylane(&format!("bench {name} --json --backend {backend}")).exits(0).json();
+            let [result] = &report["results"].as_array().unwrap()[..] else { panic!("{report}") };
+            assert_eq!(result["name"], name);
+            assert!(result["ceiling"]["name"].as_str().unwrap().contains(ceiling), "{result}");
+            assert!([&result["seconds"], &result["rate"], &result["ceiling"]["rate"]].iter().all(|x| x.is_f64()));
+        }
+    }
+    assert!(anylane("bench sum/65536 --backend cpu").exits(0).results.contains("GB/s"));
+}
+
+#[test]
+fn emit_prints_every_listed_kernel_for_every_target() {
+    let list = anylane("emit --list").exits(0).results;
+    let names: Vec<_> = list.lines().collect();
+    assert!(Builtin::all().iter().map(Builtin::name).chain(["julia", "double"]).all(|name| names.contains(&name)));
+    for name in names {
+        for target in Target::ALL {
+            let source = anylane(&format!("emit {name} --target {target}")).exits(0).results;
+            assert_eq!(source.contains("@compute"), *target == Target::Wgsl, "{source}");
+            assert!(source.contains('{'), "{source}");
+        }
+    }
+    assert!(anylane("emit matmul --target wgsl --f64").exits(0).results.contains("f64"));
+    assert!(!anylane("emit matmul --target wgsl").exits(0).results.contains("f64"));
+}

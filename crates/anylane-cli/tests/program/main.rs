@@ -1,0 +1,6 @@
+//! Runs the `anylane` program as a user would.
+
+mod calls;
+mod commands;
+mod matmul;
+mod support;

@@ -1,0 +1,70 @@
+//! Starts the program, and finds out which devices it has.
+
+use std::io::Write;
+use std::process::Command;
+
+use anylane::prelude::*;
+use serde_json::Value;
+
+/// The program, with none of the variables that would change what it does.
+pub fn anylane(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_anylane"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ANYLANE_")) {
+        command.env_remove(name);
+    }
+    command.args(arguments.split_whitespace());
+    command
+}
+
+pub struct Printed {
+    pub results: String,
+    pub messages: String,
+}
+
+impl Printed {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.results).unwrap()
+    }
+}
+
+pub trait Expect {
+    fn exits(&mut self, status: i32) -> Printed;
+
+    /// Exits with `status`, having printed no result and a message with each of `words`.
+    #[track_caller]
+    fn refuses(&mut self, status: i32, words: &[&str]) {
+        let Printed { results, messages } = self.exits(status);
+        assert_eq!(results, "");
+        assert!(words.iter().all(|word| messages.contains(word)), "{words:?} are not all in: {messages}");
+    }
+}
+
+impl Expect for Command {
+    #[track_caller]
+    fn exits(&mut self, status: i32) -> Printed {
+        let output = self.output().unwrap();
+        let [results, messages] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{self:?}\n{results}\n{messages}");
+        Printed { results, messages }
+    }
+}
+
+/// Says why a test does nothing, past the harness's capture of output.
+#[expect(clippy::explicit_write, reason = "the harness would capture `eprintln!`")]
+pub fn skip(reason: impl std::fmt::Display) {
+    writeln!(std::io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test")).unwrap();
+}
+
+/// Whether `backend` has a device. One that `ANYLANE_REQUIRE` names must.
+pub fn is_present(backend: Backend) -> bool {
+    let Err(reason) = Device::new(backend, 0) else { return true };
+    let required = std::env::var("ANYLANE_REQUIRE").unwrap_or_default();
+    assert!(!required.split(',').any(|name| name.parse().ok() == Some(backend)), "it is required, but: {reason}");
+    skip(reason);
+    false
+}
+
+/// The back ends with a device, of those that every command is tested on.
+pub fn backends() -> impl Iterator<Item = Backend> {
+    [Backend::Cpu, Backend::Simulator, Backend::WebGpu].into_iter().filter(|&backend| is_present(backend))
+}
