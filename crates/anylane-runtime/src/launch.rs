@@ -139,6 +139,7 @@ impl<'l> Launch<'_, 'l> {
             Uniform::Groups => (self.invocations / group) as u32,
             Uniform::Length(buffer) => self.list.arguments[buffer as usize].len as u32,
             Uniform::Width => self.list.width.unwrap_or(0) as u32,
+            Uniform::Padding => 0,
         };
         self.program().uniforms.iter().map(word).collect()
     }

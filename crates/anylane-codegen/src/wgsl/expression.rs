@@ -4,8 +4,13 @@ use anylane_kernel::ir::Operation::{self, *};
 use anylane_kernel::ir::{Type, Value};
 
 /// WGSL has no constant that is infinite or NaN, so those are made at run time.
-pub(super) const HELPERS: &str = "fn single(bits: u32) -> f32 { return bitcast<f32>(bits); }";
-pub(super) const DOUBLE_HELPER: &str = "fn double(bits: u64) -> f64 { return bitcast<f64>(bits); }";
+pub(super) const FROM_BITS: &str = "fn single(bits: u32) -> f32 { return bitcast<f32>(bits); }";
+
+/// Mesa undoes a cast that is followed by its inverse, though the first may round. This hides a float from it, behind
+/// the number of invocations, which is never zero.
+pub(super) fn rounded(invocations: &str) -> String {
+    format!("fn rounded(x: f32) -> f32 {{ return single(bitcast<u32>(x) | u32({invocations} == 0u)); }}")
+}
 
 pub(super) fn name(value: Value) -> String {
     let Value::Constant(ty, bits) = value else { return format!("v{}", value.id().unwrap_or(0)) };
@@ -19,7 +24,7 @@ pub(super) fn name(value: Value) -> String {
         Type::F32 if f32::from_bits(bits as u32).is_finite() => format!("({:e}f)", f32::from_bits(bits as u32)),
         Type::F32 => format!("single({bits:#x}u)"),
         Type::F64 if f64::from_bits(bits).is_finite() => format!("({:e}lf)", f64::from_bits(bits)),
-        Type::F64 => format!("double({bits:#x}lu)"),
+        Type::F64 => format!("f64(single({:#x}u))", (f64::from_bits(bits) as f32).to_bits()),
     }
 }
 
@@ -58,8 +63,10 @@ pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
         Or => infix("|"),
         Xor if ty == Type::Bool => infix("!="),
         Xor => infix("^"),
-        Shl => format!("{a} << u32({b})"),
-        Shr => format!("{a} >> u32({b})"),
+        Shl | Shr => {
+            let count = operands[1].constant().map_or(format!("u32({b})"), |count| format!("{count}u"));
+            format!("{a} {} {count}", if operation == Shl { "<<" } else { ">>" })
+        }
         Eq => infix("=="),
         // Some compilers take `!=` to be false for a NaN.
         Ne => format!("!({a} == {b})"),
@@ -70,6 +77,7 @@ pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
         Cast(to) if ty.is_integer() && to.is_integer() => {
             format!("bitcast<{}>({}({a}))", to.name(), if ty.is_signed() { to.signed() } else { to.unsigned() }.name())
         }
+        Cast(Type::F32) => format!("rounded(f32({a}))"),
         Cast(to) => call(to.name()),
         Bitcast(to) => format!("bitcast<{}>({a})", to.name()),
         MulHigh | Rem | Carry | Borrow => unreachable!("lowering has removed {operation:?}"),

@@ -8,19 +8,14 @@ use anylane_kernel::trace::Node;
 use super::Features;
 
 pub(super) fn lower(program: &Program, features: Features) -> Result<Program, String> {
-    let has = |program: &Program, test: fn(Type) -> bool| {
-        let layouts =
-            program.buffers.iter().map(|buffer| &buffer.layout).chain(program.arrays.iter().map(|array| &array.layout));
-        program.uses_type(test) || layouts.flat_map(|layout| layout.types()).any(test)
-    };
-    if !features.float64 && has(program, |ty| ty == Type::F64) {
+    if !features.float64 && program.has_type(|ty| ty == Type::F64) {
         return Err("the kernel uses `f64`, which this device lacks".into());
     }
     // A workgroup is made of whole subgroups only if every possible size divides it.
     let whole = |&(_, most): &(u32, u32)| program.group_size.is_some_and(|size| size.is_multiple_of(most));
     let shuffle_width = features.subgroups.filter(whole).map_or(0, |(least, _)| least);
     let target = Target { lowering, calls: true, groups: true, shuffle_width };
-    if features.int64 || !has(program, Type::is_wide) {
+    if features.int64 || !program.has_type(Type::is_wide) {
         return passes::lower(program, &target);
     }
     passes::lower(&passes::narrow_integers(program)?, &target)

@@ -6,7 +6,7 @@
 use anylane_kernel::ir::{Atomic, Field, Layout, Memory, Op, Program, Space, Type, Value};
 
 use super::expression::{list, name};
-use super::{Printer, uniform_word};
+use super::{Features, Printer, uniform_word};
 
 /// The workgroup memory of `program`, where each variable is rounded up to 16 bytes as WebGPU counts them.
 pub(super) fn shared_bytes(program: &Program) -> usize {
@@ -43,7 +43,7 @@ impl Printer<'_> {
             || self.program.any(|instruction| matches!(instruction.op, Op::Atomic(target, ..) if target == memory))
     }
 
-    pub(super) fn declare_memory(&mut self) {
+    pub(super) fn declare_memory(&mut self, features: Features) -> Result<(), String> {
         let program = self.program;
         let memories = (0..program.buffers.len() as u32)
             .map(Memory::Buffer)
@@ -73,6 +73,9 @@ impl Printer<'_> {
                     Space::Table(leaves) => {
                         let column = leaves[field..].iter().step_by(array.layout.fields.len());
                         let held = self.table_type(Memory::Array(index), field);
+                        if held == Type::U64 && !features.int64 {
+                            return Err("a table of `f64` with an infinity or a NaN needs 64-bit integers, which this device lacks".into());
+                        }
                         let values: Vec<_> = column.map(|&bits| Value::Constant(held, bits)).collect();
                         self.line(format_args!(
                             "const {label} = array<{}, {}>({});",
@@ -84,6 +87,7 @@ impl Printer<'_> {
                 }
             }
         }
+        Ok(())
     }
 
     /// The type in which an array holds a field: a table with an infinity or a NaN holds its bits.

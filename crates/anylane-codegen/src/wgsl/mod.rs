@@ -8,6 +8,8 @@ mod lowering;
 mod memory;
 mod statement;
 
+use std::collections::BTreeMap;
+
 use anylane_kernel::ir::{Memory, Op, Program, Type};
 
 /// The entry point's name.
@@ -54,29 +56,24 @@ pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
     let program = &lowering::lower(program, features)?;
     let by_subgroup = program.any(|instruction| matches!(instruction.op, Op::ShuffleXor(..)));
     let mut printer = Printer { program, source: String::new(), depth: 0, by_subgroup, atomics: Vec::new() };
-    let vectors = (program.uniforms.len() + 1 + program.buffers.len()).div_ceil(4);
     let group_size = program.group_size.unwrap_or(GROUP_SIZE);
 
-    printer.line(format_args!("@group(0) @binding(0) var<uniform> uniforms: array<vec4<u32>, {vectors}>;"));
-    printer.declare_memory();
-    printer.line(expression::HELPERS);
-    if program.uses_type(|ty| ty == Type::F64) && features.int64 {
-        printer.line(expression::DOUBLE_HELPER);
+    if program.has_type(|ty| ty == Type::F64) {
+        printer.line("enable wgpu_f64;");
     }
+    let uniform_bytes = printer.declare_uniforms();
+    printer.declare_memory(features)?;
+    printer.line(expression::FROM_BITS);
+    printer.line(expression::rounded(&uniform_word(program.uniforms.len())));
     for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
         printer.function(index, function);
     }
     printer.entry(group_size);
-    Ok(Shader {
-        source: printer.source,
-        group_size,
-        uniform_bytes: vectors * 16,
-        shared_bytes: memory::shared_bytes(program),
-    })
+    Ok(Shader { source: printer.source, group_size, uniform_bytes, shared_bytes: memory::shared_bytes(program) })
 }
 
 fn uniform_word(word: usize) -> String {
-    format!("uniforms[{}][{}]", word / 4, word % 4)
+    format!("uniforms.word{word}")
 }
 
 impl Printer<'_> {
@@ -85,6 +82,24 @@ impl Printer<'_> {
         self.depth -= usize::from(text.starts_with('}'));
         self.source.extend(std::iter::repeat_n("    ", self.depth).chain([&*text, "\n"]));
         self.depth += usize::from(text.ends_with('{'));
+    }
+
+    /// Declares the words that the kernel reads, with gaps for the others, and gives the size of the block.
+    fn declare_uniforms(&mut self) -> usize {
+        let (first, end) = (self.program.uniforms.len(), self.program.uniforms.len() + 1 + self.program.buffers.len());
+        let mut members: BTreeMap<usize, Type> = (first..end).chain([0]).map(|word| (word, Type::U32)).collect();
+        self.program.walk(|instruction| {
+            if let Op::Uniform(word) = instruction.op {
+                members.insert(word as usize, instruction.results[0].ty());
+            }
+        });
+        self.line("struct Uniforms {");
+        for ((word, ty), next) in members.iter().zip(members.keys().skip(1).chain([&end])) {
+            self.line(format_args!("@size({}) word{word}: {},", (next - word) * 4, ty.name()));
+        }
+        self.line("}");
+        self.line("@group(0) @binding(0) var<uniform> uniforms: Uniforms;");
+        (end * 4).next_multiple_of(16)
     }
 
     fn entry(&mut self, group_size: u32) {

@@ -42,14 +42,7 @@ impl Printer<'_> {
             Op::Builtin(Builtin::Invocation) => self.bind(results[0], "invocation"),
             Op::Builtin(Builtin::Local) => self.bind(results[0], "local"),
             Op::Builtin(Builtin::Group) => self.bind(results[0], "group.x"),
-            Op::Uniform(word) => {
-                let (ty, word) = (results[0].ty(), *word as usize);
-                let mut bits = uniform_word(word);
-                if ty.is_wide() {
-                    bits = format!("u64({bits}) | (u64({}) << 32u)", uniform_word(word + 1));
-                }
-                self.bind(results[0], format_args!("bitcast<{}>({bits})", ty.name()));
-            }
+            Op::Uniform(word) => self.bind(results[0], uniform_word(*word as usize)),
             Op::Load(memory, ..) => self.load(*memory, operands[0], results),
             Op::Store(memory, _) => self.store(*memory, operands[0], &operands[1..]),
             Op::Atomic(memory, atomic, _) => self.atomic(*memory, *atomic, operands, results[0]),

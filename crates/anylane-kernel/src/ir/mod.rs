@@ -209,6 +209,8 @@ pub enum Uniform {
     Length(u32),
     /// The width of a 2-D launch.
     Width,
+    /// Nothing: it puts a 64-bit value on an even word.
+    Padding,
 }
 
 /// An array that a kernel can index.
@@ -468,6 +470,13 @@ impl Program {
     /// Whether any operand or result has a type for which `test` holds.
     pub fn uses_type(&self, test: impl Fn(Type) -> bool) -> bool {
         self.any(|instruction| instruction.operands.iter().chain(&instruction.results).any(|value| test(value.ty())))
+    }
+
+    /// As [`Self::uses_type`], or any field of an array has such a type.
+    pub fn has_type(&self, test: impl Fn(Type) -> bool) -> bool {
+        let layouts =
+            self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout));
+        self.uses_type(&test) || layouts.flat_map(Layout::types).any(test)
     }
 
     /// A guess at the operations that one invocation does, for deciding how to share out a launch.

@@ -114,6 +114,18 @@ macro_rules! shifts {
                 *self = ops::$name::$method(*self, count);
             }
         }
+
+        shifts!(@plain $name $method: u32, i32, u64, i64);
+    )*};
+    (@plain $name:ident $method:ident: $($integer:ty),*) => {$(
+        impl ops::$name<Val<u32>> for $integer {
+            type Output = Val<$integer>;
+
+            #[track_caller]
+            fn $method(self, count: Val<u32>) -> Val<$integer> {
+                ops::$name::$method(Val::from(self), count)
+            }
+        }
     )*};
 }
 shifts!(Shl shl ShlAssign shl_assign, Shr shr ShrAssign shr_assign);

@@ -7,7 +7,7 @@ use crate::ir::{Field, Instruction, Layout, Op, Program, Space, Type};
 use crate::trace::{self, Node, Nodes};
 
 const BITS_OF_A_DOUBLE: &str =
-    "the device has no 64-bit integers, which `to_bits`, `%`, `exp` and their kin need for `f64`";
+    "on `f64`, `to_bits`, `%`, `exp` and their kin need 64-bit integers, which this device lacks";
 
 struct Narrow;
 

@@ -77,6 +77,11 @@ pub fn uniform(uniform: Uniform) -> Node {
 
 /// A scalar of the configuration.
 pub fn config(leaf: u32, ty: Type) -> Node {
+    with_builder(|builder| {
+        if ty.is_wide() && builder.program.uniforms.len() % 2 == 1 {
+            builder.program.uniforms.push(Uniform::Padding);
+        }
+    });
     let word = |half| with_builder(|builder| builder.uniform_word(Uniform::Config { leaf, half })).unwrap_or(0);
     let words: SmallVec<[u32; 2]> = (0..ty.bits() / 32).map(word).collect();
     if ty == Type::Bool { uniform_at(words[0], Type::U32).ne(0) } else { uniform_at(words[0], ty) }

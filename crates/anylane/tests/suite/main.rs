@@ -1,0 +1,19 @@
+//! End-to-end tests of the public API. Most are written once and named for each executor.
+
+#[macro_use]
+mod support;
+
+mod api;
+mod arithmetic;
+mod casts;
+mod control;
+mod elementary;
+mod groups;
+mod layouts;
+mod limits;
+#[cfg(feature = "tensor")]
+mod matmul;
+mod misuse;
+mod montgomery;
+mod random_programs;
+mod sessions;

@@ -1,0 +1,156 @@
+//! The executors that tests run on, and the rule for skipping one that this machine lacks.
+
+use std::io::Write;
+
+use anylane::SessionBuilder;
+use anylane::kernel::{Function, Val};
+use anylane::prelude::*;
+use anylane_runtime::internal::{Restrictions, restricted};
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+/// Makes a test of each function for each executor.
+macro_rules! everywhere {
+    ($($test:ident),* $(,)?) => {
+        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core);)*
+    };
+}
+
+/// Makes a test of a function for each of these executors.
+macro_rules! on {
+    ($test:ident: $($executor:ident),*) => {
+        mod $test {
+            $(on!(@test $test $executor);)*
+        }
+    };
+    (@test $test:ident haswell) => { #[cfg(target_arch = "x86_64")] on!(@define $test haswell); };
+    (@test $test:ident skylake) => { #[cfg(target_arch = "x86_64")] on!(@define $test skylake); };
+    (@test $test:ident neon) => { #[cfg(target_arch = "aarch64")] on!(@define $test neon); };
+    (@test $test:ident $executor:ident) => { on!(@define $test $executor); };
+    (@define $test:ident $executor:ident) => {
+        #[test]
+        fn $executor() -> anylane::Result<()> {
+            let executor = $crate::support::Executor::named(stringify!($executor))?;
+            executor.map_or(Ok(()), |executor| super::$test(&executor))
+        }
+    };
+}
+
+/// Says that a test is skipped, or fails it if `ANYLANE_REQUIRE` names what it needs.
+pub fn skip(needed: &str, reason: &str) {
+    let required = std::env::var("ANYLANE_REQUIRE").unwrap_or_default();
+    assert!(!required.split(',').any(|name| name.trim() == needed), "{needed} is required: {reason}");
+    // The harness would swallow `eprintln!`.
+    let test = std::thread::current();
+    writeln!(std::io::stderr(), "skipped {}: {reason}", test.name().unwrap_or("a test")).unwrap();
+}
+
+/// A session, and what a test may expect of it.
+pub struct Executor {
+    session: Session,
+    builder: SessionBuilder,
+    restrictions: Restrictions,
+}
+
+impl std::ops::Deref for Executor {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Executor {
+    /// A level of the CPU, or a back end. With `_core` it has none of its optional features, and with `_f64` only that.
+    pub fn named(name: &str) -> Result<Option<Self>> {
+        let (base, kept) = name.split_once('_').unwrap_or((name, "all"));
+        let [without_float64, without_int64, without_subgroups] = [kept == "core", kept != "all", kept != "all"];
+        let restrictions = Restrictions { without_float64, without_int64, without_subgroups, ..Default::default() };
+        let builder = match base.parse::<Device>() {
+            Ok(device) => Session::builder().device(&device),
+            Err(error) if base.parse::<Backend>().is_ok() => {
+                skip(base, error.message());
+                return Ok(None);
+            }
+            Err(_) => Session::builder().device(&Device::cpu()).capabilities(base.parse()?),
+        };
+        let session = restricted(builder.clone(), restrictions).open()?;
+        if session.device().backend() == Backend::Cpu && !session.capabilities().has(base.parse()?) {
+            skip(base, "the CPU lacks this instruction set");
+            return Ok(None);
+        }
+        Ok(Some(Self { session, builder, restrictions }))
+    }
+
+    /// Whether float arithmetic is IEEE 754's to the bit, with subnormals, infinities and NaNs.
+    pub fn is_exact(&self) -> bool {
+        !matches!(self.device().backend(), Backend::WebGpu | Backend::Metal)
+    }
+
+    pub fn has_f64(&self) -> bool {
+        let outcome = Function::map(|x: Val<f64>| x).run(&self.reopen().unwrap(), &[0.0]);
+        outcome.map_err(|error| assert_refused(Err::<(), _>(error), -1, &["`f64`, which this device lacks"])).is_ok()
+    }
+
+    /// Another session like this one.
+    pub fn reopen(&self) -> Result<Session> {
+        restricted(self.builder.clone(), self.restrictions).open()
+    }
+
+    /// Another session, whose device seems to bind at most `bytes` and to dispatch at most `groups` at once.
+    pub fn shrunk(&self, bytes: usize, groups: usize) -> Result<Session> {
+        restricted(
+            self.builder.clone(),
+            Restrictions { binding_bytes: Some(bytes), groups: Some(groups), ..self.restrictions },
+        )
+        .open()
+    }
+}
+
+pub struct Random(ChaCha8Rng);
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        Self(ChaCha8Rng::seed_from_u64(seed))
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// Bits of any magnitude, and their complements.
+    pub fn varied(&mut self) -> u64 {
+        (self.bits() >> self.below(64)) ^ (self.bits() & 1).wrapping_neg()
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        (self.bits() % end as u64) as usize
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * (self.bits() >> 11) as f64 / 2f64.powi(53)
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+}
+
+/// Asserts that `outcome` is an error with `code` whose text has each of `words`.
+#[track_caller]
+pub fn assert_refused<T>(outcome: Result<T>, code: i32, words: &[&str]) {
+    let Err(error) = outcome else { panic!("there was no error about {words:?}") };
+    assert_eq!(error.code(), code, "{error}");
+    words.iter().for_each(|word| assert!(error.to_string().contains(word), "{word:?} is not in: {error}"));
+}
+
+/// As `assert_eq!` for long slices: it shows only the first difference.
+#[track_caller]
+pub fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: impl IntoIterator<Item = T>) {
+    let mut count = 0;
+    for (index, expected) in expected.into_iter().enumerate() {
+        assert_eq!(found.get(index), Some(&expected), "at {index}");
+        count += 1;
+    }
+    assert_eq!(found.len(), count);
+}
