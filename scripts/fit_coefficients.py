@@ -219,9 +219,7 @@ def problems(precision: Precision) -> dict[str, Problem]:
     }
 
 
-def parts(
-    value: Real, places: Sequence[int], factor: int, precision: Precision
-) -> list[Real]:
+def parts(value: Real, places: Sequence[int], factor: int, precision: Precision) -> list[Real]:
     """Terms of `value`; all but the last have exact products with 0 to `factor`."""
     found = []
     for place in places:
@@ -282,9 +280,7 @@ def constants(precision: Precision) -> str:
         "ln_2": parts(mp.ln2, [place], exponents, precision),
         "three_halves_ln_2": parts(mp.ln2 * 1.5, [place], exponents, precision),
         "right_angle_factors": factors(mp.pi / 2, precision),
-        "right_angle_parts": parts(
-            mp.pi / 2, precision.right_angle_places, quadrants, precision
-        ),
+        "right_angle_parts": parts(mp.pi / 2, precision.right_angle_places, quadrants, precision),
     }
     fields = {name: literal(value) for name, value in scalars.items()}
     for name, values in arrays.items():

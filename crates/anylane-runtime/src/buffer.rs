@@ -62,8 +62,12 @@ impl<T: Element> Buffer<T> {
     }
 
     fn check_len(&self, operation: &'static str, len: usize) -> Result<()> {
-        let differs =
-            || Error::argument(operation, format_args!("the buffer has {} elements and the slice {len}", self.len));
+        let differs = || {
+            Error::argument(
+                operation,
+                format_args!("the buffer has {} elements, and the other side has {len}", self.len),
+            )
+        };
         (len == self.len).then_some(()).ok_or_else(differs)
     }
 
@@ -100,14 +104,22 @@ impl<T: Element> Buffer<T> {
         unsafe { self.download(values.as_mut_ptr()).map(|()| values.set_len(self.len)).map(|()| values) }
     }
 
+    /// Replaces the elements with those of another buffer of the same session and length, on the device.
+    pub fn copy_from(&mut self, other: &Self) -> Result<()> {
+        self.check_len("copy", other.len)?;
+        let (context, from, to) = (&self.session().0, &other.allocation.storage, &self.allocation.storage);
+        let copy = || {
+            context.check().and(context.owns(other.session()))?;
+            // SAFETY: the sizes agree, nothing writes to a borrowed buffer, and this one is borrowed mutably.
+            context.settle(unsafe { context.engine.driver.copy(from, to, self.len * size_of::<T>()) })
+        };
+        copy().map_err(|error| error.during("copy"))
+    }
+
     /// A copy, made on the device.
     pub fn try_clone(&self) -> Result<Self> {
-        let (copy, context) = (Self::zeros(self.session(), self.len)?, &self.session().0);
-        // SAFETY: the sizes agree, nothing writes to a borrowed buffer, and nothing else has the new one.
-        let copied = unsafe {
-            context.engine.driver.copy(&self.allocation.storage, &copy.allocation.storage, self.len * size_of::<T>())
-        };
-        context.settle(copied).map(|()| copy).map_err(|error| error.during("copy"))
+        let mut copy = Self::zeros(self.session(), self.len)?;
+        copy.copy_from(self).map(|()| copy)
     }
 
     pub(crate) fn argument<'a>(&self, elements: Range<usize>) -> Argument<'a> {

@@ -75,6 +75,11 @@ impl Device {
         self.adapter.describe().software
     }
 
+    /// Whether its kernels can compute in `f64`. Where they cannot, one that does is refused, never narrowed.
+    pub fn supports_f64(&self) -> bool {
+        self.adapter.describe().float64
+    }
+
     /// What the hardware and its system offer.
     pub fn capabilities_detected(&self) -> Capabilities {
         self.adapter.describe().detected

@@ -1,4 +1,42 @@
-#![doc = include_str!("../kernels.md")]
+//! The kernel language: closures over [`Val`], traced once and compiled for each device.
+//!
+//! A [`Function`] computes each element of its outputs on its own. Inside it, [`select`] and [`when`] choose, and
+//! [`Seq`] loops.
+//!
+//! ```
+//! use anylane::kernel::{Function, Seq, Struct, Val};
+//! use anylane::prelude::*;
+//!
+//! #[derive(Clone, Copy, Struct)]
+//! struct Interest {
+//!     rate: f32,
+//!     years: u32,
+//! }
+//!
+//! let grow = Function::map_with(|interest: Val<Interest>, balance: Val<f32>| {
+//!     Seq::range(0u32, interest.years).fold(balance, |balance, _| balance + balance * interest.rate)
+//! });
+//! let balances = grow.run_with(&Session::auto()?, &[4.0, 8.0], &Interest { rate: 0.5, years: 2 })?;
+//! assert_eq!(balances, [9.0, 18.0]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! A [`Kernel`] runs in workgroups, with shared memory, barriers and atomics.
+//!
+//! ```
+//! use anylane::kernel::{Input, Kernel, Output};
+//! use anylane::prelude::*;
+//!
+//! let histogram = Kernel::new(4, |group, (values, bins): (Input<u32>, Output<u32>)| {
+//!     bins.fetch_add(values.read(group.global_index()), 1);
+//! });
+//! let mut bins = [0; 3];
+//! histogram.launch(&Session::auto()?, 2, (&[0, 2, 2, 1, 2, 0, 2, 2], &mut bins))?;
+//! assert_eq!(bins, [2, 1, 5]);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! The repository's `docs/kernels.md` is the guide.
 
 pub use anylane_kernel::lang::{
     Bits, Bounded, Columns, Element, Float, Group, Input, Input2d, Integer, IntoVal, Local, Number, Numeric, Operand,

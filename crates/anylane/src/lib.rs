@@ -29,6 +29,12 @@ pub use anylane_kernel::__private;
 pub use anylane_runtime::{Backend, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
 pub use half::{bf16, f16};
 
+#[cfg(all(doctest, feature = "tensor"))]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/sessions.md")]
+struct Manual;
+
 /// What nearly every program needs.
 pub mod prelude {
     pub use crate::kernel::IntoVal;

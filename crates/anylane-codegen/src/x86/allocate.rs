@@ -46,23 +46,6 @@ impl Bookings {
     }
 }
 
-fn remove_unused(listing: &mut Listing) {
-    let mut reads = vec![0u32; listing.virtuals.len()];
-    for step in &listing.steps {
-        if let Step::Simd(simd) = step {
-            simd.read().for_each(|id| reads[id] += 1);
-        }
-    }
-    for step in listing.steps.iter_mut().rev() {
-        if let Step::Simd(simd) = step
-            && simd.written().is_some_and(|id| reads[id] == 0)
-        {
-            simd.read().for_each(|id| reads[id] -= 1);
-            *step = Step::Nothing;
-        }
-    }
-}
-
 fn lives(listing: &Listing) -> Vec<Life> {
     let mut lives = vec![Life { start: usize::MAX, end: 0, reads: 0.0, writes: 0.0 }; listing.virtuals.len()];
     for (index, step) in listing.steps.iter().enumerate() {
@@ -82,7 +65,6 @@ fn lives(listing: &Listing) -> Vec<Life> {
 }
 
 pub(super) fn allocate(listing: &mut Listing) -> Allocation {
-    remove_unused(listing);
     let lives = lives(listing);
     // Short, busy lives go first. A read from memory is nearly free, and a write is not.
     let priority = |life: &Life| (life.reads + 4.0 * life.writes) / (life.end - life.start + 1) as f32;

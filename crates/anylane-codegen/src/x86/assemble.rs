@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
-use iced_x86::{Code, Encoder, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Isa;
 use super::allocate::{Allocation, Home, usable_registers};
-use super::listing::{CONSTANTS, FRAME, Listing, Operand, Role, Shape, Simd, Step, at};
+use super::listing::{CONSTANTS, FRAME, Listing, Operand, Role, SLOT, Shape, Simd, Step, at};
 
 /// Every encoding of each mnemonic. The encoder refuses those that do not fit the operands.
 static ENCODINGS: LazyLock<Vec<SmallVec<[Code; 8]>>> = LazyLock::new(|| {
@@ -20,6 +20,7 @@ static ENCODINGS: LazyLock<Vec<SmallVec<[Code; 8]>>> = LazyLock::new(|| {
 struct Assembler<'a> {
     isa: Isa,
     homes: &'a [Home],
+    constants: &'a [u8],
     encoder: Encoder,
     len: usize,
     /// The encoding for a mnemonic and the kinds of its operands.
@@ -28,7 +29,14 @@ struct Assembler<'a> {
 
 pub(super) fn assemble(listing: &Listing, allocation: &Allocation) -> Result<Vec<u8>, String> {
     let (isa, homes) = (listing.isa, &allocation.homes[..]);
-    let mut assembler = Assembler { isa, homes, encoder: Encoder::new(64), len: 0, chosen: FxHashMap::default() };
+    let mut assembler = Assembler {
+        isa,
+        homes,
+        constants: &listing.constants,
+        encoder: Encoder::new(64),
+        len: 0,
+        chosen: FxHashMap::default(),
+    };
     let (mut labels, mut jumps) = (vec![0; listing.labels], Vec::new());
     for step in &listing.steps {
         match step {
@@ -81,6 +89,12 @@ impl Assembler<'_> {
         }
     }
 
+    /// Whether this is a constant of which a broadcast of any width reads the whole, at a fraction of the cost.
+    fn repeats_one_word(&self, operand: Operand) -> bool {
+        let Operand::Constant(offset, _) = operand else { return false };
+        self.constants[offset..offset + SLOT - 4] == self.constants[offset + 4..offset + SLOT]
+    }
+
     fn scratch(&self, shape: Shape, which: usize) -> Operand {
         register(shape, usable_registers(self.isa, shape == Shape::Mask).end + which)
     }
@@ -113,6 +127,9 @@ impl Assembler<'_> {
                     self.copy(shape, scratch, memory)?;
                     scratch
                 }
+                (Operand::Memory(memory), _) if self.isa == Isa::Avx512 && self.repeats_one_word(operand) => {
+                    Operand::Memory(MemoryOperand { is_broadcast: true, ..memory })
+                }
                 (place, _) => place,
             });
         }
@@ -140,7 +157,8 @@ impl Assembler<'_> {
                     instruction.set_memory_index_scale(memory.scale);
                     instruction.set_memory_displ_size(memory.displ_size);
                     instruction.set_memory_displacement64(memory.displacement as u64);
-                    (OpKind::Memory, 0)
+                    instruction.set_is_broadcast(memory.is_broadcast);
+                    (OpKind::Memory, if memory.is_broadcast { 31 } else { 0 })
                 }
                 Operand::Immediate(byte) => {
                     instruction.set_immediate8(byte);
@@ -170,8 +188,13 @@ impl Assembler<'_> {
             instruction.set_code(*code);
             let encoded = instruction.op_count() as usize == operands && trial.encode(&instruction, 0).is_ok();
             let is_evex = trial.take_buffer().first() == Some(&EVEX_PREFIX);
-            // A VEX encoding would drop the mask without a word.
-            encoded && if is_evex { self.isa == Isa::Avx512 } else { !instruction.has_op_mask() }
+            // A VEX encoding would drop the mask or the broadcast without a word.
+            encoded
+                && if is_evex {
+                    self.isa == Isa::Avx512
+                } else {
+                    !instruction.has_op_mask() && !instruction.is_broadcast()
+                }
         };
         ENCODINGS[mnemonic as usize].iter().copied().find(fits).ok_or_else(|| internal(format_args!("{mnemonic:?}")))
     }

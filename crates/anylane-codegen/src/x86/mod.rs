@@ -10,6 +10,7 @@ mod assemble;
 mod listing;
 mod lowering;
 mod memory;
+mod peephole;
 mod select;
 mod shuffle;
 
@@ -53,7 +54,7 @@ fn interleavings(program: &Program, uniformity: &Uniformity) -> &'static [usize]
     });
     match size {
         0..32 if !loops => &[1],
-        ..2000 if divergent => &[2, 1],
+        ..2000 if divergent || !loops => &[2, 1],
         ..2000 => &[4, 2, 1],
         _ => &[1],
     }
@@ -76,6 +77,7 @@ impl MachineCode {
         let uniformity = Uniformity::within_dispatch(&program);
         let attempt = |parts: usize| {
             let mut listing = select::select(&program, &uniformity, isa, parts);
+            peephole::optimize(&mut listing);
             let allocation = allocate::allocate(&mut listing);
             (parts == 1 || !allocation.crowded).then_some((listing, allocation))
         };

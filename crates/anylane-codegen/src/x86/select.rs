@@ -45,7 +45,7 @@ pub(super) fn select(program: &Program, uniformity: &Uniformity, isa: Isa, parts
         staging: 0,
         values: FxHashMap::default(),
         negations: FxHashMap::default(),
-        used: program.used_values(),
+        used: program.values_read_by(|_| true),
     };
     selector.place_arrays();
     selector.function();

@@ -4,10 +4,12 @@ use anylane_core::simd::Level;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lanes::{CHUNK, LaneLoop, Register, lane_loop};
-use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Value};
+use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Uniformity, Value};
 
-/// The invocations in a block of a kernel without workgroups.
-const BLOCK_SIZE: u32 = 128;
+/// The invocations in a block of a kernel without workgroups: as many as keep its registers in the first cache.
+fn block_size(program: &Program) -> u32 {
+    (8192 / program.value_count.max(1)).next_power_of_two().clamp(64, 512)
+}
 
 /// An instruction that reaches beyond its own lane.
 pub(super) struct Access {
@@ -30,9 +32,17 @@ pub(super) enum Step {
         steps: Vec<Step>,
     },
     Loop(Vec<Step>),
+    /// Keeps in the loop's `mask` the lanes where `condition` is `stays`.
     Exit {
         mask: Register,
         condition: Register,
+        stays: bool,
+    },
+    /// The same, for a condition that all active lanes agree on.
+    ExitTogether {
+        mask: Register,
+        condition: Register,
+        stays: bool,
     },
     Call(usize),
 }
@@ -63,11 +73,19 @@ struct Compiler<'a> {
     code: Code,
     registers: FxHashMap<Value, Register>,
     used: FxHashSet<Value>,
+    /// The values that something other than an exit reads.
+    computed_with: FxHashSet<Value>,
+    /// For a `Not` that only exits read, and that is therefore left out, its operand.
+    inverses: FxHashMap<Value, Register>,
+    /// The registers that loops carry, which may change before an exit reads them.
+    states: Vec<Register>,
+    /// Known for the body, and not for functions.
+    uniformity: Option<Uniformity>,
     function_masks: Vec<Register>,
 }
 
 pub(super) fn compile(program: &Program, level: Level) -> Code {
-    let block_size = program.group_size.unwrap_or(BLOCK_SIZE);
+    let block_size = program.group_size.unwrap_or_else(|| block_size(program));
     // Words keep a table aligned for any field.
     let words = |bytes: Vec<u8>| {
         bytes.chunks(8).map(|word| word.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))).collect()
@@ -87,7 +105,11 @@ pub(super) fn compile(program: &Program, level: Level) -> Code {
         level,
         code,
         registers: FxHashMap::default(),
-        used: program.used_values(),
+        used: program.values_read_by(|_| true),
+        computed_with: program.values_read_by(|op| !matches!(op, Op::Exit)),
+        inverses: FxHashMap::default(),
+        states: Vec::new(),
+        uniformity: None,
         function_masks: Vec::new(),
     };
     for function in &program.functions {
@@ -96,6 +118,7 @@ pub(super) fn compile(program: &Program, level: Level) -> Code {
         compiler.function_masks.push(mask);
         compiler.code.functions.push(steps);
     }
+    compiler.uniformity = Some(Uniformity::within_dispatch(program));
     compiler.code.mask = compiler.allocate(Type::Bool);
     compiler.code.body = compiler.block(&program.body, compiler.code.mask);
     compiler.code
@@ -104,7 +127,8 @@ pub(super) fn compile(program: &Program, level: Level) -> Code {
 impl Compiler<'_> {
     fn allocate(&mut self, ty: Type) -> Register {
         let register = Register { offset: self.code.register_bytes, wide: ty.is_wide() };
-        self.code.register_bytes += self.code.lanes * ty.bits() as usize / 8;
+        // The extra cache line keeps registers from lying a multiple of 4 KiB apart, which stalls loads behind stores.
+        self.code.register_bytes += self.code.lanes * ty.bits() as usize / 8 + 64;
         register
     }
 
@@ -148,13 +172,27 @@ impl Compiler<'_> {
         }
         let (operands, results) = (self.registers(values), self.registers(defined));
         match op {
+            Op::Pure(Operation::Not)
+                if !self.computed_with.contains(&defined[0]) && !self.states.contains(&operands[0]) =>
+            {
+                self.inverses.insert(defined[0], operands[0]);
+            }
             Op::Pure(operation) => {
                 let operands = std::array::from_fn(|index| operands.get(index).copied().unwrap_or_default());
                 steps.push(Step::Lanes(lane_loop(self.level, Some(*operation), values[0].ty(), results[0], operands)));
             }
             Op::Builtin(builtin) => steps.push(Step::Builtin(*builtin, results[0])),
             Op::Uniform(word) => self.code.fills.push((results[0], Fill::Uniform(*word as usize))),
-            Op::Exit => steps.push(Step::Exit { mask, condition: operands[0] }),
+            Op::Exit => {
+                let (condition, stays) =
+                    self.inverses.get(&values[0]).map_or((operands[0], false), |&inverse| (inverse, true));
+                let together = self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(values[0]));
+                steps.push(if together {
+                    Step::ExitTogether { mask, condition, stays }
+                } else {
+                    Step::Exit { mask, condition, stays }
+                });
+            }
             Op::Call(index) => {
                 let (index, program) = (*index as usize, self.program);
                 self.copies(&program.functions[index].parameters, values, None, steps);
@@ -186,6 +224,7 @@ impl Compiler<'_> {
         self.copies(&body.parameters, &instruction.operands, None, steps);
         steps.push(self.copy(mask, outer, None));
         let state = self.registers(&body.parameters);
+        self.states.extend(&state);
         // A lane that has left keeps its state only where something reads it afterwards.
         let kept: Vec<bool> = instruction.results.iter().map(|result| self.used.contains(result)).collect();
         for (index, &register) in state.iter().enumerate() {

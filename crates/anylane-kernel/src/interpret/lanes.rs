@@ -17,20 +17,33 @@ pub(super) struct Register {
     pub wide: bool,
 }
 
-/// The chunks that hold the active lanes.
+/// The chunks that hold active lanes, a bit for each: 64 cover the largest workgroup.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub start: usize,
-    pub end: usize,
-}
+pub(super) struct Span(u64);
 
 impl Span {
-    pub fn is_empty(self) -> bool {
-        self.start == self.end
+    pub const NONE: Self = Self(0);
+
+    /// The chunks of the first `lanes`, which is not zero.
+    pub fn covering(lanes: usize) -> Self {
+        Self(u64::MAX >> (64 - lanes.div_ceil(CHUNK)))
     }
 
-    pub fn lanes(self) -> std::ops::Range<usize> {
-        self.start * CHUNK..self.end * CHUNK
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline(always)]
+    pub fn chunks(mut self) -> impl Iterator<Item = usize> {
+        std::iter::from_fn(move || {
+            let chunk = (self.0 != 0).then(|| self.0.trailing_zeros() as usize);
+            self.0 &= self.0.wrapping_sub(1);
+            chunk
+        })
+    }
+
+    pub fn lanes(self) -> impl Iterator<Item = usize> {
+        self.chunks().flat_map(|chunk| chunk * CHUNK..(chunk + 1) * CHUNK)
     }
 }
 
@@ -46,18 +59,18 @@ impl Registers {
     }
 
     #[inline(always)]
-    pub fn address<T>(self, register: Register, index: usize) -> *mut T {
+    fn address<T>(self, register: Register, index: usize) -> *mut T {
         self.0.wrapping_add(register.offset).cast::<T>().wrapping_add(index)
     }
 
     #[inline(always)]
-    fn read<T: Copy>(self, register: Register, index: usize) -> T {
+    pub fn read<T: Copy>(self, register: Register, index: usize) -> T {
         // SAFETY: the lanes lie in the file, by the promise to `new`, and every bit pattern is a valid lane.
         unsafe { self.address::<T>(register, index).read() }
     }
 
     #[inline(always)]
-    fn write<T>(self, register: Register, index: usize, value: T) {
+    pub fn write<T>(self, register: Register, index: usize, value: T) {
         // SAFETY: as for `read`.
         unsafe { self.address::<T>(register, index).write(value) }
     }
@@ -77,15 +90,13 @@ impl Registers {
     #[inline(always)]
     pub fn restrict(self, mask: Register, within: Register, condition: Register, wanted: bool, span: Span) -> Span {
         let flip = u32::from(!wanted).wrapping_neg();
-        let mut live = Span { start: 0, end: 0 };
-        for chunk in span.start..span.end {
+        let mut live = Span::NONE;
+        for chunk in span.chunks() {
             let (within, condition): ([u32; CHUNK], [u32; CHUNK]) =
                 (self.read(within, chunk), self.read(condition, chunk));
             let lanes: [u32; CHUNK] = from_fn(|lane| within[lane] & (condition[lane] ^ flip));
             self.write(mask, chunk, lanes);
-            if lanes.iter().fold(0, |any, lane| any | lane) != 0 {
-                live = Span { start: if live.is_empty() { chunk } else { live.start }, end: chunk + 1 };
-            }
+            live.0 |= u64::from(lanes.iter().fold(0, |any, lane| any | lane) != 0) << chunk;
         }
         live
     }
@@ -93,11 +104,6 @@ impl Registers {
     /// The lanes of `span` that are set in `mask`.
     pub fn active(self, mask: Register, span: Span) -> impl Iterator<Item = usize> {
         span.lanes().filter(move |&lane| self.read::<u32>(mask, lane) != 0)
-    }
-
-    /// Whether every lane of `span` is set in `mask`.
-    pub fn all(self, mask: Register, span: Span) -> bool {
-        span.lanes().fold(u32::MAX, |all, lane| all & self.read::<u32>(mask, lane)) != 0
     }
 }
 
@@ -149,7 +155,7 @@ impl<S: Simd> Visitor for (S, Build) {
             simd.vectorize(
                 #[inline(always)]
                 move || {
-                    for chunk in span.start..span.end {
+                    for chunk in span.chunks() {
                         let a: [A; CHUNK] = registers.read(a, chunk);
                         let b: [B; CHUNK] = registers.read(b, chunk);
                         let c: [C; CHUNK] = registers.read(c, chunk);

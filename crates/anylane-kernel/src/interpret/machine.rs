@@ -4,7 +4,7 @@ use anylane_core::memory::AlignedBytes;
 use anylane_core::{Error, Result};
 
 use super::compile::{Access, Code, Fill, Step};
-use super::lanes::{CHUNK, Registers, Span};
+use super::lanes::{Registers, Span};
 use super::memory::Region;
 use super::{Checks, RawBuffer};
 use crate::ir::{Array, Builtin, Memory, Op, Program, Space};
@@ -57,14 +57,14 @@ impl<'a> Machine<'a> {
                 elements: RawBuffer { start, len: array.len },
                 layout: &array.layout,
                 lane_stride,
-                windowed: false,
+                contended: false,
             }
         });
         let buffers = program.buffers.iter().zip(buffers).map(|(declared, &elements)| Region {
             elements,
             layout: &declared.layout,
             lane_stride: 0,
-            windowed: declared.windowed,
+            contended: declared.writable && !declared.windowed,
         });
         Ok(Self {
             program,
@@ -80,7 +80,7 @@ impl<'a> Machine<'a> {
 
     pub fn run_block(&mut self, first: u32, count: u32) -> Result<()> {
         self.first = first;
-        let span = Span { start: 0, end: (count as usize).div_ceil(CHUNK) };
+        let span = Span::covering(count as usize);
         span.lanes()
             .for_each(|lane| self.registers.set(self.code.mask, lane, u64::from(lane < count as usize).wrapping_neg()));
         for (array, region) in
@@ -101,9 +101,19 @@ impl<'a> Machine<'a> {
         for step in steps {
             match step {
                 Step::Lanes(operation) => operation(registers, *span),
-                Step::Exit { mask, condition } => {
-                    *span = registers.restrict(*mask, *mask, *condition, false, *span);
+                Step::Exit { mask, condition, stays } => {
+                    *span = registers.restrict(*mask, *mask, *condition, *stays, *span);
                     if span.is_empty() {
+                        break;
+                    }
+                }
+                Step::ExitTogether { mask, condition, stays } => {
+                    if registers
+                        .active(*mask, *span)
+                        .next()
+                        .is_none_or(|lane| (registers.get(*condition, lane) != 0) != *stays)
+                    {
+                        *span = Span::NONE;
                         break;
                     }
                 }

@@ -457,14 +457,15 @@ impl Program {
         found
     }
 
-    /// The values that something reads.
-    pub fn used_values(&self) -> FxHashSet<Value> {
-        let mut used: FxHashSet<Value> =
+    /// The values that a block yields, or that are operands of an `Op` which passes `test`.
+    pub fn values_read_by(&self, test: impl Fn(&Op) -> bool) -> FxHashSet<Value> {
+        let mut read: FxHashSet<Value> =
             self.functions.iter().flat_map(|function| function.yields.iter().copied()).collect();
         self.walk(|instruction| {
-            used.extend(instruction.operands.iter().chain(instruction.blocks().iter().flat_map(|block| &block.yields)));
+            read.extend(instruction.operands.iter().filter(|_| test(&instruction.op)));
+            read.extend(instruction.blocks().iter().flat_map(|block| &block.yields));
         });
-        used
+        read
     }
 
     /// Whether any operand or result has a type for which `test` holds.

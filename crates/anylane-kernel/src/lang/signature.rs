@@ -131,6 +131,7 @@ pub mod define {
             let mut leaves = 0..;
             body(Val::assemble(&mut |ty| trace::config(leaves.next().unwrap_or(0), ty)));
         })?;
+        passes::merge_counters(&mut program);
         passes::remove_dead_code(&mut program);
         passes::find_windows(&mut program);
         verify(&program).map(|()| program)

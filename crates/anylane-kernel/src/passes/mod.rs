@@ -1,5 +1,6 @@
 //! Rewrites of the IR. What a target lacks is rewritten here, once, so that each printer stays a table.
 
+mod counters;
 mod dead_code;
 mod expand;
 mod lower;
@@ -7,6 +8,7 @@ mod narrow;
 mod replay;
 mod windows;
 
+pub use counters::merge_counters;
 pub use dead_code::remove_dead_code;
 pub use expand::{expand, guard};
 pub use lower::{Target, lower};

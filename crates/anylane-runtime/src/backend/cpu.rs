@@ -85,6 +85,7 @@ pub(crate) fn adapters() -> &'static [Arc<dyn Adapter>] {
             detected: detect::detected(),
             compiled: detect::compiled(),
             software: false,
+            float64: true,
         }))]
     });
     &*ADAPTERS

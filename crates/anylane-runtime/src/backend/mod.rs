@@ -99,6 +99,7 @@ pub(crate) struct Description {
     pub compiled: Capabilities,
     /// Whether it is a GPU interface that the CPU emulates.
     pub software: bool,
+    pub float64: bool,
 }
 
 /// In bytes.
@@ -171,6 +172,7 @@ pub(crate) enum Binding<'a> {
     Device {
         storage: &'a Handle,
         offset: usize,
+        #[cfg_attr(not(feature = "webgpu"), allow(dead_code))]
         bytes: usize,
         len: u32,
     },

@@ -18,7 +18,13 @@ struct SimulatorAdapter(Description);
 pub(super) fn adapters() -> &'static [Arc<dyn Adapter>] {
     static ADAPTERS: LazyLock<[Arc<dyn Adapter>; 1]> = LazyLock::new(|| {
         let (name, serial) = ("Anylane's simulator".into(), Capabilities::SERIAL);
-        [Arc::new(SimulatorAdapter(Description { name, detected: serial, compiled: serial, software: true }))]
+        [Arc::new(SimulatorAdapter(Description {
+            name,
+            detected: serial,
+            compiled: serial,
+            software: true,
+            float64: true,
+        }))]
     });
     &*ADAPTERS
 }

@@ -130,10 +130,9 @@ on!(past_the_end_reads_zero_and_writes_nothing: serial, haswell, skylake, neon, 
 #[test]
 fn the_simulator_names_the_line_of_a_fault() -> Result<()> {
     let session = Session::on(&Device::new(Backend::Simulator, 0)?)?;
-    let line = |offset: u32| format!("{}:{}:", file!(), offset);
 
     let overrun = Function::for_each_index(|_: Val<()>, index, values: Input<u32>| values.read(index + 1));
-    assert_refused(overrun.run(&session, &[1, 2, 3]), -1, &["out of bounds", "reads element 3", &line(line!() - 1)]);
+    assert_refused(overrun.run(&session, &[1, 2, 3]), -1, &["out of bounds", "reads element 3", line_with!("values.read(index + 1)")]);
 
     let neighbours = |wait: bool| {
         Kernel::new(8, move |group, output: Output<u32>| {
@@ -146,7 +145,7 @@ fn the_simulator_names_the_line_of_a_fault() -> Result<()> {
     assert_refused(
         neighbours(false).launch(&session, 2, &mut [0; 16]),
         -1,
-        &["race", &line(line!() - 5), &line(line!() - 3)],
+        &["race", line_with!("shared.write(group.local_index()"), line_with!("shared.read(group.local_index() ^ 1)")],
     );
     neighbours(true).launch(&session, 2, &mut [0; 16])?;
 

@@ -7,54 +7,50 @@ use anylane::prelude::*;
 
 use crate::support::{Executor, assert_refused};
 
-fn at(line: u32) -> String {
-    format!("{}:{line}:", file!())
-}
-
 fn values_that_escape(executor: &Executor) -> Result<()> {
     let kept = Cell::new(Val::from(0u32));
     let first = Function::map(|x: Val<u32>| kept.replace(x + 1));
     assert_eq!(first.run(executor, &[1])?, [0]);
     let from_another_kernel = Function::map(|x: Val<u32>| x + kept.get());
-    assert_refused(from_another_kernel.run(executor, &[1]), -1, &[&at(line!() - 1), "outside the closure"]);
+    assert_refused(from_another_kernel.run(executor, &[1]), -1, &[line_with!("x + kept.get()"), "outside the closure"]);
 
     // With no trace open this can compute nothing, and the kernel that uses it says so.
     let outside = (kept.get() * 2).cast::<f32>().sin();
-    assert_refused(Function::map(|_: Val<u32>| outside).run(executor, &[1]), -1, &[&at(line!())]);
+    assert_refused(Function::map(|_: Val<u32>| outside).run(executor, &[1]), -1, &[line_with!("| outside)")]);
 
     let from_a_branch = Function::map(|x: Val<u32>| {
         when(x.gt(0), || kept.set(x + 1));
         kept.get() + 1
     });
-    assert_refused(from_a_branch.run(executor, &[1]), -1, &[&at(line!() - 2)]);
+    assert_refused(from_a_branch.run(executor, &[1]), -1, &[line_with!("    kept.get() + 1")]);
 
     // The value does not depend on the loop, and is computed before it; it is refused all the same.
     let from_a_loop = Function::map(|x: Val<u32>| {
         Seq::range(0u32, x).for_each(|_| kept.set(x + 1));
         Seq::range(0u32, kept.get()).map(|k| k.cast::<f32>().exp()).sum()
     });
-    assert_refused(from_a_loop.run(executor, &[1]), -1, &[&at(line!() - 2)]);
+    assert_refused(from_a_loop.run(executor, &[1]), -1, &[line_with!("Seq::range(0u32, kept.get())")]);
 
     let input = Cell::new(None);
     drop(Function::for_each_index(|_: Val<()>, index, values: Input<u32>| {
         input.replace(Some(values)).map_or(index, |_| index)
     }));
-    assert_refused(Function::map(|x: Val<u32>| input.get().unwrap().read(x)).run(executor, &[0]), -1, &[&at(line!())]);
+    assert_refused(Function::map(|x: Val<u32>| input.get().unwrap().read(x)).run(executor, &[0]), -1, &[line_with!("unwrap().read(x)")]);
     Ok(())
 }
 
 fn kernels_that_break_a_rule(executor: &Executor) -> Result<()> {
     let launch = |kernel: Kernel<Output<u32>>| kernel.launch(executor, 1, &mut [0; 8]);
     let some_wait = Kernel::new(8, |group, _| _ = when(group.local_index().lt(4), || group.barrier()));
-    assert_refused(launch(some_wait), -1, &[&at(line!() - 1), "barrier"]);
+    assert_refused(launch(some_wait), -1, &[line_with!("lt(4), || group.barrier()"), "barrier"]);
     let uneven = Kernel::new(8, |group, _| Seq::range(0u32, group.local_index()).for_each(|_| group.barrier()));
-    assert_refused(launch(uneven), -1, &[&at(line!() - 1), "barrier"]);
+    assert_refused(launch(uneven), -1, &[line_with!("group.local_index()).for_each"), "barrier"]);
     launch(Kernel::new(8, |group, _| Seq::range(0u32, group.index() + 2).for_each(|_| group.barrier())))?;
 
-    assert_refused(launch(Kernel::new(0, |_, _| ())), -1, &[&at(line!()), "1 to 1024"]);
+    assert_refused(launch(Kernel::new(0, |_, _| ())), -1, &[line_with!("Kernel::new(0,"), "1 to 1024"]);
     assert_refused(launch(Kernel::new(6, |group, _| _ = group.shuffle_xor(group.index(), 2))), -1, &["mask 2"]);
-    assert_refused(launch(Kernel::new(1, |group, _| _ = group.shared::<u32>(0))), -1, &[&at(line!()), "empty"]);
-    assert_refused(launch(Kernel::new(1, |_, _| _ = Local::<u32>::new(usize::MAX))), -1, &[&at(line!()), "limit"]);
+    assert_refused(launch(Kernel::new(1, |group, _| _ = group.shared::<u32>(0))), -1, &[line_with!("shared::<u32>(0)"), "empty"]);
+    assert_refused(launch(Kernel::new(1, |_, _| _ = Local::<u32>::new(usize::MAX))), -1, &[line_with!("new(usize::MAX)"), "limit"]);
 
     #[derive(Clone, Copy, Struct)]
     #[repr(C, packed)]

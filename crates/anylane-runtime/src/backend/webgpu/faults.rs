@@ -19,11 +19,15 @@ pub(super) fn error(status: Status, cause: impl std::fmt::Display) -> Error {
     Error::driver("webgpu", category, status as i32, cause)
 }
 
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 fn convert(reported: wgpu::Error) -> Error {
     match reported {
         wgpu::Error::OutOfMemory { .. } => error(Status::OutOfMemory, "the device is out of memory"),
-        wgpu::Error::Validation { description, .. } => error(Status::Validation, description),
-        wgpu::Error::Internal { description, .. } => error(Status::Internal, description),
+        wgpu::Error::Validation { description, .. } => error(Status::Validation, one_line(&description)),
+        wgpu::Error::Internal { description, .. } => error(Status::Internal, one_line(&description)),
     }
 }
 

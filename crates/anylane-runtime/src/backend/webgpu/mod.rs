@@ -53,6 +53,7 @@ fn enumerate(capability: Capabilities) -> Vec<Arc<dyn Adapter>> {
             detected: capability,
             compiled: capability,
             software: info.device_type == DeviceType::Cpu,
+            float64: adapter.features().contains(wgpu::Features::SHADER_F64),
         };
         Arc::new(WebGpuAdapter { adapter, description })
     };

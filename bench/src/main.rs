@@ -1,0 +1,45 @@
+//! Alternates Anylane and a peer on the same inputs, checks that they agree, and prints their times. See `bench/run`.
+
+mod closures;
+mod matmul;
+mod table;
+
+use anylane::prelude::*;
+use libloading::Library;
+
+use table::Table;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+/// What every row needs.
+struct Bench {
+    /// One core.
+    session: Session,
+    two_threads: Session,
+    peers: Library,
+    openblas: Library,
+    table: Table,
+}
+
+fn cpu() -> anylane::SessionBuilder {
+    Session::builder().device(&Device::cpu()).threads(1)
+}
+
+/// The function `name`, which has the type `F`.
+fn symbol<F: Copy>(library: &Library, name: &str) -> Outcome<F> {
+    // SAFETY: each caller gives the type that the peer declares.
+    Ok(*unsafe { library.get::<F>(name) }?)
+}
+
+fn main() -> Outcome {
+    let [_, peers, openblas, filter] = &std::env::args().collect::<Vec<_>>()[..] else {
+        return Err("run bench/run".into());
+    };
+    // SAFETY: both are ordinary libraries, whose loading does nothing else.
+    let (peers, openblas) = unsafe { (Library::new(peers)?, Library::new(openblas)?) };
+    let session = cpu().open()?;
+    println!("{}: {}\n", session.device().name(), session.capabilities());
+    let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table: Table::new(filter) };
+    closures::rows(&bench)?;
+    matmul::rows(&bench)
+}

@@ -1,0 +1,66 @@
+//! Timing, and the rows that it is printed in.
+
+use std::time::{Duration, Instant};
+
+use crate::Outcome;
+
+/// Each side runs at least this often, and until the row has taken this long.
+const RUNS: usize = 9;
+const ROW_TIME: Duration = Duration::from_secs(2);
+
+pub struct Table {
+    filter: String,
+}
+
+/// The best of some times, and how far their median lies above it.
+pub fn summary(seconds: &mut [f64]) -> String {
+    seconds.sort_by(f64::total_cmp);
+    let (best, spread) = (seconds[0], 100.0 * (seconds[seconds.len() / 2] / seconds[0] - 1.0));
+    let (scale, unit) = if best < 1e-4 { (1e6, "µs") } else { (1e3, "ms") };
+    format!("{:.2} {unit} (+{spread:.0}%)", best * scale)
+}
+
+pub fn time(run: impl FnOnce() -> Outcome) -> Outcome<f64> {
+    let start = Instant::now();
+    run().map(|()| start.elapsed().as_secs_f64())
+}
+
+impl Table {
+    pub fn new(filter: &str) -> Self {
+        println!("| Work | Anylane | Peer | Its time | Ratio |\n|---|---|---|---|---|");
+        Self { filter: filter.to_lowercase() }
+    }
+
+    pub fn wants(&self, work: &str) -> bool {
+        work.to_lowercase().contains(&self.filter)
+    }
+
+    pub fn compare(
+        &self,
+        work: &str,
+        mut ours: impl FnMut() -> Outcome,
+        peer: &str,
+        mut theirs: impl FnMut() -> Outcome,
+    ) -> Outcome {
+        let (start, mut our_times, mut their_times) = (Instant::now(), Vec::new(), Vec::new());
+        while our_times.len() < RUNS || start.elapsed() < ROW_TIME {
+            our_times.push(time(&mut ours)?);
+            their_times.push(time(&mut theirs)?);
+        }
+        let (ours, theirs) = (summary(&mut our_times), summary(&mut their_times));
+        println!("| {work} | {ours} | {peer} | {theirs} | {:.2}× |", their_times[0] / our_times[0]);
+        Ok(())
+    }
+}
+
+/// Fails unless the results lie within `tolerance` of each other.
+pub fn agree<T: Copy + Into<f64>>(work: &str, ours: &[T], theirs: &[T], tolerance: f64) -> Outcome {
+    let close = |(&ours, &theirs): (&T, &T)| (ours.into() - theirs.into()).abs() <= tolerance;
+    let agreed = ours.len() == theirs.len() && ours.iter().zip(theirs).all(close);
+    if agreed { Ok(()) } else { Err(format!("{work}: the results differ").into()) }
+}
+
+/// Numbers from -1 to 1 with no pattern that matters here.
+pub fn noise(len: usize, seed: u32) -> impl Iterator<Item = f32> {
+    (0..len as u32).map(move |index| ((index ^ seed).wrapping_mul(0x9e37_79b9) >> 8) as f32 / (1 << 23) as f32 - 1.0)
+}

@@ -1,0 +1,41 @@
+//! Merges the values of a loop that count alike, as a sequence's `limit` and `count` do.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Block, Op, Operation, Program, Value};
+
+/// What is added to a loop's parameter in each turn, if that is a constant.
+fn step(body: &Block, index: usize) -> Option<Value> {
+    let next = body.instructions.iter().find(|instruction| instruction.results.contains(&body.yields[index]))?;
+    match (&next.op, &next.operands[..]) {
+        (Op::Pure(Operation::Add), &[value, step @ Value::Constant(..)]) if value == body.parameters[index] => {
+            Some(step)
+        }
+        _ => None,
+    }
+}
+
+/// Makes every use of such a value a use of the first, and so leaves the others dead.
+pub fn merge_counters(program: &mut Program) {
+    let mut merged = FxHashMap::default();
+    program.walk(|instruction| {
+        let Op::Loop(body) = &instruction.op else { return };
+        let mut firsts = FxHashMap::default();
+        for (index, step) in (0..body.parameters.len()).filter_map(|index| Some((index, step(body, index)?))) {
+            let first = *firsts.entry((instruction.operands[index], step)).or_insert(index);
+            merged.extend([
+                (body.parameters[index], body.parameters[first]),
+                (instruction.results[index], instruction.results[first]),
+            ]);
+        }
+    });
+    let replace =
+        |values: &mut [Value]| values.iter_mut().for_each(|value| *value = *merged.get(value).unwrap_or(value));
+    for block in program.functions.iter_mut().chain([&mut program.body]) {
+        replace(&mut block.yields);
+        block.walk_mut(&mut |instruction| {
+            replace(&mut instruction.operands);
+            instruction.blocks_mut().iter_mut().for_each(|nested| replace(&mut nested.yields));
+        });
+    }
+}
