@@ -4,6 +4,7 @@
 
 #[cfg(feature = "msl")]
 pub mod msl;
+pub mod ptx;
 pub mod wgsl;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
