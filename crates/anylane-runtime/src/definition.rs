@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use anylane_codegen::c_family::{self, Dialect};
 use anylane_codegen::wgsl::{self, Features};
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Program;
@@ -31,7 +32,14 @@ impl Definition {
         let shader = |float64| {
             wgsl::print(program, Features { float64, int64: true, subgroups: None }).map(|shader| shader.source)
         };
+        let in_c = |dialect| {
+            let features = c_family::Features { float64: true, int64: true, shuffle_width: 32 };
+            c_family::print(program, dialect, features).map(|source| source.text)
+        };
         let printed = match target {
+            Target::Cuda => in_c(Dialect::Cuda),
+            Target::Hip => in_c(Dialect::Hip),
+            Target::OpenCl => in_c(Dialect::OpenCl),
             Target::Wgsl => shader(true),
             #[cfg(feature = "webgpu")]
             Target::Msl => shader(false).and_then(|source| anylane_codegen::msl::translate(&source)),
@@ -46,6 +54,12 @@ impl Definition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
+    /// CUDA C++.
+    Cuda,
+    /// HIP C++.
+    Hip,
+    /// OpenCL C 1.2.
+    OpenCl,
     /// The WebGPU Shading Language.
     Wgsl,
     /// The Metal Shading Language.
@@ -54,11 +68,11 @@ pub enum Target {
 
 impl Target {
     /// Every target.
-    pub const ALL: &'static [Self] = &[Self::Wgsl, Self::Msl];
+    pub const ALL: &'static [Self] = &[Self::Cuda, Self::Hip, Self::OpenCl, Self::Wgsl, Self::Msl];
 
     /// The name that it prints as and parses from.
     pub fn name(self) -> &'static str {
-        ["wgsl", "msl"][self as usize]
+        ["cuda", "hip", "opencl", "wgsl", "msl"][self as usize]
     }
 }
 

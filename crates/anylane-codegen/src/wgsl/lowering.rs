@@ -1,24 +1,19 @@
 //! What WGSL lacks, or defines otherwise than the IR.
 
 use anylane_kernel::ir::Operation::{self, *};
-use anylane_kernel::ir::{Program, Type};
-use anylane_kernel::passes::{self, Target, expand, guard};
+use anylane_kernel::ir::Program;
+use anylane_kernel::passes::{Target, expand, guard};
 use anylane_kernel::trace::Node;
 
 use super::Features;
+use crate::text;
 
 pub(super) fn lower(program: &Program, features: Features) -> Result<Program, String> {
-    if !features.float64 && program.has_type(|ty| ty == Type::F64) {
-        return Err("the kernel uses `f64`, which this device lacks".into());
-    }
     // A workgroup is made of whole subgroups only if every possible size divides it.
     let whole = |&(_, most): &(u32, u32)| program.group_size.is_some_and(|size| size.is_multiple_of(most));
     let shuffle_width = features.subgroups.filter(whole).map_or(0, |(least, _)| least);
     let target = Target { lowering, calls: true, groups: true, shuffle_width };
-    if features.int64 || !program.has_type(Type::is_wide) {
-        return passes::lower(program, &target);
-    }
-    passes::lower(&passes::narrow_integers(program)?, &target)
+    text::lower(program, &target, features.float64, features.int64)
 }
 
 fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {

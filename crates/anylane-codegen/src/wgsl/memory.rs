@@ -7,6 +7,7 @@ use anylane_kernel::ir::{Atomic, Field, Layout, Memory, Op, Program, Space, Type
 
 use super::expression::{list, name};
 use super::{Features, Printer, uniform_word};
+use crate::text::Statements;
 
 /// The workgroup memory of `program`, where each variable is rounded up to 16 bytes as WebGPU counts them.
 pub(super) fn shared_bytes(program: &Program) -> usize {

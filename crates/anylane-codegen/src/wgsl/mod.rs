@@ -12,11 +12,10 @@ use std::collections::BTreeMap;
 
 use anylane_kernel::ir::{Memory, Op, Program, Type};
 
+use crate::text::{GROUP_SIZE, Lines, Statements};
+
 /// The entry point's name.
 pub const ENTRY: &str = "main";
-
-/// The workgroup size of a kernel that does not depend on it.
-const GROUP_SIZE: u32 = 256;
 
 /// What a device has beyond the core of WGSL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,8 +42,7 @@ pub struct Shader {
 
 struct Printer<'a> {
     program: &'a Program,
-    source: String,
-    depth: usize,
+    lines: Lines,
     /// Whether invocations are numbered by their place in their subgroups, as native shuffles need.
     by_subgroup: bool,
     /// The arrays whose words have an atomic type.
@@ -55,7 +53,7 @@ struct Printer<'a> {
 pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
     let program = &lowering::lower(program, features)?;
     let by_subgroup = program.any(|instruction| matches!(instruction.op, Op::ShuffleXor(..)));
-    let mut printer = Printer { program, source: String::new(), depth: 0, by_subgroup, atomics: Vec::new() };
+    let mut printer = Printer { program, lines: Lines::default(), by_subgroup, atomics: Vec::new() };
     let group_size = program.group_size.unwrap_or(GROUP_SIZE);
 
     if program.has_type(|ty| ty == Type::F64) {
@@ -69,7 +67,7 @@ pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
         printer.function(index, function);
     }
     printer.entry(group_size);
-    Ok(Shader { source: printer.source, group_size, uniform_bytes, shared_bytes: memory::shared_bytes(program) })
+    Ok(Shader { source: printer.lines.text, group_size, uniform_bytes, shared_bytes: memory::shared_bytes(program) })
 }
 
 fn uniform_word(word: usize) -> String {
@@ -77,13 +75,6 @@ fn uniform_word(word: usize) -> String {
 }
 
 impl Printer<'_> {
-    fn line(&mut self, text: impl std::fmt::Display) {
-        let text = text.to_string();
-        self.depth -= usize::from(text.starts_with('}'));
-        self.source.extend(std::iter::repeat_n("    ", self.depth).chain([&*text, "\n"]));
-        self.depth += usize::from(text.ends_with('{'));
-    }
-
     /// Declares the words that the kernel reads, with gaps for the others, and gives the size of the block.
     fn declare_uniforms(&mut self) -> usize {
         let (first, end) = (self.program.uniforms.len(), self.program.uniforms.len() + 1 + self.program.buffers.len());

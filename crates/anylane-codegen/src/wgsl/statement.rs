@@ -1,9 +1,10 @@
-//! Functions, blocks and control flow in WGSL.
+//! Functions and statements in WGSL.
 
 use anylane_kernel::ir::{Block, Builtin, Instruction, Op, Type, Value};
 
 use super::expression::{arithmetic, list, name};
 use super::{Printer, uniform_word};
+use crate::text::{Lines, Statements};
 
 impl Printer<'_> {
     pub(super) fn function(&mut self, index: usize, function: &Block) {
@@ -17,25 +18,28 @@ impl Printer<'_> {
         self.line(format_args!("return Results{index}({});", list(&function.yields)));
         self.line("}");
     }
+}
 
-    /// Prints `block`, and assigns its yields to the variables `targets`.
-    pub(super) fn statements(&mut self, block: &Block, targets: &[Value]) {
-        block.instructions.iter().for_each(|instruction| self.statement(instruction));
-        for (&target, &value) in targets.iter().zip(&block.yields) {
-            self.line(format_args!("{} = {};", name(target), name(value)));
-        }
+impl Statements for Printer<'_> {
+    const LOOP: &'static str = "loop {";
+
+    fn lines(&mut self) -> &mut Lines {
+        &mut self.lines
     }
 
-    pub(super) fn bind(&mut self, value: Value, expression: impl std::fmt::Display) {
+    fn name(&self, value: Value) -> String {
+        name(value)
+    }
+
+    fn bind(&mut self, value: Value, expression: impl std::fmt::Display) {
         self.line(format_args!("let {} = {expression};", name(value)));
     }
 
-    /// Declares each of `values` as a variable that starts at zero.
-    pub(super) fn variables(&mut self, values: &[Value]) {
-        values.iter().for_each(|&value| self.line(format_args!("var {} = {}();", name(value), value.ty().name())));
+    fn variable(&mut self, value: Value, start: Value) {
+        self.line(format_args!("var {} = {};", name(value), name(start)));
     }
 
-    fn statement(&mut self, instruction: &Instruction) {
+    fn plain(&mut self, instruction: &Instruction) {
         let Instruction { op, operands, results } = instruction;
         match op {
             Op::Pure(operation) => self.bind(results[0], arithmetic(*operation, operands)),
@@ -66,25 +70,7 @@ impl Printer<'_> {
                     .enumerate()
                     .for_each(|(field, &result)| self.bind(result, format_args!("{all}.r{field}")));
             }
-            Op::If(blocks) => {
-                self.variables(results);
-                self.line(format_args!("if {} {{", name(operands[0])));
-                self.statements(&blocks[0], results);
-                self.line("} else {");
-                self.statements(&blocks[1], results);
-                self.line("}");
-            }
-            Op::Loop(body) => {
-                results
-                    .iter()
-                    .zip(operands)
-                    .for_each(|(&state, &start)| self.line(format_args!("var {} = {};", name(state), name(start))));
-                self.line("loop {");
-                body.parameters.iter().zip(results).for_each(|(&parameter, &state)| self.bind(parameter, name(state)));
-                self.statements(body, results);
-                self.line("}");
-            }
-            Op::Exit => self.line(format_args!("if {} {{ break; }}", name(operands[0]))),
+            Op::If(_) | Op::Loop(_) | Op::Exit => unreachable!("{op:?} is control flow"),
         }
     }
 }

@@ -1,0 +1,150 @@
+//! All that differs between CUDA C++, HIP and OpenCL C.
+
+/// A language of the family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// CUDA C++, as NVRTC takes it.
+    Cuda,
+    /// HIP C++, as hiprtc takes it.
+    Hip,
+    /// OpenCL C 1.2.
+    OpenCl,
+}
+
+impl Dialect {
+    pub(super) fn spelling(self) -> &'static Spelling {
+        match self {
+            Self::Cuda => &CUDA,
+            Self::Hip => &HIP,
+            Self::OpenCl => &OPENCL,
+        }
+    }
+}
+
+/// A pair is for 32 and for 64 bits. A qualifier ends with its space.
+pub(super) struct Spelling {
+    pub preamble: &'static [&'static str],
+    pub enable_double: Option<&'static str>,
+    /// The signed type of 64 bits.
+    pub long: &'static str,
+    pub long_suffix: &'static str,
+    /// What comes before the kernel's name, given its workgroup size and whether it depends on that.
+    pub kernel: fn(u32, bool) -> String,
+    /// Whether this many bytes of words can be a parameter, beside this many buffers.
+    pub words_fit: fn(usize, usize) -> bool,
+    pub function: &'static str,
+    pub out_of_line: &'static str,
+    pub global: &'static str,
+    pub shared: &'static str,
+    /// What qualifies the target of a pointer into workgroup memory.
+    pub shared_pointer: &'static str,
+    pub table: &'static str,
+    pub restrict: &'static str,
+    /// A `uint2` or a `uint4`, from its name and its words.
+    pub vector: fn(&str, &str) -> String,
+    /// The invocation in its dispatch, the invocation in its workgroup, and the workgroup.
+    pub place: [&'static str; 3],
+    pub barrier: &'static str,
+    /// A call, up to the value and the mask.
+    pub shuffle: Option<&'static str>,
+    /// Add, min, max, and, or, xor, exchange, and compare-exchange.
+    pub atomics: [&'static str; 8],
+    /// Functions for `+ - * /`, where the compiler would fuse or approximate the operators.
+    pub rounded: Option<[[&'static str; 2]; 4]>,
+    pub sqrt: [&'static str; 2],
+    /// What the names of `fabs`, `floor` and their kin end with.
+    pub float_suffix: [&'static str; 2],
+    pub to_bits: [&'static str; 2],
+    pub from_bits: [&'static str; 2],
+    pub multiply_high: [&'static str; 2],
+    pub count_ones: [&'static str; 2],
+    pub leading_zeros: [&'static str; 2],
+}
+
+const CUDA: Spelling = Spelling {
+    preamble: &[],
+    enable_double: None,
+    long: "long long",
+    long_suffix: "ll",
+    kernel: |size, _| format!("extern \"C\" __global__ void __launch_bounds__({size})"),
+    // The parameters may take 4,096 bytes in all, so this leaves room for 128 buffers.
+    words_fit: |bytes, _| bytes <= 3072,
+    function: "static __device__ ",
+    out_of_line: "__noinline__ ",
+    global: "",
+    shared: "__shared__ ",
+    shared_pointer: "",
+    // `__constant__` memory holds 64 KiB in all, and serves the different indices of a warp one at a time.
+    table: "static __device__ const ",
+    restrict: "__restrict__ ",
+    vector: |ty, words| format!("{ty}{{{words}}}"),
+    place: ["blockIdx.x * blockDim.x + threadIdx.x", "threadIdx.x", "blockIdx.x"],
+    barrier: "__syncthreads()",
+    shuffle: Some("__shfl_xor_sync(0xffffffffu, "),
+    atomics: ["atomicAdd", "atomicMin", "atomicMax", "atomicAnd", "atomicOr", "atomicXor", "atomicExch", "atomicCAS"],
+    rounded: Some([
+        ["__fadd_rn", "__dadd_rn"],
+        ["__fsub_rn", "__dsub_rn"],
+        ["__fmul_rn", "__dmul_rn"],
+        ["__fdiv_rn", "__ddiv_rn"],
+    ]),
+    sqrt: ["__fsqrt_rn", "__dsqrt_rn"],
+    float_suffix: ["f", ""],
+    to_bits: ["__float_as_uint", "(u64)__double_as_longlong"],
+    from_bits: ["__uint_as_float", "__longlong_as_double"],
+    multiply_high: ["__umulhi", "__umul64hi"],
+    count_ones: ["__popc", "__popcll"],
+    leading_zeros: ["__clz", "__clzll"],
+};
+
+const HIP: Spelling = Spelling {
+    preamble: &["#pragma clang fp contract(off)"],
+    out_of_line: "__attribute__((noinline)) ",
+    shuffle: Some("__shfl_xor("),
+    // HIP's `__fadd_rn` is an operator outside the reach of the pragma, and its `__fsqrt_rn` is an approximation.
+    rounded: None,
+    sqrt: ["sqrtf", "sqrt"],
+    ..CUDA
+};
+
+const OPENCL: Spelling = Spelling {
+    preamble: &["#pragma OPENCL FP_CONTRACT OFF"],
+    enable_double: Some("#pragma OPENCL EXTENSION cl_khr_fp64 : enable"),
+    long: "long",
+    long_suffix: "l",
+    kernel: |size, required| match required {
+        true => format!("__kernel __attribute__((reqd_work_group_size({size}, 1, 1))) void"),
+        false => "__kernel void".into(),
+    },
+    // The least `CL_DEVICE_MAX_PARAMETER_SIZE` of the full profile.
+    words_fit: |bytes, buffers| bytes.next_multiple_of(8) + 8 * buffers <= 1024,
+    function: "static ",
+    out_of_line: "__attribute__((noinline)) ",
+    global: "__global ",
+    shared: "__local ",
+    shared_pointer: "__local ",
+    table: "__constant ",
+    restrict: "restrict ",
+    vector: |ty, words| format!("({ty})({words})"),
+    place: ["(u32)get_global_id(0)", "(u32)get_local_id(0)", "(u32)get_group_id(0)"],
+    barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    shuffle: None,
+    atomics: [
+        "atomic_add",
+        "atomic_min",
+        "atomic_max",
+        "atomic_and",
+        "atomic_or",
+        "atomic_xor",
+        "atomic_xchg",
+        "atomic_cmpxchg",
+    ],
+    rounded: None,
+    sqrt: ["sqrt"; 2],
+    float_suffix: [""; 2],
+    to_bits: ["as_uint", "as_ulong"],
+    from_bits: ["as_float", "as_double"],
+    multiply_high: ["mul_hi"; 2],
+    count_ones: ["popcount"; 2],
+    leading_zeros: ["clz"; 2],
+};

@@ -1,0 +1,24 @@
+//! What the C family lacks, or defines otherwise than the IR.
+
+use anylane_kernel::ir::Operation::{self, *};
+use anylane_kernel::ir::Program;
+use anylane_kernel::passes::{Target, expand, guard};
+use anylane_kernel::trace::Node;
+
+use super::{Features, Spelling};
+use crate::text;
+
+pub(super) fn lower(program: &Program, spelling: &Spelling, features: Features) -> Result<Program, String> {
+    let shuffle_width = spelling.shuffle.map_or(0, |_| features.shuffle_width);
+    let target = Target { lowering, calls: true, groups: true, shuffle_width };
+    text::lower(program, &target, features.float64, features.int64)
+}
+
+fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {
+    let lacking = match operation {
+        Rem | Carry | Borrow => true,
+        Neg | Abs => operands[0].ty().is_integer(),
+        _ => false,
+    };
+    if lacking { expand(operation, operands) } else { guard(operation, operands) }
+}

@@ -1,0 +1,113 @@
+//! Prints a kernel as CUDA C++, HIP or OpenCL C 1.2, which differ by a table and need no header.
+//!
+//! The kernel's first parameter is a struct of 32-bit words: the program's, the number of invocations in the
+//! dispatch, and the number of elements in each buffer. A pointer to the bytes of each buffer follows, and must be
+//! a multiple of 16. A kernel without a workgroup size of its own runs in groups of any size up to [`Source`]'s.
+//!
+//! No source can ask OpenCL for correctly rounded `f32` quotients and roots: that takes the build option
+//! `-cl-fp32-correctly-rounded-divide-sqrt`. HIP's compiler gives them unless it is told not to.
+
+mod dialect;
+mod expression;
+mod lowering;
+mod memory;
+mod statement;
+
+use anylane_kernel::ir::{Program, Type};
+
+use crate::text::{GROUP_SIZE, Lines, Statements};
+pub use dialect::Dialect;
+use dialect::Spelling;
+
+/// The kernel's name.
+pub const ENTRY: &str = "anylane";
+
+/// What a device has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Features {
+    /// `f64`.
+    pub float64: bool,
+    /// `i64` and `u64`.
+    pub int64: bool,
+    /// Shuffles with a mask below this are native, in a dialect that has them; 0 for none.
+    pub shuffle_width: u32,
+}
+
+/// A printed kernel.
+pub struct Source {
+    /// The translation unit.
+    pub text: String,
+    /// The invocations in a workgroup.
+    pub group_size: u32,
+    /// The workgroup memory that it declares.
+    pub shared_bytes: usize,
+    /// Whether the struct of words is too large for a parameter, which is then a pointer to it in global memory.
+    pub words_in_memory: bool,
+}
+
+struct Printer<'a> {
+    program: &'a Program,
+    spelling: &'static Spelling,
+    lines: Lines,
+    words_in_memory: bool,
+}
+
+/// Prints `program` for a device with `features`, or says what it needs that the device lacks.
+pub fn print(program: &Program, dialect: Dialect, features: Features) -> Result<Source, String> {
+    let spelling = dialect.spelling();
+    let program = &lowering::lower(program, spelling, features)?;
+    let words = program.uniforms.len() + 1 + program.buffers.len();
+    let words_in_memory = !(spelling.words_fit)(4 * words, program.buffers.len());
+    let mut printer = Printer { program, spelling, lines: Lines::default(), words_in_memory };
+    let group_size = program.group_size.unwrap_or(GROUP_SIZE);
+
+    printer.preamble();
+    printer.line(format_args!("typedef struct {{ u32 word[{words}]; }} Words;"));
+    printer.declare_tables();
+    for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
+        printer.function(index, function);
+    }
+    printer.entry(group_size);
+    Ok(Source { text: printer.lines.text, group_size, shared_bytes: memory::shared_bytes(program), words_in_memory })
+}
+
+impl Printer<'_> {
+    /// Names the types as Rust does. A device that lacks a 64-bit type may refuse even its name.
+    fn preamble(&mut self) {
+        let Spelling { preamble, enable_double, long, .. } = self.spelling;
+        preamble.iter().for_each(|line| self.line(line));
+        self.line("typedef unsigned char u8;\ntypedef unsigned short u16;");
+        self.line("typedef unsigned int u32;\ntypedef int i32;\ntypedef float f32;");
+        if self.program.has_type(Type::is_wide) {
+            self.line(format_args!("typedef unsigned {long} u64;\ntypedef {long} i64;"));
+        }
+        if self.program.has_type(|ty| ty == Type::F64) {
+            enable_double.iter().for_each(|line| self.line(line));
+            self.line("typedef double f64;");
+        }
+    }
+
+    fn word(&self, word: usize) -> String {
+        format!("words{}word[{word}]", if self.words_in_memory { "->" } else { "." })
+    }
+
+    fn entry(&mut self, group_size: u32) {
+        let (program, Spelling { kernel, global, restrict, place, .. }) = (self.program, self.spelling);
+        let mut parameters = vec![match self.words_in_memory {
+            true => format!("{global}const Words* {restrict}words"),
+            false => "const Words words".into(),
+        }];
+        parameters.extend((0..program.buffers.len()).map(|buffer| self.buffer_parameter(buffer)));
+        self.line(format_args!("\n{}", kernel(group_size, program.group_size.is_some())));
+        self.line(format_args!("{ENTRY}({}) {{", parameters.join(", ")));
+        self.line(format_args!("const u32 invocation = {};", place[0]));
+        if program.group_size.is_none() {
+            self.line(format_args!("if (invocation >= {}) {{ return; }}", self.word(program.uniforms.len())));
+        }
+        self.declare_buffers();
+        self.declare_shared(group_size);
+        self.declare_locals(&program.body);
+        self.statements(&program.body, &[]);
+        self.line("}");
+    }
+}
