@@ -5,6 +5,8 @@
 mod arguments;
 mod backend;
 mod buffer;
+#[cfg(feature = "cache")]
+mod cache;
 mod context;
 mod definition;
 mod device;
