@@ -6,6 +6,7 @@ mod support;
 mod api;
 mod arithmetic;
 mod casts;
+mod compilers;
 mod control;
 mod elementary;
 mod groups;

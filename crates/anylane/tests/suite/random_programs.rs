@@ -8,7 +8,7 @@ use anylane_kernel::trace::{self, FunctionKey, Node, Nodes};
 
 use crate::support::{Executor, Random};
 
-const OPERATIONS: [Operation; 31] = [
+pub const OPERATIONS: [Operation; 31] = [
     Neg,
     Not,
     Abs,
