@@ -38,6 +38,12 @@ pub(crate) fn load_or_build<T>(
     }
 }
 
+/// Whether a binary from `build` would be stored, for a driver that is slow to give one.
+#[cfg(feature = "opencl")]
+pub(crate) fn is_enabled() -> bool {
+    directory(|name| std::env::var_os(name)).is_some()
+}
+
 /// Where the cache is, given the environment; nowhere if it is switched off or the user has no home.
 fn directory(variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
     if let Some(chosen) = variable("ANYLANE_CACHE") {

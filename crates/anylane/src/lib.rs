@@ -17,6 +17,7 @@
 //! | `tensor` | tensors and matrix products |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
 //! | `metal` | Apple GPUs as [`Backend::Metal`] |
+//! | `opencl` | devices of OpenCL 1.2 and later |
 
 mod builtin;
 pub mod kernel;

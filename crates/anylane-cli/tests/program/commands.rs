@@ -58,6 +58,39 @@ fn check_passes_on_webgpu() {
     }
 }
 
+/// The second device is a twin of the first, if it is PoCL's, and then loads the first one's binaries.
+#[test]
+fn check_passes_on_two_opencl_devices() {
+    if is_present(Backend::OpenCl) {
+        let cache = tempfile::tempdir().unwrap();
+        for ordinal in 0..Device::count(Backend::OpenCl).min(2) {
+            passes_checks(anylane(&format!("check --backend opencl:{ordinal}")).env("ANYLANE_CACHE", cache.path()));
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_second_run_loads_its_kernels_and_a_damaged_one_is_rebuilt() {
+    use std::os::unix::fs::MetadataExt;
+    if !is_present(Backend::OpenCl) {
+        return;
+    }
+    let home = tempfile::tempdir().unwrap();
+    let cache = home.path().join("kernels");
+    // An entry that is stored again is another file.
+    let entries_after_a_run = || {
+        anylane("demo --backend opencl").current_dir(&home).env("ANYLANE_CACHE", &cache).exits(0);
+        let entries = fs::read_dir(&cache).unwrap().map(Result::unwrap);
+        entries.map(|entry| (entry.path(), entry.metadata().unwrap().ino())).collect::<std::collections::BTreeSet<_>>()
+    };
+    let first = entries_after_a_run();
+    assert_eq!(entries_after_a_run(), first);
+    let damaged = first.first().unwrap();
+    fs::write(&damaged.0, "ANYLANEK").unwrap();
+    assert_eq!(first.difference(&entries_after_a_run()).collect::<Vec<_>>(), [damaged]);
+}
+
 #[test]
 fn demo_draws_a_julia_set_in_a_new_directory() {
     for backend in backends() {

@@ -12,7 +12,7 @@ pub fn anylane(arguments: &str) -> Command {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ANYLANE_")) {
         command.env_remove(name);
     }
-    command.args(arguments.split_whitespace());
+    command.env("ANYLANE_CACHE", "off").args(arguments.split_whitespace());
     command
 }
 
@@ -66,5 +66,7 @@ pub fn is_present(backend: Backend) -> bool {
 
 /// The back ends with a device, of those that every command is tested on.
 pub fn backends() -> impl Iterator<Item = Backend> {
-    [Backend::Cpu, Backend::Simulator, Backend::WebGpu].into_iter().filter(|&backend| is_present(backend))
+    [Backend::Cpu, Backend::Simulator, Backend::WebGpu, Backend::OpenCl]
+        .into_iter()
+        .filter(|&backend| is_present(backend))
 }

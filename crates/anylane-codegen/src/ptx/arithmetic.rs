@@ -20,8 +20,13 @@ impl Printer<'_> {
     pub(super) fn arithmetic(&mut self, operation: Operation, values: &[Value], result: Value) {
         let ty = values[0].ty();
         let (typed, untyped) = (suffix(ty), bits(ty));
-        let mut operands: Vec<String> = values.iter().map(|&value| if value.ty() == Type::Bool { self.register(value) } else { name(value) }).collect();
-        let rounded = |float: &str, integer: &str| if ty.is_float() { format!("{float}.rn.{typed}") } else { format!("{integer}.{typed}") };
+        let mut operands: Vec<String> = values
+            .iter()
+            .map(|&value| if value.ty() == Type::Bool { self.register(value) } else { name(value) })
+            .collect();
+        let rounded = |float: &str, integer: &str| {
+            if ty.is_float() { format!("{float}.rn.{typed}") } else { format!("{integer}.{typed}") }
+        };
         let instruction = match operation {
             Neg => format!("neg.{}", if ty.is_float() { typed } else { suffix(ty.signed()) }),
             Abs => format!("abs.{typed}"),
@@ -68,7 +73,9 @@ impl Printer<'_> {
             Bitcast(_) => format!("mov.{untyped}"),
             Cast(to) => match (ty.is_float(), to.is_float()) {
                 (false, false) if ty.bits() == to.bits() => format!("mov.{untyped}"),
-                (false, false) => format!("cvt.{}.{typed}", suffix(if ty.is_signed() { to.signed() } else { to.unsigned() })),
+                (false, false) => {
+                    format!("cvt.{}.{typed}", suffix(if ty.is_signed() { to.signed() } else { to.unsigned() }))
+                }
                 (true, false) => format!("cvt.rzi.{}.{typed}", suffix(to)),
                 (true, true) if to.is_wide() => "cvt.f64.f32".into(),
                 (_, true) => format!("cvt.rn.{}.{typed}", suffix(to)),

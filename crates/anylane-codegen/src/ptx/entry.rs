@@ -16,7 +16,8 @@ pub(super) fn unroll(program: &Program) -> u32 {
     let mut instructions = 0;
     program.walk(|_| instructions += 1);
     let light = instructions < LIGHT && !program.any(|instruction| matches!(instruction.op, Op::Loop(_)));
-    let narrowest = program.buffers.iter().filter(|buffer| buffer.windowed).map(|buffer| buffer.layout.size.trailing_zeros()).min();
+    let narrowest =
+        program.buffers.iter().filter(|buffer| buffer.windowed).map(|buffer| buffer.layout.size.trailing_zeros()).min();
     narrowest.filter(|_| light && program.group_size.is_none()).map_or(1, |zeros| 16 >> zeros.clamp(1, 4))
 }
 
@@ -36,7 +37,8 @@ impl Printer<'_> {
     /// Prints the statements of the entry point, and gives its header.
     pub(super) fn entry(&mut self, block_size: u32, unroll: u32) -> String {
         let program = self.program;
-        let mut parameters = vec![format!(".param .align 8 .b8 words[{}]", (word_count(program) * 4).next_multiple_of(8))];
+        let mut parameters =
+            vec![format!(".param .align 8 .b8 words[{}]", (word_count(program) * 4).next_multiple_of(8))];
         if self.words_in_memory {
             parameters[0] = ".param .u64 words".into();
             self.pointer("words");
@@ -68,7 +70,8 @@ impl Printer<'_> {
         for &array in &shared {
             let (turn, done, zeros) = (self.label(), self.label(), self.zeros(4));
             let start = self.compute(Type::U64, "mov.u64", format_args!("array{array}"));
-            let (index, len) = (self.compute(Type::U32, "mov.b32", local), self.program.arrays[array as usize].bytes().div_ceil(16));
+            let (index, len) =
+                (self.compute(Type::U32, "mov.b32", local), self.program.arrays[array as usize].bytes().div_ceil(16));
             self.place(&turn);
             self.leave_unless("lt", &index, &len.to_string(), &done);
             let address = self.compute(Type::U64, "mad.wide.u32", format_args!("{index}, 16, {start}"));
@@ -113,7 +116,8 @@ impl Printer<'_> {
         windows().for_each(|(index, _)| self.leave_unless("le", end, &format!("%len{index}"), otherwise));
         let (mut words, mut outputs) = (vec![Vec::new(); program.buffers.len()], Vec::new());
         for (index, buffer) in windows() {
-            let (address, held) = (self.address(Memory::Buffer(index), INVOCATION), self.zeros(unroll * buffer.layout.size / 4));
+            let (address, held) =
+                (self.address(Memory::Buffer(index), INVOCATION), self.zeros(unroll * buffer.layout.size / 4));
             match buffer.writable {
                 true => outputs.push((index, address)),
                 false => self.transfer(Memory::Buffer(index), "", &address, &held, false),
@@ -127,6 +131,8 @@ impl Printer<'_> {
         }
         self.run = None;
         // A kernel without workgroups writes the whole of each output.
-        outputs.into_iter().for_each(|(index, address)| self.transfer(Memory::Buffer(index), "", &address, &words[index as usize], true));
+        outputs.into_iter().for_each(|(index, address)| {
+            self.transfer(Memory::Buffer(index), "", &address, &words[index as usize], true)
+        });
     }
 }

@@ -11,7 +11,8 @@ impl Printer<'_> {
     /// Declares the shared and local arrays of one function.
     pub(super) fn declare_arrays(&mut self, body: &Block) {
         for index in self.arrays_of(body) {
-            let (bytes, space) = (self.program.arrays[index as usize].bytes().next_multiple_of(16), self.space(Memory::Array(index)));
+            let (bytes, space) =
+                (self.program.arrays[index as usize].bytes().next_multiple_of(16), self.space(Memory::Array(index)));
             if space != "global" {
                 self.line(format_args!(".{space} .align 16 .b8 array{index}[{bytes}]"));
             }
@@ -75,7 +76,11 @@ impl Printer<'_> {
     pub(super) fn transfer(&mut self, memory: Memory, guard: &str, address: &str, words: &[String], stores: bool) {
         let width = 1 << words.len().trailing_zeros().min(2);
         for (index, words) in words.chunks(width).enumerate() {
-            let (ty, words) = if width == 1 { ("b32".into(), words.concat()) } else { (format!("v{width}.b32"), format!("{{{}}}", words.join(", "))) };
+            let (ty, words) = if width == 1 {
+                ("b32".into(), words.concat())
+            } else {
+                (format!("v{width}.b32"), format!("{{{}}}", words.join(", ")))
+            };
             let place = format!("[{address}+{}]", index * width * 4);
             match stores {
                 true => self.line(format_args!("{guard}st.{}.{ty} {place}, {words}", self.space(memory))),
@@ -89,7 +94,11 @@ impl Printer<'_> {
         match field.bytes {
             8 => self.compute(Type::U64, "mov.b64", format_args!("{{{}}}", words[offset / 4..][..2].join(", "))),
             4 => words[offset / 4].clone(),
-            bytes => self.compute(Type::U32, "bfe.u32", format_args!("{}, {}, {}", words[offset / 4], offset % 4 * 8, bytes * 8)),
+            bytes => self.compute(
+                Type::U32,
+                "bfe.u32",
+                format_args!("{}, {}, {}", words[offset / 4], offset % 4 * 8, bytes * 8),
+            ),
         }
     }
 
@@ -105,7 +114,8 @@ impl Printer<'_> {
     /// The words that already hold this invocation's element, and the byte at which it starts in them.
     fn in_run(&self, memory: Memory) -> Option<(Vec<String>, usize)> {
         let (Memory::Buffer(buffer), Some((place, words))) = (memory, &self.run) else { return None };
-        Some((words[buffer as usize].clone(), place * self.program.layout(memory).size)).filter(|(words, _)| !words.is_empty())
+        Some((words[buffer as usize].clone(), place * self.program.layout(memory).size))
+            .filter(|(words, _)| !words.is_empty())
     }
 
     /// A register for each field of the element at `index`.
@@ -121,7 +131,12 @@ impl Printer<'_> {
             None => {
                 let ((guard, address), fields) = (self.locate(memory, index), self.zeros(layout.fields.len()));
                 for (field, register) in layout.fields.iter().zip(&fields) {
-                    self.line(format_args!("{guard}{}.u{} {register}, [{address}+{}]", self.loading(memory), field.bytes * 8, field.offset));
+                    self.line(format_args!(
+                        "{guard}{}.u{} {register}, [{address}+{}]",
+                        self.loading(memory),
+                        field.bytes * 8,
+                        field.offset
+                    ));
                 }
                 return fields;
             }
@@ -142,7 +157,12 @@ impl Printer<'_> {
             return self.transfer(memory, &guard, &address, &words, true);
         }
         for (field, number) in fields {
-            self.line(format_args!("{guard}st.{}.u{} [{address}+{}], {number}", self.space(memory), field.bytes * 8, field.offset));
+            self.line(format_args!(
+                "{guard}st.{}.u{} [{address}+{}], {number}",
+                self.space(memory),
+                field.bytes * 8,
+                field.offset
+            ));
         }
     }
 
@@ -158,6 +178,11 @@ impl Printer<'_> {
         let (guard, address) = self.locate(memory, operands[0]);
         let values: Vec<String> = operands[1..].iter().map(|&value| name(value)).collect();
         self.define(result, "0");
-        self.line(format_args!("{guard}atom.{}.{operation} {}, [{address}], {}", self.space(memory), name(result), values.join(", ")));
+        self.line(format_args!(
+            "{guard}atom.{}.{operation} {}, [{address}], {}",
+            self.space(memory),
+            name(result),
+            values.join(", ")
+        ));
     }
 }

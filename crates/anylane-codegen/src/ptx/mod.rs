@@ -55,10 +55,16 @@ struct Printer<'a> {
 /// Prints `program`.
 pub fn print(program: &Program) -> Result<Module, String> {
     let whole_warps = program.group_size.is_some_and(|size| size.is_multiple_of(WARP));
-    let target = Target { lowering: arithmetic::lowering, calls: true, groups: true, shuffle_width: if whole_warps { WARP } else { 0 } };
+    let target = Target {
+        lowering: arithmetic::lowering,
+        calls: true,
+        groups: true,
+        shuffle_width: if whole_warps { WARP } else { 0 },
+    };
     let program = &passes::lower(program, &target)?;
     let words_in_memory = word_count(program) * 4 > WORD_BYTES;
-    let mut printer = Printer { program, words_in_memory, code: String::new(), temporaries: [0; 3], labels: 0, run: None };
+    let mut printer =
+        Printer { program, words_in_memory, code: String::new(), temporaries: [0; 3], labels: 0, run: None };
 
     let mut text = format!(".version {VERSION}\n.target sm_{OLDEST_ARCHITECTURE}\n.address_size 64\n\n");
     for (index, array) in program.arrays.iter().enumerate() {
@@ -75,7 +81,13 @@ pub fn print(program: &Program) -> Result<Module, String> {
     let header = printer.entry(block_size, unroll);
     text += &printer.finish(&header, &program.body);
     let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);
-    Ok(Module { text, block_size, unroll, shared_bytes: shared.map(|array| array.bytes().next_multiple_of(16)).sum(), words_in_memory })
+    Ok(Module {
+        text,
+        block_size,
+        unroll,
+        shared_bytes: shared.map(|array| array.bytes().next_multiple_of(16)).sum(),
+        words_in_memory,
+    })
 }
 
 fn word_count(program: &Program) -> usize {
@@ -153,7 +165,11 @@ impl Printer<'_> {
     /// As [`Self::register`], with a `Bool` as a word that is 0 or 1.
     fn number(&mut self, value: Value) -> String {
         let register = self.register(value);
-        if value.ty() == Type::Bool { self.compute(Type::U32, "selp.b32", format_args!("1, 0, {register}")) } else { register }
+        if value.ty() == Type::Bool {
+            self.compute(Type::U32, "selp.b32", format_args!("1, 0, {register}"))
+        } else {
+            register
+        }
     }
 
     /// Defines `value` from such a register.

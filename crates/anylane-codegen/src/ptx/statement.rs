@@ -47,7 +47,11 @@ impl Printer<'_> {
         self.statements(function, "");
         let results = self.numbers(&function.yields);
         self.pass("results", &results, &function.yields);
-        format!(".func ({}) function{index}({})", parameter("results", &function.yields), parameter("arguments", &function.parameters))
+        format!(
+            ".func ({}) function{index}({})",
+            parameter("results", &function.yields),
+            parameter("arguments", &function.parameters)
+        )
     }
 
     /// Prints `block`, in which an exit jumps to `exit`.
@@ -57,7 +61,8 @@ impl Printer<'_> {
 
     /// Assigns all of `values` at once.
     fn assign_all(&mut self, targets: &[Value], values: &[Value]) {
-        let saved: Vec<Option<String>> = values.iter().map(|&value| targets.contains(&value).then(|| self.copy(value))).collect();
+        let saved: Vec<Option<String>> =
+            values.iter().map(|&value| targets.contains(&value).then(|| self.copy(value))).collect();
         for ((&target, &value), saved) in targets.iter().zip(values).zip(saved) {
             match saved {
                 Some(saved) => self.line(format_args!("mov.{} {}, {saved}", bits(value.ty()), name(target))),
@@ -90,9 +95,14 @@ impl Printer<'_> {
             Op::ShuffleXor(mask, _) => {
                 let (number, ty) = (self.number(operands[0]), operands[0].ty());
                 let words = if ty.is_wide() { self.halves(&number).to_vec() } else { vec![number] };
-                let shuffle = |word: &String| self.compute(Type::U32, "shfl.sync.bfly.b32", format_args!("{word}, {mask}, 31, 0xffffffff"));
+                let shuffle = |word: &String| {
+                    self.compute(Type::U32, "shfl.sync.bfly.b32", format_args!("{word}, {mask}, 31, 0xffffffff"))
+                };
                 let words: Vec<String> = words.iter().map(shuffle).collect();
-                self.define(results[0], &if ty.is_wide() { format!("{{{}}}", words.join(", ")) } else { words.concat() });
+                self.define(
+                    results[0],
+                    &if ty.is_wide() { format!("{{{}}}", words.join(", ")) } else { words.concat() },
+                );
             }
             Op::Call(function) => {
                 let numbers = self.numbers(operands);

@@ -2,6 +2,8 @@
 
 pub mod cpu;
 pub mod host;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod simulator;
 #[cfg(feature = "webgpu")]
 mod webgpu;
@@ -60,9 +62,11 @@ impl Backend {
             Self::Metal | Self::WebGpu => webgpu::adapters(self),
             #[cfg(not(feature = "webgpu"))]
             Self::Metal | Self::WebGpu => Err(format!("this program was built without Anylane's `{self}` feature")),
-            Self::Cuda | Self::Rocm | Self::OpenCl | Self::Onnx => {
-                Err("this version of Anylane has no such back end".into())
-            }
+            #[cfg(feature = "opencl")]
+            Self::OpenCl => opencl::adapters(),
+            #[cfg(not(feature = "opencl"))]
+            Self::OpenCl => Err(format!("this program was built without Anylane's `{self}` feature")),
+            Self::Cuda | Self::Rocm | Self::Onnx => Err("this version of Anylane has no such back end".into()),
         }
     }
 }

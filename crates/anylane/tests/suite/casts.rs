@@ -102,6 +102,6 @@ fn doubles_without_wide_integers(executor: &Executor) -> Result<()> {
     assert_refused(Function::map(|x: Val<f64>| x.exp()).run(executor, &[1.0]), -1, &["64-bit integers"]);
     with_doubles(executor)
 }
-on!(doubles_without_wide_integers: webgpu_f64);
+on!(doubles_without_wide_integers: webgpu_f64, opencl_f64);
 
 everywhere!(from_integers, from_floats, with_doubles, half_floats, brain_floats);

@@ -125,14 +125,18 @@ fn past_the_end_reads_zero_and_writes_nothing(executor: &Executor) -> Result<()>
     );
     Ok(())
 }
-on!(past_the_end_reads_zero_and_writes_nothing: serial, haswell, skylake, neon, webgpu);
+on!(past_the_end_reads_zero_and_writes_nothing: serial, haswell, skylake, neon, webgpu, opencl);
 
 #[test]
 fn the_simulator_names_the_line_of_a_fault() -> Result<()> {
     let session = Session::on(&Device::new(Backend::Simulator, 0)?)?;
 
     let overrun = Function::for_each_index(|_: Val<()>, index, values: Input<u32>| values.read(index + 1));
-    assert_refused(overrun.run(&session, &[1, 2, 3]), -1, &["out of bounds", "reads element 3", line_with!("values.read(index + 1)")]);
+    assert_refused(
+        overrun.run(&session, &[1, 2, 3]),
+        -1,
+        &["out of bounds", "reads element 3", line_with!("values.read(index + 1)")],
+    );
 
     let neighbours = |wait: bool| {
         Kernel::new(8, move |group, output: Output<u32>| {

@@ -1,6 +1,6 @@
 //! Launches beyond a device's limits are split, or refused by name.
 
-use anylane::kernel::{Function, Input, Kernel, Output, Val};
+use anylane::kernel::{Function, Input, Kernel, Local, Output, Val};
 use anylane::prelude::*;
 
 use crate::support::{Executor, assert_refused, assert_same};
@@ -10,7 +10,7 @@ fn more_groups_than_an_axis_holds(executor: &Executor) -> Result<()> {
     assert_same(&Function::map(|x: Val<u32>| x + 1).run(executor, &values)?, 1..(1 << 24) + 2);
     Ok(())
 }
-on!(more_groups_than_an_axis_holds: serial, haswell, skylake, neon, simulator, webgpu);
+on!(more_groups_than_an_axis_holds: serial, haswell, skylake, neon, simulator, webgpu, opencl);
 
 /// An 8K picture of four floats a pixel is 506 MiB, and WebGPU promises bindings of 128.
 fn more_bytes_than_a_binding_holds(executor: &Executor) -> Result<()> {
@@ -19,7 +19,7 @@ fn more_bytes_than_a_binding_holds(executor: &Executor) -> Result<()> {
     assert_same(&function.run_with(executor, 7680 * 4320, &7680)?, expected);
     Ok(())
 }
-on!(more_bytes_than_a_binding_holds: skylake, webgpu);
+on!(more_bytes_than_a_binding_holds: skylake, webgpu, opencl);
 
 /// Outputs of this size are stored past the caches, where their alignment allows.
 fn streamed_stores(executor: &Executor) -> Result<()> {
@@ -84,3 +84,16 @@ fn too_much_workgroup_memory(executor: &Executor) -> Result<()> {
     Ok(())
 }
 on!(too_much_workgroup_memory: simulator, webgpu);
+
+/// The one is more than a kernel's parameters hold, and 256 of the other are more than a thread's stack does.
+fn a_large_configuration_and_a_large_local_array(executor: &Executor) -> Result<()> {
+    let function = Function::generate(|config: Val<[u64; 400]>, index| {
+        let own = Local::<u64>::new(8192);
+        own.write(index * 31, config[399]);
+        own.read(index * 31) + own.read(index * 7 + 1) + config[1]
+    });
+    let config = std::array::from_fn(|index| (index as u64) << 30);
+    assert_same(&function.run_with(executor, 260, &config)?, [400 << 30; 260]);
+    Ok(())
+}
+on!(a_large_configuration_and_a_large_local_array: simulator, opencl, opencl_core);

@@ -16,5 +16,7 @@ mod limits;
 mod matmul;
 mod misuse;
 mod montgomery;
+#[cfg(all(feature = "opencl", target_os = "linux"))]
+mod opencl;
 mod random_programs;
 mod sessions;

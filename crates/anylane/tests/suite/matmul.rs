@@ -107,7 +107,7 @@ fn operands_larger_than_a_binding(executor: &Executor) -> Result<()> {
     check::<f32>(&session, [&[]; 3], [2, 1500, 3], [false; 2])?;
     check::<f32>(&executor.shrunk(1 << 20, 7)?, [&[30], &[30], &[30]], [8, 8, 2], [false; 2])
 }
-on!(operands_larger_than_a_binding: simulator, webgpu);
+on!(operands_larger_than_a_binding: simulator, webgpu, opencl);
 
 fn shapes_as_numpy_has_them(executor: &Executor) -> Result<()> {
     let matrix = Tensor::from_slice(executor, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;

@@ -35,7 +35,11 @@ fn values_that_escape(executor: &Executor) -> Result<()> {
     drop(Function::for_each_index(|_: Val<()>, index, values: Input<u32>| {
         input.replace(Some(values)).map_or(index, |_| index)
     }));
-    assert_refused(Function::map(|x: Val<u32>| input.get().unwrap().read(x)).run(executor, &[0]), -1, &[line_with!("unwrap().read(x)")]);
+    assert_refused(
+        Function::map(|x: Val<u32>| input.get().unwrap().read(x)).run(executor, &[0]),
+        -1,
+        &[line_with!("unwrap().read(x)")],
+    );
     Ok(())
 }
 
@@ -49,8 +53,16 @@ fn kernels_that_break_a_rule(executor: &Executor) -> Result<()> {
 
     assert_refused(launch(Kernel::new(0, |_, _| ())), -1, &[line_with!("Kernel::new(0,"), "1 to 1024"]);
     assert_refused(launch(Kernel::new(6, |group, _| _ = group.shuffle_xor(group.index(), 2))), -1, &["mask 2"]);
-    assert_refused(launch(Kernel::new(1, |group, _| _ = group.shared::<u32>(0))), -1, &[line_with!("shared::<u32>(0)"), "empty"]);
-    assert_refused(launch(Kernel::new(1, |_, _| _ = Local::<u32>::new(usize::MAX))), -1, &[line_with!("new(usize::MAX)"), "limit"]);
+    assert_refused(
+        launch(Kernel::new(1, |group, _| _ = group.shared::<u32>(0))),
+        -1,
+        &[line_with!("shared::<u32>(0)"), "empty"],
+    );
+    assert_refused(
+        launch(Kernel::new(1, |_, _| _ = Local::<u32>::new(usize::MAX))),
+        -1,
+        &[line_with!("new(usize::MAX)"), "limit"],
+    );
 
     #[derive(Clone, Copy, Struct)]
     #[repr(C, packed)]

@@ -12,7 +12,7 @@ use rand_chacha::rand_core::{Rng, SeedableRng};
 /// Makes a test of each function for each executor.
 macro_rules! everywhere {
     ($($test:ident),* $(,)?) => {
-        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core);)*
+        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core, opencl, opencl_second);)*
     };
 }
 
@@ -70,12 +70,14 @@ impl std::ops::Deref for Executor {
 }
 
 impl Executor {
-    /// A level of the CPU, or a back end. With `_core` it has none of its optional features, and with `_f64` only that.
+    /// A level of the CPU, or a back end. With `_core` it has none of its optional features, and with `_f64` only that;
+    /// `_second` is its second device.
     pub fn named(name: &str) -> Result<Option<Self>> {
         let (base, kept) = name.split_once('_').unwrap_or((name, "all"));
+        let (device, kept) = if kept == "second" { (format!("{base}:1"), "all") } else { (base.into(), kept) };
         let [without_float64, without_int64, without_subgroups] = [kept == "core", kept != "all", kept != "all"];
         let restrictions = Restrictions { without_float64, without_int64, without_subgroups, ..Default::default() };
-        let builder = match base.parse::<Device>() {
+        let builder = match device.parse::<Device>() {
             Ok(device) => Session::builder().device(&device),
             Err(error) if base.parse::<Backend>().is_ok() => {
                 skip(base, error.message());

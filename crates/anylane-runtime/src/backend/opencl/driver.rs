@@ -1,0 +1,173 @@
+//! An open OpenCL device.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::{null, null_mut};
+use std::sync::PoisonError;
+
+use anylane_core::{Error, Result};
+use anylane_kernel::ir::Program;
+use opencl3::command_queue::{
+    enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
+};
+use opencl3::context::context::{CL_CONTEXT_PLATFORM, create_context, release_context};
+use opencl3::kernel::set_kernel_arg;
+use opencl3::memory::{
+    CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, cl_buffer_region,
+    create_buffer, create_sub_buffer, release_mem_object,
+};
+use opencl3::types::{CL_BLOCKING, cl_context_properties, cl_mem, cl_mem_flags};
+use smallvec::SmallVec;
+
+use super::compile::{Compiler, Kernel};
+use super::object::{Object, from};
+use super::properties::Properties;
+use super::queue::Queue;
+use crate::Executor;
+use crate::backend::{Binding, Compiled, Dispatch, Driver, Handle, Limits, downcast};
+
+pub(super) struct OpenCl {
+    queue: Queue,
+    context: Object,
+    properties: Properties,
+}
+
+struct Memory(Object);
+
+fn memory(storage: &Handle) -> Result<cl_mem> {
+    downcast(storage).map(|Memory(object)| object.raw())
+}
+
+/// A buffer that is `size` bytes of `whole`, from `origin` on.
+fn part(whole: cl_mem, origin: usize, size: usize) -> Result<Object> {
+    let region = cl_buffer_region { origin, size };
+    // SAFETY: the region is of the kind that is named, the driver checks its bounds, and the buffer is new.
+    unsafe {
+        let created = create_sub_buffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, (&raw const region).cast());
+        Object::new("clCreateSubBuffer", created, release_mem_object)
+    }
+}
+
+/// # Safety
+/// The kernel's parameter at `index` takes `value`, and no other thread is using the kernel.
+unsafe fn set_argument<T: ?Sized>(kernel: &Object, index: u32, value: &T) -> Result<()> {
+    // SAFETY: the caller vouches for the kernel, and the driver copies the value before it returns.
+    unsafe { set_kernel_arg(kernel.raw(), index, size_of_val(value), std::ptr::from_ref(value).cast()) }
+        .map_err(from("clSetKernelArg"))
+}
+
+impl OpenCl {
+    pub fn open(properties: Properties) -> Result<Self> {
+        let platform = [CL_CONTEXT_PLATFORM, properties.platform.id() as cl_context_properties, 0];
+        let created = create_context(&[properties.device.id()], platform.as_ptr(), None, null_mut());
+        // SAFETY: the context is new, and is this device's.
+        unsafe {
+            let context = Object::new("clCreateContext", created, release_context)?;
+            Ok(Self { queue: Queue::new(&context, properties.device)?, context, properties })
+        }
+    }
+
+    /// # Safety
+    /// `contents` is null, or the flags ask for a copy of it and it has that many bytes.
+    unsafe fn buffer(&self, flags: cl_mem_flags, bytes: usize, contents: *mut c_void) -> Result<Object> {
+        // SAFETY: the caller vouches for the contents, and the buffer is new.
+        unsafe {
+            Object::new("clCreateBuffer", create_buffer(self.context.raw(), flags, bytes, contents), release_mem_object)
+        }
+    }
+}
+
+// OpenCL has no empty buffer, and refuses to move no bytes.
+impl Driver for OpenCl {
+    fn limits(&self) -> Limits {
+        self.properties.limits
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle> {
+        let (bytes, zeros) = (bytes.max(1), [0u128]);
+        // The pattern's size must divide the buffer's.
+        let pattern = size_of_val(&zeros).min(1 << bytes.trailing_zeros());
+        // SAFETY: there are no contents; the driver copies the pattern before it returns a new event.
+        unsafe {
+            let buffer = self.buffer(CL_MEM_READ_WRITE, bytes, null_mut())?;
+            self.queue.submit("clEnqueueFillBuffer", |queue| {
+                enqueue_fill_buffer(queue, buffer.raw(), zeros.as_ptr().cast(), pattern, 0, bytes, 0, null())
+            })?;
+            Ok(Box::new(Memory(buffer)))
+        }
+    }
+
+    unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
+        let (buffer, size @ 1..) = (memory(storage)?, bytes.len()) else { return Ok(()) };
+        // SAFETY: the call blocks until the bytes have been taken, and gives a new event.
+        unsafe {
+            self.queue.submit("clEnqueueWriteBuffer", |queue| {
+                enqueue_write_buffer(queue, buffer, CL_BLOCKING, 0, size, bytes.as_ptr().cast(), 0, null())
+            })
+        }
+    }
+
+    unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let (buffer, size @ 1..) = (memory(storage)?, bytes.len()) else { return Ok(()) };
+        // SAFETY: the call blocks until the bytes have been filled, and gives a new event.
+        unsafe {
+            self.queue.submit("clEnqueueReadBuffer", |queue| {
+                enqueue_read_buffer(queue, buffer, CL_BLOCKING, 0, size, bytes.as_mut_ptr().cast(), 0, null())
+            })
+        }
+    }
+
+    unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()> {
+        let (from, to, 1..) = (memory(from)?, memory(to)?, bytes) else { return Ok(()) };
+        // SAFETY: the caller vouches for both buffers, and the call gives a new event.
+        unsafe {
+            self.queue
+                .submit("clEnqueueCopyBuffer", |queue| enqueue_copy_buffer(queue, from, to, 0, 0, bytes, 0, null()))
+        }
+    }
+
+    fn compile(&self, program: &Program) -> Result<Compiled> {
+        let kernel = Compiler { context: &self.context, properties: &self.properties }.compile(program)?;
+        Ok(Compiled { group_size: kernel.group_size, handle: Box::new(kernel), executor: Executor::Device })
+    }
+
+    unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
+        let kernel: &Kernel = downcast(dispatch.kernel)?;
+        let mut words = [dispatch.uniforms, &[dispatch.invocations]].concat();
+        // A kernel does not keep its arguments alive; a queued launch does.
+        let (mut buffers, mut temporaries) = (SmallVec::<[cl_mem; 8]>::new(), Vec::new());
+        let mut hold = |object: Object| {
+            let raw = object.raw();
+            temporaries.push(object);
+            raw
+        };
+        for bound in dispatch.bindings {
+            let &Binding::Device { storage, offset, bytes, len } = bound else {
+                return Err(Error::argument("launch", "internal error: host memory was bound on a GPU"));
+            };
+            let whole = memory(storage)?;
+            buffers.push(if offset == 0 { whole } else { hold(part(whole, offset, bytes)?) });
+            words.push(len);
+        }
+        let object = kernel.object.lock().unwrap_or_else(PoisonError::into_inner);
+        let (local, global) = (kernel.group_size, (dispatch.invocations as usize).next_multiple_of(kernel.group_size));
+        // SAFETY: the caller vouches for the arguments, the lock is held, and the launch gives a new event.
+        unsafe {
+            if kernel.words_in_memory {
+                let (flags, size) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size_of_val(&words[..]));
+                set_argument(&object, 0, &hold(self.buffer(flags, size, words.as_mut_ptr().cast())?))?;
+            } else {
+                set_argument(&object, 0, &words[..])?;
+            }
+            (1..).zip(&buffers).try_for_each(|(index, buffer)| set_argument(&object, index, buffer))?;
+            self.queue.submit("clEnqueueNDRangeKernel", |queue| {
+                enqueue_nd_range_kernel(queue, object.raw(), 1, null(), &global, &local, 0, null())
+            })
+        }
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.queue.wait()
+    }
+}

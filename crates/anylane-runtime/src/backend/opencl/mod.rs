@@ -1,0 +1,105 @@
+//! OpenCL 1.2 and later, through a loader that is found at run time: finding and opening its devices.
+
+mod compile;
+mod driver;
+mod object;
+mod properties;
+mod queue;
+
+use std::sync::{Arc, LazyLock};
+
+use anylane_core::{Capabilities, Result};
+use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
+use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED, error_text};
+use opencl3::platform::get_platforms;
+
+use super::cpu::Cores;
+use super::{Adapter, Description, Driver, MemoryState, Restrictions, host};
+use properties::{Kind, Properties};
+
+/// The file that `opencl3` loads unless `OPENCL_DYLIB_PATH` names one that loads, and where it comes from.
+const LOADER: (&str, &str) = if cfg!(windows) {
+    ("OpenCL.dll", "it comes with a GPU's driver")
+} else if cfg!(target_os = "macos") {
+    ("/System/Library/Frameworks/OpenCL.framework/OpenCL", "it is part of macOS")
+} else {
+    ("libOpenCL.so.1", "install a loader (ocl-icd-libopencl1 on Debian, ocl-icd on Fedora) and a driver")
+};
+
+const NO_PLATFORM: &str = "the OpenCL loader found no device; install the OpenCL driver of the GPU's maker, or PoCL";
+
+struct OpenClAdapter {
+    properties: Properties,
+    description: Description,
+}
+
+pub(super) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
+    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> = LazyLock::new(enumerate);
+    ADAPTERS.as_deref().map_err(String::clone)
+}
+
+fn absence(ClError(status): ClError) -> String {
+    match status {
+        DLOPEN_RUNTIME_LOAD_FAILED => {
+            let chosen = std::env::var("OPENCL_DYLIB_PATH").unwrap_or_default();
+            let files: Vec<_> = chosen.split(';').filter(|file| !file.is_empty()).chain([LOADER.0]).collect();
+            format!("cannot load {}; {}", files.join(" or "), LOADER.1)
+        }
+        CL_PLATFORM_NOT_FOUND_KHR => NO_PLATFORM.into(),
+        _ => format!("the OpenCL loader cannot list its platforms: {}", error_text(status)),
+    }
+}
+
+/// A broken or old driver hides no other.
+fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
+    let (mut found, mut passed_over) = (Vec::new(), Vec::new());
+    for platform in get_platforms().map_err(absence)? {
+        let devices = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_else(|ClError(status)| {
+            let name = platform.name().unwrap_or_else(|_| "a platform".into());
+            passed_over.push(format!("{name} cannot list its devices: {}", error_text(status)));
+            Vec::new()
+        });
+        for device in devices.into_iter().map(Device::new) {
+            match Properties::of(platform, device) {
+                Ok(properties) => found.push(properties),
+                Err(reason) => passed_over.push(reason),
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(if passed_over.is_empty() { NO_PLATFORM.into() } else { passed_over.join("; ") });
+    }
+    passed_over.iter().for_each(|reason| log::info!("OpenCL: {reason}"));
+    found.sort_by_key(|properties| properties.kind);
+    let describe = |properties: Properties| -> Arc<dyn Adapter> {
+        let description = Description {
+            name: properties.name.clone(),
+            detected: Capabilities::OPENCL,
+            compiled: Capabilities::OPENCL,
+            software: properties.kind == Kind::Cpu,
+            float64: properties.features.float64,
+        };
+        Arc::new(OpenClAdapter { properties, description })
+    };
+    Ok(found.into_iter().map(describe).collect())
+}
+
+impl Adapter for OpenClAdapter {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn memory(&self) -> Option<MemoryState> {
+        match self.properties.kind {
+            Kind::IntegratedGpu | Kind::Cpu => host::memory(),
+            Kind::DiscreteGpu | Kind::Accelerator => Some(MemoryState { total: self.properties.memory, free: None }),
+        }
+    }
+
+    fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
+        let mut properties = self.properties.clone();
+        properties.features.float64 &= !restrictions.without_float64;
+        properties.features.int64 &= !restrictions.without_int64;
+        Ok(Box::new(driver::OpenCl::open(properties)?))
+    }
+}
