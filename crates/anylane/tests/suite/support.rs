@@ -38,11 +38,13 @@ macro_rules! on {
 
 /// How an error names the first line of the calling file that has `text`.
 macro_rules! line_with {
-    ($text:literal) => {{
-        let name = std::path::Path::new(file!()).file_name().unwrap();
-        let source = std::fs::read_to_string(std::path::Path::new("tests/suite").join(name)).unwrap();
-        &format!("{}:{}:", file!(), 1 + source.lines().position(|line| line.contains($text)).unwrap())
-    }};
+    ($text:literal) => {
+        &{
+            let name = std::path::Path::new(file!()).file_name().unwrap();
+            let source = std::fs::read_to_string(std::path::Path::new("tests/suite").join(name)).unwrap();
+            format!("{}:{}:", file!(), 1 + source.lines().position(|line| line.contains($text)).unwrap())
+        }
+    };
 }
 
 /// Says that a test is skipped, or fails it if `ANYLANE_REQUIRE` names what it needs.
