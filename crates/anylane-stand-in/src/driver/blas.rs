@@ -1,0 +1,184 @@
+//! cuBLAS's handles and column-major matrix products.
+
+use super::transfer::reach;
+use super::{Driver, Object};
+use crate::memory::Memory;
+use crate::status::*;
+use std::ops::{Add, Mul, Range};
+
+const TF32_MATH: i32 = 3;
+/// `CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION`, which joins any mode.
+const FULL_REDUCTION: i32 = 16;
+
+pub trait Element: Copy + Default + PartialEq + Add<Output = Self> + Mul<Output = Self> + Send + 'static {
+    fn read(bytes: &[u8]) -> Self;
+    fn write(self, bytes: &mut [u8]);
+    /// As an input of a tensor core.
+    fn shortened(self) -> Self;
+}
+
+impl Element for f32 {
+    fn read(bytes: &[u8]) -> Self {
+        Self::from_le_bytes(bytes.as_chunks().0[0])
+    }
+
+    fn write(self, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&self.to_le_bytes());
+    }
+
+    fn shortened(self) -> Self {
+        if self.is_finite() { Self::from_bits((self.to_bits() + 0x1000) & !0x1fff) } else { self }
+    }
+}
+
+impl Element for f64 {
+    fn read(bytes: &[u8]) -> Self {
+        Self::from_le_bytes(bytes.as_chunks().0[0])
+    }
+
+    fn write(self, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&self.to_le_bytes());
+    }
+
+    fn shortened(self) -> Self {
+        self
+    }
+}
+
+/// An operand as the caller gives it, in elements.
+#[derive(Clone, Copy)]
+pub struct Matrix {
+    /// A `cublasOperation_t`.
+    pub operation: i32,
+    pub address: u64,
+    pub leading: i32,
+    pub stride: i64,
+}
+
+/// `C = alpha * op(A) * op(B) + beta * C`, for each of a batch.
+pub struct Product<T> {
+    /// `m`, `n` and `k`.
+    pub sizes: [i32; 3],
+    pub alpha: T,
+    pub beta: T,
+    pub matrices: [Matrix; 3],
+    pub batches: i32,
+}
+
+impl Matrix {
+    /// The rows and columns in memory of an operand that is used as `rows` by `columns`.
+    fn stored<T>(self, rows: T, columns: T) -> (T, T) {
+        if self.operation == 0 { (rows, columns) } else { (columns, rows) }
+    }
+
+    fn span<T>(self, batch: i32, rows: usize, columns: usize) -> Outcome<Range<u64>> {
+        let ((rows, columns), size) = (self.stored(rows, columns), size_of::<T>() as u64);
+        let start = self.address.wrapping_add((self.stride as u64).wrapping_mul(batch as u64 * size));
+        if !start.is_multiple_of(size) {
+            return Err(Fault::new(MISALIGNED_ADDRESS, "a matrix is misaligned"));
+        }
+        let elements = (columns as u64 - 1) * self.leading as u64 + rows as u64;
+        Ok(start..start.saturating_add(elements.saturating_mul(size)))
+    }
+
+    fn bytes<T>(self, memory: &mut Memory, batch: i32, rows: usize, columns: usize) -> Outcome<&mut [u8]> {
+        let span = self.span::<T>(batch, rows, columns)?;
+        reach(memory, span.start, (span.end - span.start) as usize)
+    }
+
+    /// `op(X)`, packed by columns.
+    fn gather<T: Element>(self, memory: &mut Memory, batch: i32, rows: usize, columns: usize) -> Outcome<Vec<T>> {
+        let bytes = self.bytes::<T>(memory, batch, rows, columns)?;
+        let (down, across) = self.stored(size_of::<T>(), size_of::<T>() * self.leading as usize);
+        let places = (0..columns).flat_map(|column| (0..rows).map(move |row| row * down + column * across));
+        Ok(places.map(|place| T::read(&bytes[place..][..size_of::<T>()])).collect())
+    }
+}
+
+impl<T: Element> Product<T> {
+    fn check(&self) -> Outcome {
+        let [m, n, k] = self.sizes;
+        ensure(m >= 0 && n >= 0 && k >= 0 && self.batches >= 0, "a size is negative")?;
+        for (matrix, (name, rows, columns)) in self.matrices.iter().zip([("lda", m, k), ("ldb", k, n), ("ldc", m, n)]) {
+            ensure((0..=2).contains(&matrix.operation), "unknown operation")?;
+            let least = matrix.stored(rows, columns).0.max(1);
+            ensure(matrix.leading >= least, &format!("{name} is {}, and the least is {least}", matrix.leading))?;
+        }
+        let c = self.matrices[2];
+        ensure(c.address != 0 || m == 0 || n == 0, "C is null")?;
+        let apart = c.stride.unsigned_abs() >= m as u64 * if c.leading == m { n as u64 } else { 1 };
+        ensure(apart || self.batches <= 1 || n == 0, "the matrices of C overlap")
+    }
+
+    fn run(&self, memory: &mut Memory, batch: i32, shortens: bool) -> Outcome {
+        let ([m, n, k], [a, b, c], zero) = (self.sizes.map(|size| size as usize), self.matrices, T::default());
+        let output = c.span::<T>(batch, m, n)?;
+        c.bytes::<T>(memory, batch, m, n)?;
+        let mut sums = vec![zero; m * n];
+        if self.alpha != zero && k != 0 {
+            for (matrix, rows, columns) in [(a, m, k), (b, k, n)] {
+                let input = matrix.span::<T>(batch, rows, columns)?;
+                let dense = c.leading as usize == m || input.start == output.start;
+                if dense
+                    && matrix.leading as usize == matrix.stored(rows, columns).0
+                    && input.start < output.end
+                    && output.start < input.end
+                {
+                    return Err(Fault::new(LAUNCH_FAILED, "C overlaps an input"));
+                }
+            }
+            let (mut a, mut b) = (a.gather::<T>(memory, batch, m, k)?, b.gather::<T>(memory, batch, k, n)?);
+            if shortens {
+                a.iter_mut().chain(&mut b).for_each(|value| *value = value.shortened());
+            }
+            for (sums, factors) in sums.chunks_exact_mut(m).zip(b.chunks_exact(k)) {
+                for (column, &factor) in a.chunks_exact(m).zip(factors) {
+                    sums.iter_mut().zip(column).for_each(|(sum, &value)| *sum = *sum + value * factor);
+                }
+            }
+            sums.iter_mut().for_each(|sum| *sum = self.alpha * *sum);
+        }
+        let columns = c.bytes::<T>(memory, batch, m, n)?.chunks_mut(c.leading as usize * size_of::<T>());
+        for (column, sums) in columns.zip(sums.chunks_exact(m)) {
+            for (bytes, &sum) in column.chunks_exact_mut(size_of::<T>()).zip(sums) {
+                if self.beta == zero { sum } else { sum + self.beta * T::read(bytes) }.write(bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Driver {
+    /// A handle's stream and math mode.
+    fn blas(&mut self, handle: usize) -> Outcome<(&mut usize, &mut i32)> {
+        let Object::Blas { stream, math_mode } = self.current()?.object(handle, "cuBLAS handle")? else {
+            unreachable!()
+        };
+        Ok((stream, math_mode))
+    }
+
+    pub fn set_blas_stream(&mut self, handle: usize, stream: usize) -> Outcome {
+        self.check_stream(stream)?;
+        self.blas(handle).map(|(current, _)| *current = stream)
+    }
+
+    pub fn set_math_mode(&mut self, handle: usize, mode: i32) -> Outcome {
+        ensure((0..=TF32_MATH).contains(&(mode & !FULL_REDUCTION)), "unknown math mode")?;
+        self.blas(handle).map(|(_, current)| *current = mode)
+    }
+
+    pub fn multiply<T: Element>(&mut self, handle: usize, product: Product<T>) -> Outcome {
+        let (&mut stream, &mut mode) = self.blas(handle)?;
+        product.check()?;
+        self.math_mode = Some(mode);
+        if product.sizes[..2].contains(&0) {
+            return Ok(());
+        }
+        let shortens = mode & !FULL_REDUCTION == TF32_MATH && self.current()?.device.capability >= 80;
+        let job = move |memory: &mut Memory| {
+            let outcome = (0..product.batches).try_for_each(|batch| product.run(memory, batch, shortens));
+            outcome.map_err(|fault| fault.within("a matrix product"))
+        };
+        self.enqueue(stream, true, Box::new(job)).map(drop)
+    }
+}

@@ -1,0 +1,173 @@
+//! The state behind every exported function, and the gate through which each call passes.
+
+mod blas;
+mod context;
+mod device;
+mod image;
+mod launch;
+mod stream;
+mod transfer;
+
+use crate::Live;
+use crate::status::{self, Fault, Outcome};
+pub use blas::{Element, Matrix, Product};
+use context::Context;
+pub use context::{Object, current_context};
+pub use device::Device;
+pub use image::{Image, wrap};
+pub use launch::Shape;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use transfer::Pinned;
+
+const MOST_CALLS: usize = 1 << 16;
+const MOST_MISUSES: usize = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq, Default)]
+pub enum Library {
+    #[default]
+    Cuda,
+    Blas,
+    Hip,
+    Compiler,
+}
+
+impl Library {
+    fn of(function: &str) -> Self {
+        let prefixes = [("cublas", Self::Blas), ("hiprtc", Self::Compiler), ("hip", Self::Hip)];
+        prefixes.into_iter().find(|(prefix, _)| function.starts_with(prefix)).map_or(Self::Cuda, |found| found.1)
+    }
+
+    /// This library's status for one of the CUDA driver's.
+    fn translate(self, status: i32) -> i32 {
+        use status::*;
+        match (self, status) {
+            (Self::Hip, MISALIGNED_ADDRESS | INVALID_ADDRESS_SPACE) => ILLEGAL_ADDRESS,
+            (Self::Cuda | Self::Hip, _) => status,
+            // CUBLAS_STATUS_INVALID_VALUE, NOT_INITIALIZED and EXECUTION_FAILED.
+            (Self::Blas, INVALID_VALUE) => 7,
+            (Self::Blas, NOT_INITIALIZED | INVALID_CONTEXT | INVALID_HANDLE | CONTEXT_IS_DESTROYED) => 1,
+            (Self::Blas, _) => 13,
+            // HIPRTC_ERROR_INVALID_INPUT, INVALID_PROGRAM and COMPILATION.
+            (Self::Compiler, INVALID_VALUE) => 3,
+            (Self::Compiler, INVALID_HANDLE) => 4,
+            (Self::Compiler, _) => 6,
+        }
+    }
+}
+
+/// The call that an injected failure waits for.
+pub enum Trigger {
+    /// The call of this number in the process.
+    Number(usize),
+    Name(String),
+}
+
+/// A source for hiprtc, and what compiling it gave.
+#[derive(Clone, Default)]
+pub struct Program {
+    pub source: String,
+    pub name: String,
+    /// Each header's name and text.
+    pub headers: Vec<(String, String)>,
+    pub log: String,
+    pub code: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Driver {
+    pub version: i32,
+    explicit_rounding: bool,
+    initialized: bool,
+    /// One for each device: CUDA's, then HIP's.
+    contexts: Vec<Context>,
+    /// By address.
+    pinned: BTreeMap<usize, Pinned>,
+    pub programs: BTreeMap<usize, Program>,
+    /// What a context still held at its last release.
+    leaked: Live,
+    /// Counts handles and queued work alike.
+    serial: usize,
+    /// The library of the call in progress.
+    library: Library,
+    pub call_count: usize,
+    pub calls: Vec<&'static str>,
+    pub misuses: Vec<String>,
+    pub failures: Vec<(Trigger, i32)>,
+    pub fault_next_kernel: bool,
+    pub math_mode: Option<i32>,
+}
+
+impl Driver {
+    fn from_environment() -> Self {
+        let setting = |name, default: &str| std::env::var(name).unwrap_or_else(|_| default.into());
+        let version = setting("STAND_IN_DRIVER_VERSION", "12080").parse();
+        let capabilities = setting("STAND_IN_DEVICES", "90,75");
+        let capabilities = capabilities.split(',').map(str::trim).filter(|capability| !capability.is_empty());
+        let mut devices: Vec<_> = capabilities
+            .map(|capability| Device::nvidia(capability.parse().expect("STAND_IN_DEVICES is a list such as 90,75")))
+            .collect();
+        if !devices.is_empty() {
+            devices.extend(Device::amd());
+        }
+        Self {
+            version: version.expect("STAND_IN_DRIVER_VERSION is a number such as 12080"),
+            explicit_rounding: setting("STAND_IN_EXPLICIT_ROUNDING", "") == "1",
+            contexts: devices.into_iter().map(Context::new).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// A handle that is never used again, and that is not the address of anything.
+    pub fn new_handle(&mut self) -> usize {
+        self.serial += 1;
+        (1 << (usize::BITS - 2)) + self.serial * 16
+    }
+
+    fn injected_failure(&mut self, function: &'static str) -> Option<i32> {
+        if self.calls.len() < MOST_CALLS {
+            self.calls.push(function);
+        }
+        self.call_count += 1;
+        let index = self.failures.iter().position(|(trigger, _)| match trigger {
+            Trigger::Number(number) => *number == self.call_count - 1,
+            Trigger::Name(name) => name == function,
+        })?;
+        Some(self.failures.remove(index).1)
+    }
+
+    fn report(&mut self, function: &str, fault: &Fault) {
+        if fault.misuse {
+            let line = format!("{function}: {}", fault.cause.replace('\n', " "));
+            let _ = writeln!(std::io::stderr(), "stand-in: {line}");
+            if self.misuses.len() < MOST_MISUSES {
+                self.misuses.push(line);
+            }
+        }
+    }
+}
+
+pub fn lock() -> MutexGuard<'static, Driver> {
+    static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::from_environment()));
+    DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn enter(function: &'static str, releases: bool, body: impl FnOnce(&mut Driver) -> Outcome) -> i32 {
+    let mut driver = lock();
+    driver.library = Library::of(function);
+    let injected = driver.injected_failure(function);
+    let fault = if injected.is_none() || releases { body(&mut driver).err() } else { None };
+    fault.iter().for_each(|fault| driver.report(function, fault));
+    injected.or(fault.map(|fault| driver.library.translate(fault.status))).unwrap_or(0)
+}
+
+/// Runs the body of an exported function, unless a test has asked that this call fail.
+pub fn call(function: &'static str, body: impl FnOnce(&mut Driver) -> Outcome) -> i32 {
+    enter(function, false, body)
+}
+
+/// As [`call`], for a function that gives something up even when it reports a failure.
+pub fn release(function: &'static str, body: impl FnOnce(&mut Driver) -> Outcome) -> i32 {
+    enter(function, true, body)
+}
