@@ -16,6 +16,7 @@ pub use context::{Object, current_context};
 pub use device::Device;
 pub use image::{Image, wrap};
 pub use launch::Shape;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -49,10 +50,9 @@ impl Library {
             (Self::Blas, INVALID_VALUE) => 7,
             (Self::Blas, NOT_INITIALIZED | INVALID_CONTEXT | INVALID_HANDLE | CONTEXT_IS_DESTROYED) => 1,
             (Self::Blas, _) => 13,
-            // HIPRTC_ERROR_INVALID_INPUT, INVALID_PROGRAM and COMPILATION.
-            (Self::Compiler, INVALID_VALUE) => 3,
+            // HIPRTC_ERROR_INVALID_PROGRAM and INVALID_INPUT.
             (Self::Compiler, INVALID_HANDLE) => 4,
-            (Self::Compiler, _) => 6,
+            (Self::Compiler, _) => 3,
         }
     }
 }
@@ -153,7 +153,22 @@ pub fn lock() -> MutexGuard<'static, Driver> {
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+thread_local! {
+    static UNHEARD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs NVRTC, which looks for a CUDA driver to cache its work. Its calls find no device, and are not recorded.
+pub fn unheard<T>(action: impl FnOnce() -> T) -> T {
+    UNHEARD.set(true);
+    let result = action();
+    UNHEARD.set(false);
+    result
+}
+
 fn enter(function: &'static str, releases: bool, body: impl FnOnce(&mut Driver) -> Outcome) -> i32 {
+    if UNHEARD.get() {
+        return status::NO_DEVICE;
+    }
     let mut driver = lock();
     driver.library = Library::of(function);
     let injected = driver.injected_failure(function);

@@ -2,7 +2,7 @@
 
 use super::{In, JitLog, Out};
 use crate::driver::{Image, Shape, call, release};
-use crate::status::{INVALID_VALUE, describe, ensure};
+use crate::status::{INVALID_VALUE, NOT_SUPPORTED, describe, ensure};
 use std::ffi::{CStr, c_char};
 
 /// `CU_JIT_INPUT_PTX`.
@@ -276,4 +276,10 @@ extern "C" fn cuLaunchKernel(
         // SAFETY: the caller passes the kernel's arguments in one of the two documented forms.
         unsafe { driver.launch(function, shape, stream, arguments, extra) }
     })
+}
+
+/// NVRTC asks any driver that it finds for its private tables, and does without them if it is refused.
+#[unsafe(no_mangle)]
+extern "C" fn cuGetExportTable(table: Out<usize>, _identifier: In<u8>) -> i32 {
+    table.put(0).map_or(INVALID_VALUE, |()| NOT_SUPPORTED)
 }

@@ -1,9 +1,12 @@
 //! The functions of hiprtc.
 
 use super::{In, Out, nvrtc};
-use crate::driver::{Driver, Program, call, release};
-use crate::status::{Fault, INVALID_HANDLE, INVALID_PTX, Outcome, ensure};
+use crate::driver::{Driver, Program, call, lock, release, unheard};
+use crate::status::{Fault, INVALID_HANDLE, Outcome, ensure};
 use std::ffi::c_char;
+
+/// `HIPRTC_ERROR_COMPILATION`.
+const COMPILATION_FAILED: i32 = 6;
 
 type Texts = In<In<c_char>>;
 
@@ -49,14 +52,18 @@ extern "C" fn hiprtcCreateProgram(
 
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcCompileProgram(handle: usize, count: i32, options: Texts) -> i32 {
-    call("hiprtcCompileProgram", |driver| {
-        let program = find(driver, handle)?;
-        (program.code, program.log) = match nvrtc::compile(program, &texts(options, count)?) {
-            Ok(code) => (code, String::new()),
-            Err(log) => (Vec::new(), log),
-        };
-        if program.code.is_empty() { Err(Fault::blameless(INVALID_PTX, "the log says why")) } else { Ok(()) }
-    })
+    let mut request = None;
+    let status = call("hiprtcCompileProgram", |driver| {
+        request = Some((find(driver, handle)?.clone(), texts(options, count)?));
+        Ok(())
+    });
+    let Some((program, options)) = request else { return status };
+    let (code, log, status) = match unheard(|| nvrtc::compile(&program, &options)) {
+        Ok(code) => (code, String::new(), 0),
+        Err(log) => (Vec::new(), log, COMPILATION_FAILED),
+    };
+    lock().programs.entry(handle).and_modify(|program| (program.code, program.log) = (code, log));
+    status
 }
 
 /// As in hiprtc, and unlike NVRTC, the size counts no NUL and the log has none.
