@@ -105,6 +105,12 @@ impl Error {
         error
     }
 
+    pub fn blas(operation: &'static str, status: i32, message: impl Display) -> Self {
+        let mut error = Self::new(operation, ErrorCategory::Blas, 20_000 + status, message);
+        error.0.native_code = Some(status);
+        error
+    }
+
     /// The same failure, reported as that of the call which the user made.
     #[must_use]
     pub fn during(mut self, operation: &'static str) -> Self {

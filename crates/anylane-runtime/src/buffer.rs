@@ -128,6 +128,13 @@ impl<T: Element> Buffer<T> {
     }
 }
 
+#[cfg(feature = "cuda")]
+impl<T> Buffer<T> {
+    pub(crate) fn storage(&self) -> &Handle {
+        &self.allocation.storage
+    }
+}
+
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Buffer<{}> of {} on {}", std::any::type_name::<T>(), self.len, self.allocation.session.device())

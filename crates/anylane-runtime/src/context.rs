@@ -10,7 +10,8 @@ use anylane_kernel::ir::Layout;
 use rustc_hash::FxHashMap;
 
 use crate::backend::cpu::Cores;
-use crate::backend::{Compiled, Driver, Handle, Limits, Restrictions};
+use crate::backend::faulty::Faulty;
+use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions};
 use crate::definition::Traced;
 use crate::stats::{Count, Counters};
 use crate::{Backend, Device, Executor, Session, SessionBuilder};
@@ -34,6 +35,7 @@ pub(crate) struct Engine {
 impl Engine {
     fn open(device: &Device, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Self> {
         let driver = device.adapter.open(cores, restrictions)?;
+        let driver = if let Some(plan) = restrictions.faults { Faulty::wrap(driver, plan)? } else { driver };
         let mut limits = driver.limits();
         limits.binding_bytes = limits.binding_bytes.min(restrictions.binding_bytes.unwrap_or(usize::MAX));
         limits.groups = limits.groups.min(restrictions.groups.unwrap_or(usize::MAX));
@@ -75,6 +77,11 @@ impl Context {
     /// The cores, if this is a session on the CPU, where operations run their own Rust code.
     pub fn cores_for_work(&self) -> Option<&Cores> {
         (self.device.backend() == Backend::Cpu).then_some(&self.cores)
+    }
+
+    /// Makes the device act out `mishap`.
+    pub fn suffer(&self, mishap: Mishap) {
+        self.engine.driver.suffer(mishap);
     }
 
     /// Counts a run of such code.

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anylane_codegen::c_family::{self, Dialect};
+use anylane_codegen::ptx;
 use anylane_codegen::wgsl::{self, Features};
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Program;
@@ -37,6 +38,7 @@ impl Definition {
             c_family::print(program, dialect, features).map(|source| source.text)
         };
         let printed = match target {
+            Target::Ptx => ptx::print(program).map(|module| module.text),
             Target::Cuda => in_c(Dialect::Cuda),
             Target::Hip => in_c(Dialect::Hip),
             Target::OpenCl => in_c(Dialect::OpenCl),
@@ -54,6 +56,8 @@ impl Definition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
+    /// NVIDIA's PTX, as the CUDA back end runs it.
+    Ptx,
     /// CUDA C++.
     Cuda,
     /// HIP C++.
@@ -68,11 +72,11 @@ pub enum Target {
 
 impl Target {
     /// Every target.
-    pub const ALL: &'static [Self] = &[Self::Cuda, Self::Hip, Self::OpenCl, Self::Wgsl, Self::Msl];
+    pub const ALL: &'static [Self] = &[Self::Ptx, Self::Cuda, Self::Hip, Self::OpenCl, Self::Wgsl, Self::Msl];
 
     /// The name that it prints as and parses from.
     pub fn name(self) -> &'static str {
-        ["cuda", "hip", "opencl", "wgsl", "msl"][self as usize]
+        ["ptx", "cuda", "hip", "opencl", "wgsl", "msl"][self as usize]
     }
 }
 

@@ -16,10 +16,6 @@ use crate::context::{Context, Engine};
 use crate::definition::Traced;
 use crate::placement;
 
-/// A display resets a GPU that is busy for seconds, so a dispatch holds at most this much work, by
-/// [`Program::cost`]: a tenth of a second for a weak integrated GPU.
-const DISPATCH_COST: u64 = 1 << 34;
-
 /// The bits of each scalar of a configuration.
 pub(crate) fn leaves(config: &impl Element) -> SmallVec<[u64; 16]> {
     let mut leaves = SmallVec::new();
@@ -119,10 +115,9 @@ impl<'l> Launch<'_, 'l> {
         }
         // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
         let granule = group * (limits.binding_alignment >> group.trailing_zeros()).max(1);
-        if !engine.driver.runs_in_place() {
-            most = most
-                .min(usize::try_from(DISPATCH_COST / self.traced.cost.max(1)).unwrap_or(usize::MAX).max(granule << 8));
-        }
+        // However costly the kernel, a dispatch is large enough to fill a device.
+        let affordable = usize::try_from(limits.dispatch_cost / self.traced.cost.max(1)).unwrap_or(usize::MAX);
+        most = most.min(affordable.max(granule << 8));
         match most {
             _ if self.invocations <= most => Ok(self.invocations),
             _ if most >= granule => Ok(most / granule * granule),

@@ -13,6 +13,10 @@ mod device;
 mod function;
 mod kernel;
 mod launch;
+#[cfg(any(feature = "cuda", feature = "rocm"))]
+mod library;
+#[cfg(feature = "cuda")]
+mod loan;
 mod options;
 mod placement;
 mod session;
@@ -25,14 +29,21 @@ pub use definition::Target;
 pub use device::{Device, ThreadGuard};
 pub use function::Function;
 pub use kernel::Kernel;
-pub use options::SessionBuilder;
+pub use options::{Blas, SessionBuilder};
 pub use session::Session;
 pub use stats::{Executor, Stats};
 
 /// What the crates of operations, and tests, need beyond the public API.
 pub mod internal {
-    pub use crate::backend::{Limits, Restrictions, cpu::Cores};
+    pub use crate::backend::{Limits, Mishap, Restrictions, cpu::Cores, faulty::FaultPlan};
     pub use crate::buffer::{host_slice, host_slice_mut, part, part_mut};
     pub use crate::context::{Context, context};
+    #[cfg(any(feature = "cuda", feature = "rocm"))]
+    pub use crate::library::{Call, Library};
     pub use crate::options::restricted;
+    #[cfg(feature = "cuda")]
+    pub use crate::{
+        c_functions,
+        loan::{CudaStream, cuda_address},
+    };
 }

@@ -16,6 +16,20 @@ const PREFERENCE: [Backend; 5] = [Backend::Metal, Backend::Cuda, Backend::Rocm, 
 /// More threads than this are a slip of the keyboard, and would take minutes to start.
 const MOST_THREADS: usize = 4096;
 
+/// How matrix products use a vendor's BLAS library, which is cuBLAS on CUDA. Where it does not load, Anylane's own
+/// kernels run, and [`Session::stats`] tells which did. No choice lowers the precision to TF32.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Blas {
+    /// In its pedantic mode, which keeps to plain arithmetic in the operands' own precision throughout.
+    #[default]
+    Pedantic,
+    /// In its own default mode, which may be faster, since it may use tensor cores and other algorithms.
+    Default,
+    /// Not at all.
+    Off,
+}
+
 /// The options of a [`Session`].
 ///
 /// The device is the first of: [`device`](Self::device); the variable `ANYLANE_BACKEND`, as `NAME[:ORDINAL]`;
@@ -30,6 +44,7 @@ pub struct SessionBuilder {
     threads: Option<usize>,
     capabilities: Option<Capabilities>,
     pub(crate) blocking: bool,
+    pub(crate) blas: Blas,
     pub(crate) restrictions: Restrictions,
 }
 
@@ -84,6 +99,11 @@ impl SessionBuilder {
     /// Makes each call finish before it returns, so that a failure belongs to the call that caused it.
     pub fn blocking(self, blocking: bool) -> Self {
         Self { blocking, ..self }
+    }
+
+    /// Chooses how a vendor's BLAS library is used.
+    pub fn blas(self, blas: Blas) -> Self {
+        Self { blas, ..self }
     }
 
     fn cores(&self) -> Result<Arc<Cores>> {

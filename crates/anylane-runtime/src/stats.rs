@@ -17,10 +17,18 @@ pub enum Executor {
     Simulator,
     /// The session's GPU.
     Device,
+    /// The session's GPU, in its vendor's BLAS library.
+    Blas,
 }
 
-const EXECUTORS: [Executor; 5] =
-    [Executor::MachineCode, Executor::Interpreter, Executor::Native, Executor::Simulator, Executor::Device];
+const EXECUTORS: [Executor; 6] = [
+    Executor::MachineCode,
+    Executor::Interpreter,
+    Executor::Native,
+    Executor::Simulator,
+    Executor::Device,
+    Executor::Blas,
+];
 
 /// What a session's context has done since it was opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,12 +1,11 @@
 //! The types of a tensor's elements, and the step from such a type at run time to generic code.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use anylane_kernel::lang::{Element, Float};
-use anylane_runtime::{Buffer, Function};
+use anylane_runtime::Buffer;
 
-use crate::{fill, gemm};
+use crate::{elementwise, gemm};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,7 +60,7 @@ pub trait TensorElement: Element + Stored {
 
 /// The device kernels for one type, each traced on first use.
 pub(crate) struct Kernels<T> {
-    pub fill: LazyLock<Function<usize, T, T>>,
+    pub elementwise: elementwise::Kernels<T>,
     pub gemm: gemm::device::Kernels<T>,
 }
 
@@ -96,7 +95,7 @@ macro_rules! elements {
 
         impl Real for $element {
             fn kernels() -> &'static Kernels<Self> {
-                static KERNELS: Kernels<$element> = Kernels { fill: LazyLock::new(fill::kernel), gemm: gemm::device::Kernels::new() };
+                static KERNELS: Kernels<$element> = Kernels { elementwise: elementwise::Kernels::new(), gemm: gemm::device::Kernels::new() };
                 &KERNELS
             }
         }

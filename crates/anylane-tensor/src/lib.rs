@@ -3,8 +3,9 @@
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
 mod dtype;
-mod fill;
+mod elementwise;
 mod gemm;
+mod matrix;
 mod tensor;
 
 use anylane_core::Result;
@@ -12,6 +13,7 @@ use anylane_runtime::Target;
 
 pub use dtype::{DType, TensorElement};
 pub use gemm::Gemm;
+pub use matrix::{Matrix, MatrixElement};
 pub use tensor::Tensor;
 
 /// Prints one kernel.
@@ -24,5 +26,13 @@ pub const KERNELS: &[(&str, [Printer; 2])] = {
             ($name, [|target| dtype::kernels::<f32>().$($field).+.source(target), |target| dtype::kernels::<f64>().$($field).+.source(target)])
         };
     }
-    &[kernel!("fill", fill), kernel!("matmul", gemm.tiled), kernel!("matmul-thin", gemm.thin)]
+    &[
+        kernel!("fill", elementwise.fill),
+        kernel!("add", elementwise.add),
+        kernel!("scale", elementwise.scale),
+        kernel!("scale-in-place", elementwise.scale_in_place),
+        kernel!("matmul", gemm.tiled),
+        kernel!("matmul-thin", gemm.thin),
+        kernel!("matmul-deep", gemm.deep),
+    ]
 };

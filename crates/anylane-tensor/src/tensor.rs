@@ -8,7 +8,7 @@ use anylane_runtime::{Buffer, Session};
 use smallvec::SmallVec;
 
 use crate::dtype::{Storage, with_element};
-use crate::{DType, TensorElement, fill};
+use crate::{DType, TensorElement, elementwise};
 
 pub(crate) type Shape = SmallVec<[usize; 6]>;
 
@@ -50,7 +50,7 @@ impl Tensor {
 
     /// A tensor of ones.
     pub fn ones(session: &Session, shape: &[usize], dtype: DType) -> Result<Self> {
-        with_element!(dtype, T => Self::from_buffer(fill::filled::<T>(session, volume("ones", shape)?, 1.0)?, shape))
+        with_element!(dtype, T => Self::from_buffer(elementwise::filled::<T>(session, volume("ones", shape)?, 1.0)?, shape))
     }
 
     /// The size of each axis.

@@ -17,6 +17,8 @@
 //! | `tensor` | tensors and matrix products |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
 //! | `metal` | Apple GPUs as [`Backend::Metal`] |
+//! | `cuda` | NVIDIA GPUs, through their driver alone |
+//! | `rocm` | AMD GPUs, through HIP |
 //! | `opencl` | devices of OpenCL 1.2 and later |
 
 mod builtin;
@@ -27,7 +29,7 @@ pub mod tensor;
 pub use anylane_core::{Capabilities, Error, ErrorCategory, Result};
 #[doc(hidden)]
 pub use anylane_kernel::__private;
-pub use anylane_runtime::{Backend, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
+pub use anylane_runtime::{Backend, Blas, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
 pub use half::{bf16, f16};
 
 #[cfg(all(doctest, feature = "tensor"))]

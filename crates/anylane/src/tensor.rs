@@ -17,5 +17,17 @@
 //! assert_eq!(c.to_vec::<f32>()?, [13.0, 18.0, 13.0, 18.0]);
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! A [`Matrix`] is typed, finishes each operation before it returns, and has `*` for the matrix product.
+//!
+//! ```
+//! # use anylane::prelude::*;
+//! # let session = Session::auto()?;
+//! use anylane::tensor::Matrix;
+//!
+//! let m: Matrix<f32> = Matrix::upload(&session, &[1.0, 2.0, 3.0, 4.0], &[2, 2])?;
+//! assert_eq!((&(&m * &m)? * 0.5)?.to_vec()?, [3.5, 5.0, 7.5, 11.0]);
+//! # Ok::<(), Error>(())
+//! ```
 
-pub use anylane_tensor::{DType, Gemm, Tensor, TensorElement};
+pub use anylane_tensor::{DType, Gemm, Matrix, MatrixElement, Tensor, TensorElement};

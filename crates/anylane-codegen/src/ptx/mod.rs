@@ -13,6 +13,8 @@ use std::fmt::{Display, Write};
 use anylane_kernel::ir::{Block, Program, Space, Type, Value};
 use anylane_kernel::passes::{self, Target};
 
+use crate::text::GROUP_SIZE;
+
 /// The entry point's name.
 pub const ENTRY: &str = "anylane";
 /// The version of PTX that is printed: the first with sm_70, which CUDA 9.0 brought.
@@ -20,8 +22,6 @@ pub const VERSION: &str = "6.0";
 /// The oldest compute capability that the code runs on, as ten times its number.
 pub const OLDEST_ARCHITECTURE: i32 = 70;
 
-/// The threads in a block of a kernel that does not depend on them.
-const BLOCK_SIZE: u32 = 256;
 const WARP: u32 = 32;
 /// All the parameters have 4 KiB, so a larger block of words is passed by pointer.
 const WORD_BYTES: usize = 3072;
@@ -77,7 +77,7 @@ pub fn print(program: &Program) -> Result<Module, String> {
         let header = printer.function(index, function);
         text += &printer.finish(&header, function);
     }
-    let (block_size, unroll) = (program.group_size.unwrap_or(BLOCK_SIZE), entry::unroll(program));
+    let (block_size, unroll) = (program.group_size.unwrap_or(GROUP_SIZE), entry::unroll(program));
     let header = printer.entry(block_size, unroll);
     text += &printer.finish(&header, &program.body);
     let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);

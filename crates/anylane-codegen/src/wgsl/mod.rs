@@ -15,7 +15,7 @@ use anylane_kernel::ir::{Memory, Op, Program, Type};
 use crate::text::{GROUP_SIZE, Lines, Statements};
 
 /// The entry point's name.
-pub const ENTRY: &str = "main";
+const ENTRY: &str = "main";
 
 /// What a device has beyond the core of WGSL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

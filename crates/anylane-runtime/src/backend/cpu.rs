@@ -133,6 +133,7 @@ impl HostDriver for Cpu {
         group_size: usize::MAX,
         shared_bytes: usize::MAX,
         buffers: usize::MAX,
+        dispatch_cost: u64::MAX,
     };
     const RUNS_IN_PLACE: bool = true;
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::{Binding, Compiled, Dispatch, Driver, Handle, Limits, MemoryState, downcast};
 
 /// What differs between the drivers that keep their buffers in host memory.
-pub(super) trait HostDriver: Send + Sync {
+pub(super) trait HostDriver: Send + Sync + 'static {
     const LIMITS: Limits;
     const RUNS_IN_PLACE: bool;
 

@@ -1,10 +1,13 @@
 //! The back ends, and the little that each must do. None of them knows an operation by name.
 
 pub mod cpu;
+pub mod faulty;
 pub mod host;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod simulator;
+#[cfg(any(feature = "cuda", feature = "rocm"))]
+pub mod streamed;
 #[cfg(feature = "webgpu")]
 mod webgpu;
 
@@ -60,13 +63,16 @@ impl Backend {
             Self::Metal if !cfg!(target_vendor = "apple") => Err("Metal exists only on Apple's systems".into()),
             #[cfg(feature = "webgpu")]
             Self::Metal | Self::WebGpu => webgpu::adapters(self),
-            #[cfg(not(feature = "webgpu"))]
-            Self::Metal | Self::WebGpu => Err(format!("this program was built without Anylane's `{self}` feature")),
             #[cfg(feature = "opencl")]
             Self::OpenCl => opencl::adapters(),
-            #[cfg(not(feature = "opencl"))]
-            Self::OpenCl => Err(format!("this program was built without Anylane's `{self}` feature")),
-            Self::Cuda | Self::Rocm | Self::Onnx => Err("this version of Anylane has no such back end".into()),
+            Self::Cuda | Self::Rocm if usize::BITS < 64 => Err("it needs a 64-bit program".into()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => streamed::cuda::adapters(),
+            #[cfg(feature = "rocm")]
+            Self::Rocm => streamed::hip::adapters(),
+            Self::Onnx => Err("this version of Anylane has no such back end".into()),
+            #[allow(unreachable_patterns)]
+            _ => Err(format!("this program was built without Anylane's `{self}` feature")),
         }
     }
 }
@@ -126,6 +132,17 @@ pub struct Restrictions {
     pub binding_bytes: Option<usize>,
     /// A smaller [`Limits::groups`].
     pub groups: Option<usize>,
+    /// Calls of the driver that fail.
+    pub faults: Option<&'static std::sync::Mutex<faulty::FaultPlan>>,
+}
+
+/// What a system can do to a GPU, and a test to a WebGPU session.
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    /// The device goes away.
+    DeviceLost,
+    /// A submission is not run, and nothing says so.
+    WorkDropped,
 }
 
 /// A device that can be opened.
@@ -152,7 +169,12 @@ pub struct Limits {
     pub shared_bytes: usize,
     /// The buffers of a kernel.
     pub buffers: usize,
+    /// The operations in a dispatch, by `Program::cost`: a display resets a GPU that is busy for seconds.
+    pub dispatch_cost: u64,
 }
+
+/// About a tenth of a second for a weak integrated GPU.
+const WEAK_GPU_DISPATCH_COST: u64 = 1 << 34;
 
 /// Memory of a device, or a kernel that it has compiled: each driver knows its own.
 pub(crate) type Handle = Box<dyn Any + Send + Sync>;
@@ -176,7 +198,7 @@ pub(crate) enum Binding<'a> {
     Device {
         storage: &'a Handle,
         offset: usize,
-        #[cfg_attr(not(feature = "webgpu"), allow(dead_code))]
+        #[allow(dead_code, reason = "only a GPU's driver reads it")]
         bytes: usize,
         len: u32,
     },
@@ -194,9 +216,28 @@ pub(crate) struct Dispatch<'a> {
     pub carried: &'a mut Option<Handle>,
 }
 
+#[cfg(any(feature = "webgpu", feature = "cuda", feature = "rocm", feature = "opencl"))]
+impl Dispatch<'_> {
+    /// What a GPU's kernel is told: the uniforms, the number of invocations, and the length of each buffer.
+    pub fn words(&self) -> Vec<u32> {
+        let len = |binding: &Binding<'_>| match *binding {
+            Binding::Host(RawBuffer { len, .. }) | Binding::Device { len, .. } => len,
+        };
+        self.uniforms.iter().copied().chain([self.invocations]).chain(self.bindings.iter().map(len)).collect()
+    }
+
+    /// The storage of each buffer, and the bytes of it that are bound.
+    pub fn parts(&self) -> impl Iterator<Item = Result<(&Handle, std::ops::Range<usize>)>> {
+        self.bindings.iter().map(|binding| match *binding {
+            Binding::Device { storage, offset, bytes, .. } => Ok((storage, offset..offset + bytes)),
+            Binding::Host(_) => Err(Error::argument("launch", "internal error: host memory was bound on a GPU")),
+        })
+    }
+}
+
 /// An open device. Its calls take effect in their order, though any but `read` and `wait` may return sooner.
 #[allow(unsafe_code)]
-pub(crate) trait Driver: Send + Sync {
+pub(crate) trait Driver: Any + Send + Sync {
     fn limits(&self) -> Limits;
 
     /// Whether kernels can work on the caller's own memory.
@@ -232,4 +273,7 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()>;
 
     fn wait(&self) -> Result<()>;
+
+    /// Acts out `mishap`, in a driver that no stand-in can play.
+    fn suffer(&self, _mishap: Mishap) {}
 }

@@ -55,6 +55,7 @@ impl HostDriver for Simulator {
         group_size: 1024,
         shared_bytes: 32 << 10,
         buffers: 30,
+        dispatch_cost: super::WEAK_GPU_DISPATCH_COST,
     };
     const RUNS_IN_PLACE: bool = false;
 

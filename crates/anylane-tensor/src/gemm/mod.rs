@@ -1,6 +1,8 @@
 //! Matrix products: the entry point, which checks its operands and picks a body.
 
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
+mod cublas;
 pub(crate) mod device;
 mod problem;
 mod shapes;
@@ -112,7 +114,13 @@ fn run<T: Real>(a: &Tensor, b: &Tensor, c: &mut Tensor, product: &Product) -> Re
     let (context, problem) = (context(a.session()), &product.problem);
     let (a, b, c) = (a.as_buffer::<T>()?, b.as_buffer::<T>()?, c.buffer_mut::<T>()?);
     let Some(cores) = context.cores_for_work() else {
-        return product.offsets().try_for_each(|offsets| device::multiply(problem, offsets, a, b, c));
+        return product.offsets().try_for_each(|offsets| {
+            #[cfg(feature = "cuda")]
+            if cublas::multiply(problem, offsets, a, b, c)? {
+                return Ok(());
+            }
+            device::multiply(problem, offsets, a, b, c)
+        });
     };
     let (a, b, c, threads) = (host_slice(a)?, host_slice(b)?, host_slice_mut(c)?, cores.threads());
     let mut multiply = |[at_a, at_b, at_c]: [usize; 3]| {

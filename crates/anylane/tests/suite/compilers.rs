@@ -1,4 +1,4 @@
-//! NVRTC and hiprtc compile what is printed for them, and keep its roundings and its wide accesses.
+//! What Anylane prints for NVIDIA's and AMD's cards passes their real compilers.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
@@ -140,7 +140,7 @@ fn atomics(target: Target) -> Result<String> {
     kernel.source(target)
 }
 
-fn compiles_everything(compiler: &Compiler, target: Target) -> Result<()> {
+fn compiles_everything(compile: impl Fn(&str, &str) -> Vec<u8>, target: Target) -> Result<()> {
     let large = Function::generate(|config: Val<[f64; 400]>, _| config[0] + config[399]).source(target)?;
     assert!(large.contains("Words* "), "{large}");
     let mut sources = vec![
@@ -157,8 +157,42 @@ fn compiles_everything(compiler: &Compiler, target: Target) -> Result<()> {
         sources.push((builtin.name(), builtin.source(target)?));
     }
     for (name, source) in sources {
-        let output = compiler.compile(name, &source);
+        let output = compile(name, &source);
         assert!(output.windows(7).any(|word| word == b"anylane"), "{name} has no entry point");
+    }
+    Ok(())
+}
+
+#[test]
+fn ptxas() -> Result<()> {
+    let Some(program) = std::env::var_os("CUDA_TOOLS").map(|tools| std::path::Path::new(&tools).join("ptxas")) else {
+        skip("ptxas", "CUDA_TOOLS does not name its directory");
+        return Ok(());
+    };
+    let copy = Function::map(|x: Val<f32>| x * 2.0).source(Target::Ptx)?;
+    assert!(copy.contains("ld.global.nc.v4.b32") && copy.contains("st.global.v4.b32"), "{copy}");
+
+    let directory = tempfile::tempdir().unwrap();
+    let [text, binary] = ["kernel.ptx", "kernel.cubin"].map(|name| directory.path().join(name));
+    for architecture in ["sm_75", "sm_90", "sm_120"] {
+        let assemble = |name: &str, source: &str| {
+            std::fs::write(&text, source).unwrap();
+            let output = std::process::Command::new(&program)
+                .args(["-v", "-arch", architecture, "-o"])
+                .args([&binary, &text])
+                .output()
+                .unwrap();
+            let report = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success() && !report.contains("warning"), "{name} for {architecture}: {report}");
+            if Builtin::all().iter().any(|builtin| builtin.name() == name) {
+                assert!(
+                    report.contains(" 0 bytes stack frame, 0 bytes spill stores"),
+                    "{name} for {architecture}: {report}"
+                );
+            }
+            std::fs::read(&binary).unwrap()
+        };
+        compiles_everything(assemble, Target::Ptx)?;
     }
     Ok(())
 }
@@ -174,7 +208,7 @@ fn nvrtc() -> Result<()> {
     for instruction in ["mul.rn.f32", "add.rn.f32", "div.rn.f32", "sqrt.rn.f32", "ld.global.nc.v4", "st.global.v4"] {
         assert!(ptx.contains(instruction), "there is no {instruction} in {ptx}");
     }
-    compiles_everything(&compiler, Target::Cuda)
+    compiles_everything(|name, source| compiler.compile(name, source), Target::Cuda)
 }
 
 #[test]
@@ -188,7 +222,7 @@ fn hiprtc() -> Result<()> {
         compiler.compile("a formula", &formula.source(Target::Hip).unwrap())
     });
     assert_ne!(machine_code(&apart), machine_code(&fused));
-    compiles_everything(&compiler, Target::Hip)
+    compiles_everything(|name, source| compiler.compile(name, source), Target::Hip)
 }
 
 /// The executable section of a 64-bit ELF file.

@@ -125,7 +125,7 @@ fn past_the_end_reads_zero_and_writes_nothing(executor: &Executor) -> Result<()>
     );
     Ok(())
 }
-on!(past_the_end_reads_zero_and_writes_nothing: serial, haswell, skylake, neon, webgpu, opencl);
+on!(past_the_end_reads_zero_and_writes_nothing: serial, haswell, skylake, neon, webgpu, opencl, cuda, rocm);
 
 #[test]
 fn the_simulator_names_the_line_of_a_fault() -> Result<()> {

@@ -10,7 +10,7 @@ fn more_groups_than_an_axis_holds(executor: &Executor) -> Result<()> {
     assert_same(&Function::map(|x: Val<u32>| x + 1).run(executor, &values)?, 1..(1 << 24) + 2);
     Ok(())
 }
-on!(more_groups_than_an_axis_holds: serial, haswell, skylake, neon, simulator, webgpu, opencl);
+on!(more_groups_than_an_axis_holds: serial, haswell, skylake, neon, simulator, webgpu, opencl, cuda);
 
 /// An 8K picture of four floats a pixel is 506 MiB, and WebGPU promises bindings of 128.
 fn more_bytes_than_a_binding_holds(executor: &Executor) -> Result<()> {
@@ -83,7 +83,7 @@ fn too_much_workgroup_memory(executor: &Executor) -> Result<()> {
     assert_refused(kernel.launch(executor, 1, &mut [0; 20]), -2, &["1310720 bytes of workgroup memory"]);
     Ok(())
 }
-on!(too_much_workgroup_memory: simulator, webgpu);
+on!(too_much_workgroup_memory: simulator, webgpu, cuda, rocm);
 
 /// The one is more than a kernel's parameters hold, and 256 of the other are more than a thread's stack does.
 fn a_large_configuration_and_a_large_local_array(executor: &Executor) -> Result<()> {
@@ -96,4 +96,4 @@ fn a_large_configuration_and_a_large_local_array(executor: &Executor) -> Result<
     assert_same(&function.run_with(executor, 260, &config)?, [400 << 30; 260]);
     Ok(())
 }
-on!(a_large_configuration_and_a_large_local_array: simulator, opencl, opencl_core);
+on!(a_large_configuration_and_a_large_local_array: simulator, opencl, opencl_core, cuda, rocm);

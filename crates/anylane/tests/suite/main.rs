@@ -8,15 +8,22 @@ mod arithmetic;
 mod casts;
 mod compilers;
 mod control;
+#[cfg(all(feature = "cuda", feature = "rocm", feature = "tensor", target_os = "linux"))]
+mod drivers;
 mod elementary;
+#[cfg(feature = "tensor")]
+mod faults;
 mod groups;
 mod layouts;
 mod limits;
 #[cfg(feature = "tensor")]
 mod matmul;
+#[cfg(feature = "tensor")]
+mod matrix;
 mod misuse;
 mod montgomery;
 #[cfg(all(feature = "opencl", target_os = "linux"))]
 mod opencl;
 mod random_programs;
 mod sessions;
+mod stand_in;

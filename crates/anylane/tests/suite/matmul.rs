@@ -99,6 +99,26 @@ fn batches(executor: &Executor) -> Result<()> {
 
 everywhere!(sizes_and_transposes, batches, shapes_as_numpy_has_them, outputs_are_reused_and_never_shared, wrong_calls);
 
+fn without_the_vendors_library(executor: &Executor) -> Result<()> {
+    let session = executor.builder().blas(anylane::Blas::Off).open()?;
+    for (sizes, transposes) in [[3, 5, 2], [65, 130, 35], [2, 3, 700], [9, 9, 0]].into_iter().zip(TRANSPOSES) {
+        check::<f32>(&session, [&[2], &[], &[2]], sizes, transposes)?;
+        check::<f64>(&session, [&[]; 3], sizes, transposes)?;
+    }
+    assert_eq!(session.stats().launches_on(anylane::Executor::Device), 8);
+    Ok(())
+}
+on!(without_the_vendors_library: cuda);
+
+fn a_zero_alpha_keeps_a_nan(executor: &Executor) -> Result<()> {
+    let (a, mut c) =
+        (Tensor::from_slice(executor, &[f32::NAN], &[1, 1])?, Tensor::zeros(executor, &[1, 1], DType::F32)?);
+    a.gemm(&a, &mut c, Gemm::new().alpha(0.0))?;
+    assert!(c.to_vec::<f32>()?[0].is_nan());
+    Ok(())
+}
+on!(a_zero_alpha_keeps_a_nan: serial, simulator, opencl, cuda);
+
 fn operands_larger_than_a_binding(executor: &Executor) -> Result<()> {
     let session = executor.shrunk(4096, 256)?;
     for transposes in TRANSPOSES {
@@ -107,7 +127,7 @@ fn operands_larger_than_a_binding(executor: &Executor) -> Result<()> {
     check::<f32>(&session, [&[]; 3], [2, 1500, 3], [false; 2])?;
     check::<f32>(&executor.shrunk(1 << 20, 7)?, [&[30], &[30], &[30]], [8, 8, 2], [false; 2])
 }
-on!(operands_larger_than_a_binding: simulator, webgpu, opencl);
+on!(operands_larger_than_a_binding: simulator, webgpu, opencl, cuda, rocm);
 
 fn shapes_as_numpy_has_them(executor: &Executor) -> Result<()> {
     let matrix = Tensor::from_slice(executor, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;

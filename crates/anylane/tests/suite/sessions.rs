@@ -1,6 +1,7 @@
 //! Choosing, sharing, switching and closing sessions, and what they count.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anylane::Executor::{Device as Gpu, Interpreter, MachineCode, Simulator};
 use anylane::kernel::{Function, Val};
@@ -67,6 +68,45 @@ fn threads_share_a_session(executor: &Executor) -> Result<()> {
     assert_eq!((executor.stats().compilations(), executor.stats().launches()), (1, 40));
     Ok(())
 }
+
+/// The bytes of this process that are in memory.
+fn resident_bytes() -> Option<usize> {
+    Some(std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse::<usize>().ok()? * 4096)
+}
+
+/// For `ANYLANE_SOAK_SECONDS`, and alone in its process, since it watches the memory of that.
+fn eight_threads_for_a_while(executor: &Executor) -> Result<()> {
+    let (Ok(seconds), Some(_)) = (std::env::var("ANYLANE_SOAK_SECONDS"), resident_bytes()) else {
+        crate::support::skip("soak", "ANYLANE_SOAK_SECONDS is not set, or this is not Linux");
+        return Ok(());
+    };
+    let (session, scale) = (&**executor, Function::map_with(|factor: Val<u32>, x: Val<u32>| x * factor));
+    let work = |thread: u32, end: Instant| {
+        for turn in (0..).take_while(|_| Instant::now() < end) {
+            let values: Vec<u32> = (0..1 + turn % 50 * 97).collect();
+            let mut scaled = scale.run_with(session, &Buffer::from_slice(session, &values)?, &thread)?;
+            if turn % 100 == 0 {
+                scaled = Function::map(|x: Val<u32>| x).run(session, &scaled)?;
+            }
+            assert_same(&scaled.to_vec()?, values.iter().map(|x| x * thread));
+        }
+        Ok(())
+    };
+    // The first third fills the pools and the allocator's arenas.
+    let third = Duration::from_secs(seconds.parse().unwrap()) / 3;
+    let [warm, later] = [third, 2 * third].map(|span| {
+        let end = Instant::now() + span;
+        let outcomes = std::thread::scope(|scope| {
+            [0, 1, 2, 3, 4, 5, 6, 7].map(|thread| scope.spawn(move || work(thread, end))).map(|thread| thread.join())
+        });
+        outcomes.into_iter().for_each(|outcome: std::thread::Result<Result<()>>| outcome.unwrap().unwrap());
+        resident_bytes().unwrap()
+    });
+    println!("{} launches; {warm} bytes in memory, and then {later}", executor.stats().launches());
+    assert!(later <= warm + warm / 10 + (4 << 20), "the process grew from {warm} bytes to {later}");
+    Ok(())
+}
+on!(eight_threads_for_a_while: skylake, webgpu, opencl, cuda);
 
 everywhere!(
     work_runs_where_it_was_asked_to,

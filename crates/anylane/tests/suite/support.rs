@@ -9,10 +9,12 @@ use anylane_runtime::internal::{Restrictions, restricted};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
+use crate::stand_in;
+
 /// Makes a test of each function for each executor.
 macro_rules! everywhere {
     ($($test:ident),* $(,)?) => {
-        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core, opencl, opencl_second);)*
+        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core, opencl, opencl_second, cuda, rocm);)*
     };
 }
 
@@ -30,8 +32,7 @@ macro_rules! on {
     (@define $test:ident $executor:ident) => {
         #[test]
         fn $executor() -> anylane::Result<()> {
-            let executor = $crate::support::Executor::named(stringify!($executor))?;
-            executor.map_or(Ok(()), |executor| super::$test(&executor))
+            $crate::support::Executor::run(stringify!($executor), super::$test)
         }
     };
 }
@@ -72,6 +73,17 @@ impl std::ops::Deref for Executor {
 }
 
 impl Executor {
+    /// Runs `test` on the executor `name`. CUDA and ROCm are the stand-in's, unless this machine has such a card.
+    pub fn run(name: &str, test: fn(&Self) -> Result<()>) -> Result<()> {
+        let run = || Self::named(name)?.map_or(Ok(()), |executor| test(&executor));
+        match name.split('_').next().and_then(|base| base.parse().ok()) {
+            Some(backend @ (Backend::Cuda | Backend::Rocm)) if stand_in::is_needed(backend) => {
+                stand_in::run(backend, |_| run())
+            }
+            _ => run(),
+        }
+    }
+
     /// A level of the CPU, or a back end. With `_core` it has none of its optional features, and with `_f64` only that;
     /// `_second` is its second device.
     pub fn named(name: &str) -> Result<Option<Self>> {
@@ -105,15 +117,20 @@ impl Executor {
         outcome.map_err(|error| assert_refused(Err::<(), _>(error), -1, &["`f64`, which this device lacks"])).is_ok()
     }
 
+    /// The options of this session.
+    pub fn builder(&self) -> SessionBuilder {
+        restricted(self.builder.clone(), self.restrictions)
+    }
+
     /// Another session like this one.
     pub fn reopen(&self) -> Result<Session> {
-        restricted(self.builder.clone(), self.restrictions).open()
+        self.builder().open()
     }
 
     /// Another session, whose device seems to bind at most `bytes` and to dispatch at most `groups` at once.
     pub fn shrunk(&self, bytes: usize, groups: usize) -> Result<Session> {
         restricted(
-            self.builder.clone(),
+            self.builder.clone().blas(anylane::Blas::Off),
             Restrictions { binding_bytes: Some(bytes), groups: Some(groups), ..self.restrictions },
         )
         .open()

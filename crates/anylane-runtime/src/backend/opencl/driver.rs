@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::PoisonError;
 
-use anylane_core::{Error, Result};
+use anylane_core::Result;
 use anylane_kernel::ir::Program;
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
@@ -25,7 +25,7 @@ use super::object::{Object, from};
 use super::properties::Properties;
 use super::queue::Queue;
 use crate::Executor;
-use crate::backend::{Binding, Compiled, Dispatch, Driver, Handle, Limits, downcast};
+use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
 
 pub(super) struct OpenCl {
     queue: Queue,
@@ -134,7 +134,7 @@ impl Driver for OpenCl {
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
         let kernel: &Kernel = downcast(dispatch.kernel)?;
-        let mut words = [dispatch.uniforms, &[dispatch.invocations]].concat();
+        let mut words = dispatch.words();
         // A kernel does not keep its arguments alive; a queued launch does.
         let (mut buffers, mut temporaries) = (SmallVec::<[cl_mem; 8]>::new(), Vec::new());
         let mut hold = |object: Object| {
@@ -142,13 +142,10 @@ impl Driver for OpenCl {
             temporaries.push(object);
             raw
         };
-        for bound in dispatch.bindings {
-            let &Binding::Device { storage, offset, bytes, len } = bound else {
-                return Err(Error::argument("launch", "internal error: host memory was bound on a GPU"));
-            };
+        for bound in dispatch.parts() {
+            let (storage, bytes) = bound?;
             let whole = memory(storage)?;
-            buffers.push(if offset == 0 { whole } else { hold(part(whole, offset, bytes)?) });
-            words.push(len);
+            buffers.push(if bytes.start == 0 { whole } else { hold(part(whole, bytes.start, bytes.len())?) });
         }
         let object = kernel.object.lock().unwrap_or_else(PoisonError::into_inner);
         let (local, global) = (kernel.group_size, (dispatch.invocations as usize).next_multiple_of(kernel.group_size));

@@ -79,6 +79,7 @@ fn limits(device: Device) -> Result<Limits, ClError> {
         shared_bytes: size(device.local_mem_size()?),
         // Each takes a pointer, and so may the words; no kernel has more than 255 parameters.
         buffers: (device.max_parameter_size()? / 8).min(255).saturating_sub(1),
+        dispatch_cost: crate::backend::WEAK_GPU_DISPATCH_COST,
     })
 }
 

@@ -19,6 +19,10 @@ pub(super) fn error(status: Status, cause: impl std::fmt::Display) -> Error {
     Error::driver("webgpu", category, status as i32, cause)
 }
 
+fn lost(cause: impl std::fmt::Display) -> Error {
+    error(Status::DeviceLost, format!("the device was lost: {cause}").trim_end_matches([':', ' ']))
+}
+
 fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -37,12 +41,15 @@ pub(super) struct Faults(Arc<OnceLock<Error>>);
 impl Faults {
     pub fn watch(device: &wgpu::Device) -> Self {
         let first = Arc::new(OnceLock::new());
-        let (uncaptured, lost) = (Arc::clone(&first), Arc::clone(&first));
+        let (uncaptured, loss) = (Arc::clone(&first), Arc::clone(&first));
         device.on_uncaptured_error(Arc::new(move |reported| drop(uncaptured.set(convert(reported)))));
-        device.set_device_lost_callback(move |_, cause| {
-            drop(lost.set(error(Status::DeviceLost, format_args!("the device was lost: {cause}"))))
-        });
+        device.set_device_lost_callback(move |_, cause| drop(loss.set(lost(cause))));
         Self(first)
+    }
+
+    /// Records that the device cannot be trusted any more, and gives the first reason that was seen.
+    pub fn lose(&self, cause: impl std::fmt::Display) -> Error {
+        self.0.get_or_init(|| lost(cause)).clone()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -1,8 +1,10 @@
 //! WebGPU through `wgpu`, which on Apple's systems is the Metal back end too: finding and opening its devices.
 
+mod apple;
 mod driver;
 mod faults;
 mod memory;
+mod queue;
 
 use std::sync::{Arc, LazyLock};
 
@@ -27,7 +29,7 @@ const INTERFACES: &[(Backends, &str)] = if cfg!(target_vendor = "apple") {
     &[(Backends::VULKAN, "Vulkan (libvulkan.so.1 and a driver for it)")]
 };
 
-fn enumerate(capability: Capabilities) -> Vec<Arc<dyn Adapter>> {
+fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilities) -> Vec<Arc<dyn Adapter>> {
     let found = |&(backends, _): &(Backends, &str)| {
         let flags = wgpu::InstanceFlags::empty().with_env();
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
@@ -50,8 +52,8 @@ fn enumerate(capability: Capabilities) -> Vec<Arc<dyn Adapter>> {
         let info = adapter.get_info();
         let description = Description {
             name: info.name,
-            detected: capability,
-            compiled: capability,
+            detected: detected(&adapter),
+            compiled,
             software: info.device_type == DeviceType::Cpu,
             float64: adapter.features().contains(wgpu::Features::SHADER_F64),
         };
@@ -61,12 +63,13 @@ fn enumerate(capability: Capabilities) -> Vec<Arc<dyn Adapter>> {
 }
 
 pub(super) fn adapters(backend: Backend) -> Result<&'static [Arc<dyn Adapter>], String> {
-    static WEBGPU: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(Capabilities::WEBGPU));
-    static METAL: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(Capabilities::METAL));
+    static WEBGPU: LazyLock<Vec<Arc<dyn Adapter>>> =
+        LazyLock::new(|| enumerate(|_| Capabilities::WEBGPU, Capabilities::WEBGPU));
+    static METAL: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(apple::detected, apple::COMPILED));
     let adapters = if backend == Backend::Metal { &METAL[..] } else { &WEBGPU[..] };
     if adapters.is_empty() {
         let tried: Vec<_> = INTERFACES.iter().map(|interface| interface.1).collect();
-        return Err(format!("found no GPU through {}", tried.join(" or ")));
+        return Err(format!("found no GPU through {}; that comes with the GPU's driver", tried.join(" or ")));
     }
     Ok(adapters)
 }
@@ -100,6 +103,6 @@ impl Adapter for WebGpuAdapter {
                 .contains(wgpu::Features::SUBGROUP)
                 .then_some((info.subgroup_min_size, info.subgroup_max_size)),
         };
-        Ok(Box::new(driver::WebGpu::new(device, queue, features)))
+        Ok(Box::new(driver::WebGpu { queue: queue::Queue::new(device, queue)?, features }))
     }
 }

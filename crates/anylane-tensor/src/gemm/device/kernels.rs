@@ -13,7 +13,7 @@ pub(super) const TILE: usize = 64;
 const PATCH: usize = 4;
 /// The terms that are staged at a time: with `f64`, the 16 KiB of workgroup memory that every device has.
 const SLAB: usize = 16;
-const GROUP: usize = (TILE / PATCH) * (TILE / PATCH);
+pub(super) const GROUP: usize = (TILE / PATCH) * (TILE / PATCH);
 
 /// Where a batch of matrices lies in its buffer.
 #[derive(Clone, Copy, Struct)]
@@ -45,6 +45,8 @@ pub(crate) struct Kernels<T> {
     pub tiled: LazyLock<Product<T>>,
     /// An invocation for each element.
     pub thin: LazyLock<Product<T>>,
+    /// A workgroup for each element.
+    pub deep: LazyLock<Product<T>>,
 }
 
 impl<T: Float> Kernels<T> {
@@ -52,6 +54,7 @@ impl<T: Float> Kernels<T> {
         Self {
             tiled: LazyLock::new(|| Kernel::with_config(GROUP, tiled)),
             thin: LazyLock::new(|| Kernel::with_config(GROUP, thin)),
+            deep: LazyLock::new(|| Kernel::with_config(GROUP, deep)),
         }
     }
 }
@@ -68,16 +71,41 @@ fn finish<T: Float>(settings: Val<Settings<T>>, c: Output<T>, index: Val<u32>, s
     );
 }
 
-fn thin<T: Float>(settings: Val<Settings<T>>, group: Group, (a, b, c): Operands<T>) {
-    let [batches, m, n, k] = settings.sizes.to_array();
-    let index = group.global_index();
-    let (batch, row, column) = (index / n / m, index / n % m, index % n);
-    when(batch.lt(batches), || {
-        let sum = Seq::range(0u32, k).fold(Val::<T>::zero(), |sum, term| {
-            a.read(address(settings.a, batch, row, term)).mul_add(b.read(address(settings.b, batch, term, column)), sum)
-        });
-        finish(settings, c, address(settings.c, batch, row, column), sum);
+/// The batch, the row and the column of the element of C with this number.
+fn place<T: Float>(settings: Val<Settings<T>>, number: Val<u32>) -> [Val<u32>; 3] {
+    let [_, m, n, _] = settings.sizes.to_array();
+    [number / n / m, number / n % m, number % n]
+}
+
+/// The sum of these terms of an element.
+fn sum_of<T: Float>(
+    settings: Val<Settings<T>>,
+    (a, b, _): Operands<T>,
+    [batch, row, column]: [Val<u32>; 3],
+    terms: Seq<'_, Val<u32>>,
+) -> Val<T> {
+    terms.fold(Val::<T>::zero(), |sum, term| {
+        a.read(address(settings.a, batch, row, term)).mul_add(b.read(address(settings.b, batch, term, column)), sum)
+    })
+}
+
+fn thin<T: Float>(settings: Val<Settings<T>>, group: Group, operands: Operands<T>) {
+    let place @ [batch, row, column] = place(settings, group.global_index());
+    when(batch.lt(settings.sizes[0]), || {
+        let sum = sum_of(settings, operands, place, Seq::range(0u32, settings.sizes[3]));
+        finish(settings, operands.2, address(settings.c, batch, row, column), sum);
     });
+}
+
+fn deep<T: Float>(settings: Val<Settings<T>>, group: Group, operands: Operands<T>) {
+    let (place @ [batch, row, column], local, size) =
+        (place(settings, group.index()), group.local_index(), group.size());
+    let turns = (settings.sizes[3] + size - 1 - local) / size;
+    let mut sum = sum_of(settings, operands, place, Seq::range(0u32, turns).map(move |turn| turn * size + local));
+    for step in 0..size.ilog2() {
+        sum += group.shuffle_xor(sum, 1 << step);
+    }
+    when(local.eq(0), || finish(settings, operands.2, address(settings.c, batch, row, column), sum));
 }
 
 /// One operand's side of a tile: `TILE` rows of A or columns of B, as lines along which the sum runs.

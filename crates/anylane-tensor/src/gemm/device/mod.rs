@@ -9,14 +9,14 @@ use anylane_runtime::internal::{context, part, part_mut};
 use super::problem::Problem;
 use crate::dtype::Real;
 pub(crate) use kernels::Kernels;
-use kernels::{Settings, TILE, View};
+use kernels::{GROUP, Settings, TILE, View};
 
-/// The most multiply-adds in a launch: about a tenth of a second for a weak integrated GPU.
-const LAUNCH_WORK: usize = 1 << (if usize::BITS > 32 { 34 } else { 31 });
-/// The longest sum in a launch, since one invocation does all of it.
+/// The most terms that one invocation sums in a launch.
 const LAUNCH_DEPTH: usize = 1 << 15;
 /// With fewer rows or columns than this, most of a tile would be padding.
 const THIN: usize = 8;
+/// From this many terms on, a thin product gives each element a whole workgroup.
+const DEEP: usize = 2 * GROUP;
 
 const BATCH: usize = 0;
 const ROWS: usize = 1;
@@ -46,13 +46,22 @@ impl Piece {
         self.reach(operand).iter().sum::<usize>() + 1
     }
 
-    /// The axis to halve, unless the piece fits one launch whose bindings hold `room` elements.
-    fn axis_to_cut(&self, room: usize) -> Option<usize> {
+    fn is_thin(&self) -> bool {
+        self.sizes[ROWS].min(self.sizes[COLUMNS]) < THIN
+    }
+
+    fn is_deep(&self) -> bool {
+        self.is_thin() && self.sizes[DEPTH] >= DEEP
+    }
+
+    /// The axis to halve, unless the piece fits one launch whose bindings hold `room` elements, and which may do
+    /// `most_work` multiply-adds.
+    fn axis_to_cut(&self, room: usize, most_work: u64) -> Option<usize> {
         let longest = |lengths: &[usize]| (0..lengths.len()).max_by_key(|&axis| lengths[axis]);
         match (0..3).find(|&operand| self.span(operand) > room) {
             Some(operand) => longest(&self.reach(operand)),
-            None if self.sizes[DEPTH] > LAUNCH_DEPTH => Some(DEPTH),
-            None if self.sizes.iter().fold(1usize, |work, &size| work.saturating_mul(size.max(1))) > LAUNCH_WORK => {
+            None if self.sizes[DEPTH] > LAUNCH_DEPTH * if self.is_deep() { GROUP } else { 1 } => Some(DEPTH),
+            None if self.sizes.iter().fold(1u64, |work, &size| work.saturating_mul(size.max(1) as u64)) > most_work => {
                 longest(&self.sizes[..DEPTH])
             }
             None => None,
@@ -97,7 +106,10 @@ fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -
     let limits = context(a.session()).limits();
     let alignment = limits.binding_alignment.div_ceil(size_of::<T>());
     let room = (limits.binding_bytes / size_of::<T>()).min(1 << 28).saturating_sub(alignment).max(1);
-    if let Some(axis) = piece.axis_to_cut(room) {
+    // With this much work at most, the invocations of even the deep kernel can be counted in 32 bits.
+    if let Some(axis) =
+        piece.axis_to_cut(room, limits.dispatch_cost.min(if piece.is_deep() { 1 << 32 } else { 1 << 39 }))
+    {
         return piece.halves(axis).into_iter().try_for_each(|half| run(half, a, b, c));
     }
 
@@ -118,8 +130,9 @@ fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -
         beta: T::from_f64(piece.beta),
     };
     let kernels = &T::kernels().gemm;
-    let (kernel, groups) = match m.min(n) {
-        ..THIN => (&*kernels.thin, (batch * m * n).div_ceil(kernels.thin.group_size())),
+    let (kernel, groups) = match (piece.is_thin(), piece.is_deep()) {
+        (_, true) => (&*kernels.deep, batch * m * n),
+        (true, _) => (&*kernels.thin, (batch * m * n).div_ceil(GROUP)),
         _ => (&*kernels.tiled, batch * m.div_ceil(TILE) * n.div_ceil(TILE)),
     };
     kernel.launch_with(a.session(), groups, (part(a, bound(0)), part(b, bound(1)), part_mut(c, bound(2))), &settings)

@@ -1,0 +1,196 @@
+//! An open CUDA or ROCm device.
+
+use std::ffi::{CString, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anylane_core::{Error, Result};
+use anylane_kernel::ir::Program;
+
+use super::pool::{Block, Pool};
+use super::queue::Queue;
+use super::staging::Staging;
+use super::{Address, Card, Opaque, Printed, call};
+use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
+use crate::{Executor, cache};
+
+pub(crate) struct Gpu {
+    /// What another crate keeps on the stream, such as cuBLAS's handle.
+    tenant: Mutex<Option<Handle>>,
+    staging: Mutex<Staging>,
+    pool: Arc<Pool>,
+    queue: Arc<Queue>,
+}
+
+struct Module {
+    module: Opaque,
+    function: Opaque,
+    queue: Arc<Queue>,
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the module is alive, and is not used again.
+        self.queue.clean_up(|| unsafe { call!(self.queue.vendor, self.queue.api.unload_module, self.module) });
+    }
+}
+
+fn address(storage: &Handle) -> Result<Address> {
+    downcast(storage).map(|block: &Block| block.address)
+}
+
+impl Gpu {
+    pub(super) fn open(card: &'static Card) -> Result<Self> {
+        let queue = Arc::new(Queue::open(card)?);
+        Ok(Self {
+            tenant: Mutex::default(),
+            staging: Staging::new(Arc::clone(&queue)).into(),
+            pool: Pool::new(Arc::clone(&queue)),
+            queue,
+        })
+    }
+
+    fn staging(&self) -> MutexGuard<'_, Staging> {
+        self.staging.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn load(&self, binary: &[u8], entry: &str) -> Result<Module> {
+        let (queue, mut handle) = (&self.queue, 0);
+        let entry = CString::new(entry).unwrap_or_default();
+        // SAFETY: the binary is one that the vendor's compiler gave, and the other pointers are to locals.
+        unsafe {
+            call!(queue.vendor, queue.api.load_module, &mut handle, binary.as_ptr().cast())?;
+            let mut module = Module { module: handle, function: 0, queue: Arc::clone(queue) };
+            call!(queue.vendor, queue.api.find_function, &mut module.function, handle, entry.as_ptr()).map(|()| module)
+        }
+    }
+
+    /// Runs `work` with the context current, on the stream and on what it keeps from call to call.
+    #[cfg(feature = "cuda")]
+    pub fn lend<R>(
+        &self,
+        work: impl FnOnce(&crate::internal::CudaStream, &mut Option<Handle>) -> Result<R>,
+    ) -> Result<R> {
+        let stream = super::cuda::describe_stream(self.queue.context.card, self.queue.stream);
+        let mut tenant = self.tenant.lock().unwrap_or_else(PoisonError::into_inner);
+        self.queue.context.within(|| work(&stream, &mut tenant))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if let Some(tenant) = self.tenant.get_mut().unwrap_or_else(PoisonError::into_inner).take() {
+            self.queue.clean_up(|| {
+                drop(tenant);
+                Ok(())
+            });
+        }
+    }
+}
+
+impl Driver for Gpu {
+    fn limits(&self) -> Limits {
+        self.queue.context.card.limits
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle> {
+        let queue = &self.queue;
+        queue.context.within(|| {
+            let block = self.pool.take(bytes)?;
+            // SAFETY: the block has room for at least one byte, and for these.
+            unsafe { call!(queue.vendor, queue.api.fill, block.address, 0, bytes.max(1), queue.stream) }
+                .map(|()| Box::new(block) as Handle)
+        })
+    }
+
+    unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the size.
+        self.queue.context.within(|| unsafe { self.staging().upload(address(storage)?, bytes) })
+    }
+
+    unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: the caller vouches for the size.
+        self.queue.context.within(|| unsafe { self.staging().download(address(storage)?, bytes) })
+    }
+
+    unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()> {
+        let (queue, from, to) = (&self.queue, address(from)?, address(to)?);
+        // SAFETY: the caller vouches for the sizes, and every block has a byte.
+        queue.context.within(|| unsafe { call!(queue.vendor, queue.api.copy, to, from, bytes.max(1), queue.stream) })
+    }
+
+    fn compile(&self, program: &Program) -> Result<Compiled> {
+        let (vendor, card) = (self.queue.vendor, self.queue.context.card);
+        let mut printed = vendor.print(card, program).map_err(|cause| Error::argument("compile", cause))?;
+        if printed.shared_bytes > card.limits.shared_bytes {
+            let (needed, limit) = (printed.shared_bytes, card.limits.shared_bytes);
+            return Err(Error::limit(
+                "compile",
+                format_args!("the kernel has {needed} bytes of workgroup memory, and the limit is {limit}"),
+            ));
+        }
+        let source = std::mem::take(&mut printed.text);
+        let key = [vendor.versions(), &card.description.name, &card.architecture, &source].map(str::as_bytes);
+        let build =
+            || vendor.build(card, &source).and_then(|binary| Ok((self.load(&binary, printed.entry)?, Some(binary))));
+        let module = self
+            .queue
+            .context
+            .within(|| cache::load_or_build(&key, |binary| self.load(binary, printed.entry), build))?;
+        let group_size = (printed.block_size * printed.unroll) as usize;
+        Ok(Compiled { handle: Box::new((module, printed)), executor: Executor::Device, group_size })
+    }
+
+    unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
+        let (queue, (module, printed)) = (&self.queue, downcast::<(Module, Printed)>(dispatch.kernel)?);
+        let mut words = dispatch.words();
+        // A driver copies the words as a struct, which may be padded to 8 bytes.
+        words.push(0);
+        let mut addresses = vec![0];
+        for part in dispatch.parts() {
+            let (storage, bytes) = part?;
+            addresses.push(address(storage)? + bytes.start as Address);
+        }
+        queue.context.within(|| {
+            let spilled = printed.words_in_memory.then(|| self.pool.take(words.len() * 4)).transpose()?;
+            if let Some(block) = &spilled {
+                addresses[0] = block.address;
+                // SAFETY: the block was taken for these bytes.
+                unsafe {
+                    self.staging()
+                        .upload(block.address, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+                }?;
+            }
+            let mut parameters: Vec<*mut c_void> =
+                addresses.iter_mut().map(|address| (&raw mut *address).cast()).collect();
+            if spilled.is_none() {
+                parameters[0] = words.as_mut_ptr().cast();
+            }
+            let (threads, blocks) =
+                (printed.block_size, dispatch.invocations.div_ceil(printed.block_size * printed.unroll));
+            // SAFETY: the parameters are those that the printer declared, and the caller vouches for their contents.
+            unsafe {
+                call!(
+                    queue.vendor,
+                    queue.api.launch,
+                    module.function,
+                    blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    queue.stream,
+                    parameters.as_mut_ptr(),
+                    null_mut()
+                )
+            }
+        })
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.queue.wait()
+    }
+}

@@ -1,0 +1,189 @@
+//! AMD's HIP runtime, from ROCm 6 on.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::path::PathBuf;
+use std::ptr::null_mut;
+use std::sync::{Arc, LazyLock};
+
+use anylane_codegen::c_family::{self, Dialect, Features};
+use anylane_core::{Capabilities, Result};
+use anylane_kernel::ir::Program;
+
+use super::hiprtc::Compiler;
+use super::{Api, Card, Opaque, Printed, Vendor, call, text};
+use crate::backend::{Adapter, Description};
+use crate::internal::Library;
+
+crate::c_functions! {
+    /// What CUDA has no twin of. A thread has a current device here, in the place of a context.
+    Own {
+        properties = hipGetDevicePropertiesR0600(properties: *mut Properties, device: c_int);
+        current_device = hipGetDevice(device: *mut c_int);
+        set_device = hipSetDevice(device: c_int);
+        allocate_pinned = hipHostMalloc(start: *mut *mut c_void, bytes: usize, flags: c_uint);
+    }
+}
+
+/// `hipDeviceProp_tR0600`, whose layout the function's name fixes.
+#[repr(C)]
+pub(crate) struct Properties {
+    name: [u8; 256],
+    _identifiers: [u8; 32],
+    total_memory: usize,
+    shared_bytes: usize,
+    _registers: c_int,
+    warp_size: c_int,
+    _pitch: usize,
+    most_threads: c_int,
+    _most_threads_by_axis: [c_int; 3],
+    most_blocks: [c_int; 3],
+    _clock_to_cores: [u8; 44],
+    has_watchdog: c_int,
+    _others: [u8; 764],
+    architecture: [u8; 256],
+    _rest: [u8; 56],
+}
+
+#[cfg(target_pointer_width = "64")]
+const _: () = {
+    use std::mem::offset_of;
+    assert!(offset_of!(Properties, total_memory) == 288 && offset_of!(Properties, most_blocks) == 336);
+    assert!(offset_of!(Properties, has_watchdog) == 392 && offset_of!(Properties, architecture) == 1160);
+    assert!(size_of::<Properties>() == 1472);
+};
+
+const GENERATIONS: [(&str, Capabilities); 3] =
+    [("gfx942", Capabilities::CDNA3), ("gfx950", Capabilities::CDNA4), ("gfx1250", Capabilities::CDNA5)];
+
+/// Each of `names` on the loader's path, and then the same in ROCm's own directory, which seldom is on it.
+pub(super) fn files(names: &[impl AsRef<str>]) -> Vec<PathBuf> {
+    let (variable, directory) = if cfg!(windows) { ("HIP_PATH", "bin") } else { ("ROCM_PATH", "lib") };
+    let root = std::env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|root| root.is_absolute())
+        .or(cfg!(unix).then(|| "/opt/rocm".into()));
+    let directories = [PathBuf::new()].into_iter().chain(root.map(|root| root.join(directory)));
+    directories.flat_map(|directory| names.iter().map(move |name| directory.join(name.as_ref()))).collect()
+}
+
+type StatusName = unsafe extern "C" fn(c_int) -> *const c_char;
+
+struct Hip {
+    api: Api,
+    own: Own,
+    status_name: StatusName,
+    compiler: Compiler,
+    versions: String,
+}
+
+fn load() -> Result<Hip, String> {
+    let names: &[&str] = if cfg!(windows) {
+        &["amdhip64_7.dll", "amdhip64_6.dll"]
+    } else {
+        &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"]
+    };
+    let advice = |cause| format!("{cause}; install AMD's ROCm 6 or later, with its HIP runtime");
+    let library = Library::open(files(names)).map_err(advice)?;
+    let (api, own, mut version) = (Api::load(&library, 1).map_err(advice)?, Own::load(&library, 0).map_err(advice)?, 0);
+    // SAFETY: the type is the header's, and the pointer is to a local. With no device the version stays 0.
+    let (status_name, _) =
+        unsafe { (library.function::<StatusName>("hipGetErrorName")?, (api.version.function)(&mut version)) };
+    let compiler = Compiler::load(version / 10_000_000, version / 100_000 % 100).map_err(advice)?;
+    Ok(Hip { api, own, status_name, versions: format!("HIP {version}, hiprtc {}", compiler.version), compiler })
+}
+
+pub(crate) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
+    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> = LazyLock::new(|| {
+        let hip: &Hip = Box::leak(Box::new(load()?));
+        super::enumerate(hip, |ordinal| hip.describe(ordinal))
+    });
+    ADAPTERS.as_deref().map_err(Clone::clone)
+}
+
+impl Hip {
+    fn describe(&'static self, device: c_int) -> Result<Card> {
+        // SAFETY: all of it is integers, and the runtime fills a struct of this size.
+        let properties = unsafe {
+            let mut properties: Properties = std::mem::zeroed();
+            call!(self, self.own.properties, &mut properties, device).map(|()| properties)?
+        };
+        // The name goes on with the target's features, as in `gfx942:sramecc+:xnack-`, and the compiler wants them.
+        let architecture = text(&properties.architecture);
+        let those = |test: &dyn Fn(&str) -> bool| {
+            GENERATIONS.iter().filter(|(name, _)| test(name)).fold(Capabilities::ROCM, |all, &(_, name)| all | name)
+        };
+        let (detected, compiled) = (those(&|name| architecture.split(':').next() == Some(name)), those(&|_| true));
+        Ok(Card {
+            vendor: self,
+            device,
+            description: Description {
+                name: text(&properties.name),
+                detected,
+                compiled,
+                software: false,
+                float64: true,
+            },
+            architecture,
+            warp_size: properties.warp_size as u32,
+            total_memory: properties.total_memory as u64,
+            limits: super::limits(
+                properties.most_blocks[0],
+                properties.most_threads,
+                properties.shared_bytes,
+                properties.has_watchdog != 0,
+            ),
+        })
+    }
+}
+
+impl Vendor for Hip {
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn versions(&self) -> &str {
+        &self.versions
+    }
+
+    fn status_name(&self, status: c_int) -> Option<&CStr> {
+        // SAFETY: the runtime gives a static string for any status.
+        unsafe { Some((self.status_name)(status)).filter(|name| !name.is_null()).map(|name| CStr::from_ptr(name)) }
+    }
+
+    fn retain(&self, card: &Card) -> Result<Opaque> {
+        Ok(card.device as Opaque)
+    }
+
+    fn release(&self, _: &Card) {}
+
+    fn enter(&self, device: Opaque) -> Result<Opaque> {
+        let mut previous = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self, self.own.current_device, &mut previous) }?;
+        self.leave(device).map(|()| previous as Opaque)
+    }
+
+    fn leave(&self, previous: Opaque) -> Result<()> {
+        // SAFETY: it takes only a number.
+        unsafe { call!(self, self.own.set_device, previous as c_int) }
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<*mut c_void> {
+        let mut start = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self, self.own.allocate_pinned, &mut start, bytes, 0) }.map(|()| start)
+    }
+
+    fn print(&self, card: &Card, program: &Program) -> Result<Printed, String> {
+        let whole_waves = program.group_size.is_some_and(|size| size.is_multiple_of(card.warp_size));
+        let features =
+            Features { float64: true, int64: true, shuffle_width: if whole_waves { card.warp_size } else { 0 } };
+        let c_family::Source { text, group_size, shared_bytes, words_in_memory } =
+            c_family::print(program, Dialect::Hip, features)?;
+        Ok(Printed { text, entry: c_family::ENTRY, block_size: group_size, unroll: 1, shared_bytes, words_in_memory })
+    }
+
+    fn build(&self, card: &Card, source: &str) -> Result<Vec<u8>> {
+        self.compiler.compile(source, &card.architecture)
+    }
+}

@@ -1,0 +1,82 @@
+//! A share in a card's context, and a stream in it.
+
+use std::sync::OnceLock;
+
+use anylane_core::{Error, Result};
+
+use super::{Api, Card, Opaque, STREAM_NON_BLOCKING, Vendor, call};
+
+pub(super) struct Primary {
+    pub card: &'static Card,
+    context: Opaque,
+}
+
+impl Primary {
+    pub fn retain(card: &'static Card) -> Result<Self> {
+        card.vendor.retain(card).map(|context| Self { card, context })
+    }
+
+    /// Runs `work` with this context current, and leaves the thread's own as it was. The first error wins.
+    pub fn within<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<R> {
+        let previous = self.card.vendor.enter(self.context)?;
+        let (outcome, left) = (work(), self.card.vendor.leave(previous));
+        outcome.and_then(|result| left.map(|()| result))
+    }
+}
+
+impl Drop for Primary {
+    fn drop(&mut self) {
+        self.card.vendor.release(self.card);
+    }
+}
+
+/// A session's stream. Whatever lives on the device holds it, so that it and the context go last.
+pub(super) struct Queue {
+    pub stream: Opaque,
+    pub vendor: &'static dyn Vendor,
+    pub api: &'static Api,
+    pub context: Primary,
+    /// The first wait that failed. Nobody knows what ran before it, so every later one fails too.
+    failure: OnceLock<Error>,
+}
+
+impl Queue {
+    pub fn open(card: &'static Card) -> Result<Self> {
+        let (vendor, api) = (card.vendor, card.vendor.api());
+        let mut queue = Self { stream: 0, vendor, api, context: Primary::retain(card)?, failure: OnceLock::new() };
+        // SAFETY: the pointer is to a field.
+        queue
+            .context
+            .within(|| unsafe { call!(vendor, api.create_stream, &mut queue.stream, STREAM_NON_BLOCKING) })
+            .map(|()| queue)
+    }
+
+    /// The outcome of a wait, which is remembered if it failed.
+    pub fn waited(&self, outcome: Result<()>) -> Result<()> {
+        let first = outcome.err().map(|error| self.failure.get_or_init(|| error)).or(self.failure.get());
+        first.cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.waited(self.context.within(|| unsafe { call!(self.vendor, self.api.wait_for_stream, self.stream) }))
+    }
+
+    /// Gives something back to the driver once the device has finished with it, even after a failure. Nobody is
+    /// left to hear of an error.
+    pub fn clean_up(&self, release: impl FnOnce() -> Result<()>) {
+        drop(self.wait());
+        if let Err(error) = self.context.within(release) {
+            log::debug!("while cleaning up, {}", error.message());
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if self.stream != 0 {
+            // SAFETY: the stream is alive, and is not used again.
+            self.clean_up(|| unsafe { call!(self.vendor, self.api.destroy_stream, self.stream) });
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Submits work, and proves that it was done.
+//!
+//! When the system ends a command buffer for taking too long, Metal's goes on as if it had finished. So each
+//! submission ends by adding one to a tally on the device, and each wait reads the tally back.
+
+use std::mem::MaybeUninit;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+
+use anylane_core::Result;
+use wgpu::BufferUsages;
+
+use super::faults::{self, Faults, Status};
+
+/// A caller that never reads is made to wait after this many submissions, which bounds their memory.
+const DEPTH: u32 = 256;
+const TALLY_BYTES: usize = 4;
+const TALLY: &str = "@group(0) @binding(0) var<storage, read_write> tally: u32;
+    @compute @workgroup_size(1) fn main() { tally += 1u; }";
+
+/// WebGPU copies and binds whole words.
+pub(super) fn in_words(bytes: usize) -> u64 {
+    bytes.next_multiple_of(4) as u64
+}
+
+pub(super) fn buffer(device: &wgpu::Device, bytes: usize, usage: BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size: in_words(bytes.max(1)),
+        usage,
+        mapped_at_creation: false,
+    })
+}
+
+pub(super) fn pipeline(
+    device: &wgpu::Device,
+    module: &wgpu::ShaderModule,
+    layout: Option<&wgpu::PipelineLayout>,
+) -> wgpu::ComputePipeline {
+    let compilation_options = wgpu::PipelineCompilationOptions::default();
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout,
+        module,
+        entry_point: None,
+        compilation_options,
+        cache: None,
+    })
+}
+
+pub(super) fn run(
+    encoder: &mut wgpu::CommandEncoder,
+    pipeline: &wgpu::ComputePipeline,
+    bindings: &wgpu::BindGroup,
+    groups: u32,
+) {
+    let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
+    pass.set_pipeline(pipeline);
+    pass.set_bind_group(0, bindings, &[]);
+    pass.dispatch_workgroups(groups, 1, 1);
+}
+
+pub(super) struct Queue {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub faults: Faults,
+    tally: wgpu::Buffer,
+    counting: (wgpu::ComputePipeline, wgpu::BindGroup),
+    /// The number of submissions. Its lock also keeps a kernel's uniforms and their dispatch together.
+    submitted: Mutex<u32>,
+}
+
+impl Queue {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
+        let faults = Faults::watch(&device);
+        let (tally, counting) = faults.capture(&device, || {
+            let tally = buffer(&device, TALLY_BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+                label: None,
+                source: wgpu::ShaderSource::Wgsl(TALLY.into()),
+            });
+            let pipeline = pipeline(&device, &module, None);
+            let entries = &[wgpu::BindGroupEntry { binding: 0, resource: tally.as_entire_binding() }];
+            let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &pipeline.get_bind_group_layout(0),
+                entries,
+            });
+            (tally, (pipeline, bindings))
+        })?;
+        Ok(Self { device, queue, faults, tally, counting, submitted: Mutex::new(0) })
+    }
+
+    pub fn submitted(&self) -> MutexGuard<'_, u32> {
+        self.submitted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Submits what the two closures record before and after the count, and gives what the tally will then be.
+    fn counted(
+        &self,
+        before: impl FnOnce(&mut wgpu::CommandEncoder),
+        after: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<u32> {
+        let mut submitted = self.submitted();
+        let accepted = self.faults.capture(&self.device, || {
+            let mut encoder = self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+            before(&mut encoder);
+            run(&mut encoder, &self.counting.0, &self.counting.1, 1);
+            after(&mut encoder);
+            self.queue.submit([encoder.finish()])
+        })?;
+        if accepted.is_none() {
+            // The notice of a lost device comes only with a wait.
+            return self.idle().and(Err(faults::error(Status::Internal, "the queue refused the work")));
+        }
+        *submitted = submitted.wrapping_add(1);
+        Ok(*submitted)
+    }
+
+    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
+        if self.counted(record, |_| ())?.is_multiple_of(DEPTH) { self.idle() } else { Ok(()) }
+    }
+
+    /// Waits for the device, without asking what became of the work.
+    pub fn idle(&self) -> Result<()> {
+        // `wgpu::Device::poll` panics on a lost device, and the layer below it does not.
+        let polled = self.device.as_core().map(|core| core.poll(wgpu::wgt::PollType::wait_indefinitely()));
+        polled.transpose().map_or_else(|cause| Err(self.faults.lose(cause)), |_| self.faults.check())
+    }
+
+    /// Waits for all work, checks that none was dropped, and fills `bytes` from `source` at its offset.
+    pub fn fetch(&self, source: Option<(&wgpu::Buffer, u64)>, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let staging = self.faults.capture(&self.device, || buffer(&self.device, TALLY_BYTES + bytes.len(), usage))?;
+        let (sender, mapped) = mpsc::channel();
+        let copy = |encoder: &mut wgpu::CommandEncoder| {
+            if let Some((source, offset)) = source {
+                encoder.copy_buffer_to_buffer(source, offset, &staging, TALLY_BYTES as u64, in_words(bytes.len()));
+            }
+        };
+        let expected = self.counted(copy, |encoder| {
+            encoder.copy_buffer_to_buffer(&self.tally, 0, &staging, 0, TALLY_BYTES as u64);
+            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |outcome| _ = sender.send(outcome));
+        })?;
+        self.idle()?;
+        // Another thread's wait may be the one that runs the callback.
+        mapped.recv().map_err(|cause| self.faults.lose(cause))?.map_err(|cause| self.faults.lose(cause))?;
+        let view = staging.get_mapped_range(..).map_err(|cause| self.faults.lose(cause))?;
+        if view[..TALLY_BYTES] != expected.to_le_bytes() {
+            return Err(self.faults.lose("some work was cut short, as happens when the system resets a busy GPU"));
+        }
+        bytes.write_copy_of_slice(&view[TALLY_BYTES..][..bytes.len()]);
+        Ok(())
+    }
+}

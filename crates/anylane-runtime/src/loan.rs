@@ -1,0 +1,45 @@
+//! Lends a CUDA session's stream and addresses to a vendor's library, of which the runtime knows nothing.
+
+use std::any::Any;
+
+use anylane_core::Result;
+
+use crate::backend::streamed::{Block, Gpu};
+use crate::backend::{Handle, downcast};
+use crate::context::Context;
+use crate::{Backend, Blas, Buffer, Executor};
+
+/// A session's stream, whose context is current.
+pub struct CudaStream {
+    /// The `CUstream`.
+    pub stream: usize,
+    /// The card's compute capability, as ten times its number.
+    pub architecture: i32,
+    /// The newest major version of CUDA that the driver supports.
+    pub driver_major: i32,
+}
+
+/// Where a buffer of a CUDA session starts on its device.
+pub fn cuda_address<T>(buffer: &Buffer<T>) -> Result<u64> {
+    downcast(buffer.storage()).map(|block: &Block| block.address)
+}
+
+impl Context {
+    /// How the session wants a BLAS library used.
+    pub fn blas(&self) -> Blas {
+        self.options.blas
+    }
+
+    /// Offers the stream to `work`, with a place for what it keeps until the session ends, and says whether it
+    /// launched anything. On any other back end it is not called.
+    pub fn on_cuda_stream(&self, work: impl FnOnce(&CudaStream, &mut Option<Handle>) -> Result<bool>) -> Result<bool> {
+        let gpu = (&*self.engine.driver as &dyn Any).downcast_ref::<Gpu>();
+        let Some(gpu) = gpu.filter(|_| self.device.backend() == Backend::Cuda) else { return Ok(false) };
+        self.check()?;
+        self.settle(gpu.lend(work)).inspect(|&launched| {
+            if launched {
+                self.counters.launched(Executor::Blas);
+            }
+        })
+    }
+}

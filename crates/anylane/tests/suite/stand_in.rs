@@ -1,0 +1,63 @@
+//! Runs a test on the stand-in for NVIDIA's and AMD's libraries: in a copy of this process, whose loader finds it.
+
+use std::process::Command;
+
+use anylane::prelude::*;
+use anylane_stand_in::{Control, Live};
+
+use crate::support::skip;
+
+const CHILD: &str = "ANYLANE_TEST_ON_STAND_IN";
+
+/// In the copy, which of the test's cases it is running.
+pub fn case() -> Option<usize> {
+    std::env::var(CHILD).ok()?.parse().ok()
+}
+
+pub fn is_needed(backend: Backend) -> bool {
+    case().is_some() || Device::count(backend) == 0
+}
+
+/// Runs the calling test again as `case`, where the stand-in has these `names`, and says whether it could.
+pub fn spawn(case: usize, names: &[&str], variables: &[(&str, &str)]) -> bool {
+    let Ok(directory) = anylane_stand_in::install(names).map_err(|cause| skip("stand-in", &cause.to_string())) else {
+        return false;
+    };
+    let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let path = std::env::join_paths([directory].into_iter().chain(std::env::split_paths(&inherited))).unwrap();
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, case.to_string());
+    command.env("LD_LIBRARY_PATH", path).env("STAND_IN_EXPLICIT_ROUNDING", "1").env("ANYLANE_CACHE", "off");
+    let output = command.env_remove("ANYLANE_BACKEND").envs(variables.iter().copied()).output().unwrap();
+    let [printed, complaints] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success() && printed.contains("1 passed"), "case {case}:\n{printed}\n{complaints}");
+    complaints
+        .lines()
+        .filter_map(|line| line.strip_prefix("skipped ")?.split_once(": "))
+        .for_each(|(_, reason)| skip("", reason));
+    print!("{printed}");
+    true
+}
+
+/// Runs `test` on the stand-in's `backend`, and checks that it misused nothing and left nothing behind.
+pub fn run(backend: Backend, test: impl FnOnce(Control) -> Result<()>) -> Result<()> {
+    if case().is_some() {
+        let control = Control::connect().unwrap();
+        test(control)?;
+        assert_eq!((control.misuses(), control.live()), (Vec::new(), Live::default()));
+    } else if !cfg!(all(feature = "cuda", feature = "rocm")) {
+        skip(backend.name(), "the feature is off");
+    } else if backend == Backend::Rocm && !has_nvrtc() {
+        skip("rocm", "the stand-in for ROCm compiles with NVRTC, which is not on the loader's path");
+    } else {
+        spawn(0, &anylane_stand_in::NAMES, &[]);
+    }
+    Ok(())
+}
+
+#[allow(unsafe_code)]
+fn has_nvrtc() -> bool {
+    // SAFETY: loading NVRTC runs only its own initialisers.
+    ["libnvrtc.so.12", "libnvrtc.so.13"].into_iter().any(|name| unsafe { libloading::Library::new(name) }.is_ok())
+}
