@@ -54,6 +54,8 @@ pub(super) struct Spelling {
     pub sqrt: [&'static str; 2],
     /// What the names of `fabs`, `floor` and their kin end with.
     pub float_suffix: [&'static str; 2],
+    /// Whether `floor` and its kin can be given any NaN.
+    pub rounds_nan: bool,
     pub to_bits: [&'static str; 2],
     pub from_bits: [&'static str; 2],
     pub multiply_high: [&'static str; 2],
@@ -90,6 +92,7 @@ const CUDA: Spelling = Spelling {
     ]),
     sqrt: ["__fsqrt_rn", "__dsqrt_rn"],
     float_suffix: ["f", ""],
+    rounds_nan: true,
     to_bits: ["__float_as_uint", "(u64)__double_as_longlong"],
     from_bits: ["__uint_as_float", "__longlong_as_double"],
     multiply_high: ["__umulhi", "__umul64hi"],
@@ -142,6 +145,8 @@ const OPENCL: Spelling = Spelling {
     rounded: None,
     sqrt: ["sqrt"; 2],
     float_suffix: [""; 2],
+    // In PoCL 7.1 the result is undefined where the optimiser finds that the operand is a NaN.
+    rounds_nan: false,
     to_bits: ["as_uint", "as_ulong"],
     from_bits: ["as_float", "as_double"],
     multiply_high: ["mul_hi"; 2],

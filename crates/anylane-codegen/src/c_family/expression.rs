@@ -72,6 +72,10 @@ impl Spelling {
         let [a, b, c] = [0, 1, 2].map(|index| operands.get(index).map(|&value| self.name(value)).unwrap_or_default());
         let call = |function: &str| format!("{function}({})", self.list(operands));
         let library = |function: &str| call(&format!("{function}{}", for_width(self.float_suffix, ty)));
+        let whole = |function| match self.rounds_nan {
+            true => library(function),
+            false => format!("{a} != {a} ? {a} : {}", library(function)),
+        };
         let count = |pair| format!("({}){}({})", ty.name(), for_width(pair, ty), self.bits_of(operands[0]));
         let infix = |sign: &str| format!("{a} {sign} {b}");
         // Signed overflow is undefined, and unsigned arithmetic wraps.
@@ -88,10 +92,10 @@ impl Spelling {
             Not => format!("~{a}"),
             Abs => library("fabs"),
             Sqrt => call(for_width(self.sqrt, ty)),
-            Floor => library("floor"),
-            Ceil => library("ceil"),
-            Trunc => library("trunc"),
-            RoundEven => library("rint"),
+            Floor => whole("floor"),
+            Ceil => whole("ceil"),
+            Trunc => whole("trunc"),
+            RoundEven => whole("rint"),
             MulAdd => library("fma"),
             CountOnes => count(self.count_ones),
             LeadingZeros => count(self.leading_zeros),
