@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+use std::process::{Command, Stdio};
 use std::ptr::{null, null_mut};
 
 use anylane::kernel::{Builtin, Element, Function, Input, Kernel, Local, Output, Table, Target, Val, Vals};
@@ -211,8 +212,17 @@ fn nvrtc() -> Result<()> {
     compiles_everything(|name, source| compiler.compile(name, source), Target::Cuda)
 }
 
+/// It runs in a process of its own: where hiprtc and PoCL share one LLVM library, loading both makes that abort.
 #[test]
 fn hiprtc() -> Result<()> {
+    const CHILD: &str = "ANYLANE_TEST_CHILD";
+    if std::env::var_os(CHILD).is_none() {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let output = command.args(["--exact", "compilers::hiprtc"]).env(CHILD, "1").stderr(Stdio::inherit()).output();
+        let printed = String::from_utf8(output.unwrap().stdout).unwrap();
+        assert!(printed.contains("ok. 1 passed"), "{printed}");
+        return Ok(());
+    }
     let file = std::env::var_os("HIPRTC_LIB").unwrap_or_else(|| libloading::library_filename("hiprtc"));
     let Some(compiler) = Compiler::find("hiprtc", &[file], "Code", &[c"--offload-arch=gfx942"]) else { return Ok(()) };
 
