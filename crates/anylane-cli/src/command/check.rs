@@ -5,7 +5,14 @@ use crate::failure::Outcome;
 use crate::family::FAMILIES;
 use crate::options::{Options, describe};
 
-pub fn run(options: &Options) -> Outcome {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Skip the cases whose names contain this, such as those too slow under a sanitizer; it may be repeated
+    #[arg(long, value_name = "TEXT")]
+    skip: Vec<String>,
+}
+
+pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
     let session = options.open()?;
     console::message(format_args!("Checking {}", describe(&session)));
 
@@ -14,10 +21,11 @@ pub fn run(options: &Options) -> Outcome {
     let (mut passed, mut failed, mut skipped) = (0, 0, 0);
     for (name, check) in checks {
         progress.begin(name);
-        let (count, line) = match check(&session) {
-            Ok(()) => (&mut passed, format!("ok    {name}")),
-            Err(failure) if failure.lacks_f64() => (&mut skipped, format!("skip  {name}: {failure}")),
-            Err(failure) => (&mut failed, format!("FAIL  {name}: {failure}")),
+        let (count, line) = match (!arguments.skip.iter().any(|text| name.contains(text))).then(|| check(&session)) {
+            None => (&mut skipped, format!("skip  {name}: --skip names it")),
+            Some(Ok(())) => (&mut passed, format!("ok    {name}")),
+            Some(Err(failure)) if failure.lacks_f64() => (&mut skipped, format!("skip  {name}: {failure}")),
+            Some(Err(failure)) => (&mut failed, format!("FAIL  {name}: {failure}")),
         };
         *count += 1;
         console::result(line)?;

@@ -17,7 +17,7 @@ pub enum Command {
     /// List every device, and say why each other back end is absent
     Devices(devices::Arguments),
     /// Compare every kind of operation on the device with a reference in plain Rust
-    Check,
+    Check(check::Arguments),
     /// Time operations on the device, beside its measured ceilings
     Bench(bench::Arguments),
     /// Print a built-in kernel in a GPU's language
@@ -31,7 +31,7 @@ impl Command {
         match self {
             Self::Demo(arguments) => demo::run(options, arguments),
             Self::Devices(arguments) => devices::run(options, arguments),
-            Self::Check => check::run(options),
+            Self::Check(arguments) => check::run(options, arguments),
             Self::Bench(arguments) => bench::run(options, arguments),
             Self::Emit(arguments) => emit::run(arguments),
             Self::Matmul(arguments) => matmul::run(options, arguments),

@@ -52,6 +52,14 @@ fn check_passes_on_the_simulator() {
 }
 
 #[test]
+fn check_skips_the_cases_that_it_is_told_to() {
+    let results = anylane("check --backend cpu --skip long-launch --skip matmul/").exits(0).results;
+    let named = |line: &str| line.contains("long-launch") || line.contains("matmul/");
+    assert!(results.lines().all(|line| line.starts_with("skip ") == named(line)), "{results}");
+    assert!(results.contains("skip  kernel/long-launch") && results.contains("ok    kernel/map"), "{results}");
+}
+
+#[test]
 fn check_passes_on_webgpu() {
     if is_present(Backend::WebGpu) {
         passes_checks(&mut anylane("check --backend webgpu"));

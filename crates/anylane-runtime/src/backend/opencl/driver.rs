@@ -7,6 +7,7 @@ use std::ptr::{null, null_mut};
 use std::sync::PoisonError;
 
 use anylane_core::Result;
+use anylane_core::memory::vec_with_capacity;
 use anylane_kernel::ir::Program;
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
@@ -85,8 +86,15 @@ impl Driver for OpenCl {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
-        let (bytes, zeros) = (bytes.max(1), [0u128]);
+        let bytes = bytes.max(1);
+        if !self.properties.fills {
+            let (flags, mut zeros) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, vec_with_capacity(bytes)?);
+            zeros.resize(bytes, 0u8);
+            // SAFETY: there are that many zeros.
+            return Ok(Box::new(Memory(unsafe { self.buffer(flags, bytes, zeros.as_mut_ptr().cast())? })));
+        }
         // The pattern's size must divide the buffer's.
+        let zeros = [0u128];
         let pattern = size_of_val(&zeros).min(1 << bytes.trailing_zeros());
         // SAFETY: there are no contents; the driver copies the pattern before it returns a new event.
         unsafe {

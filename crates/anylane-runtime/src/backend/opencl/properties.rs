@@ -26,6 +26,8 @@ pub(super) struct Properties {
     pub limits: Limits,
     pub features: Features,
     pub rounds_correctly: bool,
+    /// Whether `clEnqueueFillBuffer` serves. After it, Oclgrind takes all but one pattern to be uninitialised.
+    pub fills: bool,
     /// The platform's name and version, and the device's and its driver's versions.
     pub driver: [String; 4],
 }
@@ -110,6 +112,7 @@ impl Properties {
             limits: limits(device)?,
             features,
             rounds_correctly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            fills: platform.name()? != "Oclgrind",
             driver: [platform.name()?, platform.version()?, device.version()?, device.driver_version()?],
         })
     }
