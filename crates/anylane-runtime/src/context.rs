@@ -108,7 +108,7 @@ impl Context {
         self.poison.get().map_or(Ok(()), |cause| {
             Err(Error::unavailable(
                 "launch",
-                format_args!("{} failed earlier, so a new session is needed: {}", self.device, cause.message()),
+                format_args!("{} failed earlier, and this session cannot go on: {}", self.device, cause.message()),
             ))
         })
     }
@@ -123,9 +123,11 @@ impl Context {
         match outcome {
             Ok(_) if self.options.blocking => self.wait().and(outcome),
             Ok(_) => outcome,
-            Err(_) => {
-                drop(self.wait());
-                outcome
+            Err(error) => {
+                if self.poison.get().is_none() && self.engine.driver.wait().is_err() {
+                    self.poison.get_or_init(|| error.clone());
+                }
+                Err(error)
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct Kernel<P, Config = ()> {
 }
 
 impl<P: Parameters> Kernel<P> {
-    /// Traces `body` for workgroups of `group_size` invocations. Every device allows 256, and none more than 1,024.
+    /// Traces `body` for workgroups of `group_size` invocations. Nearly every device allows 256, and none more than 1,024.
     #[track_caller]
     pub fn new(group_size: usize, body: impl FnOnce(Group, P)) -> Self {
         Self::with_config(group_size, |_, group, parameters| body(group, parameters))

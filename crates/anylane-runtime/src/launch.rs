@@ -16,6 +16,9 @@ use crate::context::{Context, Engine};
 use crate::definition::Traced;
 use crate::placement;
 
+/// A host slice passes through a device in pieces of this size, so that it need not fit in the device's memory.
+const STAGED_BYTES: usize = 256 << 20;
+
 /// The bits of each scalar of a configuration.
 pub(crate) fn leaves(config: &impl Element) -> SmallVec<[u64; 16]> {
     let mut leaves = SmallVec::new();
@@ -44,6 +47,9 @@ impl<'l> Launch<'_, 'l> {
     /// The list holds an argument of the declared type for each buffer, and the configuration has the declared type.
     pub unsafe fn run(&self) -> Result<()> {
         self.validate()?;
+        if self.program().buffers.len() != self.list.arguments.len() {
+            return Err(Error::argument("launch", "the closure declared a buffer for which there is no argument"));
+        }
         let engine = self.choose_engine();
         let compiled = self.context.compiled(engine, self.traced)?;
         if self.invocations == 0 {
@@ -105,8 +111,14 @@ impl<'l> Launch<'_, 'l> {
         let mut most = limits.groups.saturating_mul(group).min(1 << 31);
         for (number, (declared, argument)) in (1..).zip(self.buffers()) {
             let bytes = argument.len * declared.layout.size;
-            if declared.windowed && bytes > limits.binding_bytes {
-                most = most.min(limits.binding_bytes / declared.layout.size);
+            let staged = matches!(argument.place, Place::Host(_)) && !engine.driver.runs_in_place();
+            let room = if staged {
+                limits.binding_bytes.min(STAGED_BYTES.max(declared.layout.size << 18))
+            } else {
+                limits.binding_bytes
+            };
+            if declared.windowed && bytes > room {
+                most = most.min(room / declared.layout.size);
             } else if bytes > limits.binding_bytes {
                 return Err(over(format_args!(
                     "argument {number} has {bytes} bytes, and cannot be split since the kernel indexes it freely"
@@ -114,10 +126,11 @@ impl<'l> Launch<'_, 'l> {
             }
         }
         // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
-        let granule = group * (limits.binding_alignment >> group.trailing_zeros()).max(1);
+        let whole = self.program().group_size.unwrap_or(1) as usize;
+        let granule = whole * (limits.binding_alignment >> whole.trailing_zeros()).max(1);
         // However costly the kernel, a dispatch is large enough to fill a device.
         let affordable = usize::try_from(limits.dispatch_cost / self.traced.cost.max(1)).unwrap_or(usize::MAX);
-        most = most.min(affordable.max(granule << 8));
+        most = most.min(affordable.max(granule).max(group << 8));
         match most {
             _ if self.invocations <= most => Ok(self.invocations),
             _ if most >= granule => Ok(most / granule * granule),

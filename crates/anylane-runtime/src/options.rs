@@ -25,7 +25,7 @@ pub enum Blas {
     #[default]
     Pedantic,
     /// In its own default mode, which may be faster, since it may use tensor cores and other algorithms.
-    Default,
+    Fast,
     /// Not at all.
     Off,
 }

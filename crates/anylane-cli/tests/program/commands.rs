@@ -66,6 +66,44 @@ fn check_passes_on_webgpu() {
     }
 }
 
+/// With cuBLAS, and without it.
+#[cfg(target_os = "linux")]
+#[test]
+fn check_passes_on_the_stand_in_for_cuda() {
+    for names in [&anylane_stand_in::NAMES[..], &["libcuda.so.1"]] {
+        let mut command = anylane("check --backend cuda");
+        command.env("LD_LIBRARY_PATH", anylane_stand_in::install(names).unwrap()).env("ANYLANE_CACHE", "off");
+        let (skipped, messages) = passes_checks(command.env("STAND_IN_EXPLICIT_ROUNDING", "1"));
+        assert_eq!((skipped, messages.lines().count()), (0, 1), "{messages}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_no_driver_the_cpu_does_the_work_and_a_gpu_is_an_error() {
+    if Device::count(Backend::Cuda) + Device::count(Backend::Rocm) > 0 {
+        return skip("this machine's CUDA or ROCm driver cannot be hidden");
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let bare = |arguments: &str| {
+        let mut command = anylane(arguments);
+        let hidden = ["VK_ICD_FILENAMES", "VK_DRIVER_FILES", "OCL_ICD_VENDORS"];
+        command.envs(hidden.map(|name| (name, directory.path().join("absent")))).current_dir(&directory);
+        command
+    };
+    for arguments in ["demo", "check", "bench launch"] {
+        let printed = bare(arguments).exits(0);
+        assert!((printed.results + &printed.messages).contains("cpu:0"), "{arguments}");
+    }
+    let listing = bare("devices").exits(0).results;
+    for (backend, library) in
+        [("cuda", "libcuda.so"), ("rocm", "libamdhip64.so"), ("webgpu", "libvulkan.so"), ("opencl", "OpenCL")]
+    {
+        assert!(listing.contains(library), "{listing}");
+        bare(&format!("demo --backend {backend}")).refuses(1, &[backend, library]);
+    }
+}
+
 /// The second device is a twin of the first, if it is PoCL's, and then loads the first one's binaries.
 #[test]
 fn check_passes_on_two_opencl_devices() {

@@ -52,7 +52,8 @@ impl Expect for Command {
 /// Says why a test does nothing, past the harness's capture of output.
 #[expect(clippy::explicit_write, reason = "the harness would capture `eprintln!`")]
 pub fn skip(reason: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    let line = format!("skipped {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Whether `backend` has a device. One that `ANYLANE_REQUIRE` names must.

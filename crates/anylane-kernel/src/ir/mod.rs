@@ -3,6 +3,7 @@
 //! Vectors, structs and arrays exist only in the language above and in the [`Layout`] of memory. Every operation is
 //! total: [`semantics`] gives its meaning for all operands.
 
+mod cost;
 mod layout;
 pub mod semantics;
 mod uniformity;
@@ -478,26 +479,6 @@ impl Program {
         let layouts =
             self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout));
         self.uses_type(&test) || layouts.flat_map(Layout::types).any(test)
-    }
-
-    /// A guess at the operations that one invocation does, for deciding how to share out a launch.
-    pub fn cost(&self) -> u64 {
-        const TURNS: u64 = 64;
-        fn of(block: &Block, functions: &[u64]) -> u64 {
-            let nested = |step: &Instruction| {
-                step.blocks().iter().map(|block| of(block, functions)).fold(1, u64::saturating_add)
-            };
-            let cost = |step: &Instruction| match step.op {
-                Op::Call(function) => functions[function as usize],
-                Op::Loop(_) => nested(step).saturating_mul(TURNS),
-                Op::Load(..) | Op::Store(..) | Op::Atomic(..) => 4 * (step.operands.len() + step.results.len()) as u64,
-                _ => nested(step),
-            };
-            block.instructions.iter().map(cost).fold(0, u64::saturating_add)
-        }
-        let mut functions = Vec::new();
-        self.functions.iter().for_each(|function| functions.push(of(function, &functions)));
-        of(&self.body, &functions)
     }
 
     /// The bytes of workgroup memory.

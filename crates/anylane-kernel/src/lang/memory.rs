@@ -53,6 +53,7 @@ impl<T: Element> Place<T> {
     }
 
     pub(super) fn load(self, index: Node, site: Site, overrun: Overrun) -> Val<T> {
+        self.scope.check(site);
         let types: Vec<Type> = layout_of::<T>().types().collect();
         Val::from_nodes(&trace::emit(Op::Load(self.memory, site, overrun), &[index], &types))
     }

@@ -3,7 +3,7 @@
 use std::iter::{Product, Sum};
 use std::ops;
 
-use super::{Bits, Integer, IntoVal, Number, Numeric, Scalar, Signed, Val, Vals};
+use super::{Bits, Integer, IntoVal, Number, Numeric, Scalar, Sealed, Signed, Val, Vals};
 use crate::ir::{Operation, Type};
 use crate::trace::{Node, Nodes};
 
@@ -12,7 +12,7 @@ use crate::trace::{Node, Nodes};
     message = "`{Self}` is not an operand for a `Val<{T}>`",
     note = "as in Rust, both sides have one type: use `cast` to convert"
 )]
-pub trait Operand<T: Numeric>: Copy {
+pub trait Operand<T: Numeric>: Copy + Sealed {
     #[doc(hidden)]
     fn operand(self) -> Val<T>;
 }

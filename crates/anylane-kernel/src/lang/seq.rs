@@ -42,6 +42,8 @@ pub struct Seq<'a, V, B = Bounded> {
     start: Nodes,
     /// Traces one turn from its state, leaving the loop where the sequence has ended.
     pull: Pull<'a, V>,
+    /// Whether the loop ends whatever the adaptors after this one do.
+    ends: bool,
     bound: PhantomData<B>,
 }
 
@@ -50,7 +52,7 @@ impl<'a, V: Vals> Seq<'a, V, Unbounded> {
     #[track_caller]
     pub fn iterate<R: IntoVal<Val = V>>(start: impl IntoVal<Val = V>, step: impl Fn(V) -> R + 'a) -> Self {
         let (site, step) = (Location::caller(), Rc::new(step));
-        Self::new(start.into_val().nodes(), move |state| {
+        Self::new(start.into_val().nodes(), false, move |state| {
             let (item, step) = (V::from_nodes(state), Rc::clone(&step));
             Turn { item, present: true.into(), advance: Box::new(move || step(item).into_val().nodes_at(site)) }
         })
@@ -62,7 +64,7 @@ impl<'a, T: Integer> Seq<'a, Val<T>> {
     #[track_caller]
     pub fn range(start: impl IntoVal<Val = Val<T>>, end: impl IntoVal<Val = Val<T>>) -> Self {
         let end = end.into_val().node();
-        Self::new(start.into_val().nodes(), move |state| {
+        Self::new(start.into_val().nodes(), true, move |state| {
             let index = state[0];
             trace::exit_if(index.ge(end));
             Turn { item: Val(index), present: true.into(), advance: Box::new(move || Nodes::from_slice(&[index + 1])) }
@@ -80,13 +82,13 @@ impl<'a, T: Element> Seq<'a, Val<T>> {
 }
 
 impl<'a, V: Vals, B> Seq<'a, V, B> {
-    fn new(start: Nodes, pull: impl Fn(&[Node]) -> Turn<'a, V> + 'a) -> Self {
-        Self { start, pull: Rc::new(pull), bound: PhantomData }
+    fn new(start: Nodes, ends: bool, pull: impl Fn(&[Node]) -> Turn<'a, V> + 'a) -> Self {
+        Self { start, pull: Rc::new(pull), ends, bound: PhantomData }
     }
 
     fn adapt<W: Vals>(self, change: impl Fn(Turn<'a, V>) -> Turn<'a, W> + 'a) -> Seq<'a, W, B> {
         let pull = self.pull;
-        Seq::new(self.start, move |state| change(pull(state)))
+        Seq::new(self.start, self.ends, move |state| change(pull(state)))
     }
 
     /// `function` of each item.
@@ -100,10 +102,12 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
         })
     }
 
-    /// The items that pass `test`. A `limit` after it counts those alone, so enough of them must pass.
+    /// The items that pass `test`. A `limit` after it counts those alone, so a sequence with no bound of its own
+    /// ends after 2³² - 1 items have been tested.
     #[track_caller]
     pub fn filter(self, test: impl Fn(V) -> Val<bool> + 'a) -> Self {
-        self.map(move |item| (Pass(item), test(item))).adapt(|turn| Turn {
+        let ending = if self.ends { self } else { self.limited(Node::number(Type::U32, u32::MAX)) };
+        ending.map(move |item| (Pass(item), test(item))).adapt(|turn| Turn {
             item: turn.item.0,
             present: turn.present & turn.item.1,
             advance: turn.advance,
@@ -123,7 +127,7 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     fn counted<C>(self, before: impl Fn(Node) + 'a) -> Seq<'a, (Val<u32>, V), C> {
         let (mut start, pull) = (self.start, self.pull);
         start.insert(0, Node::zero(Type::U32));
-        Seq::new(start, move |state| {
+        Seq::new(start, self.ends, move |state| {
             let count = state[0];
             before(count);
             let Turn { item, present, advance } = pull(&state[1..]);
@@ -141,12 +145,12 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     #[track_caller]
     #[doc(alias = "take")]
     pub fn limit(self, count: impl IntoVal<Val = Val<u32>>) -> Seq<'a, V> {
-        let limit = count.into_val().node();
-        self.counted(move |count| trace::exit_if(count.ge(limit))).adapt(|turn| Turn {
-            item: turn.item.1,
-            present: turn.present,
-            advance: turn.advance,
-        })
+        self.limited(count.into_val().node())
+    }
+
+    fn limited<C>(self, limit: Node) -> Seq<'a, V, C> {
+        let counted = Seq { ends: true, ..self }.counted(move |count| trace::exit_if(count.ge(limit)));
+        counted.adapt(|turn| Turn { item: turn.item.1, present: turn.present, advance: turn.advance })
     }
 
     /// Runs the loop, passing a value from each item to the next, and gives the last one.

@@ -156,27 +156,3 @@ fn shuffles_follow_their_segments() {
         assert_eq!(run(&kernel("", &body), &[0; 96]), Ok((0..96).map(source).collect()), "{mode}");
     }
 }
-
-#[test]
-#[ignore = "a benchmark"]
-fn speed() {
-    let Some(_) = isolated(&[]) else { return };
-    let _context = Context::open(0);
-    let index = "mov.u32 %r0, %ctaid.x; mad.lo.u32 %r0, %r0, 256, %t; mad.wide.u32 %own, %r0, 8, %base;";
-    let spin = "cvt.rn.f32.u32 %f0, %t; mov.u32 %r2, 0; again: mul.rn.f32 %f1, %f0, 0.5; fma.rn.f32 %f0, %f1, 0.5, 1.0;
-        add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, %r1; @%p0 bra again;";
-    let cases = [
-        ("element-wise", 1 << 16, 13.0, format!("{index} ld.global.u64 %d1, [%own]; add.u64 %d0, %d1, 1;")),
-        ("uniform loop", 1 << 10, 1000.0, format!("mov.u32 %r1, 200; {spin}")),
-        ("divergent loop", 1 << 10, 640.0, format!("mul.lo.u32 %r1, %t, 37; and.b32 %r1, %r1, 255; {spin}")),
-    ];
-    for (name, blocks, instructions, body) in cases {
-        let (function, buffer) = (load(&kernel("", &body), "k").unwrap(), upload(&vec![0u64; blocks * 256]));
-        ok!(cuStreamSynchronize(NULL));
-        let start = std::time::Instant::now();
-        assert_eq!(launch(function, blocks as u32, 256, &[buffer]), 0);
-        ok!(cuStreamSynchronize(NULL));
-        let rate = blocks as f64 * 256.0 * instructions / start.elapsed().as_secs_f64();
-        println!("{name}: {:.0} million thread-instructions a second", rate / 1e6);
-    }
-}

@@ -121,7 +121,7 @@ pub(super) fn multiply<T: Real>(
     let (context, [alpha, beta]) = (context(a.session()), [problem.alpha, problem.beta].map(T::from_f64));
     let mode = match context.blas() {
         Blas::Pedantic => PEDANTIC_MATH,
-        Blas::Default => DEFAULT_MATH,
+        Blas::Fast => DEFAULT_MATH,
         _ => return Ok(false),
     };
     let positive = |size: usize| c_int::try_from(size).ok().filter(|&size| size > 0);

@@ -13,7 +13,7 @@ fn integer_pairs(bits: u32) -> Vec<[u64; 2]> {
     // Dividends next to a multiple of the divisor are where an estimated quotient goes wrong.
     let near_multiple = |turn: u64| {
         let [a, b] = [(); 2].map(|()| random.varied() >> (64 - bits));
-        [if turn % 2 == 0 { a } else { (a / b.max(1) * b).wrapping_sub(turn / 2 % 2) }, b]
+        [if turn.is_multiple_of(2) { a } else { (a / b.max(1) * b).wrapping_sub(turn / 2 % 2) }, b]
     };
     crossed.chain((0..20_000).map(near_multiple)).collect()
 }

@@ -143,7 +143,7 @@ fn atomics(target: Target) -> Result<String> {
 
 fn compiles_everything(compile: impl Fn(&str, &str) -> Vec<u8>, target: Target) -> Result<()> {
     let large = Function::generate(|config: Val<[f64; 400]>, _| config[0] + config[399]).source(target)?;
-    assert!(large.contains("Words* "), "{large}");
+    assert!(large.contains(if target == Target::Ptx { ".param .u64 words" } else { "Words* " }), "{large}");
     let mut sources = vec![
         ("operations", operations(target)?),
         ("atomics", atomics(target)?),

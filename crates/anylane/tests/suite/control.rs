@@ -34,7 +34,8 @@ fn sequences(executor: &Executor) -> Result<()> {
         [
             collatz.clone().limit(100).take_while(|n| n.gt(1)).count(),
             collatz.clone().limit(n % 7).last_or(77u32),
-            collatz.limit(50).filter(odd).limit(3).map(|k| k + 1).sum(),
+            collatz.limit(50).filter(odd).limit(3).map(|k| k + 1).sum()
+                + Seq::iterate(n, |n| n + 1).filter(odd).limit(2).sum(),
             Seq::range(5u32, n)
                 .filter(odd)
                 .map(|k| k * k)
@@ -54,7 +55,7 @@ fn sequences(executor: &Executor) -> Result<()> {
         [
             collatz.clone().take(100).take_while(|&n| n > 1).count() as u32,
             collatz.clone().take(n as usize % 7).last().unwrap_or(77),
-            collatz.take(50).filter(odd).take(3).map(|k| k + 1).sum(),
+            collatz.take(50).filter(odd).take(3).map(|k| k + 1).chain((n..).filter(odd).take(2)).sum(),
             (5..n)
                 .filter(odd)
                 .map(|k| k * k)

@@ -86,7 +86,7 @@ fn cublas_is_pedantic_unless_told_otherwise() -> Result<()> {
         let with = |blas| multiplier(&Session::builder().device(&Device::new(Backend::Cuda, 0)?).blas(blas).open()?);
         assert_eq!((with(Blas::Off)?, control.math_mode()), (Some(Executor::Device), None));
         assert_eq!((multiplier(&cuda(0)?)?, control.math_mode()), (Some(Executor::Blas), Some(2)));
-        assert_eq!((with(Blas::Default)?, control.math_mode()), (Some(Executor::Blas), Some(0)));
+        assert_eq!((with(Blas::Fast)?, control.math_mode()), (Some(Executor::Blas), Some(0)));
         Ok(())
     })
 }

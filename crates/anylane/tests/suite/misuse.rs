@@ -31,6 +31,13 @@ fn values_that_escape(executor: &Executor) -> Result<()> {
     });
     assert_refused(from_a_loop.run(executor, &[1]), -1, &[line_with!("Seq::range(0u32, kept.get())")]);
 
+    let weights = Seq::of([1.0f32, 2.0]);
+    assert_refused(
+        Function::map(|x: Val<f32>| x * weights.sum()).run(executor, &[1.0]),
+        -1,
+        &[line_with!("Seq::of([1.0f32")],
+    );
+
     let input = Cell::new(None);
     drop(Function::for_each_index(|_: Val<()>, index, values: Input<u32>| {
         input.replace(Some(values)).map_or(index, |_| index)

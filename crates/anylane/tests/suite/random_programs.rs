@@ -273,7 +273,8 @@ fn agree(executor: &Executor) -> Result<()> {
     const OUTPUTS: usize = 24;
     // `ANYLANE_SOAK` multiplies the number of programs.
     let soak = std::env::var("ANYLANE_SOAK").map_or(1, |factor| factor.parse().unwrap());
-    for seed in 0..soak * if executor.is_exact() && executor.device().ordinal() == 0 { 300 } else { 25 } {
+    let compiles_quickly = matches!(executor.device().backend(), Backend::Cpu | Backend::Simulator | Backend::Cuda);
+    for seed in 0..soak * if compiles_quickly { 300 } else { 30 } {
         let all = [Type::Bool, Type::U32, Type::I32, Type::F32, Type::U64, Type::I64, Type::F64];
         let types: Vec<Type> = all
             .into_iter()

@@ -28,6 +28,7 @@ pub fn spawn(case: usize, names: &[&str], variables: &[(&str, &str)]) -> bool {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, case.to_string());
     command.env("LD_LIBRARY_PATH", path).env("STAND_IN_EXPLICIT_ROUNDING", "1").env("ANYLANE_CACHE", "off");
+    command.envs(names.iter().filter(|name| name.contains("amdhip")).map(|name| ("ANYLANE_HIP_LIBRARY", name)));
     let output = command.env_remove("ANYLANE_BACKEND").envs(variables.iter().copied()).output().unwrap();
     let [printed, complaints] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

@@ -54,7 +54,7 @@ pub fn skip(needed: &str, reason: &str) {
     assert!(!required.split(',').any(|name| name.trim() == needed), "{needed} is required: {reason}");
     // The harness would swallow `eprintln!`.
     let test = std::thread::current();
-    writeln!(std::io::stderr(), "skipped {}: {reason}", test.name().unwrap_or("a test")).unwrap();
+    std::io::stderr().write_all(format!("skipped {}: {reason}\n", test.name().unwrap_or("a test")).as_bytes()).unwrap();
 }
 
 /// A session, and what a test may expect of it.

@@ -6,7 +6,7 @@ mod object;
 mod properties;
 mod queue;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
 
 use anylane_core::{Capabilities, Result};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
@@ -31,6 +31,7 @@ const NO_PLATFORM: &str = "the OpenCL loader found no device; install the OpenCL
 struct OpenClAdapter {
     properties: Properties,
     description: Description,
+    anchor: Once,
 }
 
 pub(super) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
@@ -79,7 +80,7 @@ fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
             software: properties.kind == Kind::Cpu,
             float64: properties.features.float64,
         };
-        Arc::new(OpenClAdapter { properties, description })
+        Arc::new(OpenClAdapter { anchor: Once::new(), properties, description })
     };
     Ok(found.into_iter().map(describe).collect())
 }
@@ -97,6 +98,11 @@ impl Adapter for OpenClAdapter {
     }
 
     fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
+        // PoCL tears down its compiler with its last context, under any thread that is opening the next one. So
+        // a CPU device keeps a context for good.
+        if self.description.software {
+            self.anchor.call_once(|| std::mem::forget(driver::OpenCl::open(self.properties.clone())));
+        }
         let mut properties = self.properties.clone();
         properties.features.float64 &= !restrictions.without_float64;
         properties.features.int64 &= !restrictions.without_int64;

@@ -134,10 +134,11 @@ impl Driver for Gpu {
         let key = [vendor.versions(), &card.description.name, &card.architecture, &source].map(str::as_bytes);
         let build =
             || vendor.build(card, &source).and_then(|binary| Ok((self.load(&binary, printed.entry)?, Some(binary))));
+        // A cached binary is copied, since in its entry it lies on no boundary that a loader could rely on.
         let module = self
             .queue
             .context
-            .within(|| cache::load_or_build(&key, |binary| self.load(binary, printed.entry), build))?;
+            .within(|| cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), printed.entry), build))?;
         let group_size = (printed.block_size * printed.unroll) as usize;
         Ok(Compiled { handle: Box::new((module, printed)), executor: Executor::Device, group_size })
     }

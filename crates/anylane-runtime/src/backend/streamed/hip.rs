@@ -1,7 +1,7 @@
 //! AMD's HIP runtime, from ROCm 6 on.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
@@ -83,7 +83,15 @@ fn load() -> Result<Hip, String> {
         &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"]
     };
     let advice = |cause| format!("{cause}; install AMD's ROCm 6 or later, with its HIP runtime");
-    let library = Library::open(files(names)).map_err(advice)?;
+    let named = std::env::var_os("ANYLANE_HIP_LIBRARY").filter(|file| !file.is_empty());
+    // Some builds of HIP end the process on meeting another driver that shares their LLVM, so it is not loaded idly.
+    if cfg!(target_os = "linux")
+        && named.is_none()
+        && !["/dev/kfd", "/dev/dxg"].iter().any(|node| Path::new(node).exists())
+    {
+        return Err(advice(format!("there is no /dev/kfd, and so no GPU for {} to drive", names[0])));
+    }
+    let library = Library::open(named.map_or_else(|| files(names), |file| vec![file.into()])).map_err(advice)?;
     let (api, own, mut version) = (Api::load(&library, 1).map_err(advice)?, Own::load(&library, 0).map_err(advice)?, 0);
     // SAFETY: the type is the header's, and the pointer is to a local. With no device the version stays 0.
     let (status_name, _) =
