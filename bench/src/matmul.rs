@@ -50,19 +50,18 @@ fn row<T: TensorElement + From<f32> + Into<f64>>(bench: &Bench, side: usize, rou
     let (mut ours, tolerance) = (tensors(&bench.session)?, epsilon * side as f64 * 4.0);
 
     let gemm: Gemm<T> = symbol(&bench.openblas, routine)?;
-    let faer: unsafe extern "C" fn(usize, *const T, *const T, *mut T) =
-        symbol(&bench.peers, &format!("faer_{}", T::DTYPE))?;
-    // faer picks its instruction set itself, so it cannot be kept to a narrower one.
-    let narrowed = bench.session.capabilities() != Device::cpu().capabilities_enabled();
-    for peer in ["OpenBLAS", "faer"].into_iter().take(if narrowed { 1 } else { 2 }) {
+    // faer picks its instruction set itself, so it is left out where both sides are kept to AVX2.
+    let faer =
+        symbol::<unsafe extern "C" fn(usize, *const T, *const T, *mut T)>(&bench.peers, &format!("faer_{}", T::DTYPE));
+    for (peer, faer) in [("OpenBLAS", None)].into_iter().chain(faer.map(|faer| ("faer", Some(faer)))) {
         let mut theirs = [0, 1, 0].map(|index| Aligned::new(&values[index]));
         let ([a, b, c], size) = (theirs.each_mut().map(Aligned::start), side as i64);
         let run_peer = || {
             // SAFETY: each matrix has `side` squared elements.
             unsafe {
-                match peer {
-                    "faer" => faer(side, a, b, c),
-                    _ => gemm(
+                match faer {
+                    Some(faer) => faer(side, a, b, c),
+                    None => gemm(
                         ROW_MAJOR,
                         NO_TRANSPOSE,
                         NO_TRANSPOSE,

@@ -4,4 +4,5 @@
 #[cfg(target_arch = "x86_64")]
 mod julia;
 mod loops;
+#[cfg(feature = "faer")]
 mod matmul;

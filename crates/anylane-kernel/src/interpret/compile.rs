@@ -161,8 +161,28 @@ impl Compiler<'_> {
 
     fn block(&mut self, block: &Block, mask: Register) -> Vec<Step> {
         let mut steps = Vec::new();
-        block.instructions.iter().for_each(|instruction| self.instruction(instruction, mask, &mut steps));
+        for (index, instruction) in block.instructions.iter().enumerate() {
+            let (before, later) = (steps.len(), &block.instructions[index + 1..]);
+            self.instruction(instruction, mask, &mut steps);
+            if self.decides_only_the_next_exit(instruction, later) && steps.len() > before {
+                let Some(Step::Lanes(operation)) = steps.pop() else { continue };
+                steps.push(Step::Lanes(Box::new(move |registers, span| operation(registers, span.first()))));
+            }
+        }
         steps
+    }
+
+    /// Whether this is arithmetic that all lanes agree on and that only the exit after it reads, so that one chunk
+    /// of it is enough.
+    fn decides_only_the_next_exit(&self, instruction: &Instruction, later: &[Instruction]) -> bool {
+        let (Op::Pure(_), [Instruction { op: Op::Exit, operands, .. }, rest @ ..]) = (&instruction.op, later) else {
+            return false;
+        };
+        let value = instruction.results[0];
+        operands[0] == value
+            && self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(value))
+            && !self.computed_with.contains(&value)
+            && !rest.iter().any(|step| step.reads(value))
     }
 
     fn instruction(&mut self, instruction: &Instruction, mask: Register, steps: &mut Vec<Step>) {

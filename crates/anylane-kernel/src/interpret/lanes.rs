@@ -29,6 +29,10 @@ impl Span {
         Self(u64::MAX >> (64 - lanes.div_ceil(CHUNK)))
     }
 
+    pub fn first(self) -> Self {
+        Self(self.0 & self.0.wrapping_neg())
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }

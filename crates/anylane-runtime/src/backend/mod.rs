@@ -3,6 +3,8 @@
 pub mod cpu;
 pub mod faulty;
 pub mod host;
+#[cfg(any(feature = "opencl", feature = "webgpu"))]
+mod llvm;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod simulator;

@@ -84,7 +84,7 @@ fn absent_old_and_failing_drivers() {
     }
     let log = "CL_BUILD_PROGRAM_FAILURE from clBuildProgram, whose log is: line 1: no good (Runtime, code 9989)";
     failing("clBuildProgram", -11, &[log, "second: done"]);
-    let poisoned = "failed earlier, so a new session is needed";
+    let poisoned = "failed earlier, and this session cannot go on";
     failing("clFinish", -36, &["CL_INVALID_COMMAND_QUEUE from clFinish (Runtime, code 9964)", poisoned]);
     failing("launch", -5, &["CL_OUT_OF_RESOURCES from a command that clEnqueueNDRangeKernel had queued", poisoned]);
     for kind in ["Context", "CommandQueue", "MemObject", "Program", "Kernel", "Event"] {

@@ -130,6 +130,19 @@ fn names_parse() -> Result<()> {
 }
 
 #[test]
+fn each_listed_device_works_or_says_why_not() {
+    if crate::stand_in::case().is_none() {
+        return crate::stand_in::rerun(0, &[]);
+    }
+    for device in Device::all() {
+        match Session::on(&device) {
+            Ok(session) => assert_eq!(Function::map(|x: Val<u32>| x * 77).run(&session, &[2]).unwrap(), [154]),
+            refused => assert_refused(refused, -5, &["LLVM would crash"]),
+        }
+    }
+}
+
+#[test]
 fn options() -> Result<()> {
     let cpu = || Session::builder().device(&Device::cpu());
     assert_refused(cpu().threads(0).open(), -1, &["threads"]);

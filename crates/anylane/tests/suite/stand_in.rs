@@ -25,10 +25,17 @@ pub fn spawn(case: usize, names: &[&str], variables: &[(&str, &str)]) -> bool {
     };
     let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let path = std::env::join_paths([directory].into_iter().chain(std::env::split_paths(&inherited))).unwrap();
+    let own =
+        [("LD_LIBRARY_PATH", path.to_str().unwrap()), ("STAND_IN_EXPLICIT_ROUNDING", "1"), ("ANYLANE_CACHE", "off")];
+    let hip = names.iter().filter(|name| name.contains("amdhip")).map(|&name| ("ANYLANE_HIP_LIBRARY", name));
+    rerun(case, &own.into_iter().chain(hip).chain(variables.iter().copied()).collect::<Vec<_>>());
+    true
+}
+
+/// Runs the calling test again as `case`, in a process of its own.
+pub fn rerun(case: usize, variables: &[(&str, &str)]) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, case.to_string());
-    command.env("LD_LIBRARY_PATH", path).env("STAND_IN_EXPLICIT_ROUNDING", "1").env("ANYLANE_CACHE", "off");
-    command.envs(names.iter().filter(|name| name.contains("amdhip")).map(|name| ("ANYLANE_HIP_LIBRARY", name)));
     let output = command.env_remove("ANYLANE_BACKEND").envs(variables.iter().copied()).output().unwrap();
     let [printed, complaints] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -36,9 +43,8 @@ pub fn spawn(case: usize, names: &[&str], variables: &[(&str, &str)]) -> bool {
     complaints
         .lines()
         .filter_map(|line| line.strip_prefix("skipped ")?.split_once(": "))
-        .for_each(|(_, reason)| skip("", reason));
+        .for_each(|(_, reason)| skip("a rerun", reason));
     print!("{printed}");
-    true
 }
 
 /// Runs `test` on the stand-in's `backend`, and checks that it misused nothing and left nothing behind.

@@ -80,6 +80,11 @@ impl Executor {
             Some(backend @ (Backend::Cuda | Backend::Rocm)) if stand_in::is_needed(backend) => {
                 stand_in::run(backend, |_| run())
             }
+            // PoCL cannot share a process with lavapipe.
+            Some(Backend::OpenCl) if stand_in::case().is_none() => {
+                stand_in::rerun(0, &[]);
+                Ok(())
+            }
             _ => run(),
         }
     }

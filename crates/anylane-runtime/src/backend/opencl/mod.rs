@@ -6,7 +6,7 @@ mod object;
 mod properties;
 mod queue;
 
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::{Arc, LazyLock};
 
 use anylane_core::{Capabilities, Result};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
@@ -14,7 +14,7 @@ use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LO
 use opencl3::platform::get_platforms;
 
 use super::cpu::Cores;
-use super::{Adapter, Description, Driver, MemoryState, Restrictions, host};
+use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions, host, llvm};
 use properties::{Kind, Properties};
 
 /// The file that `opencl3` loads unless `OPENCL_DYLIB_PATH` names one that loads, and where it comes from.
@@ -31,11 +31,11 @@ const NO_PLATFORM: &str = "the OpenCL loader found no device; install the OpenCL
 struct OpenClAdapter {
     properties: Properties,
     description: Description,
-    anchor: Once,
 }
 
 pub(super) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
-    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> = LazyLock::new(enumerate);
+    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> =
+        LazyLock::new(|| llvm::watch(Backend::OpenCl, enumerate));
     ADAPTERS.as_deref().map_err(String::clone)
 }
 
@@ -80,7 +80,7 @@ fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
             software: properties.kind == Kind::Cpu,
             float64: properties.features.float64,
         };
-        Arc::new(OpenClAdapter { anchor: Once::new(), properties, description })
+        Arc::new(OpenClAdapter { properties, description })
     };
     Ok(found.into_iter().map(describe).collect())
 }
@@ -98,10 +98,8 @@ impl Adapter for OpenClAdapter {
     }
 
     fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
-        // PoCL tears down its compiler with its last context, under any thread that is opening the next one. So
-        // a CPU device keeps a context for good.
         if self.description.software {
-            self.anchor.call_once(|| std::mem::forget(driver::OpenCl::open(self.properties.clone())));
+            llvm::check(Backend::OpenCl)?;
         }
         let mut properties = self.properties.clone();
         properties.features.float64 &= !restrictions.without_float64;

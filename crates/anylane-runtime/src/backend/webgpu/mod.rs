@@ -13,7 +13,7 @@ use anylane_core::{Capabilities, Error, Result};
 use wgpu::{Backends, DeviceType};
 
 use super::cpu::Cores;
-use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions};
+use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions, llvm};
 
 struct WebGpuAdapter {
     adapter: wgpu::Adapter,
@@ -64,7 +64,7 @@ fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilitie
 
 pub(super) fn adapters(backend: Backend) -> Result<&'static [Arc<dyn Adapter>], String> {
     static WEBGPU: LazyLock<Vec<Arc<dyn Adapter>>> =
-        LazyLock::new(|| enumerate(|_| Capabilities::WEBGPU, Capabilities::WEBGPU));
+        LazyLock::new(|| llvm::watch(Backend::WebGpu, || enumerate(|_| Capabilities::WEBGPU, Capabilities::WEBGPU)));
     static METAL: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(apple::detected, apple::COMPILED));
     let adapters = if backend == Backend::Metal { &METAL[..] } else { &WEBGPU[..] };
     if adapters.is_empty() {
@@ -84,6 +84,9 @@ impl Adapter for WebGpuAdapter {
     }
 
     fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
+        if self.description.software {
+            llvm::check(Backend::WebGpu)?;
+        }
         let mut wanted = wgpu::Features::empty();
         wanted.set(wgpu::Features::SHADER_F64, !restrictions.without_float64);
         wanted.set(wgpu::Features::SHADER_INT64, !restrictions.without_int64);
