@@ -44,6 +44,7 @@ pub struct SessionBuilder {
     threads: Option<usize>,
     capabilities: Option<Capabilities>,
     pub(crate) blocking: bool,
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     pub(crate) blas: Blas,
     pub(crate) restrictions: Restrictions,
 }

@@ -13,8 +13,8 @@ pub(super) enum Home {
 
 pub(super) struct Allocation {
     pub homes: Vec<Home>,
-    /// Whether so many results go to the frame that fewer vectors at a time would be faster.
-    pub crowded: bool,
+    /// The share of the results, by how often they are computed, that go to the frame.
+    pub spilled: f32,
 }
 
 /// The registers that are given out. The two after them carry what lives in memory to and from an instruction.
@@ -103,5 +103,5 @@ pub(super) fn allocate(listing: &mut Listing) -> Allocation {
         };
     }
     let writes: f32 = lives.iter().map(|life| life.writes).sum();
-    Allocation { homes, crowded: spilled_writes > 0.05 * writes }
+    Allocation { homes, spilled: spilled_writes / writes.max(1.0) }
 }

@@ -53,7 +53,6 @@ fn interleavings(program: &Program, uniformity: &Uniformity) -> &'static [usize]
         }
     });
     match size {
-        0..32 if !loops => &[1],
         ..2000 if divergent || !loops => &[2, 1],
         ..2000 => &[4, 2, 1],
         _ => &[1],
@@ -79,7 +78,8 @@ impl MachineCode {
             let mut listing = select::select(&program, &uniformity, isa, parts);
             peephole::optimize(&mut listing);
             let allocation = allocate::allocate(&mut listing);
-            (parts == 1 || !allocation.crowded).then_some((listing, allocation))
+            // A second vector hides enough latency to pay for some spills; a third and a fourth do not.
+            (parts == 1 || allocation.spilled <= if parts == 2 { 0.25 } else { 0.05 }).then_some((listing, allocation))
         };
         let chosen = interleavings(&program, &uniformity).iter().copied().find_map(attempt);
         let (listing, allocation) = chosen.ok_or_else(|| failed("internal error: no allocation".into()))?;

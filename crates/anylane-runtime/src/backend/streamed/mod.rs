@@ -184,8 +184,8 @@ impl Adapter for &'static Card {
 
     fn memory(&self) -> Option<MemoryState> {
         let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are to locals.
         let ask = |context: Primary| {
+            // SAFETY: the pointers are to locals.
             context.within(|| unsafe { call!(self.vendor, self.vendor.api().memory, &mut free, &mut total) })
         };
         let asked = Primary::retain(self).and_then(ask);
