@@ -50,7 +50,6 @@ impl Expect for Command {
 }
 
 /// Says why a test does nothing, past the harness's capture of output.
-
 pub fn skip(reason: impl std::fmt::Display) {
     let line = format!("skipped {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
     std::io::stderr().write_all(line.as_bytes()).unwrap();
