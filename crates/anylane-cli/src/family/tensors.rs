@@ -15,6 +15,11 @@ pub const FAMILY: Family = Family {
     demos: &[("matmul", demonstrate)],
     checks: &[checks!(f32), checks!(f64)],
     benchmarks: &[
+        Benchmark {
+            work: |side| (3 * side * side * size_of::<f32>()) as f64 / 1e9,
+            unit: "GB/s",
+            ..product("matmul/f32/transfers", |_| None, time_transfers)
+        },
         product("matmul/f32/reusing", |_| Some(Ceiling::PeakF32), time_reusing::<f32>),
         product("matmul/f32/allocating", |_| Some(Ceiling::PeakF32), time_allocating::<f32>),
         product("matmul/f64/reusing", |_| Some(Ceiling::PeakF64), time_reusing::<f64>),
@@ -155,4 +160,15 @@ fn time_reusing<T: Real>(session: &Session, side: usize) -> Result<Timing> {
 fn time_allocating<T: Real>(session: &Session, side: usize) -> Result<Timing> {
     let (a, b) = squares::<T>(session, side)?;
     measure(session, || a.tensor.matmul(&b.tensor))
+}
+
+/// What a product of host data pays besides: two operands in, and one result out.
+fn time_transfers(session: &Session, side: usize) -> Result<Timing> {
+    let mut values = vec![1f32; side * side];
+    let (mut a, mut b) = (Buffer::zeros(session, values.len())?, Buffer::zeros(session, values.len())?);
+    measure(session, || {
+        a.copy_from_slice(&values)?;
+        b.copy_from_slice(&values)?;
+        a.copy_to_slice(&mut values)
+    })
 }

@@ -207,6 +207,7 @@ fn bench_times_what_the_filter_names_beside_a_ceiling() {
             assert!([&result["seconds"], &result["rate"], &result["ceiling"]["rate"]].iter().all(|x| x.is_f64()));
         }
     }
+    assert!(anylane("bench matmul/f32/transfers --backend cpu").exits(0).results.contains("GB/s"));
     assert!(anylane("bench sum/65536 --backend cpu").exits(0).results.contains("GB/s"));
 }
 
