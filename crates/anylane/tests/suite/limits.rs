@@ -29,7 +29,7 @@ fn streamed_stores(executor: &Executor) -> Result<()> {
     assert_same(&buffer.to_vec()?, (0..len as u32).map(|index| [index, index + 1, index + 2]));
     Ok(())
 }
-on!(streamed_stores: haswell, skylake);
+on!(streamed_stores: haswell, skylake, neon);
 
 fn pieces_of_every_kind(executor: &Executor) -> Result<()> {
     let session = executor.shrunk(4096, 1000)?;
