@@ -130,7 +130,7 @@ macro_rules! floats {
                 a.round() => a.round(),
                 a.round_ties_even() => a.round_ties_even(),
                 a.signum() => a.signum(),
-                a.abs().copysign(b.min(1.0)) => a.abs().copysign(if b < 1.0 { b } else { 1.0 }),
+                a.abs().copysign(b) => a.abs().copysign(b),
                 a.clamp(-1.0, 2.0) => a.clamp(-1.0, 2.0),
                 a.is_nan() => u8::from(a.is_nan()),
                 a.is_finite() => u8::from(a.is_finite()),
