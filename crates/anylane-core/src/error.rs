@@ -17,6 +17,8 @@ pub enum ErrorCategory {
     Runtime,
     /// A vendor's BLAS library failed.
     Blas,
+    /// The caller's hook asked for the work to stop.
+    Cancelled,
 }
 
 /// A failure, with the operation that met it and its cause.
@@ -54,6 +56,10 @@ impl Error {
     /// | -4 | an output that aliases an input |
     /// | -5 | the context is unavailable |
     /// | -6 | host memory ran out |
+    /// | -7 | the call was cancelled |
+    /// | -8 | bytes or text that encode no number or point |
+    /// | -9 | a point that is not on its curve |
+    /// | -10 | a point outside its group of prime order |
     /// | 10000 + status | a driver failed |
     /// | 20000 + status | a BLAS library failed |
     pub fn code(&self) -> i32 {
@@ -97,6 +103,22 @@ impl Error {
 
     pub fn host_memory(operation: &'static str, bytes: usize) -> Self {
         Self::new(operation, ErrorCategory::Resource, -6, format_args!("the host cannot allocate {bytes} bytes"))
+    }
+
+    pub fn cancelled(operation: &'static str) -> Self {
+        Self::new(operation, ErrorCategory::Cancelled, -7, "the caller cancelled it")
+    }
+
+    pub fn encoding(operation: &'static str, message: impl Display) -> Self {
+        Self::new(operation, ErrorCategory::Validation, -8, message)
+    }
+
+    pub fn off_curve(operation: &'static str, message: impl Display) -> Self {
+        Self::new(operation, ErrorCategory::Validation, -9, message)
+    }
+
+    pub fn outside_group(operation: &'static str, message: impl Display) -> Self {
+        Self::new(operation, ErrorCategory::Validation, -10, message)
     }
 
     pub fn driver(operation: &'static str, category: ErrorCategory, status: i32, message: impl Display) -> Self {

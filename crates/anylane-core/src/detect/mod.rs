@@ -24,7 +24,12 @@ pub fn detected() -> Capabilities {
 /// What this binary has code for.
 pub const fn compiled() -> Capabilities {
     Capabilities::SERIAL
-        .union(Capabilities::HASWELL.union(Capabilities::SKYLAKE).when(cfg!(target_arch = "x86_64")))
+        .union(
+            Capabilities::HASWELL
+                .union(Capabilities::SKYLAKE)
+                .union(Capabilities::ICELAKE)
+                .when(cfg!(target_arch = "x86_64")),
+        )
         .union(Capabilities::NEON.when(cfg!(target_arch = "aarch64")))
 }
 

@@ -141,24 +141,35 @@ pub trait Task {
 
 /// An instruction set that this CPU has and this binary has code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Level(Capabilities);
+pub struct Level {
+    widest: Capabilities,
+    usable: Capabilities,
+}
 
 impl Level {
     /// The widest level among `allowed` that is enabled.
     pub fn best(allowed: Capabilities) -> Self {
         let usable = allowed & detect::enabled();
         let widest_first = [Capabilities::SKYLAKE, Capabilities::HASWELL, Capabilities::NEON];
-        Self(widest_first.into_iter().find(|level| usable.has(*level)).unwrap_or(Capabilities::SERIAL))
+        Self {
+            widest: widest_first.into_iter().find(|level| usable.has(*level)).unwrap_or(Capabilities::SERIAL),
+            usable,
+        }
     }
 
     /// The level's name.
     pub fn capability(self) -> Capabilities {
-        self.0
+        self.widest
+    }
+
+    /// All that it was chosen from, for code that needs an extension of its own.
+    pub fn usable(self) -> Capabilities {
+        self.usable
     }
 
     /// Runs `task` with this level's token.
     pub fn dispatch<T: Task>(self, task: T) -> T::Output {
-        match self.0 {
+        match self.widest {
             #[cfg(target_arch = "x86_64")]
             Capabilities::SKYLAKE => task.run(x86::Avx512),
             #[cfg(target_arch = "x86_64")]

@@ -1,0 +1,62 @@
+//! BLS12-381, the pairing curve of Ethereum's consensus, Zcash and Filecoin.
+
+use super::{Affine, Projective};
+
+crate::prime_field!(
+    /// The field of the coordinates in G1.
+    pub Fq,
+    modulus = "0x1a0111ea397fe69a4b1ba7b6434bacd764774b84f38512bf6730d2a0f6b0f6241eabfffeb153ffffb9feffffffffaaab",
+    generator = 2
+);
+crate::prime_field!(
+    /// The scalars.
+    pub Fr,
+    modulus = "0x73eda753299d7d483339d80809a1d80553bda402fffe5bfeffffffff00000001",
+    generator = 7
+);
+crate::quadratic_extension!(
+    /// The field of the coordinates in G2, where `u * u` is -1.
+    pub Fq2,
+    base = Fq,
+    non_residue = "-1"
+);
+
+crate::weierstrass_curve!(
+    /// The group on `y^2 = x^3 + 4`.
+    pub G1,
+    base = Fq,
+    scalar = Fr,
+    a = "0",
+    b = "4",
+    generator = (
+        "0x17f1d3a73197d7942695638c4fa9ac0fc3688c4f9774b905a14e3a3f171bac586c55e83ff97a1aeffb3af00adb22c6bb",
+        "0x08b3f481e3aaa0f1a09e30ed741d8ae4fcf5e095d5d00af600db18cb2c04b3edd03cc744a2888ae40caa232946c5e7e1",
+    )
+);
+crate::weierstrass_curve!(
+    /// The group on `y^2 = x^3 + 4 * (1 + u)`.
+    pub G2,
+    base = Fq2,
+    scalar = Fr,
+    a = ["0", "0"],
+    b = ["4", "4"],
+    generator = (
+        [
+            "0x024aa2b2f08f0a91260805272dc51051c6e47ad4fa403b02b4510b647ae3d1770bac0326a805bbefd48056c8c121bdb8",
+            "0x13e02b6052719f607dacd3a088274f65596bd0d09920b61ab5da61bbdc7f5049334cf11213945d57e5ac7d055d042b7e",
+        ],
+        [
+            "0x0ce5d527727d6e118cc9cdc6da2e351aadfd9baa8cbdd3a76d429a695160d12c923ac9cc3baca289e193548608b82801",
+            "0x0606c4a02ea734cc32acd2b02bc28b99cb3e287e85a763af267492ab572e99ab3f370d275cec1da1aaa9075ff05f79be",
+        ],
+    )
+);
+
+/// A point of G1.
+pub type G1Affine = Affine<G1>;
+/// A sum in G1.
+pub type G1Projective = Projective<G1>;
+/// A point of G2.
+pub type G2Affine = Affine<G2>;
+/// A sum in G2.
+pub type G2Projective = Projective<G2>;

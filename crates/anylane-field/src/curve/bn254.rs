@@ -1,0 +1,62 @@
+//! BN254, also known as alt_bn128: the pairing curve of Ethereum's first precompiles, circom and Noir.
+
+use super::{Affine, Projective};
+
+crate::prime_field!(
+    /// The field of the coordinates in G1.
+    pub Fq,
+    modulus = "21888242871839275222246405745257275088696311157297823662689037894645226208583",
+    generator = 3
+);
+crate::prime_field!(
+    /// The scalars.
+    pub Fr,
+    modulus = "21888242871839275222246405745257275088548364400416034343698204186575808495617",
+    generator = 5
+);
+crate::quadratic_extension!(
+    /// The field of the coordinates in G2, where `u * u` is -1.
+    pub Fq2,
+    base = Fq,
+    non_residue = "-1"
+);
+
+crate::weierstrass_curve!(
+    /// The group on `y^2 = x^3 + 3`.
+    pub G1,
+    base = Fq,
+    scalar = Fr,
+    a = "0",
+    b = "3",
+    generator = ("1", "2")
+);
+crate::weierstrass_curve!(
+    /// The group on `y^2 = x^3 + 3 / (9 + u)`.
+    pub G2,
+    base = Fq2,
+    scalar = Fr,
+    a = ["0", "0"],
+    b = [
+        "19485874751759354771024239261021720505790618469301721065564631296452457478373",
+        "266929791119991161246907387137283842545076965332900288569378510910307636690",
+    ],
+    generator = (
+        [
+            "10857046999023057135944570762232829481370756359578518086990519993285655852781",
+            "11559732032986387107991004021392285783925812861821192530917403151452391805634",
+        ],
+        [
+            "8495653923123431417604973247489272438418190587263600148770280649306958101930",
+            "4082367875863433681332203403145435568316851327593401208105741076214120093531",
+        ],
+    )
+);
+
+/// A point of G1.
+pub type G1Affine = Affine<G1>;
+/// A sum in G1.
+pub type G1Projective = Projective<G1>;
+/// A point of G2.
+pub type G2Affine = Affine<G2>;
+/// A sum in G2.
+pub type G2Projective = Projective<G2>;

@@ -1,0 +1,209 @@
+//! The group law, for any kind of lane. It is right for all points of the curve: equal, opposite, or the identity.
+
+use std::marker::PhantomData;
+use std::ops::{Add, Neg};
+
+use super::Curve;
+use crate::algebra::{Algebra, Bundle, Field, Mask, branch, select};
+
+/// A point as `x` and `y`, the form in which points are stored. The identity has both zero.
+///
+/// The second parameter is what a coordinate is held in; leave it out.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Affine<C: Curve, A = <C as Curve>::Base> {
+    pub(super) x: A,
+    pub(super) y: A,
+    curve: PhantomData<C>,
+}
+
+/// A point in a form that adds without an inversion. Convert a sum to [`Affine`] when it is complete.
+///
+/// The second parameter is what a coordinate is held in; leave it out.
+// It is the point `(x / zz, y / zzz)`, where `zz^3 = zzz^2`, and the identity where `zz` is zero.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Projective<C: Curve, A = <C as Curve>::Base> {
+    pub(super) x: A,
+    pub(super) y: A,
+    pub(super) zz: A,
+    pub(super) zzz: A,
+    curve: PhantomData<C>,
+}
+
+macro_rules! coordinates {
+    ($name:ident[$count:literal]: $($coordinate:ident)*) => {
+        #[doc(hidden)]
+        impl<C: Curve, A: Copy> $name<C, A> {
+            #[inline(always)]
+            pub const fn from_raw([$($coordinate),*]: [A; $count]) -> Self {
+                Self { $($coordinate,)* curve: PhantomData }
+            }
+
+            #[inline(always)]
+            pub const fn raw(self) -> [A; $count] {
+                [$(self.$coordinate),*]
+            }
+        }
+
+        impl<C: Curve, A: Algebra> Bundle for $name<C, A> {
+            type Prime = A::Prime;
+
+            #[inline(always)]
+            fn zip(self, other: Self, function: &mut impl FnMut(A::Prime, A::Prime) -> A::Prime) -> Self {
+                Self::from_raw(self.raw().zip(other.raw(), function))
+            }
+        }
+
+        impl<C: Curve, A: Algebra> Neg for $name<C, A> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn neg(self) -> Self {
+                Self { y: -self.y, ..self }
+            }
+        }
+    };
+}
+coordinates!(Affine[2]: x y);
+coordinates!(Projective[4]: x y zz zzz);
+
+impl<C: Curve, A: Algebra<Scalar = C::Base>> Affine<C, A> {
+    /// The identity, or point at infinity.
+    #[inline(always)]
+    pub fn identity() -> Self {
+        Self::from_raw([A::splat(C::Base::ZERO); 2])
+    }
+
+    /// Whether it is the identity.
+    #[inline(always)]
+    pub fn is_identity(self) -> Mask<A> {
+        self.x.zeros() & self.y.zeros()
+    }
+
+    /// The opposite point in the lanes of `mask`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn negate_where(self, mask: Mask<A>) -> Self {
+        Self { y: select(mask, -self.y, self.y), ..self }
+    }
+}
+
+impl<C: Curve, A: Algebra<Scalar = C::Base>> From<Affine<C, A>> for Projective<C, A> {
+    #[inline(always)]
+    fn from(point: Affine<C, A>) -> Self {
+        let z = select(point.is_identity(), A::splat(C::Base::ZERO), A::splat(C::Base::ONE));
+        Self::from_raw([point.x, point.y, z, z])
+    }
+}
+
+impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
+    /// The identity, or point at infinity.
+    #[inline(always)]
+    pub fn identity() -> Self {
+        Self::from_raw([A::splat(C::Base::ZERO); 4])
+    }
+
+    /// Whether it is the identity.
+    #[inline(always)]
+    pub fn is_identity(self) -> Mask<A> {
+        self.zz.zeros()
+    }
+
+    /// `self + self`.
+    // 6 products and 3 squares, where `a` is zero.
+    #[inline(always)]
+    #[must_use]
+    pub fn double(self) -> Self {
+        self.along(self.tangent(), |_| None)
+    }
+
+    /// The affine form, given the inverse of `zzz`, or zero for the identity.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn normalize(self, inverse: A) -> Affine<C, A> {
+        Affine::from_raw([self.x * (self.zz * inverse).square(), self.y * inverse])
+    }
+
+    /// The rise and the run of the tangent.
+    #[inline(always)]
+    fn tangent(self) -> [A; 2] {
+        let square = self.x.square();
+        let rise = square.double() + square;
+        [if C::A_IS_ZERO { rise } else { rise + A::splat(C::A) * self.zz.square() }, self.y.double()]
+    }
+
+    /// The sum with the other point on a line through this one. `gap` is given `run^3`, and gives the distance between
+    /// the points' `x` times `run^2`, unless that is zero. A line with no run gives the identity.
+    #[inline(always)]
+    fn along(self, [rise, run]: [A; 2], gap: impl FnOnce(A) -> Option<A>) -> Self {
+        let square = run.square();
+        let cube = run * square;
+        let (zz, start) = (self.zz * square, self.x * square);
+        let (zzz, height) = (self.zzz * cube, self.y * cube);
+        let x = rise.square() - start.double();
+        let x = match gap(cube) {
+            Some(gap) => x - gap,
+            None => x,
+        };
+        Self::from_raw([x, rise * (start - x) - height, zz, zzz])
+    }
+
+    /// The sum with the point at `(x, y)` over the same `zz` and `zzz`, where neither is the identity. Equal points
+    /// only change the line, which keeps the code for that rare case small.
+    #[inline(always)]
+    fn plus_beside(self, x: A, y: A) -> Self {
+        let (rise, run) = (y - self.y, x - self.x);
+        let equal = run.zeros() & rise.zeros();
+        let line = branch(
+            equal,
+            #[inline(always)]
+            || self.tangent(),
+            #[inline(always)]
+            || [rise, run],
+        );
+        self.along(
+            line,
+            #[inline(always)]
+            |cube| Some(select(equal, A::splat(C::Base::ZERO), cube)),
+        )
+    }
+}
+
+// 8 products and 2 squares.
+impl<C: Curve, A: Algebra<Scalar = C::Base>> Add<Affine<C, A>> for Projective<C, A> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Affine<C, A>) -> Self {
+        let is_first = self.is_identity();
+        branch(
+            is_first | other.is_identity(),
+            #[inline(always)]
+            || select(is_first, other.into(), self),
+            #[inline(always)]
+            || self.plus_beside(other.x * self.zz, other.y * self.zzz),
+        )
+    }
+}
+
+// 12 products and 2 squares.
+impl<C: Curve, A: Algebra<Scalar = C::Base>> Add for Projective<C, A> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        let is_first = self.is_identity();
+        branch(
+            is_first | other.is_identity(),
+            #[inline(always)]
+            || select(is_first, other, self),
+            #[inline(always)]
+            || {
+                let (x, y) = (other.x * self.zz, other.y * self.zzz);
+                let both = [self.x * other.zz, self.y * other.zzz, self.zz * other.zz, self.zzz * other.zzz];
+                Self::from_raw(both).plus_beside(x, y)
+            },
+        )
+    }
+}

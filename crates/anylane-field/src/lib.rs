@@ -1,0 +1,22 @@
+//! Prime fields, their quadratic extensions and curves over them, with each formula written once for any kind of lane.
+//!
+//! This crate is internal and has no stable interface: depend on `anylane`.
+
+#[cfg(target_arch = "x86_64")]
+mod adx;
+pub mod algebra;
+pub mod curve;
+mod inverse;
+pub mod limbs;
+mod montgomery;
+pub mod packed;
+mod prime;
+mod quadratic;
+mod text;
+
+pub use montgomery::Montgomery;
+pub use prime::{Fp, Modulus, Roots};
+pub use quadratic::{Extension, Fp2};
+
+#[doc(hidden)]
+pub use pastey::paste;

@@ -1,0 +1,181 @@
+//! Eight integers as 52-bit digits in AVX-512 registers, and their arithmetic modulo an odd number `p`.
+//!
+//! The radix `D` of the digits is at least `16p`. Unless a function says otherwise, its operands and its result have
+//! every digit below 2^52 and are below `2p`. The code is generic over the number of limbs alone.
+
+use std::arch::x86_64::*;
+
+use crate::Montgomery;
+use crate::limbs::{self, Array, DIGIT_BITS, Limbs, MOST_LIMBS, digit_count};
+
+/// The digits of eight integers of `L` limbs.
+pub(super) type Digits<L> = <L as Limbs>::Digits<__m512i>;
+
+const BITS: u32 = DIGIT_BITS as u32;
+const MOST_DIGITS: usize = digit_count(MOST_LIMBS);
+
+/// Marks functions as compiled for IFMA, so that they are inlined only where that is enabled.
+macro_rules! with_ifma {
+    ($($function:item)*) => {$(
+        #[target_feature(enable = "avx2,bmi2,avx512f,avx512dq,avx512bw,avx512vl,avx512ifma,avx512vbmi2")]
+        $function
+    )*};
+}
+pub(super) use with_ifma;
+
+with_ifma! {
+    #[inline]
+    fn splat(value: u64) -> __m512i {
+        _mm512_set1_epi64(value as i64)
+    }
+
+    #[inline]
+    pub(super) fn zero<L: Limbs>() -> Digits<L> {
+        let zero = _mm512_setzero_si512();
+        Array::from_fn(|_| zero)
+    }
+
+    /// The integer with these limbs, in every lane.
+    #[inline]
+    pub(super) fn broadcast<L: Limbs>(limbs: &[u64]) -> Digits<L> {
+        let mut digits = zero::<L>();
+        for (index, digit) in digits.as_mut().iter_mut().enumerate() {
+            *digit = splat(limbs::bits(limbs, index * DIGIT_BITS, DIGIT_BITS));
+        }
+        digits
+    }
+
+    /// Cuts integers that are in pieces of `from_bits` bits into pieces of `to_bits`, shifted left by `shift`.
+    #[inline]
+    pub(super) fn recut(from: &[__m512i], from_bits: usize, to: &mut [__m512i], to_bits: usize, shift: usize) {
+        for (index, piece) in to.iter_mut().enumerate() {
+            let (start, mut joined) = (index * to_bits, _mm512_setzero_si512());
+            let first = start.saturating_sub(shift) / from_bits;
+            for source in first..first + to_bits.div_ceil(from_bits) + 1 {
+                let at = source * from_bits + shift;
+                if source < from.len() && at < start + to_bits {
+                    let moved = match at.checked_sub(start) {
+                        Some(up) => _mm512_sllv_epi64(from[source], splat(up as u64)),
+                        None => _mm512_srlv_epi64(from[source], splat((start - at) as u64)),
+                    };
+                    joined = _mm512_or_si512(joined, moved);
+                }
+            }
+            *piece = _mm512_and_si512(joined, splat(u64::MAX >> (64 - to_bits)));
+        }
+    }
+
+    /// Moves the signed carries up, so that all digits but the top one are in range. That one keeps the sign.
+    #[inline]
+    fn carry<L: Limbs>(mut value: Digits<L>) -> Digits<L> {
+        let digits = value.as_mut();
+        for index in 1..digits.len() {
+            digits[index] = _mm512_add_epi64(digits[index], _mm512_srai_epi64::<BITS>(digits[index - 1]));
+            digits[index - 1] = _mm512_and_si512(digits[index - 1], splat((1 << BITS) - 1));
+        }
+        value
+    }
+
+    /// Adds `multiple * p` to the lanes of `value` that are negative. Its digits may be signed and out of range.
+    #[inline]
+    fn lift<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
+        let digits = value.as_mut();
+        let mut top = digits[0];
+        for &digit in &digits[1..] {
+            top = _mm512_add_epi64(digit, _mm512_srai_epi64::<BITS>(top));
+        }
+        let negative = _mm512_movepi64_mask(top);
+        for (digit, &modulus) in digits.iter_mut().zip(&field.digits) {
+            *digit = _mm512_mask_add_epi64(*digit, negative, *digit, splat(multiple * modulus));
+        }
+        carry::<L>(value)
+    }
+
+    /// Brings `value` from below `2 * multiple * p` to below `multiple * p`. Its digits may be out of range.
+    #[inline]
+    pub(super) fn reduce<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
+        for (digit, &modulus) in value.as_mut().iter_mut().zip(&field.digits) {
+            *digit = _mm512_sub_epi64(*digit, splat(multiple * modulus));
+        }
+        lift::<L>(field, value, multiple)
+    }
+
+    #[inline]
+    pub(super) fn add<L: Limbs>(field: &Montgomery, mut a: Digits<L>, b: &Digits<L>) -> Digits<L> {
+        for (a, &b) in a.as_mut().iter_mut().zip(b.as_ref()) {
+            *a = _mm512_add_epi64(*a, b);
+        }
+        reduce::<L>(field, a, 2)
+    }
+
+    #[inline]
+    pub(super) fn subtract<L: Limbs>(field: &Montgomery, mut a: Digits<L>, b: &Digits<L>) -> Digits<L> {
+        for (a, &b) in a.as_mut().iter_mut().zip(b.as_ref()) {
+            *a = _mm512_sub_epi64(*a, b);
+        }
+        lift::<L>(field, a, 2)
+    }
+
+    /// `a * b / D`. It is enough that `a * b` is below `p * D`, as it is for operands below `4p`.
+    #[inline(never)]
+    pub(super) fn multiply<L: Limbs>(field: &Montgomery, a: &Digits<L>, b: &Digits<L>) -> Digits<L> {
+        let (a, len, nothing) = (a.as_ref(), Digits::<L>::LEN, _mm512_setzero_si512());
+        let mut sum = [nothing; MOST_DIGITS + 1];
+        for &factor in b.as_ref() {
+            for column in 0..len {
+                sum[column] = _mm512_madd52lo_epu64(sum[column], a[column], factor);
+                sum[column + 1] = _mm512_madd52hi_epu64(sum[column + 1], a[column], factor);
+            }
+            let multiple = _mm512_madd52lo_epu64(nothing, sum[0], splat(field.inverse));
+            for column in 0..len {
+                sum[column] = _mm512_madd52lo_epu64(sum[column], multiple, splat(field.digits[column]));
+                sum[column + 1] = _mm512_madd52hi_epu64(sum[column + 1], multiple, splat(field.digits[column]));
+            }
+            sum[1] = _mm512_add_epi64(sum[1], _mm512_srli_epi64::<BITS>(sum[0]));
+            for column in 0..len {
+                sum[column] = sum[column + 1];
+            }
+            sum[len] = nothing;
+        }
+        carry::<L>(Array::from_fn(|index| sum[index]))
+    }
+
+    /// The lanes that hold 0 or `p`.
+    #[inline]
+    pub(super) fn zeros<L: Limbs>(field: &Montgomery, value: &Digits<L>) -> __mmask8 {
+        let (mut from_zero, mut from_modulus) = (_mm512_setzero_si512(), _mm512_setzero_si512());
+        for (&digit, &modulus) in value.as_ref().iter().zip(&field.digits) {
+            from_zero = _mm512_or_si512(from_zero, digit);
+            from_modulus = _mm512_or_si512(from_modulus, _mm512_xor_si512(digit, splat(modulus)));
+        }
+        _mm512_testn_epi64_mask(from_zero, from_zero) | _mm512_testn_epi64_mask(from_modulus, from_modulus)
+    }
+
+    #[inline]
+    pub(super) fn select<L: Limbs>(mask: __mmask8, mut then: Digits<L>, otherwise: &Digits<L>) -> Digits<L> {
+        for (then, &otherwise) in then.as_mut().iter_mut().zip(otherwise.as_ref()) {
+            *then = _mm512_mask_blend_epi64(mask, otherwise, *then);
+        }
+        then
+    }
+
+    /// Turns eight integers that lie end to end in `vectors` into a vector for each limb, or with `back` the reverse.
+    #[inline]
+    pub(super) fn transpose<L: Limbs>(vectors: [__m512i; MOST_LIMBS], back: bool) -> [__m512i; MOST_LIMBS] {
+        let len = L::LEN;
+        // The place that each of the `8 * len` limbs comes from.
+        let origin = |place: usize| if back { place % len * 8 + place / len } else { place % 8 * len + place / 8 };
+        let mut result = [_mm512_setzero_si512(); MOST_LIMBS];
+        for (index, vector) in result[..len].iter_mut().enumerate() {
+            let origins: [usize; 8] = std::array::from_fn(|lane| origin(8 * index + lane));
+            let [a, b, c, d, e, f, g, h] = origins.map(|origin| (origin % 16) as i64);
+            let indices = _mm512_setr_epi64(a, b, c, d, e, f, g, h);
+            for pair in 0..len.div_ceil(2) {
+                let lanes = (0..8).fold(0, |lanes, lane| lanes | u8::from(origins[lane] / 16 == pair) << lane);
+                let picked = _mm512_permutex2var_epi64(vectors[2 * pair], indices, vectors[2 * pair + 1]);
+                *vector = _mm512_mask_blend_epi64(lanes, *vector, picked);
+            }
+        }
+        result
+    }
+}

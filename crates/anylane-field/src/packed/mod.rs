@@ -1,0 +1,138 @@
+//! Field elements in the CPU's lanes, and the one place that picks the kind of lane.
+
+#[cfg(target_arch = "x86_64")]
+mod digits;
+#[cfg(target_arch = "x86_64")]
+mod ifma;
+mod words;
+
+use anylane_core::Capabilities;
+
+use crate::algebra::{Algebra, Field, Prime};
+use crate::{Fp, Modulus};
+pub use words::{FieldOperation, WordLanes, WordLoop, word_loop};
+
+/// The largest [`Packed::LANES`].
+pub const MOST_LANES: usize = 8;
+
+/// Elements of a prime field, side by side. Only [`dispatch`] names a type with more than one lane.
+pub trait Packed: Prime + Send + Sync + 'static {
+    /// The number of lanes.
+    const LANES: usize;
+
+    /// Runs `work` compiled for these lanes. Mark the closure, and all it calls, `#[inline(always)]`.
+    fn vectorize<R>(work: impl FnOnce() -> R) -> R;
+
+    /// The first [`Self::LANES`] of `values`, all times one factor that [`Self::store_scaled`] takes out again. That
+    /// spares a product each way, and serves any linear map whose coefficients come from `splat` or [`Self::load`].
+    fn load_scaled(values: &[Self::Scalar]) -> Self;
+
+    /// See [`Self::load_scaled`].
+    fn store_scaled(self, values: &mut [Self::Scalar]);
+
+    /// The first [`Self::LANES`] of `values`.
+    fn load(values: &[Self::Scalar]) -> Self;
+
+    /// Writes the first [`Self::LANES`] of `values`.
+    fn store(self, values: &mut [Self::Scalar]);
+
+    /// A bit for each lane, from the lowest up.
+    fn to_bits(mask: Self::Mask) -> u32;
+
+    /// The lanes whose bits are set.
+    fn from_bits(bits: u32) -> Self::Mask;
+}
+
+/// The elements of any field that `lane` gives for each lane.
+#[inline(always)]
+pub fn gather<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lane: impl Fn(usize) -> F) -> F::Over<P> {
+    Algebra::from_coefficients(
+        #[inline(always)]
+        |coefficient| {
+            let mut values = [Fp::ZERO; MOST_LANES];
+            (0..P::LANES).for_each(|index| values[index] = lane(index).coefficient(coefficient));
+            P::load(&values)
+        },
+    )
+}
+
+/// The element in each lane, and then zeros.
+#[inline(always)]
+pub fn scatter<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) -> [F; MOST_LANES] {
+    let mut coefficients = [[Fp::ZERO; MOST_LANES]; 2];
+    for (index, values) in coefficients[..F::DEGREE].iter_mut().enumerate() {
+        lanes.coefficient(index).store(values);
+    }
+    std::array::from_fn(|lane| F::from_coefficients(|index| coefficients[index][lane]))
+}
+
+/// The inverse in each lane, or zero for zero, through one inversion in all.
+#[inline(always)]
+pub fn invert<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) -> F::Over<P> {
+    let mut values = scatter::<F, P>(lanes);
+    crate::algebra::invert_all(&mut values[..P::LANES], |product| product.inverse().unwrap_or_default());
+    gather(|lane| values[lane])
+}
+
+/// Work that is generic over the kind of lane.
+pub trait Task<M: Modulus> {
+    /// What the work gives.
+    type Output;
+
+    /// Does the work in the lanes of `P`.
+    fn run<P: Packed<Scalar = Fp<M>>>(self) -> Self::Output;
+}
+
+#[cfg(target_arch = "x86_64")]
+fn has_ifma(allowed: Capabilities) -> bool {
+    (allowed & anylane_core::detect::enabled()).has(Capabilities::ICELAKE)
+}
+
+/// Runs `task` in the widest lanes that are `allowed` and that this CPU has.
+pub fn dispatch<M: Modulus, T: Task<M>>(allowed: Capabilities, task: T) -> T::Output {
+    #[cfg(target_arch = "x86_64")]
+    if has_ifma(allowed) {
+        return task.run::<ifma::Ifma<M>>();
+    }
+    let _ = allowed;
+    task.run::<Fp<M>>()
+}
+
+impl<M: Modulus> Packed for Fp<M> {
+    const LANES: usize = 1;
+
+    #[inline(always)]
+    fn vectorize<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(always)]
+    fn load_scaled(values: &[Self]) -> Self {
+        values[0]
+    }
+
+    #[inline(always)]
+    fn store_scaled(self, values: &mut [Self]) {
+        values[0] = self;
+    }
+
+    #[inline(always)]
+    fn load(values: &[Self]) -> Self {
+        values[0]
+    }
+
+    #[inline(always)]
+    fn store(self, values: &mut [Self]) {
+        values[0] = self;
+    }
+
+    #[inline(always)]
+    fn to_bits(mask: bool) -> u32 {
+        mask.into()
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: u32) -> bool {
+        bits & 1 == 1
+    }
+}
