@@ -79,14 +79,19 @@ impl Context {
         (self.device.backend() == Backend::Cpu).then_some(&self.cores)
     }
 
+    /// The cores, whatever the device.
+    pub fn cores(&self) -> &Cores {
+        &self.cores
+    }
+
+    /// Runs an operation's own Rust code where rayon's calls use the cores, and counts the run.
+    pub fn run_natively<T: Send>(&self, work: impl FnOnce(&Cores) -> Result<T> + Send) -> Result<T> {
+        self.cores.install(|| work(&self.cores)).inspect(|_| self.counters.launched(Executor::Native))
+    }
+
     /// Makes the device act out `mishap`.
     pub fn suffer(&self, mishap: Mishap) {
         self.engine.driver.suffer(mishap);
-    }
-
-    /// Counts a run of such code.
-    pub fn ran_natively(&self) {
-        self.counters.launched(Executor::Native);
     }
 
     /// Fails unless `session` has this context.

@@ -15,6 +15,7 @@
 //! | Feature, on by default | Adds |
 //! |---|---|
 //! | `tensor` | tensors and matrix products |
+//! | `zk` | FFT, MSM and polynomials over prime fields |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
 //! | `metal` | Apple GPUs as [`Backend::Metal`] |
 //! | `cuda` | NVIDIA GPUs, through their driver alone |
@@ -22,15 +23,21 @@
 //! | `opencl` | devices of OpenCL 1.2 and later |
 
 mod builtin;
+pub mod curve;
+pub mod field;
 pub mod kernel;
 #[cfg(feature = "tensor")]
 pub mod tensor;
+#[cfg(feature = "zk")]
+pub mod zk;
 
 pub use anylane_core::{Capabilities, Error, ErrorCategory, Result};
+pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
 #[doc(hidden)]
 pub use anylane_kernel::__private;
 pub use anylane_runtime::{Backend, Blas, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
 pub use half::{bf16, f16};
+pub use rand_core::Rng;
 
 #[cfg(all(doctest, feature = "tensor"))]
 #[doc = include_str!("../../../README.md")]

@@ -73,6 +73,7 @@ impl Statements for Printer<'_> {
                 let value = if ty == Type::Bool { spelling.bits_of(operands[0]) } else { self.name(operands[0]) };
                 self.bind(results[0], format_args!("{shuffle}{value}, {mask})"));
             }
+            Op::Field(..) => unreachable!("lowering has removed the arithmetic of fields"),
             Op::Call(function) => {
                 let (all, arguments) = (format!("{}_all", self.name(results[0])), spelling.list(operands));
                 self.line(format_args!("const Results{function} {all} = function{function}({arguments});"));

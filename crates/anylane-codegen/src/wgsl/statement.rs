@@ -62,6 +62,7 @@ impl Statements for Printer<'_> {
                 }
                 (_, value) => self.bind(results[0], format_args!("subgroupShuffleXor({value}, {mask}u)")),
             },
+            Op::Field(..) => unreachable!("lowering has removed the arithmetic of fields"),
             Op::Call(function) => {
                 let all = format!("{}_all", name(results[0]));
                 self.line(format_args!("let {all} = function{function}({});", list(operands)));

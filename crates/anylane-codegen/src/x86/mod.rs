@@ -61,14 +61,16 @@ fn interleavings(program: &Program, uniformity: &Uniformity) -> &'static [usize]
 
 impl MachineCode {
     /// Compiles `program`, unless it is one for the interpreter: where there is no compiler for `level`, where its
-    /// invocations work together, and where the system refuses executable pages.
+    /// invocations work together, where it works in a prime field, and where the system refuses executable pages.
     pub fn compile(program: &Program, level: Level) -> Result<Option<Self>> {
         let isa = match level.capability() {
             Capabilities::SKYLAKE => Isa::Avx512,
             Capabilities::HASWELL => Isa::Avx2,
             _ => return Ok(None),
         };
-        if program.is_cooperative() || program.any(|instruction| matches!(instruction.op, Op::Atomic(..))) {
+        if program.is_cooperative()
+            || program.any(|instruction| matches!(instruction.op, Op::Atomic(..) | Op::Field(..)))
+        {
             return Ok(None);
         }
         let failed = |cause: String| Error::argument("compile", cause);

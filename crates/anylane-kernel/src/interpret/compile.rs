@@ -3,7 +3,7 @@
 use anylane_core::simd::Level;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lanes::{CHUNK, LaneLoop, Register, lane_loop};
+use super::lanes::{CHUNK, LaneLoop, Register, field_loop, lane_loop};
 use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Uniformity, Value};
 
 /// The invocations in a block of a kernel without workgroups: as many as keep its registers in the first cache.
@@ -200,6 +200,9 @@ impl Compiler<'_> {
             Op::Pure(operation) => {
                 let operands = std::array::from_fn(|index| operands.get(index).copied().unwrap_or_default());
                 steps.push(Step::Lanes(lane_loop(self.level, Some(*operation), values[0].ty(), results[0], operands)));
+            }
+            Op::Field(operation, field) => {
+                steps.push(Step::Lanes(field_loop(self.level, *operation, field, &[operands, results].concat())));
             }
             Op::Builtin(builtin) => steps.push(Step::Builtin(*builtin, results[0])),
             Op::Uniform(word) => self.code.fills.push((results[0], Fill::Uniform(*word as usize))),

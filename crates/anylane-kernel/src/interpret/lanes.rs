@@ -3,9 +3,10 @@
 use std::array::from_fn;
 
 use anylane_core::simd::{Level, Simd, Task};
+use anylane_field::packed::{WordLanes, word_loop};
 
 use crate::ir::semantics::{self, Lane, Visitor};
-use crate::ir::{Operation, Type};
+use crate::ir::{FieldOperation, Montgomery, Operation, Type};
 
 /// Lanes are worked on this many at a time.
 pub(super) const CHUNK: usize = 16;
@@ -124,6 +125,24 @@ pub(super) fn lane_loop(
     operands: [Register; 3],
 ) -> LaneLoop {
     level.dispatch(Build { operation, ty, result, operands })
+}
+
+/// The loop for arithmetic in `field`, on the registers of both operands' words and then the result's.
+pub(super) fn field_loop(
+    level: Level,
+    operation: FieldOperation,
+    field: &'static Montgomery,
+    words: &[Register],
+) -> LaneLoop {
+    let (eight_lanes, places): (_, Vec<usize>) =
+        (word_loop(field, level.usable()), words.iter().map(|word| word.offset).collect());
+    Box::new(move |registers, span| {
+        for lane in span.lanes().step_by(8) {
+            let start = registers.address::<u32>(Register::default(), lane).cast();
+            // SAFETY: the verifier has counted the words, and the lanes of their registers lie in the file.
+            unsafe { eight_lanes(field, operation, WordLanes { start, places: &places }) };
+        }
+    })
 }
 
 struct Build {

@@ -1,6 +1,6 @@
 //! A guess at the work in a kernel, for deciding where to run a launch and how to share it out.
 
-use super::{Block, Instruction, Op, Operation, Program, Value};
+use super::{Block, FieldOperation, Instruction, Op, Operation, Program, Value};
 
 /// The turns of a loop whose bound is not known until it runs.
 const UNKNOWN_TURNS: u64 = 256;
@@ -20,7 +20,10 @@ fn cost(block: &Block, functions: &[u64]) -> u64 {
     let of_step = |step: &Instruction| match &step.op {
         Op::Call(function) => functions[*function as usize],
         Op::Loop(body) => nested(step).saturating_mul(turns(body, &step.operands).unwrap_or(UNKNOWN_TURNS)),
-        Op::Load(..) | Op::Store(..) | Op::Atomic(..) => 4 * (step.operands.len() + step.results.len()) as u64,
+        Op::Field(FieldOperation::Mul, _) => 4 * step.results.len().pow(2) as u64,
+        Op::Field(..) | Op::Load(..) | Op::Store(..) | Op::Atomic(..) => {
+            4 * (step.operands.len() + step.results.len()) as u64
+        }
         _ => nested(step),
     };
     block.instructions.iter().map(of_step).fold(0, u64::saturating_add)

@@ -14,6 +14,8 @@ use std::panic::Location;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+pub use anylane_field::Montgomery;
+pub use anylane_field::packed::FieldOperation;
 pub use layout::{Field, Layout};
 pub use uniformity::Uniformity;
 pub use verify::verify;
@@ -248,6 +250,9 @@ pub enum Overrun {
 pub enum Op {
     /// Arithmetic.
     Pure(Operation),
+    /// Arithmetic on two Montgomery residues, each as its `U32` words from the lowest up. Both are below the modulus,
+    /// though the second factor of a product need not be. It stays whole until a target's own lowering.
+    Field(FieldOperation, &'static Montgomery),
     /// A `U32` that places this invocation.
     Builtin(Builtin),
     /// The uniform block from this word on, as the result's type.

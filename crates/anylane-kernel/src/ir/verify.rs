@@ -64,6 +64,7 @@ impl Verifier<'_> {
                 operands.first().and_then(|&ty| semantics::signature(*operation, ty))
                     == Some(given.map(|ty| ty.copied()))
             }
+            Op::Field(_, field) => results == [Type::U32].repeat(2 * field.len) && operands == results.repeat(2),
             Op::Builtin(_) => results == [Type::U32],
             Op::Uniform(word) => {
                 matches!(results[..], [ty] if (word + ty.bits() / 32) as usize <= self.program.uniforms.len())

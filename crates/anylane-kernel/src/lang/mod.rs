@@ -4,6 +4,7 @@ mod array;
 mod cast;
 mod control;
 mod element;
+mod field;
 mod float;
 mod group;
 mod integer;
@@ -16,6 +17,7 @@ mod vector;
 
 pub use control::{Subroutine, When, select, when};
 pub use element::{Bits, Element, Float, Integer, Number, Numeric, Scalar, Signed, Struct, Unsigned, layout_of};
+pub use field::Traced;
 pub use group::Group;
 pub use memory::{Input, Input2d, Local, Output, Shared, Table};
 pub use operators::Operand;

@@ -29,6 +29,11 @@ impl<T: Element> Val<T> {
         Self(traced)
     }
 
+    #[doc(hidden)]
+    pub fn traced(self) -> T::Traced {
+        self.0
+    }
+
     /// Applies `function` to each scalar.
     #[track_caller]
     pub(crate) fn map_nodes<U: Element>(self, function: impl FnMut(Node) -> Node) -> Val<U> {

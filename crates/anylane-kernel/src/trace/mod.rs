@@ -10,7 +10,9 @@ use std::fmt::Display;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Array, Buffer, Builtin, Memory, Op, Operation, Program, Site, Space, Type, Uniform};
+use crate::ir::{
+    Array, Buffer, Builtin, FieldOperation, Memory, Montgomery, Op, Operation, Program, Site, Space, Type, Uniform,
+};
 use builder::Builder;
 pub use control::{FunctionKey, branch, call, exit_if, repeat};
 pub use node::{Like, Node, Scope};
@@ -58,6 +60,11 @@ pub fn emit(op: Op, operands: &[Node], types: &[Type]) -> Nodes {
         builder.push(op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
     });
     results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
+}
+
+/// Traces [`Op::Field`] on the words of both operands.
+pub fn field(operation: FieldOperation, field: &'static Montgomery, operands: &[Node]) -> Nodes {
+    emit(Op::Field(operation, field), operands, &[Type::U32].repeat(2 * field.len))
 }
 
 /// Where this invocation stands in its dispatch.

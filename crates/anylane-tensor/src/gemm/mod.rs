@@ -126,5 +126,5 @@ fn run<T: Real>(a: &Tensor, b: &Tensor, c: &mut Tensor, product: &Product) -> Re
     let mut multiply = |[at_a, at_b, at_c]: [usize; 3]| {
         cpu::multiply(cores.level(), threads, problem, &a[at_a..], &b[at_b..], &mut c[at_c..])
     };
-    cores.install(|| product.offsets().try_for_each(&mut multiply)).inspect(|()| context.ran_natively())
+    context.run_natively(|_| product.offsets().try_for_each(&mut multiply))
 }

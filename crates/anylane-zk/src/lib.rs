@@ -1,0 +1,13 @@
+//! The operations that provers are built from.
+//!
+//! This crate is internal and has no stable interface: depend on `anylane`.
+
+mod fft;
+mod msm;
+mod values;
+mod watch;
+
+pub use fft::{Fft, Order, PrimeField, Transform};
+pub use msm::{Bases, BasesBuilder, msm, msm_with};
+pub use values::{Values, ValuesMut};
+pub use watch::Watch;

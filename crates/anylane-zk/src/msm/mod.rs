@@ -1,0 +1,187 @@
+//! Multi-scalar multiplication: the entry points, which check their operands and pick a body.
+
+mod cpu;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Range, RangeBounds};
+
+use anylane_core::{Error, Result};
+use anylane_field::Fp;
+use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_runtime::Session;
+use anylane_runtime::internal::context;
+
+use crate::values::Data;
+use crate::{Values, Watch};
+
+/// What [`Bases`] may keep, unless the caller says otherwise or the points alone need more.
+const DEFAULT_MEMORY: usize = 256 << 20;
+
+fn check_lengths(points: usize, scalars: usize) -> Result<()> {
+    let differ = || Error::argument("msm", format_args!("there are {points} bases and {scalars} scalars"));
+    (points == scalars).then_some(()).ok_or_else(differ)
+}
+
+/// The sum of each point times its scalar, from slices or buffers of one length.
+///
+/// Every point must lie in the group of prime order, as all do that did not come from an `_unchecked` call.
+pub fn msm<C: Curve>(
+    session: &Session,
+    points: &(impl Values<Affine<C>> + ?Sized),
+    scalars: &(impl Values<Fp<C::Order>> + ?Sized),
+) -> Result<Affine<C>> {
+    msm_with(session, points, scalars, &Watch::new())
+}
+
+/// As [`msm`], with hooks for cancelling it and following its progress.
+pub fn msm_with<C: Curve>(
+    session: &Session,
+    points: &(impl Values<Affine<C>> + ?Sized),
+    scalars: &(impl Values<Fp<C::Order>> + ?Sized),
+    watch: &Watch<'_>,
+) -> Result<Affine<C>> {
+    let (points, scalars) = (points.data(), scalars.data());
+    watch.run("msm", |meter| {
+        check_lengths(points.len(), scalars.len())?;
+        points.check_session(session).and(scalars.check_session(session))?;
+        let (points, scalars) = (points.on_host()?, scalars.on_host()?);
+        context(session).run_natively(|cores| cpu::msm(cores, &points, &scalars, meter)).map(Affine::from)
+    })
+}
+
+/// Points that many sums use. They stay on the device, with as many precomputed multiples as pay and fit.
+pub struct Bases<C: Curve> {
+    session: Session,
+    len: usize,
+    tables: cpu::Tables<C>,
+}
+
+/// The options of [`Bases`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BasesBuilder<'a, C> {
+    memory: Option<usize>,
+    watch: Watch<'a>,
+    curve: PhantomData<C>,
+}
+
+impl<'a, C: Curve> BasesBuilder<'a, C> {
+    /// Keeps at most this many bytes, the points included; the default is 256 MiB, or what the points alone need.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// Gives the precomputation hooks for cancelling it and following its progress.
+    pub fn watch(self, watch: &Watch<'a>) -> Self {
+        Self { watch: watch.clone(), ..self }
+    }
+
+    /// Prepares `points`, which must lie in the group of prime order.
+    pub fn build(self, session: &Session, points: &(impl Values<Affine<C>> + ?Sized)) -> Result<Bases<C>> {
+        let points = points.data();
+        self.watch.run("prepare bases", |meter| {
+            points.check_session(session)?;
+            let (len, least) = (points.len(), points.len() * size_of::<Affine<C>>());
+            let memory = self.memory.unwrap_or(DEFAULT_MEMORY.max(least));
+            if memory < least {
+                return Err(Error::limit(
+                    "msm",
+                    format_args!("{len} points need {least} bytes, and may have {memory}"),
+                ));
+            }
+            let points = points.on_host()?;
+            let tables = context(session).run_natively(|cores| cpu::Tables::new(cores, &points, memory, meter))?;
+            Ok(Bases { session: session.clone(), len, tables })
+        })
+    }
+}
+
+impl<C: Curve> Bases<C> {
+    /// Prepares `points`, which must lie in the group of prime order.
+    pub fn new(session: &Session, points: &(impl Values<Affine<C>> + ?Sized)) -> Result<Self> {
+        Self::builder().build(session, points)
+    }
+
+    /// Options, for a budget of memory or a [`Watch`].
+    pub fn builder<'a>() -> BasesBuilder<'a, C> {
+        BasesBuilder { memory: None, watch: Watch::new(), curve: PhantomData }
+    }
+
+    /// The number of points.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no points.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes that it keeps.
+    pub fn memory(&self) -> usize {
+        self.tables.bytes()
+    }
+
+    /// The sum of each point times its scalar. There are exactly as many scalars as points.
+    pub fn msm(&self, scalars: &(impl Values<Fp<C::Order>> + ?Sized)) -> Result<Affine<C>> {
+        self.msm_range(.., scalars)
+    }
+
+    /// As [`msm`](Self::msm), over a range of the points, such as `..scalars.len()`.
+    pub fn msm_range(
+        &self,
+        range: impl RangeBounds<usize>,
+        scalars: &(impl Values<Fp<C::Order>> + ?Sized),
+    ) -> Result<Affine<C>> {
+        self.msm_with(range, &[scalars], &Watch::new()).map(|sums| sums[0])
+    }
+
+    /// [`msm`](Self::msm) for each vector of scalars, which is faster than one call for each.
+    pub fn msm_many(&self, vectors: &[impl Values<Fp<C::Order>>]) -> Result<Vec<Affine<C>>> {
+        self.msm_with(.., vectors, &Watch::new())
+    }
+
+    /// [`msm_range`](Self::msm_range) for each vector of scalars, with hooks for cancelling and following it.
+    pub fn msm_with(
+        &self,
+        range: impl RangeBounds<usize>,
+        vectors: &[impl Values<Fp<C::Order>>],
+        watch: &Watch<'_>,
+    ) -> Result<Vec<Affine<C>>> {
+        let vectors: Vec<Data<'_, _>> = vectors.iter().map(Values::data).collect();
+        watch.run("msm", |meter| {
+            let range = self.resolve(range)?;
+            for scalars in &vectors {
+                check_lengths(range.len(), scalars.len()).and(scalars.check_session(&self.session))?;
+            }
+            let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
+            let vectors: Vec<&[_]> = vectors.iter().map(|scalars| &**scalars).collect();
+            let sums: Vec<Projective<C>> =
+                context(&self.session).run_natively(|cores| self.tables.msm(cores, range, &vectors, meter))?;
+            Ok(sums.into_iter().map(Affine::from).collect())
+        })
+    }
+
+    fn resolve(&self, range: impl RangeBounds<usize>) -> Result<Range<usize>> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => self.len,
+        };
+        let outside =
+            || Error::argument("msm", format_args!("{start}..{end} is not a range of the {} bases", self.len));
+        (start <= end && end <= self.len).then_some(start..end).ok_or_else(outside)
+    }
+}
+
+impl<C: Curve> fmt::Debug for Bases<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bases<{}> of {} on {}", C::NAME, self.len, self.session.device())
+    }
+}
