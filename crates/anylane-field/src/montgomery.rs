@@ -66,6 +66,11 @@ impl Montgomery {
         value
     }
 
+    /// The modulus in 32-bit words, two for each limb.
+    pub fn words(&self) -> impl Iterator<Item = u32> {
+        self.modulus[..self.len].iter().flat_map(|&limb| [limb as u32, (limb >> 32) as u32])
+    }
+
     /// Whether twice the modulus fits in its limbs.
     #[inline(always)]
     pub const fn has_spare_bit(&self) -> bool {

@@ -13,6 +13,7 @@ use crate::backend::cpu::Cores;
 use crate::backend::faulty::Faulty;
 use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions};
 use crate::definition::Traced;
+use crate::placement::Cryptography;
 use crate::stats::{Count, Counters};
 use crate::{Backend, Device, Executor, Session, SessionBuilder};
 
@@ -54,6 +55,7 @@ pub struct Context {
     pub(crate) counters: Counters,
     /// The failure after which nothing on the device can be trusted.
     poison: OnceLock<Error>,
+    total_memory: OnceLock<Option<u64>>,
 }
 
 impl Context {
@@ -66,6 +68,7 @@ impl Context {
             host_engine: chosen.then(|| Engine::open(&Device::cpu(), cores, Restrictions::default())).transpose()?,
             counters: Counters::default(),
             poison: OnceLock::new(),
+            total_memory: OnceLock::new(),
         })
     }
 
@@ -74,14 +77,21 @@ impl Context {
         self.engine.limits
     }
 
+    /// The device's memory, for which its driver is asked only once.
+    pub fn total_memory(&self) -> Option<u64> {
+        *self.total_memory.get_or_init(|| self.device.total_memory())
+    }
+
     /// The cores, if this is a session on the CPU, where operations run their own Rust code.
     pub fn cores_for_work(&self) -> Option<&Cores> {
         (self.device.backend() == Backend::Cpu).then_some(&self.cores)
     }
 
-    /// The cores, whatever the device.
-    pub fn cores(&self) -> &Cores {
-        &self.cores
+    /// Whether `job` is for the cores: on the CPU always, and beside a GPU that the session chose itself if they are
+    /// faster. A job that is `None` has its operands on the device.
+    pub fn keeps_on_host(&self, job: Option<Cryptography>) -> bool {
+        let is_faster = |job: Cryptography| job.stays_on_host(self.device.backend(), self.cores.threads());
+        self.cores_for_work().is_some() || (self.host_engine.is_some() && job.is_some_and(is_faster))
     }
 
     /// Runs an operation's own Rust code where rayon's calls use the cores, and counts the run.

@@ -36,11 +36,12 @@ pub use stats::{Executor, Stats};
 /// What the crates of operations, and tests, need beyond the public API.
 pub mod internal {
     pub use crate::backend::{Limits, Mishap, Restrictions, cpu::Cores, faulty::FaultPlan};
-    pub use crate::buffer::{host_slice, host_slice_mut, part, part_mut};
+    pub use crate::buffer::{Part, host_slice, host_slice_mut, part, part_mut};
     pub use crate::context::{Context, context};
     #[cfg(any(feature = "cuda", feature = "rocm"))]
     pub use crate::library::{Call, Library};
     pub use crate::options::restricted;
+    pub use crate::placement::Cryptography;
     #[cfg(feature = "cuda")]
     pub use crate::{
         c_functions,

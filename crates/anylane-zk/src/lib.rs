@@ -2,11 +2,15 @@
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+mod builtin;
 mod fft;
+mod kernels;
 mod msm;
+pub mod polynomial;
 mod values;
 mod watch;
 
+pub use builtin::kernels;
 pub use fft::{Fft, Order, PrimeField, Transform};
 pub use msm::{Bases, BasesBuilder, msm, msm_with};
 pub use values::{Values, ValuesMut};

@@ -1,11 +1,14 @@
 //! The operands of an operation, which are on the host or on the device.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use anylane_core::Result;
 use anylane_kernel::lang::Element;
-use anylane_runtime::internal::{context, host_slice};
+use anylane_runtime::internal::{Part, context, host_slice, part};
 use anylane_runtime::{Buffer, Session};
+
+use crate::kernels::granule;
 
 /// A slice, an array, a `Vec` or a [`Buffer`] of `T`.
 pub trait Values<T> {
@@ -86,6 +89,26 @@ impl<'a, T: Element> Data<'a, T> {
         }
     }
 
+    /// The [`Bound::lead`] of a range that starts at `start`.
+    pub(crate) fn lead(self, session: &Session, start: usize) -> u32 {
+        if self.is_on_host() { 0 } else { (start % granule::<T>(session)) as u32 }
+    }
+
+    /// `range` on the device; a copy, if it is on the host.
+    pub(crate) fn bind(self, session: &Session, range: Range<usize>) -> Result<Bound<'a, T>> {
+        let lead = self.lead(session, range.start);
+        Ok(match self {
+            Self::Host(values) => Bound {
+                range: 0..range.len(),
+                buffer: Held::Uploaded(Buffer::from_slice(session, &values[range])?),
+                lead,
+            },
+            Self::Device(buffer) => {
+                Bound { buffer: Held::Borrowed(buffer), range: range.start - lead as usize..range.end, lead }
+            }
+        })
+    }
+
     /// The elements in host memory; a copy, if they are on a GPU.
     pub(crate) fn on_host(self) -> Result<Cow<'a, [T]>> {
         match self {
@@ -98,7 +121,53 @@ impl<'a, T: Element> Data<'a, T> {
     }
 }
 
-impl<T> DataMut<'_, T> {
+/// Some elements on the device, as a kernel can be given them.
+pub(crate) struct Bound<'a, T> {
+    buffer: Held<'a, T>,
+    range: Range<usize>,
+    /// The elements that come before them, since a binding cannot start just anywhere.
+    pub lead: u32,
+}
+
+enum Held<'a, T> {
+    Borrowed(&'a Buffer<T>),
+    Uploaded(Buffer<T>),
+}
+
+impl<'a, T: Element> Bound<'a, T> {
+    pub fn whole(buffer: &'a Buffer<T>) -> Self {
+        Self { buffer: Held::Borrowed(buffer), range: 0..buffer.len(), lead: 0 }
+    }
+
+    pub fn part(&self) -> Part<&Buffer<T>> {
+        match &self.buffer {
+            Held::Borrowed(buffer) => part(buffer, self.range.clone()),
+            Held::Uploaded(buffer) => part(buffer, self.range.clone()),
+        }
+    }
+}
+
+impl<T: Element> DataMut<'_, T> {
+    /// Lets `change` work on `range`, which starts where a binding can, as a range of a buffer. Host elements go to the
+    /// device for that, if it `reads` them, and come back.
+    pub(crate) fn update(
+        &mut self,
+        session: &Session,
+        range: Range<usize>,
+        reads: bool,
+        change: impl FnOnce(&mut Buffer<T>, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Device(buffer) => change(buffer, range),
+            Self::Host(values) => {
+                let values = &mut values[range];
+                let mut buffer =
+                    if reads { Buffer::from_slice(session, values)? } else { Buffer::zeros(session, values.len())? };
+                change(&mut buffer, 0..values.len()).and_then(|()| buffer.copy_to_slice(values))
+            }
+        }
+    }
+
     pub(crate) fn shared(&self) -> Data<'_, T> {
         match self {
             Self::Host(values) => Data::Host(values),

@@ -14,13 +14,18 @@ pub struct Builtin {
 }
 
 impl Builtin {
-    /// All of them. One that has a form for each type of float is listed in that for `f32`.
+    /// All of them. One that has a form for each type of float is listed in that for `f32`, and one that has a
+    /// form for each curve in that for BLS12-381.
     pub fn all() -> Vec<Self> {
         #[cfg(feature = "tensor")]
         let kernels = anylane_tensor::KERNELS;
         #[cfg(not(feature = "tensor"))]
         let kernels: &[(&str, [Printer; 2])] = &[];
-        kernels.iter().map(|&(name, [printer, for_f64])| Self { name, printer, for_f64: Some(for_f64) }).collect()
+        let all = kernels.iter().map(|&(name, [printer, for_f64])| Self { name, printer, for_f64: Some(for_f64) });
+        #[cfg(feature = "zk")]
+        let all =
+            all.chain(anylane_zk::kernels().into_iter().map(|(name, printer)| Self { name, printer, for_f64: None }));
+        all.collect()
     }
 
     /// Its name.

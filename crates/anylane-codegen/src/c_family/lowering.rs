@@ -2,7 +2,7 @@
 
 use anylane_kernel::ir::Operation::{self, *};
 use anylane_kernel::ir::Program;
-use anylane_kernel::passes::{Target, expand, guard};
+use anylane_kernel::passes::{FieldStyle, Target, expand, guard, outline_fields};
 use anylane_kernel::trace::Node;
 
 use super::{Features, Spelling};
@@ -11,7 +11,8 @@ use crate::text;
 pub(super) fn lower(program: &Program, spelling: &Spelling, features: Features) -> Result<Program, String> {
     let shuffle_width = spelling.shuffle.map_or(0, |_| features.shuffle_width);
     let target = Target { lowering, calls: true, groups: true, shuffle_width };
-    text::lower(program, &target, features.float64, features.int64)
+    let style = if features.int64 { FieldStyle::Wide } else { FieldStyle::Compact };
+    text::lower(&outline_fields(program, style)?, &target, features.float64, features.int64)
 }
 
 fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod entry;
+mod field;
 mod memory;
 mod statement;
 
@@ -61,7 +62,7 @@ pub fn print(program: &Program) -> Result<Module, String> {
         groups: true,
         shuffle_width: if whole_warps { WARP } else { 0 },
     };
-    let program = &passes::lower(program, &target)?;
+    let program = &passes::lower(&*field::outlined(program)?, &target)?;
     let words_in_memory = word_count(program) * 4 > WORD_BYTES;
     let mut printer =
         Printer { program, words_in_memory, code: String::new(), temporaries: [0; 3], labels: 0, run: None };

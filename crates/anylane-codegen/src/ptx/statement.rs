@@ -104,7 +104,7 @@ impl Printer<'_> {
                     &if ty.is_wide() { format!("{{{}}}", words.join(", ")) } else { words.concat() },
                 );
             }
-            Op::Field(..) => unreachable!("lowering has removed the arithmetic of fields"),
+            Op::Field(operation, field) => self.field(*operation, field, operands, results),
             Op::Call(function) => {
                 let numbers = self.numbers(operands);
                 self.code += "    {\n";

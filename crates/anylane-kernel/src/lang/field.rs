@@ -118,7 +118,20 @@ impl<M: Modulus> Val<Fp<M>> {
     #[track_caller]
     pub fn to_words(self) -> Vec<Val<u32>> {
         let unit = Fp::from_residue(limbs::narrow(&limbs::widen(&[1])));
-        (self * unit).nodes().into_iter().map(Val).collect()
+        (self * unit).words()
+    }
+
+    /// The words of the residue.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn words(self) -> Vec<Val<u32>> {
+        self.nodes().into_iter().map(Val).collect()
+    }
+
+    /// Holds any words, on which arithmetic is meaningless unless they are a residue.
+    #[doc(hidden)]
+    pub fn from_words(words: &[Val<u32>]) -> Self {
+        Self::from_nodes(&words.iter().map(|word| word.0).collect::<Nodes>())
     }
 
     /// `1 / self`, or zero for zero. It costs about as much as a power with an exponent as large as the prime.

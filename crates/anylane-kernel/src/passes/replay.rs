@@ -25,6 +25,12 @@ pub(super) trait Rules {
 
     /// The parts of the results of an instruction without blocks, unless it is to be copied.
     fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes>;
+
+    /// Replaces some instructions at the start of a list together, given a way to read values from before them. It
+    /// gives their number, those of their results that are still needed, and the parts of these.
+    fn replace_run(&self, _: &[Instruction], _: &dyn Fn(&[Value]) -> Nodes) -> Option<(usize, Vec<Value>, Nodes)> {
+        None
+    }
 }
 
 struct Replay<'a> {
@@ -80,7 +86,14 @@ impl Replay<'_> {
 
     fn block(&self, block: &Block, arguments: &[Node]) -> Nodes {
         self.bind(&block.parameters, arguments);
-        for instruction in &block.instructions {
+        let mut rest = &block.instructions[..];
+        while let [instruction, later @ ..] = rest {
+            if let Some((len, values, nodes)) = self.rules.replace_run(rest, &|values| self.read(values)) {
+                self.bind(&values, &nodes);
+                rest = &rest[len..];
+                continue;
+            }
+            rest = later;
             let operands = self.read(&instruction.operands);
             let results =
                 self.rules.replace(instruction, &operands).unwrap_or_else(|| self.copy(instruction, &operands));

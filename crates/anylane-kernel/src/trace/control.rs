@@ -3,7 +3,7 @@
 use super::builder::ScopeKind;
 use super::node::with_values;
 use super::{Node, Nodes, Scope, emit, with_builder};
-use crate::ir::{Block, Op, Operation, Type};
+use crate::ir::{Block, FieldOperation, Montgomery, Op, Operation, Type};
 
 /// Names a function, so that a program holds it once however often it is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +14,10 @@ pub enum FunctionKey {
     User(u64),
     /// One that a pass copies from another program.
     Copied(u32),
+    /// The arithmetic of a prime field.
+    Field(FieldOperation, &'static Montgomery),
+    /// A run of such arithmetic as a loop, by the number that its pass gave it.
+    Rolled(usize),
 }
 
 /// A branch with at most this many instructions, all cheap, costs less to compute than to skip.

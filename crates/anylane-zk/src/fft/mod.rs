@@ -1,16 +1,22 @@
 //! The FFT over a prime field: the entry point, which checks its operands and picks a body.
 
 mod cpu;
+mod device;
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use anylane_core::{Error, Result};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{context, host_slice_mut};
+use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
 
 use crate::values::DataMut;
 use crate::{ValuesMut, Watch};
+pub(crate) use device::Kernels;
+
+/// The kernels index a polynomial in 32 bits.
+const LONGEST: usize = 1 << 30;
 
 /// A field that an [`Fft`] can work over: any that `prime_field!` declares.
 pub trait PrimeField: Sealed {}
@@ -108,7 +114,13 @@ pub struct Fft<F: PrimeField> {
     session: Session,
     log_len: u32,
     root: F,
-    plan: cpu::Plan<F::Modulus>,
+    /// Each is made when it is first needed.
+    on_host: OnceLock<cpu::Plan<F::Modulus>>,
+    on_device: OnceLock<device::Plan<F::Modulus>>,
+}
+
+fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -124,9 +136,16 @@ impl<M: Modulus> Fft<Fp<M>> {
         if root.pow([len.div_ceil(2) as u64]) != if len == 1 { Fp::ONE } else { -Fp::ONE } {
             return Err(Error::argument("plan fft", format_args!("{root} is not a root of unity of order {len}")));
         }
-        let log_len = len.ilog2();
-        let plan = cpu::Plan::new(context(session).cores(), log_len, root).map_err(|error| error.during("plan fft"))?;
-        Ok(Self { session: session.clone(), log_len, root, plan })
+        if len > LONGEST {
+            return Err(Error::limit("plan fft", format_args!("the length {len} is over the limit of {LONGEST}")));
+        }
+        Ok(Self {
+            session: session.clone(),
+            log_len: len.ilog2(),
+            root,
+            on_host: OnceLock::new(),
+            on_device: OnceLock::new(),
+        })
     }
 
     fn usual_root(len: usize) -> Result<Fp<M>> {
@@ -180,11 +199,20 @@ impl<M: Modulus> Fft<Fp<M>> {
                 return Err(Error::argument("fft", "the shift of a coset cannot be zero"));
             }
             values.shared().check_session(&self.session)?;
+            let (products, bytes) = (given as f64 * f64::from(self.log_len), 2 * given * size_of::<Fp<M>>());
+            let estimate = Cryptography { products, limbs: M::FIELD.len, bytes, launches: 2 };
+            if !context(&self.session).keeps_on_host(values.shared().is_on_host().then_some(estimate)) {
+                let plan = get_or_make(&self.on_device, || device::Plan::new(&self.session, self.log_len, self.root))?;
+                return plan.run(values, job, meter);
+            }
             let values = match values {
                 DataMut::Host(values) => values,
                 DataMut::Device(buffer) => host_slice_mut(buffer)?,
             };
-            context(&self.session).run_natively(|cores| self.plan.run(cores, values, job, meter))
+            context(&self.session).run_natively(|cores| {
+                get_or_make(&self.on_host, || cpu::Plan::new(cores, self.log_len, self.root))?
+                    .run(cores, values, job, meter)
+            })
         })
     }
 }

@@ -1,19 +1,22 @@
 //! Multi-scalar multiplication: the entry points, which check their operands and pick a body.
 
 mod cpu;
+mod device;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
 use anylane_core::{Error, Result};
-use anylane_field::Fp;
+use anylane_field::algebra::Field;
 use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::context;
+use anylane_runtime::internal::{Cryptography, context};
 
 use crate::values::Data;
 use crate::{Values, Watch};
+pub(crate) use device::Kernels;
 
 /// What [`Bases`] may keep, unless the caller says otherwise or the points alone need more.
 const DEFAULT_MEMORY: usize = 256 << 20;
@@ -21,6 +24,15 @@ const DEFAULT_MEMORY: usize = 256 << 20;
 fn check_lengths(points: usize, scalars: usize) -> Result<()> {
     let differ = || Error::argument("msm", format_args!("there are {points} bases and {scalars} scalars"));
     (points == scalars).then_some(()).ok_or_else(differ)
+}
+
+/// Whether a sum of `len` terms, each of which has `bytes` to send, is for the CPU. Operands in buffers never are.
+fn stays_on_host<C: Curve>(session: &Session, len: usize, bytes: usize, on_host: bool) -> bool {
+    let windows = C::Order::FIELD.bits as f64 / (len as f64).log2().max(4.0);
+    let products = 8.0 * len as f64 * windows * (2 * C::Base::DEGREE - 1) as f64;
+    let job =
+        Cryptography { products, limbs: <C::Base as Field>::Modulus::FIELD.len, bytes: len * bytes, launches: 32 };
+    context(session).keeps_on_host(on_host.then_some(job))
 }
 
 /// The sum of each point times its scalar, from slices or buffers of one length.
@@ -45,6 +57,10 @@ pub fn msm_with<C: Curve>(
     watch.run("msm", |meter| {
         check_lengths(points.len(), scalars.len())?;
         points.check_session(session).and(scalars.check_session(session))?;
+        let bytes = size_of::<Affine<C>>() + size_of::<Fp<C::Order>>();
+        if !stays_on_host::<C>(session, points.len(), bytes, points.is_on_host() && scalars.is_on_host()) {
+            return device::msm(session, points, scalars, meter).map(Affine::from);
+        }
         let (points, scalars) = (points.on_host()?, scalars.on_host()?);
         context(session).run_natively(|cores| cpu::msm(cores, &points, &scalars, meter)).map(Affine::from)
     })
@@ -54,7 +70,12 @@ pub fn msm_with<C: Curve>(
 pub struct Bases<C: Curve> {
     session: Session,
     len: usize,
-    tables: cpu::Tables<C>,
+    tables: Tables<C>,
+}
+
+enum Tables<C: Curve> {
+    Host(cpu::Tables<C>),
+    Device(device::Tables<C>),
 }
 
 /// The options of [`Bases`].
@@ -90,8 +111,12 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
                     format_args!("{len} points need {least} bytes, and may have {memory}"),
                 ));
             }
-            let points = points.on_host()?;
-            let tables = context(session).run_natively(|cores| cpu::Tables::new(cores, &points, memory, meter))?;
+            let tables = if stays_on_host::<C>(session, len, size_of::<Fp<C::Order>>(), points.is_on_host()) {
+                let points = points.on_host()?;
+                Tables::Host(context(session).run_natively(|cores| cpu::Tables::new(cores, &points, memory, meter))?)
+            } else {
+                Tables::Device(device::Tables::new(session, points, memory, meter)?)
+            };
             Ok(Bases { session: session.clone(), len, tables })
         })
     }
@@ -120,7 +145,10 @@ impl<C: Curve> Bases<C> {
 
     /// The bytes that it keeps.
     pub fn memory(&self) -> usize {
-        self.tables.bytes()
+        match &self.tables {
+            Tables::Host(tables) => tables.bytes(),
+            Tables::Device(tables) => tables.bytes(),
+        }
     }
 
     /// The sum of each point times its scalar. There are exactly as many scalars as points.
@@ -155,10 +183,14 @@ impl<C: Curve> Bases<C> {
             for scalars in &vectors {
                 check_lengths(range.len(), scalars.len()).and(scalars.check_session(&self.session))?;
             }
-            let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
-            let vectors: Vec<&[_]> = vectors.iter().map(|scalars| &**scalars).collect();
-            let sums: Vec<Projective<C>> =
-                context(&self.session).run_natively(|cores| self.tables.msm(cores, range, &vectors, meter))?;
+            let sums: Vec<Projective<C>> = match &self.tables {
+                Tables::Device(tables) => tables.msm(&self.session, range, &vectors, meter)?,
+                Tables::Host(tables) => {
+                    let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
+                    let vectors: Vec<&[_]> = vectors.iter().map(|scalars| &**scalars).collect();
+                    context(&self.session).run_natively(|cores| tables.msm(cores, range, &vectors, meter))?
+                }
+            };
             Ok(sums.into_iter().map(Affine::from).collect())
         })
     }

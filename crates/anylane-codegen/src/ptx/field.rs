@@ -1,0 +1,145 @@
+//! Montgomery arithmetic in PTX, on carry chains.
+//!
+//! A chain is all sums or all differences, since the assembler keeps a borrow inverted.
+
+use std::borrow::Cow;
+
+use anylane_kernel::ir::{FieldOperation, Montgomery, Op, Program, Type, Value};
+use anylane_kernel::passes::{FieldStyle, outline_fields};
+
+use super::{Printer, name};
+
+const ZERO: &str = "0";
+
+/// The most products of words that are printed in line: those of sixteen 381-bit products, an addition in G1.
+const INLINED_PRODUCTS: usize = 16 * 12 * 12;
+
+/// `program`, with its field arithmetic as calls if there is too much of it for the instruction cache.
+pub(super) fn outlined(program: &Program) -> Result<Cow<'_, Program>, String> {
+    let mut products = 0;
+    program.walk(|instruction| {
+        if let Op::Field(FieldOperation::Mul, _) = instruction.op {
+            products += instruction.results.len().pow(2);
+        }
+    });
+    Ok(if products > INLINED_PRODUCTS {
+        Cow::Owned(outline_fields(program, FieldStyle::Native)?)
+    } else {
+        Cow::Borrowed(program)
+    })
+}
+
+/// A carry chain that is being printed.
+struct Chain<'a, 'p> {
+    printer: &'a mut Printer<'p>,
+    started: bool,
+}
+
+impl Chain<'_, '_> {
+    /// The next link, where `operation` is `add`, `sub`, `mad.lo` or `mad.hi`.
+    fn link(&mut self, operation: &str, operands: &[&str]) -> String {
+        let (stem, half) = operation.split_at(3);
+        let carried = if std::mem::replace(&mut self.started, true) { "c" } else { "" };
+        self.printer.compute(Type::U32, &format!("{stem}{carried}{half}.cc.u32"), operands.join(", "))
+    }
+
+    fn links(&mut self, operation: &str, a: &[String], b: &[String]) -> Vec<String> {
+        a.iter().zip(b).map(|(a, b)| self.link(operation, &[a, b])).collect()
+    }
+
+    /// Adds `factor` times every other one of `words` to `sum`. Each pair of links assembles to one wide product.
+    fn products(&mut self, sum: &mut [String], words: &[String], factor: &str) {
+        for (pair, word) in sum.chunks_mut(2).zip(words.iter().step_by(2)) {
+            for (place, half) in pair.iter_mut().zip(["mad.lo", "mad.hi"]) {
+                *place = self.link(half, &[word, factor, place]);
+            }
+        }
+    }
+
+    /// Runs the carry out through `sum`.
+    fn absorb(&mut self, sum: &mut [String]) {
+        sum.iter_mut().for_each(|place| *place = self.link("add", &[place, ZERO]));
+    }
+}
+
+impl<'p> Printer<'p> {
+    fn chain(&mut self) -> Chain<'_, 'p> {
+        Chain { printer: self, started: false }
+    }
+
+    pub(super) fn field(
+        &mut self,
+        operation: FieldOperation,
+        field: &Montgomery,
+        operands: &[Value],
+        results: &[Value],
+    ) {
+        let operands: Vec<String> = operands.iter().map(|&word| name(word)).collect();
+        let (a, b) = operands.split_at(results.len());
+        let modulus: Vec<String> = field.words().map(|word| format!("{word:#x}")).collect();
+        let words = match operation {
+            FieldOperation::Add => {
+                let sum = self.sum(field, a, b, ZERO);
+                self.reduce(&sum, &modulus)
+            }
+            FieldOperation::Sub => {
+                let mut chain = self.chain();
+                let (difference, negative) = (chain.links("sub", a, b), chain.link("sub", &[ZERO, ZERO]));
+                let mask = |word| self.compute(Type::U32, "and.b32", format_args!("{negative}, {word}"));
+                let correction: Vec<String> = modulus.iter().map(mask).collect();
+                self.chain().links("add", &difference, &correction)
+            }
+            FieldOperation::Mul => {
+                let product = self.product(field, a, b, &modulus);
+                self.reduce(&product, &modulus)
+            }
+        };
+        results.iter().zip(&words).for_each(|(&result, word)| self.define(result, word));
+    }
+
+    /// The words of `a + b`, and then `top` plus their carry.
+    fn sum(&mut self, field: &Montgomery, a: &[String], b: &[String], top: &str) -> Vec<String> {
+        let mut chain = self.chain();
+        let mut sum = chain.links("add", a, b);
+        sum.push(if field.has_spare_bit() { ZERO.into() } else { chain.link("add", &[top, ZERO]) });
+        sum
+    }
+
+    /// Brings `value`, which has one more word than the modulus, from below twice that to below it.
+    fn reduce(&mut self, value: &[String], modulus: &[String]) -> Vec<String> {
+        let mut chain = self.chain();
+        let (less, negative) = (chain.links("sub", value, modulus), chain.link("sub", &[&value[modulus.len()], ZERO]));
+        let stays = self.compute(Type::Bool, "setp.ne.u32", format_args!("{negative}, 0"));
+        let choose = |(less, value)| self.compute(Type::U32, "selp.b32", format_args!("{value}, {less}, {stays}"));
+        less.iter().zip(value).map(choose).collect()
+    }
+
+    /// `a * b` over the radix, below twice the modulus.
+    ///
+    /// A wide product needs an aligned pair of registers, so the sum is kept as two numbers: one takes the products
+    /// that start on an even word, and the other those that start on an odd one.
+    fn product(&mut self, field: &Montgomery, a: &[String], b: &[String], modulus: &[String]) -> Vec<String> {
+        // A row's sum is below 2^33 times the modulus, so it reaches this far past the row's first word.
+        let (len, reach) = (a.len(), a.len() + if field.has_spare_bit() { 1 } else { 2 });
+        let [mut level, mut raised] = [(); 2].map(|()| vec![ZERO.to_owned(); 2 * len + 1]);
+        for (row, factor) in b.iter().enumerate() {
+            let mut add_row = |printer: &mut Self, words: &[String], factor: &str, merges: bool| {
+                let mut chain = printer.chain();
+                if merges {
+                    level[row] = chain.link("add", &[&level[row], &raised[row]]);
+                }
+                chain.products(&mut raised[row + 1..], &words[1..], factor);
+                chain.absorb(&mut raised[row + len + 1..row + reach]);
+                let mut chain = printer.chain();
+                chain.products(&mut level[row..], words, factor);
+                chain.absorb(&mut raised[row + len..row + reach]);
+                level[row].clone()
+            };
+            let lowest = add_row(self, a, factor, row > 0);
+            let multiple = self.compute(Type::U32, "mul.lo.u32", format_args!("{lowest}, {:#x}", field.inverse as u32));
+            add_row(self, modulus, &multiple, false);
+            std::mem::swap(&mut level, &mut raised);
+        }
+        self.sum(field, &level[len..2 * len], &raised[len..2 * len], &level[2 * len])
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns the arithmetic of prime fields into one function for each operation.
+
+use std::cell::RefCell;
+
+use super::replay::{Rules, declarations, replay};
+use super::roll::{self, Recipe};
+use crate::ir::{FieldOperation, Instruction, Montgomery, Op, Operation, Program, Type, Value};
+use crate::trace::{self, FunctionKey, Node, Nodes};
+
+/// What those functions are made of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FieldStyle {
+    /// The operation itself, for a printer that knows it.
+    Native,
+    /// 64-bit products of words, unrolled.
+    Wide,
+    /// 32-bit products of half words in a loop, with long formulas rolled into loops around one multiplier: the least
+    /// code, for compilers that inline every call.
+    Compact,
+}
+
+/// The same kernel, in which [`Op::Field`] stands only as the whole of a function, or not at all.
+pub fn outline_fields(program: &Program, style: FieldStyle) -> Result<Program, String> {
+    let mut program = program.clone();
+    if !program.any(|instruction| matches!(instruction.op, Op::Field(..))) {
+        return Ok(program);
+    }
+    if style == FieldStyle::Compact {
+        program.functions.iter_mut().chain([&mut program.body]).for_each(roll::gather);
+    }
+    let rules = Outline { style, uses: roll::count_uses(&program), recipes: RefCell::default() };
+    replay(&program, declarations(&program), &rules, None)
+}
+
+struct Outline {
+    style: FieldStyle,
+    uses: Vec<u32>,
+    recipes: RefCell<Vec<Recipe>>,
+}
+
+impl Outline {
+    fn call(&self, operation: FieldOperation, field: &'static Montgomery, operands: &[Node]) -> Nodes {
+        trace::call(FunctionKey::Field(operation, field), operands, |operands| {
+            let (a, b) = operands.split_at(operands.len() / 2);
+            let modulus: Nodes = field.words().map(|word| Node::number(Type::U32, word)).collect();
+            match (self.style, operation) {
+                (FieldStyle::Native, _) => trace::field(operation, field, operands),
+                (_, FieldOperation::Add) => {
+                    let (sum, carry) = add(a, b);
+                    reduce(&sum, carry & Node::truth(!field.has_spare_bit()), &modulus)
+                }
+                (_, FieldOperation::Sub) => {
+                    let (difference, negative) = subtract(a, b);
+                    add(&difference, &modulus.iter().map(|&word| negative.select(word, 0)).collect::<Nodes>()).0
+                }
+                (style, FieldOperation::Mul) => multiply(field, a, b, &modulus, style),
+            }
+        })
+    }
+}
+
+impl Rules for Outline {
+    fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes> {
+        let Op::Field(operation, field) = instruction.op else { return None };
+        Some(self.call(operation, field, operands))
+    }
+
+    fn replace_run(
+        &self,
+        rest: &[Instruction],
+        read: &dyn Fn(&[Value]) -> Nodes,
+    ) -> Option<(usize, Vec<Value>, Nodes)> {
+        let run = (self.style == FieldStyle::Compact).then(|| roll::plan(rest, &self.uses))??;
+        let mut recipes = self.recipes.borrow_mut();
+        let number = recipes.iter().position(|known| *known == run.recipe).unwrap_or_else(|| {
+            recipes.push(run.recipe.clone());
+            recipes.len() - 1
+        });
+        let results = trace::call(FunctionKey::Rolled(number), &read(&run.inputs), |inputs| {
+            run.recipe.trace(inputs, &|operation, operands| self.call(operation, run.recipe.field, operands))
+        });
+        Some((run.len, run.outputs, results))
+    }
+}
+
+fn add(a: &[Node], b: &[Node]) -> (Nodes, Node) {
+    let mut carry = Node::truth(false);
+    let word = |(&a, &b): (&Node, &Node)| {
+        let sum = a + b + carry.cast(Type::U32);
+        carry = Node::apply(Operation::Carry, &[a, b, carry]);
+        sum
+    };
+    (a.iter().zip(b).map(word).collect(), carry)
+}
+
+fn subtract(a: &[Node], b: &[Node]) -> (Nodes, Node) {
+    let mut borrow = Node::truth(false);
+    let word = |(&a, &b): (&Node, &Node)| {
+        let difference = a - b - borrow.cast(Type::U32);
+        borrow = Node::apply(Operation::Borrow, &[a, b, borrow]);
+        difference
+    };
+    (a.iter().zip(b).map(word).collect(), borrow)
+}
+
+/// Brings `value`, with `top` above its words, from below twice the modulus to below it.
+fn reduce(value: &[Node], top: Node, modulus: &[Node]) -> Nodes {
+    let (less, negative) = subtract(value, modulus);
+    value.iter().zip(less).map(|(&value, less)| (negative & !top).select(value, less)).collect()
+}
+
+/// The Montgomery product, on limbs that are half as wide as their type, so that `a * b + c + d` never overflows.
+fn multiply(field: &Montgomery, a: &[Node], b: &[Node], modulus: &[Node], style: FieldStyle) -> Nodes {
+    let ty = if style == FieldStyle::Wide { Type::U64 } else { Type::U32 };
+    let (bits, per_word) = (ty.bits() / 2, 64 / ty.bits() as usize);
+    let (low, high) = (|x: Node| x & ((1u64 << bits) - 1), |x: Node| x >> bits);
+    let limbs =
+        |word: &Node| (0..32).step_by(bits as usize).map(|shift| low(word.cast(ty) >> shift)).collect::<Nodes>();
+    let [a_limbs, modulus_limbs]: [Nodes; 2] = [a, modulus].map(|words| words.iter().flat_map(limbs).collect());
+    let len = a_limbs.len();
+
+    let row = |mut sum: Nodes, factor: Node| {
+        let first = a_limbs[0] * factor + sum[0];
+        let multiple = low(low(first) * low(Node::number(ty, field.inverse)));
+        let (mut product, mut reduced) = (first, multiple * modulus_limbs[0] + low(first));
+        for column in 1..len {
+            product = a_limbs[column] * factor + sum[column] + high(product);
+            reduced = multiple * modulus_limbs[column] + low(product) + high(reduced);
+            sum[column - 1] = low(reduced);
+        }
+        let last = high(product) + high(reduced) + sum[len];
+        (sum[len - 1], sum[len]) = (low(last), if field.has_spare_bit() { Node::zero(ty) } else { high(last) });
+        sum
+    };
+    let start = Nodes::from_elem(Node::zero(ty), len + 1);
+    let sum = if style == FieldStyle::Wide {
+        b.iter().flat_map(limbs).fold(start, row)
+    } else {
+        // The words of `b` move down as they are used, so that nothing is indexed.
+        let state: Nodes = start.into_iter().chain(b.iter().copied()).chain([Node::zero(Type::U32)]).collect();
+        trace::repeat(&state, |state| {
+            let (sum, [word, later @ .., turn]) = state.split_at(len + 1) else { return state.into() };
+            trace::exit_if(turn.ge(b.len() as u32));
+            limbs(word)
+                .into_iter()
+                .fold(sum.into(), row)
+                .into_iter()
+                .chain(later.iter().copied())
+                .chain([*word, *turn + 1])
+                .collect()
+        })
+    };
+    let join = |limbs: &[Node]| {
+        limbs.iter().rev().copied().reduce(|above, limb| above << bits | limb).unwrap_or(limbs[0]).cast(Type::U32)
+    };
+    reduce(&sum[..len].chunks(per_word).map(join).collect::<Nodes>(), sum[len].ne(0), modulus)
+}

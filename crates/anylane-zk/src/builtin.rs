@@ -1,0 +1,33 @@
+//! The device kernels by name, for reading, in their forms for BLS12-381.
+
+use anylane_core::Result;
+use anylane_field::curve::bls12_381::{FrModulus, G1, G2};
+use anylane_runtime::Target;
+
+use crate::kernels::shared;
+use crate::{fft, msm, polynomial};
+
+/// The name of each device kernel, with its printer.
+#[allow(clippy::type_complexity)]
+pub fn kernels() -> Vec<(&'static str, fn(Target) -> Result<String>)> {
+    macro_rules! listed {
+        ($($kernels:ty { $($name:literal: $kernel:ident $(($argument:expr))?),* })*) => {
+            vec![$($(($name, |target| shared::<$kernels>().$kernel$(($argument))?.source(target)),)*)*]
+        };
+    }
+    listed! {
+        fft::Kernels<FrModulus> { "fft": pass(usize::MAX), "fft-exchange": exchange, "fft-join": join }
+        msm::Kernels<G1> {
+            "msm-count": count, "msm-reserve": reserve, "msm-place": place, "msm-g1-accumulate": accumulate,
+            "msm-g1-merge": merge, "msm-g1-fold": fold, "msm-g1-collect": collect, "msm-g1-precompute": precompute
+        }
+        msm::Kernels<G2> {
+            "msm-g2-accumulate": accumulate, "msm-g2-merge": merge, "msm-g2-fold": fold, "msm-g2-collect": collect,
+            "msm-g2-precompute": precompute
+        }
+        polynomial::Kernels<FrModulus> {
+            "polynomial-add": add, "polynomial-subtract": subtract, "polynomial-multiply": multiply,
+            "polynomial-scale": scale, "polynomial-contract": contract, "polynomial-expand": expand
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What the device bodies share: kernels that are traced once for each field or curve, and the room in a binding.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use anylane_core::Result;
+use anylane_runtime::Session;
+use anylane_runtime::internal::context;
+
+use crate::watch::Meter;
+
+/// The process's one `T`. A generic type cannot be a `static`.
+pub(crate) fn shared<T: Any + Default + Sync>() -> &'static T {
+    static ALL: Mutex<BTreeMap<TypeId, &'static (dyn Any + Sync)>> = Mutex::new(BTreeMap::new());
+    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let one: &'static dyn Any = *all.entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::<T>::default()));
+    one.downcast_ref().expect("it was filed under its own type")
+}
+
+/// The most bytes that a body puts in one binding: what the device allows, and a share of its memory that leaves
+/// room for the others.
+pub(crate) fn binding_room(session: &Session) -> usize {
+    const MOST: u64 = 1 << 31;
+    let share = context(session).total_memory().map_or(MOST, |bytes| (bytes / 8).min(MOST));
+    context(session).limits().binding_bytes.min(usize::try_from(share).unwrap_or(usize::MAX))
+}
+
+/// A binding of `T` starts on a multiple of this many elements, which is a power of two.
+pub(crate) fn granule<T>(session: &Session) -> usize {
+    (context(session).limits().binding_alignment >> size_of::<T>().trailing_zeros()).max(1)
+}
+
+/// `range` in pieces of at most `len`.
+pub(crate) fn pieces(
+    range: Range<usize>,
+    len: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
+    let end = range.end;
+    range.step_by(len).map(move |start| start..end.min(start + len))
+}
+
+/// Counts queued work as done, after waiting for it if anyone is watching.
+pub(crate) fn finish(session: &Session, meter: Meter<'_>) -> Result<()> {
+    if meter.is_watched() { session.sync().and_then(|()| meter.finish()) } else { Ok(()) }
+}

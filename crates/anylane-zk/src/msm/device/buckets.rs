@@ -1,0 +1,152 @@
+//! The buckets of some MSMs on a device, and the launches that fill and fold them.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use anylane_core::Result;
+use anylane_field::Fp;
+use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_kernel::lang::{Input, Output};
+use anylane_runtime::internal::{part, part_mut};
+use anylane_runtime::{Buffer, Kernel, Session};
+use anylane_zk_kernels::buckets::{self, Copies, LONGEST_RUN, MERGED, Sums};
+use anylane_zk_kernels::sort::{self, Cut, Entry};
+
+use super::shape::Shape;
+use crate::kernels::{binding_room, shared};
+use crate::values::{Bound, Data};
+
+/// Entries are spread over this many runs, unless those would be longer or shorter than they may be.
+const RUNS: usize = 1 << 18;
+const SHORTEST_RUN: usize = 4;
+
+type Lazy<P, Config = ()> = LazyLock<Kernel<P, Config>>;
+type Scalars<C> = Input<Fp<<C as Curve>::Order>>;
+
+#[allow(clippy::type_complexity)]
+pub(crate) struct Kernels<C: Curve> {
+    pub count: Lazy<(Scalars<C>, Output<u32>), Cut>,
+    pub reserve: Lazy<(Output<u32>, Output<u32>)>,
+    pub place: Lazy<(Scalars<C>, Output<u32>, Output<Entry>), Cut>,
+    pub accumulate: Lazy<(Input<Affine<C>>, Input<Entry>, Input<u32>, Sums<C>)>,
+    pub merge: Lazy<(Input<Projective<C>>, Input<u32>, Sums<C>)>,
+    pub fold: Lazy<Output<Projective<C>>, u32>,
+    pub collect: Lazy<(Input<Projective<C>>, Output<Projective<C>>), u32>,
+    pub precompute: Lazy<(Input<Affine<C>>, Output<Affine<C>>), Copies>,
+}
+
+impl<C: Curve> Default for Kernels<C> {
+    fn default() -> Self {
+        Self {
+            count: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::count)),
+            reserve: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::reserve)),
+            place: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::place)),
+            accumulate: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::accumulate)),
+            merge: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::merge)),
+            fold: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::fold)),
+            collect: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::collect)),
+            precompute: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::precompute)),
+        }
+    }
+}
+
+/// What runs leave for the next launch to add.
+struct Remnants<C: Curve> {
+    sums: Buffer<Projective<C>>,
+    owners: Buffer<u32>,
+}
+
+impl<C: Curve> Remnants<C> {
+    fn new(session: &Session, len: usize) -> Result<Self> {
+        Ok(Self { sums: Buffer::zeros(session, len)?, owners: Buffer::zeros(session, len)? })
+    }
+}
+
+/// The buckets of some vectors of scalars.
+pub(super) struct Buckets<C: Curve> {
+    session: Session,
+    shape: Shape,
+    sums: Buffer<Projective<C>>,
+}
+
+impl<C: Curve> Buckets<C> {
+    pub fn new(session: &Session, shape: Shape, vectors: usize) -> Result<Self> {
+        Ok(Self { session: session.clone(), shape, sums: Buffer::zeros(session, vectors * shape.buckets())? })
+    }
+
+    /// Adds a piece: `range` of each vector, times the points from the lead on, whose copies lie `stride` apart.
+    pub fn add<'a>(
+        &mut self,
+        vectors: &[Data<'_, Fp<C::Order>>],
+        range: Range<usize>,
+        stride: usize,
+        points: impl FnOnce() -> Result<Bound<'a, Affine<C>>>,
+        first_point: u32,
+    ) -> Result<()> {
+        let (session, kernels) = (&self.session, shared::<Kernels<C>>());
+        let (entries, total) = self.sort(vectors, range, first_point, stride)?;
+        // The points go up while the device sorts.
+        let points = points()?;
+
+        let most = binding_room(session) / size_of::<Projective<C>>();
+        let mut runs =
+            RUNS.min(most).min(entries.len() / SHORTEST_RUN).max(entries.len().div_ceil(LONGEST_RUN as usize));
+        let (mut left, mut next) =
+            (Remnants::new(session, runs)?, Remnants::new(session, runs.div_ceil(MERGED as usize))?);
+        let sums = (&mut self.sums, &mut left.sums, &mut left.owners);
+        kernels.accumulate.launch(session, runs.div_ceil(buckets::GROUP), (points.part(), &entries, &total, sums))?;
+        while runs > 1 {
+            let (given, kept) = (0..runs, 0..runs.div_ceil(MERGED as usize));
+            runs = kept.len();
+            let sums = (&mut self.sums, part_mut(&mut next.sums, kept.clone()), part_mut(&mut next.owners, kept));
+            let operands = (part(&left.sums, given.clone()), part(&left.owners, given), sums);
+            kernels.merge.launch(session, runs.div_ceil(buckets::GROUP), operands)?;
+            std::mem::swap(&mut left, &mut next);
+        }
+        Ok(())
+    }
+
+    /// Room for an entry for each digit, in which those that are not zero lie by bucket; and their number.
+    fn sort(
+        &self,
+        vectors: &[Data<'_, Fp<C::Order>>],
+        range: Range<usize>,
+        first_point: u32,
+        stride: usize,
+    ) -> Result<(Buffer<Entry>, Buffer<u32>)> {
+        let (session, shape, kernels) = (&self.session, self.shape, shared::<Kernels<C>>());
+        let [width, windows, sets, stride] =
+            [shape.width, shape.windows, shape.sets, stride].map(|number| number as u32);
+        let (mut counts, mut total) = (Buffer::zeros(session, self.sums.len())?, Buffer::zeros(session, 1)?);
+        let (groups, mut cuts) = (range.len().div_ceil(sort::GROUP), Vec::new());
+        for (vector, scalars) in vectors.iter().enumerate() {
+            let (scalars, first_bucket) = (scalars.bind(session, range.clone())?, (vector * shape.buckets()) as u32);
+            let cut = Cut { width, windows, sets, first_bucket, first_scalar: scalars.lead, first_point, stride };
+            kernels.count.launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
+            cuts.push((scalars, cut));
+        }
+        kernels.reserve.launch(session, counts.len().div_ceil(sort::GROUP), (&mut counts, &mut total))?;
+        let mut entries = Buffer::zeros(session, vectors.len() * range.len() * shape.windows)?;
+        for (scalars, cut) in &cuts {
+            kernels.place.launch_with(session, groups, (scalars.part(), &mut counts, &mut entries), cut)?;
+        }
+        Ok((entries, total))
+    }
+
+    /// The sum for each vector.
+    pub fn fold(mut self) -> Result<Vec<Projective<C>>> {
+        let (session, Shape { width, sets, .. }, kernels) = (&self.session, self.shape, shared::<Kernels<C>>());
+        for level in 0..width - 1 {
+            let groups = ((self.sums.len() >> (level + 1)) * (level + 1)).div_ceil(buckets::GROUP);
+            kernels.fold.launch_with(session, groups, &mut self.sums, &(level as u32))?;
+        }
+        let mut parts = Buffer::zeros(session, (self.sums.len() >> (width - 1)) * width)?;
+        kernels.collect.launch_with(
+            session,
+            parts.len().div_ceil(buckets::GROUP),
+            (&self.sums, &mut parts),
+            &(width as u32),
+        )?;
+        Ok(parts.to_vec()?.chunks(sets * width).map(|parts| self.shape.combine(parts)).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! The device body of the multi-scalar multiplication: it feeds points to the buckets in pieces that fit.
+
+mod buckets;
+mod shape;
+
+use std::ops::Range;
+
+use anylane_core::Result;
+use anylane_field::Fp;
+use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_runtime::{Buffer, Session};
+use anylane_zk_kernels::buckets::{Copies, GROUP};
+
+use crate::kernels::{binding_room, finish, granule, pieces, shared};
+use crate::values::{Bound, Data};
+use crate::watch::Meter;
+use buckets::Buckets;
+pub(crate) use buckets::Kernels;
+use shape::Shape;
+
+fn piece_len<C: Curve>(session: &Session, shape: Shape) -> usize {
+    shape.piece::<C>(binding_room(session), granule::<Affine<C>>(session).max(granule::<Fp<C::Order>>(session)))
+}
+
+/// The sum of each point times its scalar. Both have one length.
+pub(super) fn msm<C: Curve>(
+    session: &Session,
+    points: Data<'_, Affine<C>>,
+    scalars: Data<'_, Fp<C::Order>>,
+    meter: Meter<'_>,
+) -> Result<Projective<C>> {
+    let (len, shape) = (points.len(), Shape::new::<C>(points.len(), 1, binding_room(session)));
+    let mut buckets = Buckets::new(session, shape, 1)?;
+    for piece in pieces(0..len, piece_len::<C>(session, shape)) {
+        let lead = points.lead(session, piece.start);
+        buckets.add(&[scalars], piece.clone(), 0, || points.bind(session, piece.clone()), lead)?;
+        finish(session, meter.part(piece.len() as f64 / len as f64))?;
+    }
+    Ok(buckets.fold()?[0])
+}
+
+/// Points on the device, in pieces that each hold all their copies.
+pub(super) struct Tables<C: Curve> {
+    shape: Shape,
+    piece_len: usize,
+    pieces: Vec<Buffer<Affine<C>>>,
+}
+
+impl<C: Curve> Tables<C> {
+    /// Keeps at most `memory` bytes, which is at least the size of `points`.
+    pub fn new(session: &Session, points: Data<'_, Affine<C>>, memory: usize, meter: Meter<'_>) -> Result<Self> {
+        let len = points.len();
+        let shape = Shape::new::<C>(len, (memory / size_of::<Affine<C>>() / len.max(1)).max(1), binding_room(session));
+        let (piece_len, copies) = (piece_len::<C>(session, shape), shape.copies());
+        let table = |piece: Range<usize>| {
+            let (given, mut table) =
+                (points.bind(session, piece.clone())?, Buffer::zeros(session, copies * piece.len())?);
+            for copy in 0..copies as u32 {
+                let which = Copies { first: given.lead, copy, doublings: (shape.width * shape.sets) as u32 };
+                let operands = (given.part(), &mut table);
+                shared::<Kernels<C>>().precompute.launch_with(
+                    session,
+                    piece.len().div_ceil(GROUP),
+                    operands,
+                    &which,
+                )?;
+                finish(session, meter.part(piece.len() as f64 / len as f64).each(copies))?;
+            }
+            Ok(table)
+        };
+        Ok(Self { shape, piece_len, pieces: pieces(0..len, piece_len).map(table).collect::<Result<_>>()? })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pieces.iter().map(Buffer::len).sum::<usize>() * size_of::<Affine<C>>()
+    }
+
+    /// A sum for each vector, which has a scalar for each point of `range`.
+    pub fn msm(
+        &self,
+        session: &Session,
+        range: Range<usize>,
+        vectors: &[Data<'_, Fp<C::Order>>],
+        meter: Meter<'_>,
+    ) -> Result<Vec<Projective<C>>> {
+        // Short vectors go through the launches together.
+        let fitting = binding_room(session).min(256 << 20) / size_of::<Projective<C>>() / self.shape.buckets();
+        let together = (self.piece_len / range.len().max(1)).min(fitting).max(1);
+        let mut sums = Vec::new();
+        for batch in vectors.chunks(together) {
+            let mut buckets = Buckets::new(session, self.shape, batch.len())?;
+            for (start, table) in (0..).step_by(self.piece_len).zip(&self.pieces) {
+                let stride = table.len() / self.shape.copies();
+                let used = range.start.max(start)..range.end.min(start + stride);
+                if !used.is_empty() {
+                    let scalars = used.start - range.start..used.end - range.start;
+                    buckets.add(batch, scalars, stride, || Ok(Bound::whole(table)), (used.start - start) as u32)?;
+                    let share = used.len() as f64 / range.len() as f64 * batch.len() as f64;
+                    finish(session, meter.each(vectors.len()).part(share))?;
+                }
+            }
+            sums.extend(buckets.fold()?);
+        }
+        Ok(sums)
+    }
+}

@@ -1,0 +1,116 @@
+//! Polynomials that stay on the device, as buffers of their coefficients from the constant one up, or of their values.
+
+use std::sync::LazyLock;
+
+use anylane_core::Result;
+use anylane_field::{Fp, Modulus};
+use anylane_kernel::lang::{Input, Output, Val};
+use anylane_runtime::internal::{part, part_mut};
+use anylane_runtime::{Buffer, Function, Kernel};
+use anylane_zk_kernels::polynomial::{self, GROUP, RUN};
+
+use crate::kernels::{binding_room, granule, pieces, shared};
+
+type Binary<M> = LazyLock<Function<(Fp<M>, Fp<M>), Fp<M>>>;
+type Pair<M> = (Val<Fp<M>>, Val<Fp<M>>);
+
+#[allow(clippy::type_complexity)]
+pub(crate) struct Kernels<M: Modulus> {
+    pub add: Binary<M>,
+    pub subtract: Binary<M>,
+    pub multiply: Binary<M>,
+    pub scale: LazyLock<Function<Fp<M>, Fp<M>, Fp<M>>>,
+    pub contract: LazyLock<Kernel<(Input<Fp<M>>, Output<Fp<M>>), Fp<M>>>,
+    pub expand: LazyLock<Kernel<(Input<Fp<M>>, Input<Fp<M>>, Output<Fp<M>>), Fp<M>>>,
+}
+
+impl<M: Modulus> Default for Kernels<M> {
+    fn default() -> Self {
+        Self {
+            add: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a + b)),
+            subtract: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a - b)),
+            multiply: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a * b)),
+            scale: LazyLock::new(|| Function::map_with(|factor: Val<Fp<M>>, x: Val<Fp<M>>| x * factor)),
+            contract: LazyLock::new(|| Kernel::with_config(GROUP, polynomial::contract)),
+            expand: LazyLock::new(|| Kernel::with_config(GROUP, polynomial::expand)),
+        }
+    }
+}
+
+macro_rules! elementwise {
+    ($(#[$doc:meta] $name:ident;)*) => {$(
+        #[$doc]
+        pub fn $name<M: Modulus>(a: &Buffer<Fp<M>>, b: &Buffer<Fp<M>>) -> Result<Buffer<Fp<M>>> {
+            shared::<Kernels<M>>().$name.run(a.session(), (a, b)).map_err(|error| error.during(stringify!($name)))
+        }
+    )*};
+}
+
+elementwise! {
+    /// The sum of each two entries. The buffers have one length.
+    add;
+    /// The difference of each two entries. The buffers have one length.
+    subtract;
+    /// The product of each two entries, which multiplies polynomials given by their values. The buffers have one length.
+    multiply;
+}
+
+/// Each entry times `factor`.
+pub fn scale<M: Modulus>(entries: &Buffer<Fp<M>>, factor: Fp<M>) -> Result<Buffer<Fp<M>>> {
+    shared::<Kernels<M>>().scale.run_with(entries.session(), entries, &factor).map_err(|error| error.during("scale"))
+}
+
+/// The value at `z` of the polynomial with these coefficients; zero if there are none.
+pub fn evaluate<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Fp<M>> {
+    let value = match coefficients.len() {
+        0 | 1 => coefficients.to_vec().map(|constant| constant.iter().sum()),
+        _ => contract(coefficients, z).and_then(|shorter| evaluate(&shorter, z.pow([RUN as u64]))),
+    };
+    value.map_err(|error| error.during("evaluate"))
+}
+
+/// Divides the polynomial by `X - z`, and gives the quotient, which has one coefficient fewer, and the remainder, which
+/// is the value at `z`.
+#[allow(clippy::type_complexity)]
+pub fn divide_by_linear<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<(Buffer<Fp<M>>, Fp<M>)> {
+    let (session, len) = (coefficients.session(), coefficients.len());
+    let divide = || {
+        let mut quotient = Buffer::zeros(session, len.saturating_sub(1))?;
+        if len <= 1 {
+            return Ok((quotient, evaluate(coefficients, z)?));
+        }
+        let (above, remainder) = divide_by_linear(&contract(coefficients, z)?, z.pow([RUN as u64]))?;
+        for (piece, runs) in runs(coefficients) {
+            let groups = runs.len().div_ceil(GROUP);
+            let operands = (part(coefficients, piece.clone()), part(&above, runs), part_mut(&mut quotient, piece));
+            shared::<Kernels<M>>().expand.launch_with(session, groups, operands, &z)?;
+        }
+        Ok((quotient, remainder))
+    };
+    divide().map_err(|error: anylane_core::Error| error.during("divide_by_linear"))
+}
+
+/// The pieces of `coefficients` that a binding holds, each with its runs.
+fn runs<M: Modulus>(
+    coefficients: &Buffer<Fp<M>>,
+) -> impl Iterator<Item = (std::ops::Range<usize>, std::ops::Range<usize>)> {
+    let (session, unit) = (coefficients.session(), RUN * granule::<Fp<M>>(coefficients.session()));
+    let len = (binding_room(session) / size_of::<Fp<M>>() / unit).max(1) * unit;
+    pieces(0..coefficients.len(), len).map(|piece| (piece.clone(), piece.start / RUN..piece.end.div_ceil(RUN)))
+}
+
+/// A polynomial that is `RUN` times shorter, and has at `z^RUN` the value that this one has at `z`.
+fn contract<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Buffer<Fp<M>>> {
+    let session = coefficients.session();
+    let mut values = Buffer::zeros(session, coefficients.len().div_ceil(RUN))?;
+    for (piece, runs) in runs(coefficients) {
+        let groups = runs.len().div_ceil(GROUP);
+        shared::<Kernels<M>>().contract.launch_with(
+            session,
+            groups,
+            (part(coefficients, piece), part_mut(&mut values, runs)),
+            &z,
+        )?;
+    }
+    Ok(values)
+}
