@@ -124,6 +124,8 @@ impl<M: Modulus> Fp<M> {
     pub const BITS: u32 = M::FIELD.bits as u32;
     /// The largest `k` for which the field has a root of unity of order `2^k`.
     pub const TWO_ADICITY: u32 = M::ROOTS.two_adicity;
+    /// The root of unity of order 2^`TWO_ADICITY`.
+    pub(crate) const TWO_ADIC_ROOT: Self = Self(narrow(&M::ROOTS.root));
 
     /// The element that `text` gives, for a `const`: decimal or `0x` hexadecimal, with a `-` in front if it is negative.
     ///

@@ -1,4 +1,7 @@
 //! BLS12-381, the pairing curve of Ethereum's consensus, Zcash and Filecoin.
+//!
+//! Points are encoded as in Zcash: big-endian, `c1` before `c0`, with three flags at the top of the first byte. A point
+//! of G1 takes 48 bytes compressed and 96 uncompressed, and one of G2 twice that.
 
 use super::{Affine, Projective};
 
@@ -21,7 +24,7 @@ crate::quadratic_extension!(
     non_residue = "-1"
 );
 
-crate::weierstrass_curve!(
+crate::declare_curve!(
     /// The group on `y^2 = x^3 + 4`.
     pub G1,
     base = Fq,
@@ -31,9 +34,11 @@ crate::weierstrass_curve!(
     generator = (
         "0x17f1d3a73197d7942695638c4fa9ac0fc3688c4f9774b905a14e3a3f171bac586c55e83ff97a1aeffb3af00adb22c6bb",
         "0x08b3f481e3aaa0f1a09e30ed741d8ae4fcf5e095d5d00af600db18cb2c04b3edd03cc744a2888ae40caa232946c5e7e1",
-    )
+    ),
+    encoding = Zcash,
+    contains = super::subgroup::bls12_381_g1
 );
-crate::weierstrass_curve!(
+crate::declare_curve!(
     /// The group on `y^2 = x^3 + 4 * (1 + u)`.
     pub G2,
     base = Fq2,
@@ -49,7 +54,9 @@ crate::weierstrass_curve!(
             "0x0ce5d527727d6e118cc9cdc6da2e351aadfd9baa8cbdd3a76d429a695160d12c923ac9cc3baca289e193548608b82801",
             "0x0606c4a02ea734cc32acd2b02bc28b99cb3e287e85a763af267492ab572e99ab3f370d275cec1da1aaa9075ff05f79be",
         ],
-    )
+    ),
+    encoding = Zcash,
+    contains = super::subgroup::bls12_381_g2
 );
 
 /// A point of G1.

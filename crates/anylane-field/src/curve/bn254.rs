@@ -1,4 +1,8 @@
 //! BN254, also known as alt_bn128: the pairing curve of Ethereum's first precompiles, circom and Noir.
+//!
+//! Uncompressed points are encoded as in EIP-196 and EIP-197: `x` and then `y`, big-endian, `c1` before `c0`, and all
+//! zeros for the identity. Compressed points are encoded as in gnark-crypto: `x`, with two flags at the top of the
+//! first byte. A point of G1 takes 32 bytes compressed and 64 uncompressed, and one of G2 twice that.
 
 use super::{Affine, Projective};
 
@@ -21,16 +25,17 @@ crate::quadratic_extension!(
     non_residue = "-1"
 );
 
-crate::weierstrass_curve!(
+crate::declare_curve!(
     /// The group on `y^2 = x^3 + 3`.
     pub G1,
     base = Fq,
     scalar = Fr,
     a = "0",
     b = "3",
-    generator = ("1", "2")
+    generator = ("1", "2"),
+    encoding = Eip196
 );
-crate::weierstrass_curve!(
+crate::declare_curve!(
     /// The group on `y^2 = x^3 + 3 / (9 + u)`.
     pub G2,
     base = Fq2,
@@ -49,7 +54,9 @@ crate::weierstrass_curve!(
             "8495653923123431417604973247489272438418190587263600148770280649306958101930",
             "4082367875863433681332203403145435568316851327593401208105741076214120093531",
         ],
-    )
+    ),
+    encoding = Eip196,
+    contains = super::subgroup::bn254_g2
 );
 
 /// A point of G1.

@@ -2,15 +2,26 @@
 
 pub mod bls12_381;
 pub mod bn254;
+pub mod declare;
+pub mod decode;
+mod encoding;
 mod formulas;
+pub mod multiples;
+pub mod pallas;
 mod point;
+pub mod square_root;
+pub mod subgroup;
+pub mod vesta;
 
 use std::fmt::Debug;
 use std::hash::Hash;
 
 use crate::Modulus;
-use crate::algebra::Field;
+use crate::algebra::{Field, Mask};
+use crate::limbs::Array;
+pub use encoding::Encoding;
 pub use formulas::{Affine, Projective};
+use multiples::Lanes;
 
 /// A group of prime order on the curve `y^2 = x^3 + a * x + b`. Only `weierstrass_curve!` implements it.
 pub trait Curve: Copy + Eq + Hash + Debug + Send + Sync + 'static {
@@ -18,6 +29,10 @@ pub trait Curve: Copy + Eq + Hash + Debug + Send + Sync + 'static {
     type Base: Field;
     /// The order of the group: its scalars are `Fp<Self::Order>`.
     type Order: Modulus;
+    /// `[u8; N]`, for a compressed point.
+    type Compressed: Array<u8>;
+    /// `[u8; N]`, for a point with both coordinates.
+    type Uncompressed: Array<u8>;
 
     /// `a`.
     const A: Self::Base;
@@ -29,28 +44,13 @@ pub trait Curve: Copy + Eq + Hash + Debug + Send + Sync + 'static {
     const GENERATOR: [Self::Base; 2];
     #[doc(hidden)]
     const NAME: &'static str;
-}
+    #[doc(hidden)]
+    const ENCODING: Encoding;
 
-/// Declares a curve.
-#[macro_export]
-macro_rules! weierstrass_curve {
-    (
-        $(#[$attribute:meta])* $visibility:vis $name:ident,
-        base = $base:ty, scalar = $scalar:ty, a = $a:expr, b = $b:expr, generator = ($x:expr, $y:expr $(,)?) $(,)?
-    ) => {
-        $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        $visibility enum $name {}
-
-        impl $crate::curve::Curve for $name {
-            type Base = $base;
-            type Order = <$scalar as $crate::algebra::Field>::Modulus;
-
-            const A: $base = <$base>::constant($a);
-            const B: $base = <$base>::constant($b);
-            const A_IS_ZERO: bool = Self::A.equals(&<$base>::ZERO);
-            const GENERATOR: [$base; 2] = [<$base>::constant($x), <$base>::constant($y)];
-            const NAME: &'static str = stringify!($name);
-        }
-    };
+    /// Where a point of the curve lies in the group.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn contains<A: Lanes<Scalar = Self::Base>>(point: Projective<Self, A>) -> Mask<A> {
+        subgroup::by_order(point)
+    }
 }

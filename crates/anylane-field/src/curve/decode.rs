@@ -1,0 +1,132 @@
+//! From bytes or coordinates to checked points, one to a lane.
+
+use anylane_core::{Error, Result};
+
+use super::encoding::{Claim, parse};
+use super::square_root::square_root;
+use super::{Affine, Curve};
+use crate::Fp;
+use crate::algebra::{Algebra, Field, select};
+use crate::packed::{MOST_LANES, Packed, gather, scatter};
+
+/// The prime field under the coordinates of `C`.
+pub type Coefficient<C> = Fp<<<C as Curve>::Base as Field>::Modulus>;
+
+/// What a point is checked to lie in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Check {
+    Curve,
+    Group,
+}
+
+/// The points that a lane's worth of claims come to.
+struct Verdicts<C: Curve> {
+    claims: [Claim<C::Base>; MOST_LANES],
+    ordinates: [C::Base; MOST_LANES],
+    on_curve: u32,
+    in_group: u32,
+}
+
+impl<C: Curve> Verdicts<C> {
+    #[inline(never)]
+    fn new<P: Packed<Scalar = Coefficient<C>>>(claims: [Claim<C::Base>; MOST_LANES], check: Check) -> Self {
+        let (mut compressed, mut points) = (0, [C::GENERATOR; MOST_LANES]);
+        for (lane, (claim, point)) in claims.iter().zip(&mut points).enumerate() {
+            match *claim {
+                Claim::Identity => {}
+                Claim::Compressed(x, _) => (point[0], compressed) = (x, compressed | 1 << lane),
+                Claim::Uncompressed(x, y) => *point = [x, y],
+            }
+        }
+        P::vectorize(
+            #[inline(always)]
+            || {
+                let x = gather::<C::Base, P>(|lane| points[lane][0]);
+                let mut y = gather::<C::Base, P>(|lane| points[lane][1]);
+                let square = (x.square() + Algebra::splat(C::A)) * x + Algebra::splat(C::B);
+                if compressed != 0 {
+                    y = select(P::from_bits(compressed), square_root(square).0, y);
+                }
+                let on_curve = P::to_bits((y.square() - square).zeros());
+                // A point is in the group if its opposite is, so the sign can wait.
+                let in_group = match check {
+                    Check::Group if on_curve != 0 => P::to_bits(C::contains(Affine::from_raw([x, y]).into())),
+                    _ => u32::MAX,
+                };
+                Self { claims, ordinates: scatter::<C::Base, P>(y), on_curve, in_group }
+            },
+        )
+    }
+
+    fn point(&self, lane: usize) -> Result<Affine<C>> {
+        let y = self.ordinates[lane];
+        let (x, y) = match self.claims[lane] {
+            Claim::Identity => return Ok(Affine::identity()),
+            _ if self.on_curve >> lane & 1 == 0 => {
+                return Err(Error::off_curve("decode", format_args!("the point is not on the curve of {}", C::NAME)));
+            }
+            Claim::Compressed(_, true) if y.zeros() => {
+                return Err(Error::encoding("decode", "the flags give a sign to a `y` of zero"));
+            }
+            Claim::Compressed(x, sign) => (x, if C::ENCODING.sign(y) == sign { y } else { -y }),
+            Claim::Uncompressed(x, y) => (x, y),
+        };
+        let point = Affine::from_raw([x, y]);
+        // Where `b` is zero, (0, 0) is a point of order 2, which would be taken for the identity.
+        if self.in_group >> lane & 1 == 0 || point.is_identity() {
+            let cause = format_args!("the point is on the curve, but outside the subgroup {}", C::NAME);
+            return Err(Error::outside_group("decode", cause));
+        }
+        Ok(point)
+    }
+}
+
+/// The point, or the error, of each of up to [`Packed::LANES`] encodings.
+pub fn decode_lanes<'a, C: Curve, P: Packed<Scalar = Coefficient<C>>>(
+    encodings: impl Iterator<Item = &'a [u8]>,
+    check: Check,
+) -> impl Iterator<Item = Result<Affine<C>>> {
+    let (mut claims, mut errors, mut len) = ([Claim::Identity; MOST_LANES], [const { None }; MOST_LANES], 0);
+    for bytes in encodings.take(P::LANES) {
+        match parse::<C>(bytes) {
+            Ok(claim) => claims[len] = claim,
+            Err(error) => errors[len] = Some(error),
+        }
+        len += 1;
+    }
+    let verdicts = Verdicts::new::<P>(claims, check);
+    errors.into_iter().take(len).enumerate().map(move |(lane, error)| error.map_or_else(|| verdicts.point(lane), Err))
+}
+
+impl<C: Curve> Affine<C> {
+    /// The point `(x, y)`, which must lie on the curve and in the group. The identity has no coordinates.
+    pub fn new(x: C::Base, y: C::Base) -> Result<Self> {
+        Self::checked("new", Ok(Claim::Uncompressed(x, y)), Check::Group)
+    }
+
+    /// As [`new`](Self::new), for any point of the curve but `(0, 0)`. Outside the group, the operators are right and
+    /// an MSM is not.
+    pub fn new_unchecked(x: C::Base, y: C::Base) -> Result<Self> {
+        Self::checked("new_unchecked", Ok(Claim::Uncompressed(x, y)), Check::Curve)
+    }
+
+    /// Reads a compressed or an uncompressed point, in the format that the curve's module or `weierstrass_curve!`
+    /// describes. The error's code is -8 for a bad encoding, -9 off the curve, and -10 outside the group.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::checked("from_bytes", parse::<C>(bytes), Check::Group)
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), for the points that [`new_unchecked`](Self::new_unchecked) takes.
+    pub fn from_bytes_unchecked(bytes: &[u8]) -> Result<Self> {
+        Self::checked("from_bytes_unchecked", parse::<C>(bytes), Check::Curve)
+    }
+
+    fn checked(operation: &'static str, claim: Result<Claim<C::Base>>, check: Check) -> Result<Self> {
+        let point = claim.and_then(|claim| match claim {
+            Claim::Identity => Ok(Self::identity()),
+            _ => Verdicts::new::<Coefficient<C>>([claim; MOST_LANES], check).point(0),
+        });
+        point.map_err(|error| error.during(operation))
+    }
+}

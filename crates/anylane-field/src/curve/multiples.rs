@@ -1,0 +1,90 @@
+//! Multiples of points in the CPU's lanes, all by one integer. They are right for every point of the curve.
+
+use super::{Curve, Projective};
+use crate::algebra::{Algebra, Field, Mask};
+use crate::limbs;
+use crate::packed::Packed;
+
+/// An element of a field in each of the CPU's lanes, of which there may be one.
+pub trait Lanes: Algebra<Prime: Packed> {}
+
+impl<A: Algebra<Prime: Packed>> Lanes for A {}
+
+/// `a + b`, compiled once.
+#[inline(never)]
+pub fn sum<C: Curve, A: Lanes<Scalar = C::Base>>(a: &Projective<C, A>, b: &Projective<C, A>) -> Projective<C, A> {
+    A::Prime::vectorize(
+        #[inline(always)]
+        || *a + *b,
+    )
+}
+
+/// Where the points are the same.
+#[inline(always)]
+pub fn coincide<C: Curve, A: Algebra<Scalar = C::Base>>(a: Projective<C, A>, b: Projective<C, A>) -> Mask<A> {
+    let level = (a.x * b.zz - b.x * a.zz).zeros() & (a.y * b.zzz - b.y * a.zzz).zeros();
+    let (first, second) = (a.is_identity(), b.is_identity());
+    (first & second) | (!(first | second) & level)
+}
+
+/// `2^count * point`.
+#[inline(never)]
+pub fn doubled<C: Curve, A: Lanes<Scalar = C::Base>>(point: &Projective<C, A>, count: usize) -> Projective<C, A> {
+    A::Prime::vectorize(
+        #[inline(always)]
+        || {
+            let mut point = *point;
+            if !C::A_IS_ZERO {
+                for _ in 0..count {
+                    point = point.double();
+                }
+                return point;
+            }
+            // Without `a`, the new `x` and `y` do not depend on the denominators, so those wait until the end as one
+            // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves the last `run`.
+            let (mut x, mut run, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
+            for _ in 0..count {
+                let (x_square, run_square) = (x.square(), run.square());
+                let (rise, start) = (x_square.double() + x_square, x * run_square);
+                factor = factor * run;
+                x = rise.square() - start.double();
+                run = (rise * (start - x)).double() - run_square.square();
+            }
+            let square = factor.square();
+            let [x, y] = [x.double().double(), run.double().double()];
+            Projective::from_raw([x, y, point.zz * square, point.zzz * square * factor])
+        },
+    )
+}
+
+/// `point` times the integer with these limbs, by sliding windows.
+#[inline(never)]
+pub fn multiple<C: Curve, A: Lanes<Scalar = C::Base>>(point: &Projective<C, A>, integer: &[u64]) -> Projective<C, A> {
+    const WIDEST: usize = 4;
+    // A wider window pays once it spares more sums than its table takes.
+    let width = match integer.iter().map(|limb| limb.count_ones()).sum() {
+        0u32 => return Projective::identity(),
+        1..12 => 1,
+        12..48 => 3,
+        _ => WIDEST,
+    };
+    let mut odd_multiples = [*point; 1 << (WIDEST - 1)];
+    if width > 1 {
+        let twice = doubled(point, 1);
+        for index in 1..1 << (width - 1) {
+            odd_multiples[index] = sum(&odd_multiples[index - 1], &twice);
+        }
+    }
+    // The window from the highest set bit below `end`, cut to end in a set bit: where it starts, and its multiple.
+    let window = |end: usize| {
+        let top = (0..end).rfind(|&bit| limbs::bits(integer, bit, 1) == 1)? + 1;
+        let bits = limbs::bits(integer, top.saturating_sub(width), width.min(top));
+        let zeros = bits.trailing_zeros() as usize;
+        Some((top.saturating_sub(width) + zeros, &odd_multiples[(bits >> zeros) as usize / 2]))
+    };
+    let (mut done, &(mut product)) = window(limbs::bit_len(integer)).unwrap_or((0, point));
+    while let Some((start, term)) = window(done) {
+        (product, done) = (sum(&doubled(&product, done - start), term), start);
+    }
+    if done == 0 { product } else { doubled(&product, done) }
+}
