@@ -3,6 +3,7 @@
 mod ceiling;
 mod kernels;
 mod tensors;
+mod zk;
 
 use std::path::Path;
 
@@ -13,7 +14,7 @@ pub use self::ceiling::Ceiling;
 use crate::failure::Outcome;
 use crate::timing::Timing;
 
-pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY];
+pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY, zk::FAMILY];
 
 pub struct Family {
     pub demos: &'static [Demo],

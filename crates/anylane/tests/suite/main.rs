@@ -21,7 +21,6 @@ mod matmul;
 #[cfg(feature = "tensor")]
 mod matrix;
 mod misuse;
-mod montgomery;
 #[cfg(all(feature = "opencl", target_os = "linux"))]
 mod opencl;
 mod random_programs;

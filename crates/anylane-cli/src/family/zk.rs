@@ -1,0 +1,64 @@
+//! The family of provers' operations: fields, FFTs, multi-scalar multiplications and polynomials.
+
+mod fft;
+mod fields;
+mod msm;
+
+use anylane::curve::{bls12_381, bn254};
+use anylane::field::{Fp, Modulus};
+use anylane::prelude::*;
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::SeedableRng;
+
+use self::msm::Held;
+use super::{Benchmark, Family};
+use crate::timing::Timing;
+
+pub const FAMILY: Family = Family {
+    demos: &[("fft", fft::demonstrate), ("msm", msm::demonstrate)],
+    checks: &[fields::CHECKS, fft::CHECKS, msm::CHECKS],
+    benchmarks: &[
+        Benchmark {
+            work: |len| (len * fields::CHAIN) as f64 / 1e6,
+            unit: "Mproduct/s",
+            ..each("field/255", SHORT, fields::time::<bls12_381::FrModulus>)
+        },
+        Benchmark {
+            work: |len| (len * fields::CHAIN) as f64 / 1e6,
+            unit: "Mproduct/s",
+            ..each("field/381", SHORT, fields::time::<bls12_381::FqModulus>)
+        },
+        each("fft/bls12-381/resident", LONG, fft::time_resident::<bls12_381::FrModulus>),
+        each("fft/bn254/resident", LONG, fft::time_resident::<bn254::FrModulus>),
+        each("fft/bn254/host", LONG, fft::time_from_host::<bn254::FrModulus>),
+        each("msm/bls12-381/host", SHORT, |session, len| msm::time::<bls12_381::G1>(session, len, Held::Nothing)),
+        each("msm/bls12-381/bases", SHORT, |session, len| msm::time::<bls12_381::G1>(session, len, Held::Bases)),
+        each("msm/bls12-381/resident", SHORT, |session, len| msm::time::<bls12_381::G1>(session, len, Held::Both)),
+        each("msm/bls12-381/witness", SHORT, msm::time_witness::<bls12_381::G1>),
+        each("msm/bls12-381-g2/bases", SHORT, |session, len| msm::time::<bls12_381::G2>(session, len, Held::Bases)),
+        each("msm/bn254/bases", SHORT, |session, len| msm::time::<bn254::G1>(session, len, Held::Bases)),
+    ],
+    kernels: &[],
+};
+
+const SHORT: &[usize] = &[1 << 8, 1 << 12, 1 << 16, 1 << 20];
+const LONG: &[usize] = &[1 << 8, 1 << 12, 1 << 16, 1 << 20, 1 << 24];
+
+/// An operation on as many entries as its size.
+const fn each(name: &'static str, sizes: &'static [usize], run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
+    Benchmark { name, sizes, work: |len| len as f64 / 1e6, unit: "Mentry/s", ceiling: |_| None, run }
+}
+
+fn elements<M: Modulus>(seed: u64, len: usize) -> Vec<Fp<M>> {
+    let mut generator = ChaCha8Rng::seed_from_u64(seed);
+    (0..len).map(|_| Fp::random(&mut generator)).collect()
+}
+
+/// The size for an emulated GPU, for a CPU, or for a real GPU.
+fn size_for(session: &Session, [emulated, cpu, gpu]: [usize; 3]) -> usize {
+    match session.device().backend() {
+        Backend::Cpu => cpu,
+        _ if session.device().is_software() => emulated,
+        _ => gpu,
+    }
+}
