@@ -54,11 +54,18 @@ fn elements<M: Modulus>(seed: u64, len: usize) -> Vec<Fp<M>> {
     (0..len).map(|_| Fp::random(&mut generator)).collect()
 }
 
-/// The size for an emulated GPU, for a CPU, or for a real GPU.
-fn size_for(session: &Session, [emulated, cpu, gpu]: [usize; 3]) -> usize {
-    match session.device().backend() {
-        Backend::Cpu => cpu,
-        _ if session.device().is_software() => emulated,
-        _ => gpu,
+/// The size for a slow device such as an emulated one, for one as fast as a CPU, or for a large GPU.
+fn size_for(session: &Session, [slow, ordinary, fast]: [usize; 3]) -> Result<usize> {
+    /// The elements of a probe that a device of the next kind finishes in time.
+    const PROBES: [usize; 3] = [1 << 2, 1 << 10, 1 << 18];
+    const IN_TIME: f64 = 0.02;
+    if session.device().is_software() {
+        return Ok(slow);
     }
+    for (len, size) in PROBES.into_iter().zip([slow, slow, ordinary]) {
+        if fields::time::<bls12_381::FrModulus>(session, len)?.best > IN_TIME {
+            return Ok(size);
+        }
+    }
+    Ok(fast)
 }

@@ -29,6 +29,14 @@ pub(super) fn outlined(program: &Program) -> Result<Cow<'_, Program>, String> {
     })
 }
 
+/// Two words of a row.
+enum Term<'a> {
+    /// Its two links assemble to one wide product.
+    Product(&'a str, &'a str),
+    /// Primes with many roots of unity have words that need no product.
+    Known([&'a str; 2]),
+}
+
 /// A carry chain that is being printed.
 struct Chain<'a, 'p> {
     printer: &'a mut Printer<'p>,
@@ -47,11 +55,14 @@ impl Chain<'_, '_> {
         a.iter().zip(b).map(|(a, b)| self.link(operation, &[a, b])).collect()
     }
 
-    /// Adds `factor` times every other one of `words` to `sum`. Each pair of links assembles to one wide product.
-    fn products(&mut self, sum: &mut [String], words: &[String], factor: &str) {
-        for (pair, word) in sum.chunks_mut(2).zip(words.iter().step_by(2)) {
-            for (place, half) in pair.iter_mut().zip(["mad.lo", "mad.hi"]) {
-                *place = self.link(half, &[word, factor, place]);
+    /// Adds every other one of `terms` to `sum`, two words each.
+    fn terms(&mut self, sum: &mut [String], terms: &[Term<'_>]) {
+        for (pair, term) in sum.chunks_mut(2).zip(terms.iter().step_by(2)) {
+            for (half, place) in pair.iter_mut().enumerate() {
+                *place = match *term {
+                    Term::Product(a, b) => self.link(["mad.lo", "mad.hi"][half], &[a, b, place]),
+                    Term::Known(halves) => self.link("add", &[place, halves[half]]),
+                };
             }
         }
     }
@@ -123,21 +134,35 @@ impl<'p> Printer<'p> {
         let (len, reach) = (a.len(), a.len() + if field.has_spare_bit() { 1 } else { 2 });
         let [mut level, mut raised] = [(); 2].map(|()| vec![ZERO.to_owned(); 2 * len + 1]);
         for (row, factor) in b.iter().enumerate() {
-            let mut add_row = |printer: &mut Self, words: &[String], factor: &str, merges: bool| {
+            let mut add_row = |printer: &mut Self, terms: &[Term<'_>], merges: bool| {
                 let mut chain = printer.chain();
                 if merges {
                     level[row] = chain.link("add", &[&level[row], &raised[row]]);
                 }
-                chain.products(&mut raised[row + 1..], &words[1..], factor);
+                chain.terms(&mut raised[row + 1..], &terms[1..]);
                 chain.absorb(&mut raised[row + len + 1..row + reach]);
                 let mut chain = printer.chain();
-                chain.products(&mut level[row..], words, factor);
+                chain.terms(&mut level[row..], terms);
                 chain.absorb(&mut raised[row + len..row + reach]);
                 level[row].clone()
             };
-            let lowest = add_row(self, a, factor, row > 0);
-            let multiple = self.compute(Type::U32, "mul.lo.u32", format_args!("{lowest}, {:#x}", field.inverse as u32));
-            add_row(self, modulus, &multiple, false);
+            let lowest = add_row(self, &a.iter().map(|word| Term::Product(word, factor)).collect::<Vec<_>>(), row > 0);
+            let multiple = match field.inverse as u32 {
+                // The assembler would fold a plain negation into the products, and then leave their halves apart.
+                u32::MAX => self.chain().link("sub", &[ZERO, &lowest]),
+                inverse => self.compute(Type::U32, "mul.lo.u32", format_args!("{lowest}, {inverse:#x}")),
+            };
+            let times_all_ones = field.words().any(|word| word == u32::MAX).then(|| {
+                let mut chain = self.chain();
+                [chain.link("sub", &[ZERO, &multiple]), chain.link("sub", &[&multiple, ZERO])]
+            });
+            let terms = field.words().zip(modulus).map(|(word, name)| match (word, &times_all_ones) {
+                (0, _) => Term::Known([ZERO; 2]),
+                (1, _) => Term::Known([&multiple, ZERO]),
+                (u32::MAX, Some([low, high])) => Term::Known([low, high]),
+                _ => Term::Product(name, &multiple),
+            });
+            add_row(self, &terms.collect::<Vec<_>>(), false);
             std::mem::swap(&mut level, &mut raised);
         }
         self.sum(field, &level[len..2 * len], &raised[len..2 * len], &level[2 * len])

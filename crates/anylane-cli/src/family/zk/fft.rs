@@ -36,7 +36,7 @@ fn verify(fft: &Fft<Fr>, coefficients: &[Fr], shift: Fr, values: &[Fr]) -> Outco
 }
 
 fn sizes(session: &Session) -> Outcome {
-    for log_len in [0, 1, 5, 11, size_for(session, [3, 16, 21])] {
+    for log_len in [0, 1, 5, 11, size_for(session, [3, 16, 21])?] {
         let (fft, coefficients) = (Fft::<Fr>::new(session, 1 << log_len)?, elements(1, 1 << log_len));
         let mut values = coefficients.clone();
         fft.forward(&mut values)?;
@@ -48,7 +48,7 @@ fn sizes(session: &Session) -> Outcome {
 }
 
 fn options(session: &Session) -> Outcome {
-    let (log_len, count) = (size_for(session, [6, 11, 13]), 3);
+    let (log_len, count) = (size_for(session, [6, 11, 13])?, 3);
     let (fft, coefficients) = (Fft::<Fr>::new(session, 1 << log_len)?, elements(1, count << log_len));
     let mut buffer = Buffer::from_slice(session, &coefficients)?;
     fft.run(&mut buffer, &Transform::forward().coset(Fr::GENERATOR).output(Order::BitReversed).polynomials(count))?;
@@ -62,7 +62,7 @@ fn options(session: &Session) -> Outcome {
 }
 
 fn polynomials(session: &Session) -> Outcome {
-    let (coefficients, z) = (elements(1, size_for(session, [300, 5000, 1_000_003])), elements(2, 1)[0]);
+    let (coefficients, z) = (elements(1, size_for(session, [300, 5000, 1_000_003])?), elements(2, 1)[0]);
     let buffer = Buffer::from_slice(session, &coefficients)?;
     let mixed = polynomial::multiply(&polynomial::add(&buffer, &polynomial::scale(&buffer, z)?)?, &buffer)?;
     compare::equal(
@@ -77,7 +77,7 @@ fn polynomials(session: &Session) -> Outcome {
 }
 
 pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
-    let log_len = size_for(session, [10, 16, 16]);
+    let log_len = size_for(session, [10, 16, 16])?;
     let (fft, coefficients) = (Fft::<Fr>::new(session, 1 << log_len)?, elements(1, 1 << log_len));
     let mut values = coefficients.clone();
     let timing = measure(session, || {

@@ -14,9 +14,9 @@ use crate::family::{Check, Demonstrated};
 use crate::timing::{Timing, measure};
 
 pub const CHECKS: &[Check] = &[
-    ("msm/bls12-381/g1", |session| sums::<bls12_381::G1>(session, size_for(session, [33, 5000, 2_200_001]))),
-    ("msm/bls12-381/g2", |session| sums::<bls12_381::G2>(session, size_for(session, [5, 1000, 70_001]))),
-    ("msm/bn254/g1", |session| sums::<bn254::G1>(session, size_for(session, [33, 5000, 70_001]))),
+    ("msm/bls12-381/g1", |session| sums::<bls12_381::G1>(session, size_for(session, [33, 5000, 2_200_001])?)),
+    ("msm/bls12-381/g2", |session| sums::<bls12_381::G2>(session, size_for(session, [5, 1000, 70_001])?)),
+    ("msm/bn254/g1", |session| sums::<bn254::G1>(session, size_for(session, [33, 5000, 70_001])?)),
     ("msm/bases", bases::<pallas::G1>),
 ];
 
@@ -66,7 +66,7 @@ fn sums<C: Curve>(session: &Session, len: usize) -> Outcome {
 }
 
 fn bases<C: Curve>(session: &Session) -> Outcome {
-    let len = size_for(session, [20, 1000, 20_000]);
+    let len = size_for(session, [20, 1000, 20_000])?;
     let (multiples, vectors) = (Multiples::<C>::new(len)?, [elements(1, len), witness::<C>(len)]);
     let bases = Bases::builder().memory(4 * size_of_val(&*multiples.points)).build(session, &multiples.points)?;
     bases
@@ -79,7 +79,7 @@ fn bases<C: Curve>(session: &Session) -> Outcome {
 }
 
 pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
-    let len = size_for(session, [64, 4096, 4096]);
+    let len = size_for(session, [64, 4096, 4096])?;
     let (multiples, scalars, mut sum) = (Multiples::<bls12_381::G1>::new(len)?, elements(1, len), Affine::identity());
     let timing = measure(session, || zk::msm(session, &multiples.points, &scalars).map(|found| sum = found))?;
     multiples.verify(sum, 0, &scalars)?;
