@@ -1,6 +1,6 @@
 //! The entry point: its parameters, and how a thread comes by its invocations.
 
-use anylane_kernel::ir::{Memory, Op, Program, Type};
+use anylane_kernel::ir::{Builtin, Memory, Op, Program, Type};
 
 use super::{ENTRY, Printer, bits, word_count};
 
@@ -10,15 +10,20 @@ pub(super) const INVOCATION: &str = "%invocation";
 /// A kernel with fewer instructions than this waits on memory rather than on arithmetic.
 const LIGHT: usize = 200;
 
+/// Whether no invocation can tell which others share its workgroup.
+fn ignores_groups(program: &Program) -> bool {
+    !program.is_cooperative() && !program.any(|step| matches!(step.op, Op::Builtin(Builtin::Local | Builtin::Group)))
+}
+
 /// How many neighbouring invocations a thread runs. With one 4-byte access a thread, a large GPU cannot keep enough
 /// bytes in flight to fill its memory bus, so a light kernel moves its own elements 16 bytes at a time.
 pub(super) fn unroll(program: &Program) -> u32 {
     let mut instructions = 0;
     program.walk(|_| instructions += 1);
-    let light = instructions < LIGHT && !program.any(|instruction| matches!(instruction.op, Op::Loop(_)));
+    let light = instructions < LIGHT && !program.any(|step| matches!(step.op, Op::Loop(_) | Op::Atomic(..)));
     let narrowest =
         program.buffers.iter().filter(|buffer| buffer.windowed).map(|buffer| buffer.layout.size.trailing_zeros()).min();
-    narrowest.filter(|_| light && program.group_size.is_none()).map_or(1, |zeros| 16 >> zeros.clamp(1, 4))
+    narrowest.filter(|_| light && ignores_groups(program)).map_or(1, |zeros| 16 >> zeros.clamp(1, 4))
 }
 
 impl Printer<'_> {
@@ -55,7 +60,7 @@ impl Printer<'_> {
         self.line(format_args!(".reg .b32 {INVOCATION}"));
         self.line(format_args!("mul.lo.u32 {INVOCATION}, {thread}, {unroll}"));
 
-        if program.group_size.is_some() {
+        if program.group_size.is_some() && unroll == 1 {
             self.clear_shared_memory(&local, block_size);
             self.statements(&program.body, "");
         } else {
@@ -118,9 +123,12 @@ impl Printer<'_> {
         for (index, buffer) in windows() {
             let (address, held) =
                 (self.address(Memory::Buffer(index), INVOCATION), self.zeros(unroll * buffer.layout.size / 4));
-            match buffer.writable {
-                true => outputs.push((index, address)),
-                false => self.transfer(Memory::Buffer(index), "", &address, &held, false),
+            // A kernel without workgroups writes the whole of each output, and never reads it.
+            if !buffer.writable || program.group_size.is_some() {
+                self.transfer(Memory::Buffer(index), "", &address, &held, false);
+            }
+            if buffer.writable {
+                outputs.push((index, address));
             }
             words[index as usize] = held;
         }
@@ -130,7 +138,6 @@ impl Printer<'_> {
             self.line(format_args!("add.u32 {INVOCATION}, {INVOCATION}, 1"));
         }
         self.run = None;
-        // A kernel without workgroups writes the whole of each output.
         outputs.into_iter().for_each(|(index, address)| {
             self.transfer(Memory::Buffer(index), "", &address, &words[index as usize], true)
         });

@@ -53,6 +53,12 @@ impl Printer<'_> {
 
     /// The prefix that makes an instruction run only if `index` is in bounds, and the element's address.
     fn locate(&mut self, memory: Memory, index: Value) -> (String, String) {
+        // Added last, a constant becomes part of the instruction, and neighbouring accesses share one register.
+        if let Some((base, offset)) = self.bounds.inside(memory, index) {
+            let (base, bytes) = (self.register(base), offset as usize * self.program.layout(memory).size);
+            let start = self.address(memory, &base);
+            return (String::new(), self.compute(Type::U64, "add.u64", format_args!("{start}, {bytes}")));
+        }
         let len = match memory {
             Memory::Buffer(buffer) => format!("%len{buffer}"),
             Memory::Array(array) => self.program.arrays[array as usize].len.to_string(),

@@ -11,7 +11,7 @@ mod statement;
 
 use std::fmt::{Display, Write};
 
-use anylane_kernel::ir::{Block, Program, Space, Type, Value};
+use anylane_kernel::ir::{Block, Bounds, Op, Program, Space, Type, Value};
 use anylane_kernel::passes::{self, Target};
 
 use crate::text::GROUP_SIZE;
@@ -39,10 +39,13 @@ pub struct Module {
     pub shared_bytes: usize,
     /// Whether the first parameter points to the words, instead of holding them.
     pub words_in_memory: bool,
+    /// Whether it has functions besides the entry point.
+    pub has_calls: bool,
 }
 
 struct Printer<'a> {
     program: &'a Program,
+    bounds: Bounds,
     words_in_memory: bool,
     /// The statements of the function that is being printed.
     code: String,
@@ -64,8 +67,15 @@ pub fn print(program: &Program) -> Result<Module, String> {
     };
     let program = &passes::lower(&*field::outlined(program)?, &target)?;
     let words_in_memory = word_count(program) * 4 > WORD_BYTES;
-    let mut printer =
-        Printer { program, words_in_memory, code: String::new(), temporaries: [0; 3], labels: 0, run: None };
+    let mut printer = Printer {
+        program,
+        bounds: Bounds::new(program),
+        words_in_memory,
+        code: String::new(),
+        temporaries: [0; 3],
+        labels: 0,
+        run: None,
+    };
 
     let mut text = format!(".version {VERSION}\n.target sm_{OLDEST_ARCHITECTURE}\n.address_size 64\n\n");
     for (index, array) in program.arrays.iter().enumerate() {
@@ -88,6 +98,7 @@ pub fn print(program: &Program) -> Result<Module, String> {
         unroll,
         shared_bytes: shared.map(|array| array.bytes().next_multiple_of(16)).sum(),
         words_in_memory,
+        has_calls: program.any(|instruction| matches!(instruction.op, Op::Call(_))),
     })
 }
 

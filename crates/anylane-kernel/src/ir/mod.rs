@@ -3,6 +3,7 @@
 //! Vectors, structs and arrays exist only in the language above and in the [`Layout`] of memory. Every operation is
 //! total: [`semantics`] gives its meaning for all operands.
 
+mod bounds;
 mod cost;
 mod layout;
 pub mod semantics;
@@ -16,6 +17,7 @@ use smallvec::SmallVec;
 
 pub use anylane_field::Montgomery;
 pub use anylane_field::packed::FieldOperation;
+pub use bounds::Bounds;
 pub use layout::{Field, Layout};
 pub use uniformity::Uniformity;
 pub use verify::verify;

@@ -93,7 +93,21 @@ fn scattered_writes_leave_the_rest(executor: &Executor) -> Result<()> {
     Ok(())
 }
 
-everywhere!(a_reduction, shuffles, atomics, scattered_writes_leave_the_rest);
+/// On CUDA a thread runs several such invocations, and moves their elements together.
+fn own_elements_that_are_not_written_stay(executor: &Executor) -> Result<()> {
+    let kernel = Kernel::new(7, |group, (halves, words): (Output<u16>, Output<u32>)| {
+        let index = group.global_index();
+        when((index % 3).ne(0), || halves.write(index, index.cast::<u16>()));
+        when(index.lt(words.len()), || words.write(index, words.read(index) + index));
+    });
+    let (mut halves, mut words) = (vec![999; 150], Buffer::from_slice(executor, &[5; 131])?);
+    kernel.launch(executor, 21, (&mut halves, &mut words))?;
+    assert_same(&halves, (0..150).map(|index| if index % 3 != 0 && index < 147 { index } else { 999 }));
+    assert_same(&words.to_vec()?, 5..136);
+    Ok(())
+}
+
+everywhere!(a_reduction, shuffles, atomics, scattered_writes_leave_the_rest, own_elements_that_are_not_written_stay);
 
 fn past_the_end_reads_zero_and_writes_nothing(executor: &Executor) -> Result<()> {
     let kernel = Kernel::new(64, |group, (input, own, far): (Input<u32>, Output<u32>, Output<u32>)| {
