@@ -1,6 +1,6 @@
 //! The CUDA and ROCm host code, on the stand-in: finding the driver, its devices, its memory, and kernels that fault.
 
-use anylane::kernel::{Function, Val};
+use anylane::kernel::{Function, Subroutine, Val};
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 use anylane::{Blas, ErrorCategory, Executor};
@@ -174,6 +174,16 @@ fn a_session_that_chose_its_gpu_keeps_small_jobs_on_the_host() -> Result<()> {
         assert_eq!((session.stats().launches_on(Executor::Device), session.stats().bytes_uploaded()), (0, 0));
         double.run(&session, &Buffer::from_slice(&session, &[1.0])?)?;
         assert_eq!(session.stats().last_executor(), Some(Executor::Device));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_kernel_with_calls_is_kept_from_the_linker() -> Result<()> {
+    stand_in::run(Backend::Cuda, |control| {
+        let square = Subroutine::new(|x: Val<u32>| x * x);
+        assert_eq!(Function::map(|x: Val<u32>| square.call(square.call(x))).run(&cuda(0)?, &[3])?, [81]);
+        assert!(!control.calls().iter().any(|call| call.starts_with("cuLink")));
         Ok(())
     })
 }

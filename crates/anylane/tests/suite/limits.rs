@@ -21,6 +21,15 @@ fn more_bytes_than_a_binding_holds(executor: &Executor) -> Result<()> {
 }
 on!(more_bytes_than_a_binding_holds: skylake, webgpu, opencl);
 
+fn a_copy_that_threads_share(executor: &Executor) -> Result<()> {
+    let (session, len) = (executor.builder().threads(3).open()?, (5 << 20) + 3);
+    let mut buffer = Buffer::from_slice(&session, &vec![7; len as usize])?;
+    buffer.copy_from_slice(&(0..len).collect::<Vec<u32>>())?;
+    assert_same(&buffer.to_vec()?, 0..len);
+    Ok(())
+}
+on!(a_copy_that_threads_share: cuda, rocm);
+
 /// Outputs of this size are stored past the caches, where their alignment allows.
 fn streamed_stores(executor: &Executor) -> Result<()> {
     let (len, function) = (3_000_001, Function::generate(|_: Val<()>, index| [index, index + 1, index + 2]));

@@ -217,8 +217,17 @@ impl Vendor for Cuda {
     }
 
     fn print(&self, _: &Card, program: &Program) -> Result<Printed, String> {
-        let ptx::Module { text, block_size, unroll, shared_bytes, words_in_memory } = ptx::print(program)?;
-        Ok(Printed { text, entry: ptx::ENTRY, block_size, unroll, shared_bytes, words_in_memory })
+        let ptx::Module { text, block_size, unroll, shared_bytes, words_in_memory, has_calls } = ptx::print(program)?;
+        // Only the linker gives out a binary, but it compiles each function apart, to pass arguments on the stack.
+        Ok(Printed {
+            text,
+            entry: ptx::ENTRY,
+            block_size,
+            unroll,
+            shared_bytes,
+            words_in_memory,
+            loads_as_text: has_calls,
+        })
     }
 
     fn build(&self, _: &Card, source: &str) -> Result<Vec<u8>> {

@@ -3,22 +3,23 @@
 use std::ffi::{CString, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Program;
 
 use super::pool::{Block, Pool};
 use super::queue::Queue;
-use super::staging::Staging;
+use super::transfer::Transfers;
 use super::{Address, Card, Opaque, Printed, call};
+use crate::backend::cpu::Cores;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
 use crate::{Executor, cache};
 
 pub(crate) struct Gpu {
     /// What another crate keeps on the stream, such as cuBLAS's handle.
     tenant: Mutex<Option<Handle>>,
-    staging: Mutex<Staging>,
+    transfers: Transfers,
     pool: Arc<Pool>,
     queue: Arc<Queue>,
 }
@@ -41,24 +42,20 @@ fn address(storage: &Handle) -> Result<Address> {
 }
 
 impl Gpu {
-    pub(super) fn open(card: &'static Card) -> Result<Self> {
+    pub(super) fn open(card: &'static Card, cores: Arc<Cores>) -> Result<Self> {
         let queue = Arc::new(Queue::open(card)?);
         Ok(Self {
             tenant: Mutex::default(),
-            staging: Staging::new(Arc::clone(&queue)).into(),
+            transfers: Transfers::new(Arc::clone(&queue), cores),
             pool: Pool::new(Arc::clone(&queue)),
             queue,
         })
     }
 
-    fn staging(&self) -> MutexGuard<'_, Staging> {
-        self.staging.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn load(&self, binary: &[u8], entry: &str) -> Result<Module> {
         let (queue, mut handle) = (&self.queue, 0);
         let entry = CString::new(entry).unwrap_or_default();
-        // SAFETY: the binary is one that the vendor's compiler gave, and the other pointers are to locals.
+        // SAFETY: the image is a binary of the vendor's compiler, or PTX with a NUL; the other pointers are to locals.
         unsafe {
             call!(queue.vendor, queue.api.load_module, &mut handle, binary.as_ptr().cast())?;
             let mut module = Module { module: handle, function: 0, queue: Arc::clone(queue) };
@@ -106,12 +103,12 @@ impl Driver for Gpu {
 
     unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
         // SAFETY: the caller vouches for the size.
-        self.queue.context.within(|| unsafe { self.staging().upload(address(storage)?, bytes) })
+        unsafe { self.transfers.upload(address(storage)?, bytes) }
     }
 
     unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
         // SAFETY: the caller vouches for the size.
-        self.queue.context.within(|| unsafe { self.staging().download(address(storage)?, bytes) })
+        unsafe { self.transfers.download(address(storage)?, bytes) }
     }
 
     unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()> {
@@ -134,11 +131,11 @@ impl Driver for Gpu {
         let key = [vendor.versions(), &card.description.name, &card.architecture, &source].map(str::as_bytes);
         let build =
             || vendor.build(card, &source).and_then(|binary| Ok((self.load(&binary, printed.entry)?, Some(binary))));
-        // A cached binary is copied, since in its entry it lies on no boundary that a loader could rely on.
-        let module = self
-            .queue
-            .context
-            .within(|| cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), printed.entry), build))?;
+        let module = self.queue.context.within(|| match printed.loads_as_text {
+            true => self.load(&[source.as_bytes(), &[0]].concat(), printed.entry),
+            // A cached binary is copied, since in its entry it lies on no boundary that a loader could rely on.
+            false => cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), printed.entry), build),
+        })?;
         let group_size = (printed.block_size * printed.unroll) as usize;
         Ok(Compiled { handle: Box::new((module, printed)), executor: Executor::Device, group_size })
     }
@@ -159,7 +156,7 @@ impl Driver for Gpu {
                 addresses[0] = block.address;
                 // SAFETY: the block was taken for these bytes.
                 unsafe {
-                    self.staging()
+                    self.transfers
                         .upload(block.address, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
                 }?;
             }

@@ -188,7 +188,15 @@ impl Vendor for Hip {
             Features { float64: true, int64: true, shuffle_width: if whole_waves { card.warp_size } else { 0 } };
         let c_family::Source { text, group_size, shared_bytes, words_in_memory } =
             c_family::print(program, Dialect::Hip, features)?;
-        Ok(Printed { text, entry: c_family::ENTRY, block_size: group_size, unroll: 1, shared_bytes, words_in_memory })
+        Ok(Printed {
+            text,
+            entry: c_family::ENTRY,
+            block_size: group_size,
+            unroll: 1,
+            shared_bytes,
+            words_in_memory,
+            loads_as_text: false,
+        })
     }
 
     fn build(&self, card: &Card, source: &str) -> Result<Vec<u8>> {

@@ -11,6 +11,7 @@ mod hiprtc;
 mod pool;
 mod queue;
 mod staging;
+mod transfer;
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::Arc;
@@ -86,6 +87,8 @@ struct Printed {
     unroll: u32,
     shared_bytes: usize,
     words_in_memory: bool,
+    /// Whether the text goes straight to the loader, which compiles it and keeps a cache of its own.
+    loads_as_text: bool,
 }
 
 /// One GPU, as its driver describes it.
@@ -192,12 +195,12 @@ impl Adapter for &'static Card {
         Some(MemoryState { total: self.total_memory, free: asked.ok().map(|()| free as u64) })
     }
 
-    fn open(&self, _: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
+    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
         if self.description.compiled.is_empty() {
             let cause =
                 format_args!("{} is {}, and kernels need sm_70 or later", self.description.name, self.architecture);
             return Err(Error::unavailable("open", cause));
         }
-        Ok(Box::new(driver::Gpu::open(self)?))
+        Ok(Box::new(driver::Gpu::open(self, Arc::clone(cores))?))
     }
 }

@@ -9,7 +9,7 @@ use anylane_core::Result;
 use super::queue::Queue;
 use super::{Address, EVENT_WITHOUT_TIMING, Opaque, call};
 
-const BLOCK_BYTES: usize = 4 << 20;
+const BLOCK_BYTES: usize = 2 << 20;
 
 /// Each part is made on first use, and is zero until then.
 #[derive(Default)]
