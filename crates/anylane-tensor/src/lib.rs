@@ -32,6 +32,7 @@ pub const KERNELS: &[(&str, [Printer; 2])] = {
         kernel!("scale", elementwise.scale),
         kernel!("scale-in-place", elementwise.scale_in_place),
         kernel!("matmul", gemm.tiled),
+        kernel!("matmul-large", gemm.large),
         kernel!("matmul-thin", gemm.thin),
         kernel!("matmul-deep", gemm.deep),
     ]

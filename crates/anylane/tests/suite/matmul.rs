@@ -110,6 +110,14 @@ fn without_the_vendors_library(executor: &Executor) -> Result<()> {
 }
 on!(without_the_vendors_library: cuda);
 
+/// Enough of them that the large tiles are chosen, with ragged edges on all three axes.
+fn large_tiles(executor: &Executor) -> Result<()> {
+    let session = executor.builder().blas(anylane::Blas::Off).open()?;
+    check::<f32>(&session, [&[24], &[], &[24]], [200, 197, 19], [false, false])?;
+    if executor.has_f64() { check::<f64>(&session, [&[], &[96], &[96]], [70, 67, 9], [true, true]) } else { Ok(()) }
+}
+on!(large_tiles: simulator, webgpu, opencl, cuda);
+
 fn a_zero_alpha_keeps_a_nan(executor: &Executor) -> Result<()> {
     let (a, mut c) =
         (Tensor::from_slice(executor, &[f32::NAN], &[1, 1])?, Tensor::zeros(executor, &[1, 1], DType::F32)?);

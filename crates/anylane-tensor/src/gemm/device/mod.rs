@@ -1,6 +1,7 @@
 //! The device body of the matrix product: it cuts a problem down to what one launch can take.
 
 mod kernels;
+mod tiled;
 
 use anylane_core::Result;
 use anylane_runtime::Buffer;
@@ -9,7 +10,7 @@ use anylane_runtime::internal::{context, part, part_mut};
 use super::problem::Problem;
 use crate::dtype::Real;
 pub(crate) use kernels::Kernels;
-use kernels::{GROUP, Settings, TILE, View};
+use kernels::{GROUP, LARGE, SMALL, Settings, View};
 
 /// The most terms that one invocation sums in a launch.
 const LAUNCH_DEPTH: usize = 1 << 15;
@@ -17,6 +18,8 @@ const LAUNCH_DEPTH: usize = 1 << 15;
 const THIN: usize = 8;
 /// From this many terms on, a thin product gives each element a whole workgroup.
 const DEEP: usize = 2 * GROUP;
+/// Fewer large tiles than this would leave much of a card idle: an H100 has 132 multiprocessors.
+const MANY_TILES: usize = 96;
 
 const BATCH: usize = 0;
 const ROWS: usize = 1;
@@ -69,8 +72,8 @@ impl Piece {
     }
 
     fn halves(self, axis: usize) -> [Self; 2] {
-        let half = self.sizes[axis] / 2;
-        let cut = if half > TILE { half / TILE * TILE } else { half };
+        let (half, tile) = (self.sizes[axis] / 2, tiled::side(LARGE));
+        let cut = if half > tile { half / tile * tile } else { half };
         let (mut first, mut second) = (self, self);
         (first.sizes[axis], second.sizes[axis]) = (cut, self.sizes[axis] - cut);
         (0..3).for_each(|operand| second.offsets[operand] += cut * self.strides[operand][axis]);
@@ -130,10 +133,13 @@ fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -
         beta: T::from_f64(piece.beta),
     };
     let kernels = &T::kernels().gemm;
+    let [small, large] = [SMALL, LARGE].map(tiled::side).map(|side| batch * m.div_ceil(side) * n.div_ceil(side));
     let (kernel, groups) = match (piece.is_thin(), piece.is_deep()) {
         (_, true) => (&*kernels.deep, batch * m * n),
         (true, _) => (&*kernels.thin, (batch * m * n).div_ceil(GROUP)),
-        _ => (&*kernels.tiled, batch * m.div_ceil(TILE) * n.div_ceil(TILE)),
+        // A large tile must stand for at least three small ones, or too much of it is padding.
+        _ if large >= MANY_TILES && 3 * large <= small => (&*kernels.large, large),
+        _ => (&*kernels.tiled, small),
     };
     kernel.launch_with(a.session(), groups, (part(a, bound(0)), part(b, bound(1)), part_mut(c, bound(2))), &settings)
 }
