@@ -24,6 +24,11 @@ impl Failure {
     pub fn lacks_f64(&self) -> bool {
         matches!(self, Self::Library(error) if error.message().contains("`f64`, which this device lacks"))
     }
+
+    /// Whether the job is larger than the device allows.
+    pub fn is_over_a_limit(&self) -> bool {
+        matches!(self, Self::Library(error) if error.code() == -2)
+    }
 }
 
 impl From<anylane::Error> for Failure {

@@ -51,7 +51,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
             } else {
                 match (benchmark.run)(&session, size).map_err(Failure::from) {
                     Ok(timing) => Ok(timing.best),
-                    Err(failure) if failure.lacks_f64() => Err(failure.to_string()),
+                    Err(failure) if failure.lacks_f64() || failure.is_over_a_limit() => Err(failure.to_string()),
                     Err(failure) => return Err(format!("{name}: {failure}").into()),
                 }
             };
@@ -92,7 +92,7 @@ impl Report<'_> {
     fn timed(&mut self, benchmark: &Benchmark, size: usize, seconds: f64) -> Outcome {
         let (name, unit) = (benchmark.name_at(size), benchmark.unit);
         let rate = (benchmark.work)(size) / seconds;
-        let mut line = format!("{name:<28}{:>10}{rate:>11.2} {unit:<11}", Seconds(seconds));
+        let mut line = format!("{name:<30}{:>10}{rate:>11.2} {unit:<11}", Seconds(seconds));
         let mut result = json!({ "name": name, "seconds": seconds, "rate": rate, "unit": unit });
         if let Some(ceiling) = (benchmark.ceiling)(size) {
             let most = self.ceiling_rate(ceiling)?;
@@ -105,7 +105,7 @@ impl Report<'_> {
 
     fn skipped(&mut self, name: &str, reason: &str) -> Outcome {
         self.results.push(json!({ "name": name, "skipped": reason }));
-        self.line(format!("{name:<28}   skipped: {reason}"))
+        self.line(format!("{name:<30}   skipped: {reason}"))
     }
 
     fn finish(self) -> Outcome {

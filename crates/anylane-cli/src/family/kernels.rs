@@ -56,7 +56,14 @@ fn gigabytes(words: usize) -> f64 {
 
 /// An operation that passes once over as many 32-bit words as its size.
 const fn streaming(name: &'static str, run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
-    Benchmark { name, sizes: &[1 << 16, 1 << 20, 1 << 24], work: gigabytes, unit: "GB/s", ceiling: |_| None, run }
+    Benchmark {
+        name,
+        sizes: &[1 << 16, 1 << 20, 1 << 24, 1 << 26],
+        work: gigabytes,
+        unit: "GB/s",
+        ceiling: |_| None,
+        run,
+    }
 }
 
 /// An operation on one element, where only the fixed costs count.

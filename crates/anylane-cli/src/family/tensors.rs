@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anylane::Blas;
 use anylane::prelude::*;
 use anylane::tensor::{Gemm, Tensor};
 
@@ -22,8 +23,10 @@ pub const FAMILY: Family = Family {
         },
         product("matmul/f32/reusing", |_| Some(Ceiling::PeakF32), time_reusing::<f32>),
         product("matmul/f32/allocating", |_| Some(Ceiling::PeakF32), time_allocating::<f32>),
+        product("matmul/f32/without-blas", |_| Some(Ceiling::PeakF32), time_without_blas::<f32>),
         product("matmul/f64/reusing", |_| Some(Ceiling::PeakF64), time_reusing::<f64>),
         product("matmul/f64/allocating", |_| Some(Ceiling::PeakF64), time_allocating::<f64>),
+        product("matmul/f64/without-blas", |_| Some(Ceiling::PeakF64), time_without_blas::<f64>),
     ],
     kernels: &[],
 };
@@ -149,12 +152,27 @@ const fn product(
     ceiling: fn(usize) -> Option<Ceiling>,
     run: fn(&Session, usize) -> Result<Timing>,
 ) -> Benchmark {
-    Benchmark { name, sizes: &[64, 256, 1024, 2048], work: billions_of_operations, unit: "GFLOP/s", ceiling, run }
+    Benchmark {
+        name,
+        sizes: &[64, 256, 1024, 2048, 4096, 8192],
+        work: billions_of_operations,
+        unit: "GFLOP/s",
+        ceiling,
+        run,
+    }
 }
 
 fn time_reusing<T: Real>(session: &Session, side: usize) -> Result<Timing> {
     let ((a, b), mut c) = (squares::<T>(session, side)?, Tensor::zeros(session, &[side, side], T::DTYPE)?);
     measure(session, || a.tensor.matmul_into(&b.tensor, &mut c))
+}
+
+/// Anylane's own kernel, even where a vendor's library would take the product.
+fn time_without_blas<T: Real>(session: &Session, side: usize) -> Result<Timing> {
+    time_reusing::<T>(
+        &Session::builder().device(session.device()).threads(session.threads()).blas(Blas::Off).open()?,
+        side,
+    )
 }
 
 fn time_allocating<T: Real>(session: &Session, side: usize) -> Result<Timing> {
