@@ -58,6 +58,13 @@ pub trait Algebra: Bundle + Add<Output = Self> + Sub<Output = Self> + Mul<Output
     fn double(self) -> Self {
         self + self
     }
+
+    /// `self - other`, or `-self - other` in the lanes of `negated`. It may be left unreduced, so it serves only as
+    /// one factor of a product.
+    #[inline(always)]
+    fn loose_difference(self, negated: Option<Mask<Self>>, other: Self) -> Self {
+        negate_where(negated, self) - other
+    }
 }
 
 /// An element of a prime field in each lane, with the ways of choosing between lanes.
@@ -70,6 +77,22 @@ pub trait Prime: Algebra<Prime = Self> {
 
     /// See [`branch`].
     fn branch<T: Bundle<Prime = Self>>(mask: Self::Mask, then: impl FnOnce() -> T, otherwise: impl FnOnce() -> T) -> T;
+
+    /// The product of two complex numbers, where these lanes have a faster way than three products. Lanes with a
+    /// [`loose_difference`](Algebra::loose_difference) of their own must have one, which takes such a factor.
+    #[inline(always)]
+    fn complex_product(_: [&Self; 2], _: [&Self; 2]) -> Option<[Self; 2]> {
+        None
+    }
+}
+
+/// `-value` in the lanes of `mask`, and `value` in the others.
+#[inline(always)]
+pub(crate) fn negate_where<A: Algebra>(mask: Option<Mask<A>>, value: A) -> A {
+    match mask {
+        Some(mask) => select(mask, -value, value),
+        None => value,
+    }
 }
 
 /// `then` in the lanes of `mask`, and `otherwise` in the others.

@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use rand_core::Rng;
 
-use crate::algebra::{Algebra, Bundle, Field, Mask, Prime, host_field};
+use crate::algebra::{Algebra, Bundle, Field, Mask, Prime, host_field, negate_where};
 use crate::{Fp, Modulus, limbs};
 
 /// What defines an [`Fp2`]. Only `quadratic_extension!` implements it.
@@ -167,6 +167,14 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         let Self { c0, c1, .. } = self;
         if Fp2::<E>::IS_COMPLEX { Self::new((c0 + c1) * (c0 - c1), c0.double() * c1) } else { self * self }
     }
+
+    #[inline(always)]
+    fn loose_difference(self, negated: Option<Mask<Self>>, other: Self) -> Self {
+        if !Fp2::<E>::IS_COMPLEX {
+            return negate_where(negated, self) - other;
+        }
+        Self::new(self.c0.loose_difference(negated, other.c0), self.c1.loose_difference(negated, other.c1))
+    }
 }
 
 impl<E: Extension> Field for Fp2<E> {
@@ -227,6 +235,11 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Mul for Fp2<E, P> {
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
+        if Fp2::<E>::IS_COMPLEX
+            && let Some([c0, c1]) = P::complex_product([&self.c0, &self.c1], [&other.c0, &other.c1])
+        {
+            return Self::new(c0, c1);
+        }
         let (low, high) = (self.c0 * other.c0, self.c1 * other.c1);
         let c0 = if Fp2::<E>::IS_COMPLEX { low - high } else { low + high * P::splat(E::NON_RESIDUE) };
         Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)

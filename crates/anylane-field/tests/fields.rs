@@ -82,10 +82,47 @@ impl<M: Modulus> Task<M> for Arithmetic {
     }
 }
 
+/// Factors that are left unreduced, from elements that are gathered one by one.
+struct LooseProducts;
+
+impl<M: Modulus> Task<M> for LooseProducts {
+    type Output = ();
+
+    fn run<P: Packed<Scalar = Fp<M>>>(self) {
+        let ([left, right], p) = (pairs::<M>(), prime::<M>());
+        for (left, right) in left.chunks(P::LANES).zip(right.chunks(P::LANES)) {
+            let (a, b) = (P::load(left), P::load(right));
+            let backwards = P::gather_scaled(std::array::from_fn(|lane| &left[P::LANES - 1 - lane % P::LANES]));
+            let (high, mut gathered) = (-a, [Fp::ZERO; packed::MOST_LANES]);
+            backwards.store_scaled(&mut gathered);
+            assert!(gathered[..P::LANES].iter().eq(left.iter().rev()));
+            let products =
+                [high.loose_difference(None, b) * high, a.loose_difference(Some(P::from_bits(0x55)), b) * high];
+            for (index, product) in products.map(packed::scatter::<Fp<M>, P>).iter().enumerate() {
+                for lane in 0..P::LANES {
+                    let (x, y) = (value(left[lane]), value(right[lane]));
+                    let first = if index == 0 || lane % 2 == 0 { x.clone() } else { &p - &x };
+                    assert_eq!(value(product[lane]), (first + y) * x % &p);
+                }
+            }
+            let loose = [high.loose_difference(None, b), b.loose_difference(Some(P::from_bits(0xff)), a)];
+            if let Some(product) = P::complex_product(loose.each_ref(), [&high, &b]) {
+                let [real, imaginary] = product.map(packed::scatter::<Fp<M>, P>);
+                for lane in 0..P::LANES {
+                    let (x, y) = (value(left[lane]), value(right[lane]));
+                    assert_eq!(value(real[lane]), (&x + &y) * (&x + &y) % &p);
+                    assert_eq!(value(imaginary[lane]), (&x + &y) * (&x + &p - &y) % &p);
+                }
+            }
+        }
+    }
+}
+
 const LEVELS: [Capabilities; 2] = [Capabilities::SERIAL, Capabilities::ANY];
 
 fn arithmetic<M: Modulus>() {
     LEVELS.into_iter().for_each(|level| packed::dispatch::<M, _>(level, Arithmetic));
+    LEVELS.into_iter().for_each(|level| packed::dispatch::<M, _>(level, LooseProducts));
     let [left, right] = pairs::<M>();
     for (a, b) in left.into_iter().zip(right) {
         let product = Fp::<M>::from_residue(M::FIELD.multiply_portably(a.residue(), b.residue()));

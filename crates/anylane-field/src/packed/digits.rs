@@ -6,13 +6,12 @@
 use std::arch::x86_64::*;
 
 use crate::Montgomery;
-use crate::limbs::{self, Array, DIGIT_BITS, Limbs, MOST_LIMBS, digit_count};
+use crate::limbs::{self, Array, DIGIT_BITS, Limbs, MOST_LIMBS};
 
 /// The digits of eight integers of `L` limbs.
 pub(super) type Digits<L> = <L as Limbs>::Digits<__m512i>;
 
-const BITS: u32 = DIGIT_BITS as u32;
-const MOST_DIGITS: usize = digit_count(MOST_LIMBS);
+pub(super) const BITS: u32 = DIGIT_BITS as u32;
 
 /// Marks functions as compiled for IFMA, so that they are inlined only where that is enabled.
 macro_rules! with_ifma {
@@ -25,7 +24,7 @@ pub(super) use with_ifma;
 
 with_ifma! {
     #[inline]
-    fn splat(value: u64) -> __m512i {
+    pub(super) fn splat(value: u64) -> __m512i {
         _mm512_set1_epi64(value as i64)
     }
 
@@ -67,7 +66,7 @@ with_ifma! {
 
     /// Moves the signed carries up, so that all digits but the top one are in range. That one keeps the sign.
     #[inline]
-    fn carry<L: Limbs>(mut value: Digits<L>) -> Digits<L> {
+    pub(super) fn carry<L: Limbs>(mut value: Digits<L>) -> Digits<L> {
         let digits = value.as_mut();
         for index in 1..digits.len() {
             digits[index] = _mm512_add_epi64(digits[index], _mm512_srai_epi64::<BITS>(digits[index - 1]));
@@ -78,7 +77,7 @@ with_ifma! {
 
     /// Adds `multiple * p` to the lanes of `value` that are negative. Its digits may be signed and out of range.
     #[inline]
-    fn lift<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
+    pub(super) fn lift<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
         let digits = value.as_mut();
         let mut top = digits[0];
         for &digit in &digits[1..] {
@@ -116,28 +115,14 @@ with_ifma! {
         lift::<L>(field, a, 2)
     }
 
-    /// `a * b / D`. It is enough that `a * b` is below `p * D`, as it is for operands below `4p`.
-    #[inline(never)]
-    pub(super) fn multiply<L: Limbs>(field: &Montgomery, a: &Digits<L>, b: &Digits<L>) -> Digits<L> {
-        let (a, len, nothing) = (a.as_ref(), Digits::<L>::LEN, _mm512_setzero_si512());
-        let mut sum = [nothing; MOST_DIGITS + 1];
-        for &factor in b.as_ref() {
-            for column in 0..len {
-                sum[column] = _mm512_madd52lo_epu64(sum[column], a[column], factor);
-                sum[column + 1] = _mm512_madd52hi_epu64(sum[column + 1], a[column], factor);
-            }
-            let multiple = _mm512_madd52lo_epu64(nothing, sum[0], splat(field.inverse));
-            for column in 0..len {
-                sum[column] = _mm512_madd52lo_epu64(sum[column], multiple, splat(field.digits[column]));
-                sum[column + 1] = _mm512_madd52hi_epu64(sum[column + 1], multiple, splat(field.digits[column]));
-            }
-            sum[1] = _mm512_add_epi64(sum[1], _mm512_srli_epi64::<BITS>(sum[0]));
-            for column in 0..len {
-                sum[column] = sum[column + 1];
-            }
-            sum[len] = nothing;
+    /// `a - b`, or `-a - b` in the lanes of `negated`. The result is only at most `4p`.
+    #[inline]
+    pub(super) fn subtract_loosely<L: Limbs>(field: &Montgomery, mut a: Digits<L>, negated: __mmask8, b: &Digits<L>) -> Digits<L> {
+        for ((a, &b), &modulus) in a.as_mut().iter_mut().zip(b.as_ref()).zip(&field.digits) {
+            let twice = splat(2 * modulus);
+            *a = _mm512_add_epi64(_mm512_mask_sub_epi64(*a, negated, twice, *a), _mm512_sub_epi64(twice, b));
         }
-        carry::<L>(Array::from_fn(|index| sum[index]))
+        carry::<L>(a)
     }
 
     /// The lanes that hold 0 or `p`.
@@ -157,6 +142,18 @@ with_ifma! {
             *then = _mm512_mask_blend_epi64(mask, otherwise, *then);
         }
         then
+    }
+
+    /// A vector for each of the four limbs that each lane has in `rows`.
+    #[inline]
+    pub(super) fn transpose_four(rows: [__m256i; 8]) -> [__m512i; 4] {
+        let join = |low: usize| _mm512_inserti64x4::<1>(_mm512_castsi256_si512(rows[low]), rows[low + 2]);
+        let [a, b, c, d] = [join(0), join(1), join(4), join(5)];
+        let even = [_mm512_unpacklo_epi64(a, b), _mm512_unpacklo_epi64(c, d)];
+        let odd = [_mm512_unpackhi_epi64(a, b), _mm512_unpackhi_epi64(c, d)];
+        let low = |[first, second]: [__m512i; 2]| _mm512_shuffle_i64x2::<0b10_00_10_00>(first, second);
+        let high = |[first, second]: [__m512i; 2]| _mm512_shuffle_i64x2::<0b11_01_11_01>(first, second);
+        [low(even), low(odd), high(even), high(odd)]
     }
 
     /// Turns eight integers that lie end to end in `vectors` into a vector for each limb, or with `back` the reverse.

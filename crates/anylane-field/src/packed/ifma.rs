@@ -1,13 +1,14 @@
 //! Eight elements of a prime field in AVX-512 IFMA registers.
 //!
-//! Each `unsafe` call of a function in `digits` rests on one fact: only `dispatch` names the type, on a CPU with IFMA.
+//! Each `unsafe` call of a function in `digits` or `products` rests on one fact: only `dispatch` names the type, on a
+//! CPU with IFMA.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::Packed;
 use super::digits::{self, Digits, with_ifma};
+use super::{MOST_LANES, Packed, products};
 use crate::algebra::{Algebra, Bundle, Prime, select};
 use crate::limbs::{Array, DIGIT_BITS, MOST_LIMBS, narrow};
 use crate::{Fp, Modulus};
@@ -34,6 +35,25 @@ impl<M: Modulus> Ifma<M> {
                 *vector = unsafe { values.as_ptr().cast::<__m512i>().add(index).read_unaligned() };
             }
             let limbs = digits::transpose::<M::Limbs>(vectors, false);
+            digits::recut(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
+            Self(digits)
+        }
+
+        /// For elements of at least four limbs.
+        #[inline]
+        fn from_rows(rows: [&Fp<M>; 8]) -> Self {
+            let (mut limbs, mut digits) = ([_mm512_setzero_si512(); MOST_LIMBS], digits::zero::<M::Limbs>());
+            for quarter in 0..M::Limbs::LEN.div_ceil(4) {
+                let (start, mut vectors) = ((4 * quarter).min(M::Limbs::LEN - 4), [_mm256_setzero_si256(); 8]);
+                for (vector, row) in vectors.iter_mut().zip(rows) {
+                    // SAFETY: four limbs are as long as the vector.
+                    *vector = unsafe { row.residue().as_ref()[start..][..4].as_ptr().cast::<__m256i>().read_unaligned() };
+                }
+                let transposed = digits::transpose_four(vectors);
+                for index in 4 * quarter..start + 4 {
+                    limbs[index] = transposed[index - start];
+                }
+            }
             digits::recut(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
             Self(digits)
         }
@@ -98,6 +118,16 @@ impl<M: Modulus> Algebra for Ifma<M> {
     fn zeros(self) -> u8 {
         ifma!(digits::zeros::<M::Limbs>(M::FIELD, &self.0))
     }
+
+    #[inline(always)]
+    fn square(self) -> Self {
+        Self(ifma!(products::square::<M::Limbs>(M::FIELD, &self.0)))
+    }
+
+    #[inline(always)]
+    fn loose_difference(self, negated: Option<u8>, other: Self) -> Self {
+        Self(ifma!(digits::subtract_loosely::<M::Limbs>(M::FIELD, self.0, negated.unwrap_or(0), &other.0)))
+    }
 }
 
 impl<M: Modulus> Prime for Ifma<M> {
@@ -115,6 +145,12 @@ impl<M: Modulus> Prime for Ifma<M> {
         }
         let otherwise = otherwise();
         if mask == 0 { otherwise } else { select(mask, then(), otherwise) }
+    }
+
+    #[inline(always)]
+    fn complex_product([a, b]: [&Self; 2], [c, d]: [&Self; 2]) -> Option<[Self; 2]> {
+        let [real, imaginary] = ifma!(products::multiply_complex::<M::Limbs>(M::FIELD, [&a.0, &b.0], [&c.0, &d.0]));
+        Some([Self(real), Self(imaginary)])
     }
 }
 
@@ -134,6 +170,11 @@ impl<M: Modulus> Packed for Ifma<M> {
     #[inline(always)]
     fn load_scaled(values: &[Fp<M>]) -> Self {
         ifma!(Self::from_memory(&values.as_chunks().0[0]))
+    }
+
+    #[inline(always)]
+    fn gather_scaled(rows: [&Fp<M>; MOST_LANES]) -> Self {
+        if M::Limbs::LEN < 4 { Self::load_scaled(&rows.map(|&row| row)) } else { ifma!(Self::from_rows(rows)) }
     }
 
     #[inline(always)]
@@ -185,7 +226,7 @@ impl<M: Modulus> Mul for Ifma<M> {
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        Self(ifma!(digits::multiply::<M::Limbs>(M::FIELD, &self.0, &other.0)))
+        Self(ifma!(products::multiply::<M::Limbs>(M::FIELD, &self.0, &other.0)))
     }
 }
 

@@ -4,6 +4,8 @@
 mod digits;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
+#[cfg(target_arch = "x86_64")]
+mod products;
 mod words;
 
 use anylane_core::Capabilities;
@@ -26,6 +28,9 @@ pub trait Packed: Prime + Send + Sync + 'static {
     /// The first [`Self::LANES`] of `values`, all times one factor that [`Self::store_scaled`] takes out again. That
     /// spares a product each way, and serves any linear map whose coefficients come from `splat` or [`Self::load`].
     fn load_scaled(values: &[Self::Scalar]) -> Self;
+
+    /// As [`Self::load_scaled`], from elements that lie anywhere.
+    fn gather_scaled(rows: [&Self::Scalar; MOST_LANES]) -> Self;
 
     /// See [`Self::load_scaled`].
     fn store_scaled(self, values: &mut [Self::Scalar]);
@@ -109,6 +114,11 @@ impl<M: Modulus> Packed for Fp<M> {
     #[inline(always)]
     fn load_scaled(values: &[Self]) -> Self {
         values[0]
+    }
+
+    #[inline(always)]
+    fn gather_scaled(rows: [&Self; MOST_LANES]) -> Self {
+        *rows[0]
     }
 
     #[inline(always)]

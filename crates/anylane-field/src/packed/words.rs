@@ -94,7 +94,7 @@ super::digits::with_ifma! {
         let result = if operation == FieldOperation::Mul {
             // The shift makes up for the digits' greater radix.
             read!(0, a, Digits::<L>::LEN * DIGIT_BITS - 64 * L::LEN);
-            digits::multiply::<L>(field, &a, &b)
+            super::products::multiply::<L>(field, &a, &b)
         } else {
             read!(0, a, 0);
             if operation == FieldOperation::Add { digits::add::<L>(field, a, &b) } else { digits::subtract::<L>(field, a, &b) }
