@@ -8,7 +8,13 @@ use anylane_kernel::trace::Node;
 use super::{Printer, bits, name};
 
 pub(super) fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {
-    let lacking = matches!(operation, Rem | Carry | Borrow) || (operation == Select && operands[0].ty() == Type::Bool);
+    let lacking = match operation {
+        Rem | Carry | Borrow => true,
+        Select => operands[0].ty() == Type::Bool,
+        // PTX's own may give any NaN for a NaN, where only the sign may change.
+        Neg | Abs => operands[0].ty().is_float(),
+        _ => false,
+    };
     if lacking { expand(operation, operands) } else { guard(operation, operands) }
 }
 
@@ -28,7 +34,7 @@ impl Printer<'_> {
             if ty.is_float() { format!("{float}.rn.{typed}") } else { format!("{integer}.{typed}") }
         };
         let instruction = match operation {
-            Neg => format!("neg.{}", if ty.is_float() { typed } else { suffix(ty.signed()) }),
+            Neg => format!("neg.{}", suffix(ty.signed())),
             Abs => format!("abs.{typed}"),
             Not => format!("not.{untyped}"),
             And => format!("and.{untyped}"),

@@ -7,7 +7,7 @@ use super::{Element, IntoVal, Seq, Val, Vals, layout_of};
 use crate::ir::{Array, Atomic, Buffer, Layout, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
 use crate::trace::{self, Node, Nodes, Scope};
 
-/// The most bytes in one array that a kernel declares: what every device gives an invocation or a table.
+/// The most bytes in one array that a kernel declares: what a device gives an invocation, or may give all its tables.
 const ARRAY_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy)]

@@ -101,6 +101,7 @@ impl<T: Element> Product<T> {
         ensure(m >= 0 && n >= 0 && k >= 0 && self.batches >= 0, "a size is negative")?;
         for (matrix, (name, rows, columns)) in self.matrices.iter().zip([("lda", m, k), ("ldb", k, n), ("ldc", m, n)]) {
             ensure((0..=2).contains(&matrix.operation), "unknown operation")?;
+            ensure(matrix.stride != 0 || self.batches <= 1, "a stride is zero")?;
             let least = matrix.stored(rows, columns).0.max(1);
             ensure(matrix.leading >= least, &format!("{name} is {}, and the least is {least}", matrix.leading))?;
         }

@@ -20,8 +20,11 @@ fn products_are_column_major_and_checked() {
     assert_eq!(download(c, 4), Ok(vec![34f32, 100., 34., 58.]));
     assert_eq!(product(1, 1.0, a, 2, 0.0), 7);
 
-    let (x, y, z) = (upload(&[1f64, 2., 3., 4.]), upload(&[10f64, 1.]), upload(&[0f64; 2]));
-    ok!(cublasDgemmStridedBatched(handle, 0, 0, 1, 1, 2, &1f64, x, 1, 2i64, y, 2, 0i64, &0f64, z, 1, 1i64, 2));
+    let (x, y, z) = (upload(&[1f64, 2., 3., 4.]), upload(&[10f64, 1., 10., 1.]), upload(&[0f64; 2]));
+    let batch = |stride: i64| {
+        status!(cublasDgemmStridedBatched(handle, 0, 0, 1, 1, 2, &1f64, x, 1, 2i64, y, 2, stride, &0f64, z, 1, 1i64, 2))
+    };
+    assert_eq!([batch(0), batch(2)], [7, 0]);
     assert_eq!(download(z, 2), Ok(vec![12f64, 34.]));
 
     assert_eq!(product(0, 1.0, a, 3, 0.0), 0);

@@ -107,7 +107,10 @@ impl Drop for Handle {
 /// How cuBLAS, which is column-major, reads the transpose of a dense `rows` × `columns` operand.
 fn form(strides: Strides, rows: c_int, columns: c_int) -> (c_int, c_int, c_longlong) {
     let by_rows = strides.column == 1 && strides.row == columns as usize;
-    if by_rows { (AS_IT_LIES, columns, strides.batch as _) } else { (TRANSPOSED, rows, strides.batch as _) }
+    // Only a batch of one gets here with no stride, which cuBLAS's manual forbids.
+    let stride =
+        if strides.batch == 0 { c_longlong::from(rows) * c_longlong::from(columns) } else { strides.batch as _ };
+    if by_rows { (AS_IT_LIES, columns, stride) } else { (TRANSPOSED, rows, stride) }
 }
 
 /// Computes `problem` on the parts of the buffers from `offsets` on, unless it is not one for cuBLAS.
@@ -124,6 +127,10 @@ pub(super) fn multiply<T: Real>(
         Blas::Fast => DEFAULT_MATH,
         _ => return Ok(false),
     };
+    let problem = &problem.stacked();
+    if problem.batch > 1 && (problem.a.batch == 0 || problem.b.batch == 0) {
+        return Ok(false);
+    }
     let positive = |size: usize| c_int::try_from(size).ok().filter(|&size| size > 0);
     // With a zero alpha cuBLAS would not read the operands, and so would lose their NaNs.
     let ([Some(batch), Some(m), Some(n), Some(k)], false) =

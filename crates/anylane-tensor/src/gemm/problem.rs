@@ -23,3 +23,15 @@ pub(crate) struct Problem {
     pub alpha: f64,
     pub beta: f64,
 }
+
+impl Problem {
+    /// Stacks the matrices of A into one where they share B and follow each other in memory.
+    pub fn stacked(self) -> Self {
+        let Self { batch, m, a, b, .. } = self;
+        let row = if m == 1 { a.batch } else { a.row };
+        if batch > 1 && b.batch == 0 && a.column == 1 && m.checked_mul(row) == Some(a.batch) {
+            return Self { batch: 1, m: batch * m, a: Strides { batch: 0, row, column: 1 }, ..self };
+        }
+        self
+    }
+}

@@ -70,6 +70,7 @@ int clGetDeviceInfo(void *device, unsigned name, ANSWER) {
     switch (name) {
     case 0x1000: return NUMBER(device == &gpu ? 4 : 2); /* the type */
     case 0x1010: return NUMBER(1 << 20);                /* the largest buffer */
+    case 0x101B: return NUMBER(2 | 4);                  /* floats: infinities, and rounding to nearest */
     case 0x102B: return TEXT(device == &gpu ? "Stand-in GPU" : "Stand-in CPU");
     case 0x102E: return TEXT("FULL_PROFILE");
     case 0x102D: case 0x102F: case 0x103D: return TEXT(version(device));

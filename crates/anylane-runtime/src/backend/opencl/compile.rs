@@ -46,6 +46,11 @@ impl Compiler<'_> {
         if source.shared_bytes > limits.shared_bytes {
             return Err(over(source.shared_bytes, "bytes of workgroup memory", limits.shared_bytes));
         }
+        let tables =
+            program.arrays.iter().filter(|array| matches!(array.space, Space::Table(_))).map(Array::bytes).sum();
+        if tables as u64 > self.properties.table_bytes {
+            return Err(over(tables, "bytes of tables", self.properties.table_bytes as usize));
+        }
         let kernel = self.load_or_build(&source.text)?;
         let most = get_kernel_work_group_info(kernel.raw(), device.id(), CL_KERNEL_WORK_GROUP_SIZE);
         let most = usize::from(most.map_err(from("clGetKernelWorkGroupInfo"))?).min(limits.group_size);

@@ -1,7 +1,10 @@
 //! What an OpenCL device is and can take, and whether it can be used at all.
 
 use anylane_codegen::c_family::Features;
-use opencl3::device::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, Device};
+use opencl3::device::{
+    CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST,
+    Device,
+};
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::platform::Platform;
 
@@ -26,6 +29,8 @@ pub(super) struct Properties {
     pub limits: Limits,
     pub features: Features,
     pub rounds_correctly: bool,
+    /// The most bytes in all of a kernel's tables.
+    pub table_bytes: u64,
     /// Whether `clEnqueueFillBuffer` serves. After it, Oclgrind takes all but one pattern to be uninitialised.
     pub fills: bool,
     /// The platform's name and version, and the device's and its driver's versions.
@@ -52,6 +57,9 @@ fn obstacle(platform: Platform, device: Device) -> Result<Option<String>, ClErro
         (device.available()?, "is not available"),
         (device.compiler_available()?, "has no compiler"),
         (device.endian_little()?, "is big-endian"),
+        // The embedded profile may do without either.
+        (device.single_fp_config()? & CL_FP_ROUND_TO_NEAREST != 0, "cannot round to nearest"),
+        (device.single_fp_config()? & CL_FP_INF_NAN != 0, "has no infinities or NaNs"),
     ];
     Ok(needs.iter().find(|need| !need.0).map(|need| need.1.into()).or(old(device.opencl_c_version()?)))
 }
@@ -112,6 +120,7 @@ impl Properties {
             limits: limits(device)?,
             features,
             rounds_correctly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
+            table_bytes: device.max_constant_buffer_size()?,
             fills: platform.name()? != "Oclgrind",
             driver: [platform.name()?, platform.version()?, device.version()?, device.driver_version()?],
         })

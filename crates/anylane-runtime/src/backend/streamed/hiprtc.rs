@@ -33,10 +33,16 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    /// The compiler of the runtime with this version.
+    /// The compiler for the runtime with this version. On Windows the runtime comes with the display driver and the
+    /// compiler with the SDK, so their minor versions may differ; from 10 on, a name has been seen with an extra 0.
     pub fn load(major: c_int, minor: c_int) -> Result<Self, String> {
         let names = match cfg!(windows) {
-            true => vec![format!("hiprtc{major:02}{minor:02}.dll")],
+            true => {
+                let minors = (0..=minor).rev().chain(minor + 1..minor + 4);
+                let mut names: Vec<_> = minors.flat_map(|minor| [format!("{minor:02}"), format!("0{minor}")]).collect();
+                names.dedup();
+                names.into_iter().map(|minor| format!("hiprtc{major:02}{minor}.dll")).collect::<Vec<_>>()
+            }
             false => ["libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6"].map(String::from).into(),
         };
         let (functions, mut major, mut minor) = (Functions::load(&Library::open(hip::files(&names))?, 0)?, 0, 0);

@@ -47,7 +47,7 @@ pub(crate) fn multiply<T: Real>(
         scale(&mut c[..outputs], T::from_f64(problem.beta));
         return Ok(());
     }
-    let problem = plan::stacked(Problem {
+    let problem = Problem::stacked(Problem {
         a: checked_strides("A", [batch, m, k], problem.a, a.len())?,
         b: checked_strides("B", [batch, k, n], problem.b, b.len())?,
         ..*problem

@@ -28,16 +28,6 @@ const PIECES_FOR_EACH_THREAD: usize = 4;
 /// The multiply-adds that take as long as fetching or packing one element: an estimate, of one vector's worth.
 const FETCH_COST: f64 = 16.0;
 
-/// Stacks the matrices of A into one where they share B and follow each other in memory.
-pub(super) fn stacked(problem: Problem) -> Problem {
-    let Problem { batch, m, a, b, .. } = problem;
-    let row = if m == 1 { a.batch } else { a.row };
-    if batch > 1 && b.batch == 0 && a.column == 1 && m.checked_mul(row) == Some(a.batch) {
-        return Problem { batch: 1, m: batch * m, a: Strides { batch: 0, row, column: 1 }, ..problem };
-    }
-    problem
-}
-
 /// A column and a row are the same in memory, so `C = A B` with one column is `Cᵀ = Bᵀ Aᵀ` with one row.
 pub(super) fn transposed_if_column(problem: Problem) -> Option<Problem> {
     let transposed = |Strides { batch, row, column }| Strides { batch, row: column, column: row };
