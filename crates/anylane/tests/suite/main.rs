@@ -26,3 +26,5 @@ mod opencl;
 mod random_programs;
 mod sessions;
 mod stand_in;
+#[cfg(feature = "zk")]
+mod zk;

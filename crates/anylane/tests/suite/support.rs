@@ -27,6 +27,7 @@ macro_rules! on {
     };
     (@test $test:ident haswell) => { #[cfg(target_arch = "x86_64")] on!(@define $test haswell); };
     (@test $test:ident skylake) => { #[cfg(target_arch = "x86_64")] on!(@define $test skylake); };
+    (@test $test:ident icelake) => { #[cfg(target_arch = "x86_64")] on!(@define $test icelake); };
     (@test $test:ident neon) => { #[cfg(target_arch = "aarch64")] on!(@define $test neon); };
     (@test $test:ident $executor:ident) => { on!(@define $test $executor); };
     (@define $test:ident $executor:ident) => {
@@ -102,7 +103,11 @@ impl Executor {
                 skip(base, error.message());
                 return Ok(None);
             }
-            Err(_) => Session::builder().device(&Device::cpu()).capabilities(base.parse()?),
+            Err(_) => {
+                // Only fields use IFMA, so the rest of the library needs the levels below it.
+                let levels = if base == "icelake" { "haswell,skylake,icelake" } else { base };
+                Session::builder().device(&Device::cpu()).capabilities(levels.parse()?)
+            }
         };
         let session = restricted(builder.clone(), restrictions).open()?;
         if session.device().backend() == Backend::Cpu && !session.capabilities().has(base.parse()?) {

@@ -1,0 +1,66 @@
+//! The calls whose spelling outside programs rely on, and where a session that chose its own GPU runs them.
+
+use anylane::prelude::*;
+
+#[test]
+fn fields_curves_fft_and_msm() -> Result<()> {
+    use anylane::curve::bls12_381::{Fr, G1Affine, G2Affine};
+    use anylane::zk::{self, Bases, Fft};
+
+    let session = Session::auto()?;
+    let (bytes, encoded): ([u8; 32], &[u8]) =
+        (std::array::from_fn(|index| u8::from(index == 31) * 9), &G1Affine::generator().to_uncompressed());
+    let scalar = Fr::from_be_bytes(&bytes)?;
+    let back: [u8; 32] = (scalar * Fr::from(5u64) - Fr::ONE).to_be_bytes();
+    let point = G1Affine::from_bytes(encoded)?;
+    let compressed: [u8; 48] = point.to_compressed();
+    let twin: [u8; 96] = G2Affine::generator().to_compressed();
+    assert_eq!((back[31], compressed[0], twin[0]), (44, 0x97, 0x93));
+
+    let (points, scalars) = (vec![point; 2], vec![scalar, Fr::ONE - scalar]);
+    let sum: G1Affine = zk::msm(&session, &points, &scalars)?;
+    let bases = Bases::new(&session, &points)?;
+    assert_eq!([bases.msm(&scalars)?, point], [sum; 2]);
+
+    let mut values = scalars.clone();
+    let fft = Fft::<Fr>::new(&session, values.len())?;
+    fft.forward(&mut values)?;
+    assert_eq!(values, [Fr::ONE, Fr::from(17)]);
+    fft.inverse(&mut values)?;
+    assert_eq!(values, scalars);
+
+    anylane::prime_field!(pub Mersenne127, modulus = "170141183460469231731687303715884105727", generator = 43);
+    let cube = anylane::kernel::Function::map(|x: anylane::kernel::Val<Mersenne127>| x * x * x);
+    assert_eq!(cube.run(&session, &[Mersenne127::from(3u64)])?, [Mersenne127::from(27u64)]);
+
+    fn can_be_shared<T: Send + Sync + 'static>(_: T) {}
+    can_be_shared((bases, fft));
+    Ok(())
+}
+
+#[test]
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+fn small_jobs_stay_on_the_cpu_beside_a_gpu_that_was_not_asked_for() -> Result<()> {
+    use anylane::Executor;
+    use anylane::curve::bls12_381::{Fr, G1Affine};
+    use anylane::zk::{self, Bases, Fft};
+
+    crate::stand_in::run(Backend::Cuda, |control| {
+        let session = Session::builder().threads(1).open()?;
+        assert_eq!(session.device().backend(), Backend::Cuda);
+        let (points, mut scalars) = (vec![G1Affine::generator(); 256], super::elements(1, 256));
+        let (bases, fft) = (Bases::new(&session, &points)?, Fft::<Fr>::new(&session, 256)?);
+        assert_eq!(zk::msm(&session, &points, &scalars)?, bases.msm(&scalars)?);
+        fft.forward(&mut scalars)?;
+        let stats = session.stats();
+        assert_eq!((stats.launches_on(Executor::Native), stats.bytes_uploaded()), (stats.launches(), 0));
+
+        // A buffer is worked on where it lies, and a large job goes to the GPU, which then refuses it.
+        fft.inverse(&mut Buffer::from_slice(&session, &scalars)?)?;
+        assert_eq!(session.stats().last_executor(), Some(Executor::Device));
+        control.set_memory(1 << 20);
+        let outcome = zk::msm(&session, &vec![G1Affine::generator(); 1 << 16], &vec![Fr::ONE; 1 << 16]);
+        crate::support::assert_refused(outcome, 10_002, &["msm"]);
+        Ok(())
+    })
+}
