@@ -32,6 +32,7 @@ struct Details {
     category: ErrorCategory,
     code: i32,
     native_code: Option<i32>,
+    index: Option<usize>,
     message: String,
 }
 
@@ -71,6 +72,11 @@ impl Error {
         self.0.native_code
     }
 
+    /// Which item of a batch failed, if the failure is that of one item.
+    pub fn index(&self) -> Option<usize> {
+        self.0.index
+    }
+
     /// The cause in words, without the operation's name.
     pub fn message(&self) -> &str {
         &self.0.message
@@ -82,7 +88,14 @@ impl Error {
 impl Error {
     #[cold]
     fn new(operation: &'static str, category: ErrorCategory, code: i32, message: impl Display) -> Self {
-        Self(Box::new(Details { operation, category, code, native_code: None, message: message.to_string() }))
+        Self(Box::new(Details {
+            operation,
+            category,
+            code,
+            native_code: None,
+            index: None,
+            message: message.to_string(),
+        }))
     }
 
     pub fn argument(operation: &'static str, message: impl Display) -> Self {
@@ -131,6 +144,13 @@ impl Error {
         let mut error = Self::new(operation, ErrorCategory::Blas, 20_000 + status, message);
         error.0.native_code = Some(status);
         error
+    }
+
+    /// The same failure, as that of one item of a batch.
+    #[must_use]
+    pub fn at(mut self, index: usize) -> Self {
+        (self.0.index, self.0.message) = (Some(index), format!("at index {index}: {}", self.0.message));
+        self
     }
 
     /// The same failure, reported as that of the call which the user made.

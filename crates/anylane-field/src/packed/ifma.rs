@@ -15,7 +15,7 @@ use crate::{Fp, Modulus};
 
 /// Each lane holds `x * D` modulo `p`, below `2p`, where `D` is the radix of the digits.
 #[derive(Clone, Copy)]
-pub(super) struct Ifma<M: Modulus>(Digits<M::Limbs>);
+pub(super) struct Ifma<M: Modulus>(pub(super) Digits<M::Limbs>);
 
 /// Calls a function that is compiled for IFMA.
 macro_rules! ifma {

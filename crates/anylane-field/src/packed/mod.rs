@@ -1,9 +1,12 @@
 //! Field elements in the CPU's lanes, and the one place that picks the kind of lane.
 
+mod butterflies;
 #[cfg(target_arch = "x86_64")]
 mod digits;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
+#[cfg(target_arch = "x86_64")]
+mod loose;
 #[cfg(target_arch = "x86_64")]
 mod products;
 mod words;
@@ -12,13 +15,14 @@ use anylane_core::Capabilities;
 
 use crate::algebra::{Algebra, Field, Prime};
 use crate::{Fp, Modulus};
+pub use butterflies::Butterflies;
 pub use words::{FieldOperation, WordLanes, WordLoop, word_loop};
 
 /// The largest [`Packed::LANES`].
 pub const MOST_LANES: usize = 8;
 
 /// Elements of a prime field, side by side. Only [`dispatch`] names a type with more than one lane.
-pub trait Packed: Prime + Send + Sync + 'static {
+pub trait Packed: Prime + Butterflies + Send + Sync + 'static {
     /// The number of lanes.
     const LANES: usize;
 

@@ -1,0 +1,71 @@
+//! The FFT of a line in each lane, by decimation in time, two stages at once and depth first.
+
+use anylane_field::packed::Packed;
+
+/// The entries of the lines so far, which arrive in bit-reversed order and end in natural order.
+pub(super) struct Line<'a, P: Packed> {
+    /// Each is one reduced value, plus or minus at most two terms.
+    pub entries: Vec<P::Loose>,
+    /// The first half of the powers of a root, whose order is at least the line's length.
+    pub twiddles: &'a [P::Twiddle],
+    /// The length of the first transforms: 4, or 2 if the stages are odd in number.
+    pub leaf: usize,
+}
+
+impl<P: Packed> Line<'_, P> {
+    /// Takes one more entry, and finishes the transforms that it completes.
+    #[inline(always)]
+    pub fn push(&mut self, entry: P) {
+        self.entries.push(entry.loosen());
+        if self.entries.len() & (self.leaf - 1) == 0 {
+            self.finish();
+        }
+    }
+
+    #[inline(never)]
+    fn finish(&mut self) {
+        P::vectorize(
+            #[inline(always)]
+            || {
+                let (filled, quarter_turn) = (self.entries.len(), &self.twiddles[self.twiddles.len() / 2]);
+                match &mut self.entries[filled - self.leaf..] {
+                    [a, b] => [*a, *b] = P::butterfly(*a, *b),
+                    [a, b, c, d] => [*a, *b, *c, *d] = untwiddled::<P>([*a, *b, *c, *d], quarter_turn),
+                    _ => {}
+                }
+                let mut len = 4 * self.leaf;
+                while filled & (len - 1) == 0 {
+                    join::<P>(&mut self.entries[filled - len..], self.twiddles);
+                    len *= 4;
+                }
+            },
+        );
+    }
+}
+
+/// The transform of four reduced values.
+#[inline(always)]
+fn untwiddled<P: Packed>([a, b, c, d]: [P::Loose; 4], quarter_turn: &P::Twiddle) -> [P::Loose; 4] {
+    let ([a, b], [c, d]) = (P::butterfly(a, b), P::butterfly(c, d));
+    let ([a, c], [b, d]) = (P::butterfly(a, c), P::butterfly(b, P::turn(d, quarter_turn)));
+    [a, b, c, d]
+}
+
+/// Makes one transform of the four that are the quarters of `entries`.
+#[inline(always)]
+fn join<P: Packed>(entries: &mut [P::Loose], twiddles: &[P::Twiddle]) {
+    let (quarter, (first_turns, second_turns)) = (entries.len() / 4, twiddles.split_at(twiddles.len() / 2));
+    let stride = first_turns.len() >> quarter.ilog2();
+    let (low, high) = entries.split_at_mut(2 * quarter);
+    let ((a, b), (c, d)) = (low.split_at_mut(quarter), high.split_at_mut(quarter));
+    let settled =
+        [P::settle(a[0]).loosen(), P::settle(b[0]).loosen(), P::settle(c[0]).loosen(), P::settle(d[0]).loosen()];
+    [a[0], b[0], c[0], d[0]] = untwiddled::<P>(settled, &second_turns[0]);
+    for index in 1..quarter {
+        let (a, b, c, d, power) = (&mut a[index], &mut b[index], &mut c[index], &mut d[index], index * stride);
+        let [third, fourth] = P::butterfly(*c, P::turn(*d, &twiddles[2 * power]));
+        let [first, second] = P::butterfly(P::settle(*a).loosen(), P::turn(*b, &twiddles[2 * power]));
+        [*a, *c] = P::butterfly(first, P::turn(third, &first_turns[power]));
+        [*b, *d] = P::butterfly(second, P::turn(fourth, &second_turns[power]));
+    }
+}

@@ -1,0 +1,180 @@
+//! The CPU body of the FFT: one pass over memory for each group of up to eleven bits of the index.
+//!
+//! A pass transforms *lines*, whose entries differ only in those bits, with one line to a lane. Taken from the top
+//! bits down, the passes turn natural order into bit-reversed order, and taken from the bottom up they do the reverse.
+
+mod line;
+mod pass;
+mod reversal;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+use anylane_core::simd::prefetch;
+use anylane_core::{Result, memory};
+use anylane_field::packed::{MOST_LANES, Packed, Task, dispatch};
+use anylane_field::{Fp, Modulus};
+use anylane_runtime::internal::Cores;
+
+use super::{Job, Order};
+use crate::pieces::for_each;
+use crate::watch::Meter;
+use pass::Pass;
+use tables::{Coset, Tables};
+
+/// The most bits that a pass takes.
+const WIDEST: u32 = 11;
+/// The fewest entries that are worth a task, and about as many as lie between two polls of the meter.
+const GRAIN: usize = 1 << 11;
+/// Several tasks for each thread even out their speeds.
+const TASKS_PER_THREAD: usize = 8;
+
+pub(super) struct Plan<M: Modulus> {
+    log_len: u32,
+    root: Fp<M>,
+    widest: u32,
+    /// The [`Tables`] of one lane and of many, each made when it is first needed.
+    tables: [OnceLock<Box<dyn Any + Send + Sync>>; 2],
+}
+
+impl<M: Modulus> Plan<M> {
+    /// `root` has the order `2^log_len`.
+    pub fn new(_: &Cores, log_len: u32, root: Fp<M>) -> Result<Self> {
+        Ok(Self { log_len, root, widest: WIDEST, tables: Default::default() })
+    }
+
+    /// Transforms each polynomial of `values`, of which there may be none.
+    pub fn run(&self, cores: &Cores, values: &mut [Fp<M>], job: &Job<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+        if self.log_len == 0 || values.is_empty() {
+            return meter.finish();
+        }
+        let tasks = if cores.threads() == 1 { 1 } else { cores.threads().saturating_mul(TASKS_PER_THREAD) };
+        dispatch(cores.capabilities(), Run { plan: self, values, job, share: Share { tasks, meter } })
+    }
+
+    fn tables<P: Packed<Scalar = Fp<M>>>(&self) -> Result<&Tables<M, P>> {
+        let place = &self.tables[usize::from(P::LANES > 1)];
+        loop {
+            if let Some(tables) = place.get().and_then(|tables| tables.downcast_ref()) {
+                return Ok(tables);
+            }
+            let tables = Tables::<M, P>::new(self.log_len, self.root, self.widest)?;
+            place.get_or_init(|| Box::new(tables));
+        }
+    }
+}
+
+/// What some of the work has of the threads and of the meter.
+#[derive(Clone, Copy)]
+struct Share<'a> {
+    /// About how many tasks it should become.
+    tasks: usize,
+    meter: Meter<'a>,
+}
+
+impl Share<'_> {
+    /// The tasks to make of `len` entries, which is a power of two.
+    fn tasks(self, len: usize) -> usize {
+        1 << self.tasks.min(len / GRAIN).max(1).ilog2()
+    }
+
+    /// Cuts `values` into whole numbers of `unit`, and gives `work` each piece with its start and its share.
+    fn split<T: Send>(
+        self,
+        values: &mut [T],
+        unit: usize,
+        work: impl Fn(usize, &mut [T], Share<'_>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (len, tasks) = (values.len(), self.tasks(values.len()));
+        let piece = len.div_ceil(tasks).next_multiple_of(unit);
+        if piece >= len {
+            return work(0, values, self);
+        }
+        let tasks = self.tasks.div_ceil(len.div_ceil(piece));
+        for_each(values.chunks_mut(piece).collect(), |index, values: &mut [T]| {
+            work(index * piece, values, Share { tasks, meter: self.meter.part(values.len() as f64 / len as f64) })
+        })
+    }
+
+    fn part(self, fraction: f64) -> Self {
+        Self { meter: self.meter.part(fraction), ..self }
+    }
+}
+
+/// Deals runs of `run` entries to `hands` hands in turn, which is how threads get columns of one matrix.
+fn deal<T>(values: &mut [T], run: usize, hands: usize) -> Result<Vec<Vec<&mut [T]>>> {
+    let each = values.len() / run / hands;
+    let mut dealt = (0..hands).map(|_| memory::vec_with_capacity(each)).collect::<Result<Vec<_>>>()?;
+    values.chunks_mut(run).zip((0..hands).cycle()).for_each(|(run, hand)| dealt[hand].push(run));
+    Ok(dealt)
+}
+
+/// Asks for each cache line of `values`, which need not start on one.
+#[inline(always)]
+fn prefetch_all<T>(values: &[T]) {
+    for line in 0..=size_of_val(values).div_ceil(memory::ALIGNMENT) {
+        prefetch(values.as_ptr().wrapping_byte_add((line * memory::ALIGNMENT).min(size_of_val(values) - 1)));
+    }
+}
+
+/// The low `bits` bits of `index`, backwards.
+#[inline(always)]
+fn reversed(index: usize, bits: u32) -> usize {
+    index.reverse_bits().unbounded_shr(usize::BITS - bits)
+}
+
+struct Run<'a, M: Modulus> {
+    plan: &'a Plan<M>,
+    values: &'a mut [Fp<M>],
+    job: &'a Job<Fp<M>>,
+    share: Share<'a>,
+}
+
+impl<M: Modulus> Task<M> for Run<'_, M> {
+    type Output = Result<()>;
+
+    fn run<P: Packed<Scalar = Fp<M>>>(self) -> Result<()> {
+        let Self { plan: &Plan { log_len, widest, .. }, values, job, share } = self;
+        let (tables, coset, len, total) =
+            (self.plan.tables::<P>()?, Coset::new(job, log_len)?, 1 << log_len, values.len());
+
+        // Short polynomials take a lane each. One that would leave lanes idle is cut, if both halves can fill them.
+        let in_lanes = match log_len {
+            _ if log_len > widest => 0,
+            _ if len < MOST_LANES * MOST_LANES => total,
+            _ => total - total % (P::LANES * len),
+        };
+        let (whole, cut) = values.split_at_mut(in_lanes);
+        if !whole.is_empty() {
+            let pass = Pass::new(tables, job, coset.as_ref(), 0..log_len, 0)?;
+            pass.run(whole, share.part(in_lanes as f64 / total as f64))?;
+        }
+        if cut.is_empty() {
+            return Ok(());
+        }
+
+        let count = log_len.div_ceil(widest).max(2);
+        let edge = |index: u32| (log_len * index).div_ceil(count).min(log_len);
+        let passes = (0..count).map(|turn| {
+            let index = if job.input == Order::Natural { count - 1 - turn } else { turn };
+            Pass::new(tables, job, coset.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
+        });
+        let passes = passes.collect::<Result<Vec<_>>>()?;
+        let reordering = if job.input == job.output { 0.1 } else { 0.0 };
+        share.part(cut.len() as f64 / total as f64).split(cut, len, |_, polynomials, share| {
+            let share = share.part(len as f64 / polynomials.len() as f64);
+            for values in polynomials.chunks_mut(len) {
+                for pass in &passes {
+                    pass.run(values, share.part((1.0 - reordering) / f64::from(count)))?;
+                }
+                if job.input == job.output {
+                    reversal::reverse(values, share.part(reordering))?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
