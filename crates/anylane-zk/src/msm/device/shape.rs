@@ -1,6 +1,7 @@
 //! How an MSM on a device is cut: into windows, sets of buckets, and pieces of its points.
 
 use anylane_field::Modulus;
+use anylane_field::curve::multiples::{doubled, sum};
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_zk_kernels::sort::Entry;
 
@@ -53,7 +54,7 @@ impl Shape {
     pub fn combine<C: Curve>(self, parts: &[Projective<C>]) -> Projective<C> {
         parts.chunks(self.width).rev().fold(Projective::identity(), |above, set| {
             // Bucket `b` weighs `b + 1`: its total once, and each bit's part by that bit.
-            set[1..].iter().rev().fold(above.double(), |sum, &part| sum.double() + part) + set[0]
+            sum(&set[1..].iter().rev().fold(doubled(&above, 1), |high, part| sum(&doubled(&high, 1), part)), &set[0])
         })
     }
 }
