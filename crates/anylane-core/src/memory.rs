@@ -11,8 +11,9 @@ pub const ALIGNMENT: usize = 64;
 
 /// An empty vector with room for `len` elements.
 pub fn vec_with_capacity<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::new();
+    let mut vec = Vec::<T>::new();
     vec.try_reserve_exact(len).map_err(|_| Error::host_memory("allocate", len.saturating_mul(size_of::<T>())))?;
+    advise_huge_pages(vec.as_mut_ptr().cast(), len * size_of::<T>());
     Ok(vec)
 }
 

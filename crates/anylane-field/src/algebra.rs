@@ -134,6 +134,9 @@ pub trait Field:
     /// 1.
     const ONE: Self;
 
+    /// As [`Algebra::coefficient`], where it lies.
+    fn coefficient_ref(&self, index: usize) -> &Fp<Self::Modulus>;
+
     /// `1 / self`, unless it is zero.
     fn inverse(self) -> Option<Self>;
 

@@ -251,6 +251,11 @@ impl<M: Modulus> Field for Fp<M> {
     const ZERO: Self = Self::ZERO;
     const ONE: Self = Self::ONE;
 
+    #[inline(always)]
+    fn coefficient_ref(&self, _: usize) -> &Self {
+        self
+    }
+
     fn inverse(self) -> Option<Self> {
         (!self.is_zero()).then(|| Self(crate::inverse::inverse(M::FIELD, &self.0)))
     }

@@ -185,6 +185,11 @@ impl<E: Extension> Field for Fp2<E> {
     const ZERO: Self = Self::ZERO;
     const ONE: Self = Self::ONE;
 
+    #[inline(always)]
+    fn coefficient_ref(&self, index: usize) -> &Fp<E::Modulus> {
+        if index == 0 { &self.c0 } else { &self.c1 }
+    }
+
     fn inverse(self) -> Option<Self> {
         self.norm().inverse().map(|inverse| self.conjugate().scale(inverse))
     }

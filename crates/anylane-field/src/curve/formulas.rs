@@ -44,6 +44,11 @@ macro_rules! coordinates {
             pub const fn raw(self) -> [A; $count] {
                 [$(self.$coordinate),*]
             }
+
+            #[inline(always)]
+            pub const fn raw_ref(&self) -> [&A; $count] {
+                [$(&self.$coordinate),*]
+            }
         }
 
         impl<C: Curve, A: Algebra> Bundle for $name<C, A> {
@@ -126,8 +131,9 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
     }
 
     /// The rise and the run of the tangent.
+    #[doc(hidden)]
     #[inline(always)]
-    fn tangent(self) -> [A; 2] {
+    pub fn tangent(self) -> [A; 2] {
         let square = self.x.square();
         let rise = square.double() + square;
         [if C::A_IS_ZERO { rise } else { rise + A::splat(C::A) * self.zz.square() }, self.y.double()]

@@ -6,6 +6,7 @@ pub mod declare;
 pub mod decode;
 mod encoding;
 mod formulas;
+pub mod glv;
 pub mod multiples;
 pub mod pallas;
 mod point;

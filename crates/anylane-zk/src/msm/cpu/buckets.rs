@@ -1,0 +1,170 @@
+//! One task: sorts digits into buckets, sums those, and weighs each by its digit.
+//!
+//! A bucket's weight is cut into its high and its low bits, and its sum goes into a bucket for each. Those are two
+//! smaller sets of the same kind, and so on until each weight is a power of two. That takes two additions a bucket, as
+//! running sums do, but none of them waits for another.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use anylane_core::{Result, memory};
+use anylane_field::curve::{Affine, Curve, Projective};
+
+use super::groups::{self, Entry, Run};
+use super::lanes::Lanes;
+use super::plan::Unit;
+use crate::watch::Meter;
+
+/// The share of a task's progress that filling the buckets stands for.
+const FILLING: f64 = 0.9;
+
+/// A point that counts 2^`position` times in the sum of a vector.
+#[derive(Clone, Copy)]
+pub(super) struct Partial<T> {
+    pub vector: usize,
+    pub position: usize,
+    pub sum: T,
+}
+
+/// Sets of buckets, of which only those with entries are kept.
+#[derive(Default)]
+struct Buckets {
+    /// The range of each set's groups.
+    sets: Vec<Partial<Range<usize>>>,
+    groups: Vec<Run>,
+    weights: Vec<u32>,
+    entries: Vec<Entry>,
+    /// Scratch for sorting.
+    next: Vec<u32>,
+}
+
+/// Sorts into `$buckets` a set for weights up to `$largest`. `$visit_all` gives each weight and entry to `$visit`.
+macro_rules! sort {
+    ($buckets:expr, $vector:expr, $position:expr, $largest:expr, |$visit:ident| $visit_all:expr) => {{
+        let next = $buckets.start_set($largest);
+        let $visit = &mut |weight: usize, _: Entry| next[weight] += 1;
+        $visit_all;
+        let kept = $buckets.place_set($vector, $position)?;
+        let (next, entries) = (&mut $buckets.next[..], &mut $buckets.entries[..]);
+        let $visit = &mut |weight: usize, entry: Entry| {
+            entries[next[weight] as usize] = entry;
+            next[weight] += u32::from(weight != 0);
+        };
+        $visit_all;
+        $buckets.entries.truncate(kept);
+    }};
+}
+
+impl Buckets {
+    /// A count of zero for each weight.
+    fn start_set(&mut self, largest: usize) -> &mut [u32] {
+        self.next.clear();
+        self.next.resize(largest + 1, 0);
+        &mut self.next
+    }
+
+    /// Turns the counts into groups, and each into the place of its first entry. Entries of weight 0 all go to one
+    /// more place, which it gives.
+    fn place_set(&mut self, vector: usize, position: usize) -> Result<usize> {
+        let (first, mut start) = (self.groups.len(), self.entries.len() as u32);
+        for (weight, count) in self.next.iter_mut().enumerate().skip(1) {
+            let len = std::mem::replace(count, start);
+            if len > 0 {
+                self.groups.push(Run { start, len, target: self.groups.len() as u32 });
+                self.weights.push(weight as u32);
+                start += len;
+            }
+        }
+        self.sets.push(Partial { vector, position, sum: first..self.groups.len() });
+        self.next[0] = start;
+        if self.entries.capacity() <= start as usize {
+            let mut larger = memory::vec_with_capacity(start as usize + 1 + self.entries.len())?;
+            larger.extend_from_slice(&self.entries);
+            self.entries = larger;
+        }
+        self.entries.resize(start as usize + 1, Entry::default());
+        Ok(start as usize)
+    }
+
+    fn of_digits(units: &[Unit<'_>], meter: Meter<'_>) -> Result<Self> {
+        let mut buckets = Self::default();
+        for &Unit { vector, chunks, shape, start, width } in units {
+            sort!(buckets, vector, start, 1 << (width - 1), |visit| {
+                for terms in chunks.iter().flat_map(|chunk| &chunk.0) {
+                    (0..shape.rows).for_each(|row| terms.digits(row * shape.stride + start, width, row, visit));
+                }
+            });
+            meter.part(0.0).finish()?;
+        }
+        Ok(buckets)
+    }
+
+    /// The next sets, whose entries are these buckets, but for the `empty` ones. A bucket whose set needs no more
+    /// additions goes to `done`.
+    fn halved(&self, empty: &[bool], done: &mut Vec<Partial<usize>>) -> Result<Self> {
+        let mut halves = Self::default();
+        for &Partial { vector, position, sum: ref groups } in &self.sets {
+            let filled =
+                || groups.clone().filter(|&group| !empty[group]).map(|group| (group, self.weights[group] as usize));
+            if filled().all(|(_, weight)| weight.is_power_of_two()) {
+                let position = |weight: usize| position + weight.ilog2() as usize;
+                done.extend(filled().map(|(sum, weight)| Partial { vector, position: position(weight), sum }));
+                continue;
+            }
+            let largest = self.weights[groups.end - 1] as usize;
+            let low_bits = (largest.ilog2() as usize).div_ceil(2);
+            for (shift, mask) in [(0, (1 << low_bits) - 1), (low_bits, usize::MAX)] {
+                sort!(halves, vector, position + shift, (largest >> shift).min(mask), |visit| {
+                    filled().for_each(|(group, weight)| visit(weight >> shift & mask, Entry::new(group as u32, false)))
+                });
+            }
+        }
+        Ok(halves)
+    }
+}
+
+/// The sum of `units` for each of their vectors.
+pub(super) fn sums<C: Curve>(
+    lanes: &Lanes<C>,
+    stored: &[Affine<C>],
+    units: &[Unit<'_>],
+    meter: Meter<'_>,
+) -> Result<Vec<Partial<Projective<C>>>> {
+    let (mut buckets, mut partials) = (Buckets::of_digits(units, meter)?, Vec::new());
+    let mut sums = groups::sums(lanes, stored, &buckets.entries, &buckets.groups, meter.part(FILLING))?;
+    while !sums.is_empty() {
+        let (empty, mut done): (Vec<_>, _) = (sums.iter().map(|sum| sum.is_identity()).collect(), Vec::new());
+        buckets = buckets.halved(&empty, &mut done)?;
+        let point = |Partial { vector, position, sum }| Partial { vector, position, sum: lanes.unscale(sums[sum]) };
+        partials.extend(done.into_iter().map(point));
+        sums = groups::sums(lanes, &sums, &buckets.entries, &buckets.groups, meter.part(0.0))?;
+    }
+    let partials = join(partials);
+    meter.part(1.0 - FILLING).finish().map(|()| partials)
+}
+
+/// One partial sum for each vector, by Horner's rule.
+pub(super) fn join<C: Curve, T: Copy + Into<Projective<C>>>(
+    mut partials: Vec<Partial<T>>,
+) -> Vec<Partial<Projective<C>>>
+where
+    Projective<C>: std::ops::AddAssign<T>,
+{
+    partials.sort_unstable_by_key(|partial| (partial.vector, Reverse(partial.position)));
+    let horner = |partials: &[Partial<T>]| {
+        let (Partial { vector, mut position, sum }, rest) = (partials[0], &partials[1..]);
+        let mut sum = sum.into();
+        for next in rest {
+            (sum, position) = (doubled(sum, position - next.position), next.position);
+            sum += next.sum;
+        }
+        Partial { vector, position, sum }
+    };
+    partials.chunk_by(|a, b| a.vector == b.vector).map(horner).collect()
+}
+
+/// `point` times 2^`count`.
+#[inline(never)]
+pub(super) fn doubled<C: Curve>(point: Projective<C>, count: usize) -> Projective<C> {
+    (0..count).fold(point, |point, _| point.double())
+}

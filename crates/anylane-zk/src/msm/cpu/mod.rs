@@ -1,0 +1,138 @@
+//! The CPU body of the multi-scalar multiplication: Pippenger's buckets, summed in batches of affine additions.
+//!
+//! `terms` splits the scalars, `plan` cuts them into windows and tasks, and `buckets` sorts a task's digits and weighs
+//! its buckets. Every addition but the last few is in a sum of `groups`, which `lanes` computes.
+
+mod batch;
+mod buckets;
+mod groups;
+mod lanes;
+mod plan;
+mod tables;
+mod terms;
+#[cfg(test)]
+mod tests;
+
+use anylane_core::{Result, memory};
+use anylane_field::Fp;
+use anylane_field::curve::glv::Endomorphism;
+use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_runtime::internal::Cores;
+use rayon::prelude::*;
+
+use crate::watch::Meter;
+use buckets::Partial;
+use lanes::Lanes;
+use plan::Shape;
+pub(super) use tables::Tables;
+use terms::Chunk;
+
+/// The scalars that are split at a time, which bounds the memory. Twice as many save under 2% of the additions on a
+/// few threads, and about 10% on 64, where each task has buckets of its own.
+fn slab_len(threads: usize) -> usize {
+    if threads > 16 { 1 << 21 } else { 1 << 20 }
+}
+
+/// The points that one thread prepares at a time.
+const CHUNK: usize = 1024;
+
+/// The share of the progress that preparing stands for.
+const PREPARING: f64 = 0.05;
+
+/// How a call runs.
+#[derive(Clone, Copy)]
+struct Engine<C: Curve> {
+    lanes: Lanes<C>,
+    endomorphism: Option<&'static Endomorphism<C>>,
+    threads: usize,
+    slab_len: usize,
+}
+
+/// The sum of each point times its scalar. The slices have one length, which may be zero.
+pub(super) fn msm<C: Curve>(
+    cores: &Cores,
+    points: &[Affine<C>],
+    scalars: &[Fp<C::Order>],
+    meter: Meter<'_>,
+) -> Result<Projective<C>> {
+    Engine::new(cores).msm(points, scalars, meter)
+}
+
+impl<C: Curve> Engine<C> {
+    fn new(cores: &Cores) -> Self {
+        let (lanes, threads) = (Lanes::new(cores.capabilities()), cores.threads());
+        Self { lanes, endomorphism: Endomorphism::get(), threads, slab_len: slab_len(threads) }
+    }
+
+    /// The stored points that stand for one: itself, and its image if there is an endomorphism.
+    fn images(&self) -> usize {
+        1 + usize::from(self.endomorphism.is_some())
+    }
+
+    fn msm(&self, points: &[Affine<C>], scalars: &[Fp<C::Order>], meter: Meter<'_>) -> Result<Projective<C>> {
+        let (images, mut sum) = (self.images(), Projective::identity());
+        let slab_len = points.len().div_ceil(points.len().div_ceil(self.slab_len).max(1)).max(1);
+        let mut stored = self.blank(points.len().min(slab_len) * images)?;
+        for (slab, scalars) in points.chunks(slab_len).zip(scalars.chunks(slab_len)) {
+            let meter = meter.part(slab.len() as f64 / points.len() as f64);
+            let pieces = slab.chunks(CHUNK).zip(scalars.chunks(CHUNK)).zip(stored.chunks_mut(CHUNK * images));
+            let chunks = each(self.threads, pieces.enumerate().collect(), |(index, ((points, scalars), stored))| {
+                let (chunk, [plain, imaged]) = Chunk::new(self.endomorphism, scalars, points, index * CHUNK, 1);
+                let meter = meter.part(PREPARING * points.len() as f64 / slab.len() as f64);
+                let beta = self.endomorphism.map(|endomorphism| endomorphism.beta);
+                for (indices, beta) in [(plain, None), (imaged, beta)] {
+                    let layout = lanes::Layout { images, beta, shape: Shape::PLAIN };
+                    (self.lanes.store_multiples)(points, &indices, layout, stored, meter.part(0.0))?;
+                }
+                meter.finish().map(|()| chunk)
+            })?;
+            sum += self.sums(&stored, Shape::PLAIN, &[&chunks], meter.part(1.0 - PREPARING))?[0];
+        }
+        Ok(sum)
+    }
+
+    /// The sum of each vector's terms, which refer to `stored`.
+    fn sums(
+        &self,
+        stored: &[Affine<C>],
+        shape: Shape,
+        vectors: &[&[Chunk]],
+        meter: Meter<'_>,
+    ) -> Result<Vec<Projective<C>>> {
+        let tasks = plan::tasks(vectors, shape, self.threads);
+        let total: usize = tasks.iter().map(|task| task.work).sum();
+        if tasks.is_empty() {
+            meter.finish()?;
+        }
+        let partials = each(self.threads, tasks, |task| {
+            buckets::sums(&self.lanes, stored, &task.units, meter.part(task.work as f64 / total as f64))
+        })?;
+        let mut sums = vec![Projective::identity(); vectors.len()];
+        for Partial { vector, position, sum } in buckets::join(partials.concat()) {
+            sums[vector] = buckets::doubled(sum, position);
+        }
+        Ok(sums)
+    }
+
+    /// Room for `len` points, whose pages the threads fault in together.
+    fn blank(&self, len: usize) -> Result<Vec<Affine<C>>> {
+        let mut points = memory::vec_with_capacity(len)?;
+        if self.threads > 1 && len > 16 * CHUNK {
+            points.par_extend(rayon::iter::repeat_n(Affine::identity(), len).with_min_len(8 * CHUNK));
+        }
+        points.resize(len, Affine::identity());
+        Ok(points)
+    }
+}
+
+/// What `work` gives for each item, in their order.
+fn each<T: Send, R: Send>(
+    threads: usize,
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Send + Sync,
+) -> Result<Vec<R>> {
+    if threads == 1 || items.len() == 1 {
+        return items.into_iter().map(work).collect();
+    }
+    items.into_par_iter().with_max_len(1).map(work).collect()
+}

@@ -1,0 +1,124 @@
+//! Scalars as short signed integers, each beside the place of its point, and their signed digits.
+
+use anylane_field::curve::glv::Endomorphism;
+use anylane_field::curve::{Affine, Curve};
+use anylane_field::limbs::{self, Array};
+use anylane_field::{Fp, Modulus};
+
+use super::groups::Entry;
+
+/// Terms that are not zero.
+pub(super) struct Terms {
+    /// For each, the place of its point, below 2^31, and then its integer in two's complement.
+    records: Vec<u32>,
+    record_len: usize,
+    /// The bits that each integer fits in, with its sign.
+    pub bits: usize,
+}
+
+impl Terms {
+    fn new(most_bits: usize) -> Self {
+        Self { records: Vec::new(), record_len: 1 + most_bits.div_ceil(32), bits: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len() / self.record_len
+    }
+
+    #[inline(always)]
+    fn push(&mut self, place: usize, integer: &[u64], bits: usize, capacity: usize) {
+        if self.records.is_empty() {
+            self.records.reserve_exact(capacity * self.record_len);
+        }
+        self.records.push(place as u32);
+        self.records.extend((0..self.record_len - 1).map(|word| (integer[word / 2] >> (word % 2 * 32)) as u32));
+        self.bits = self.bits.max(bits);
+    }
+
+    /// Visits the size of each term's digit for the `width` bits from `start` on, and its point `row` places further
+    /// on with the digit's sign. Booth's digits need no carries: each rounds by the bit below it.
+    #[inline(always)]
+    pub fn digits(&self, start: usize, width: usize, row: usize, visit: &mut impl FnMut(usize, Entry)) {
+        if start >= self.bits {
+            return;
+        }
+        // The bit below the lowest is the top one of the place, which is zero.
+        let (below, width) = (31 + start, width.min(self.bits - start));
+        let word = (below / 32).min(self.record_len - 2);
+        let (up, down) = (63 - width - (below - 32 * word), 63 - width);
+        for record in self.records.chunks_exact(self.record_len) {
+            let pair = u64::from(record[word]) | u64::from(record[word + 1]) << 32;
+            let digit = (((pair << up) as i64 >> down) + 1) >> 1;
+            visit(digit.unsigned_abs() as usize, Entry::new(record[0] + row as u32, digit < 0));
+        }
+    }
+}
+
+/// The terms of some neighbouring scalars: those of one word, which most windows skip, and the rest.
+pub(super) struct Chunk(pub [Terms; 2]);
+
+impl Chunk {
+    /// The terms of the points from number `first` on, each of which is stored as `rows` multiples, and then as many
+    /// of its image. `points` has one of them, or the point itself, every so many places.
+    ///
+    /// It also gives the indices of the scalars that need only their point, and of those that need its image.
+    pub fn new<C: Curve>(
+        endomorphism: Option<&Endomorphism<C>>,
+        scalars: &[Fp<C::Order>],
+        points: &[Affine<C>],
+        first: usize,
+        rows: usize,
+    ) -> (Self, [Vec<u32>; 2]) {
+        let images = 1 + usize::from(endomorphism.is_some());
+        let mut lists = [32, scalar_bits(endomorphism)].map(Terms::new);
+        let mut used = [(); 2].map(|()| Vec::with_capacity(scalars.len()));
+        for (index, (scalar, point)) in
+            scalars.iter().zip(points.iter().step_by(points.len() / scalars.len())).enumerate()
+        {
+            if scalar.is_zero() || point.is_identity() {
+                continue;
+            }
+            let small = |value: u64| Array::from_fn(|limb| if limb == 0 { value } else { 0 });
+            let halves = match endomorphism {
+                _ if *scalar == Fp::ONE => [small(1), small(0)],
+                Some(endomorphism) => endomorphism.split(&scalar.to_limbs()),
+                None => [centred(*scalar), small(0)],
+            };
+            let bits = halves.map(|half| signed_bits(half.as_ref()));
+            for half in 0..images {
+                if bits[half] > 0 {
+                    let place = ((first + index) * images + half) * rows;
+                    let list = &mut lists[usize::from(bits[half] > 32)];
+                    list.push(place, halves[half].as_ref(), bits[half], (scalars.len() - index) * images);
+                }
+            }
+            used[usize::from(bits[1] > 0)].push(index as u32);
+        }
+        lists.iter_mut().for_each(|list| list.records.shrink_to_fit());
+        (Self(lists), used)
+    }
+}
+
+/// The most bits that a term's integer has, with its sign.
+pub(super) fn scalar_bits<C: Curve>(endomorphism: Option<&Endomorphism<C>>) -> usize {
+    endomorphism.map_or(C::Order::FIELD.bits, |endomorphism| endomorphism.bits)
+}
+
+/// The integer nearest to zero that stands for `scalar`, in two's complement.
+fn centred<M: Modulus>(scalar: Fp<M>) -> M::Limbs {
+    let mut integer = scalar.to_limbs();
+    if limbs::is_below(&const { limbs::shift_right(&M::FIELD.modulus, 1) }[..M::Limbs::LEN], integer.as_ref()) {
+        limbs::subtract(integer.as_mut(), &M::FIELD.modulus);
+    }
+    integer
+}
+
+/// The bits of an integer in two's complement, with its sign; none for zero.
+#[inline(always)]
+fn signed_bits(integer: &[u64]) -> usize {
+    let sign = (integer[integer.len() - 1] as i64 >> 63) as u64;
+    match integer.iter().rposition(|&limb| limb != sign) {
+        Some(top) => 64 * top + 65 - (integer[top] ^ sign).leading_zeros() as usize,
+        None => sign as usize & 1,
+    }
+}
