@@ -1,8 +1,9 @@
 //! The Montgomery product of four or six limbs on two carry chains at once, which no compiler writes by itself.
 #![allow(unsafe_code)]
 
+use std::arch::x86_64::__m128i;
 use std::arch::{asm, is_x86_feature_detected};
-use std::mem::offset_of;
+use std::mem::{offset_of, transmute};
 
 use crate::Montgomery;
 use crate::limbs::{Limbs, MOST_LIMBS, narrow, widen};
@@ -77,6 +78,23 @@ pub(crate) fn unreduced_product<L: Limbs>(field: &Montgomery, a: &L, b: &L) -> O
         );
     }
     Some(narrow(&widen(&sum[..L::LEN])))
+}
+
+/// The same limbs, stored two at a time. Callers copy a result 16 bytes at a time, and a load that spans two recent
+/// stores waits until both have reached the cache.
+#[inline(always)]
+pub(crate) fn in_pairs<L: Limbs>(mut limbs: L) -> L {
+    if matches!(L::LEN, 4 | 6) {
+        for pair in limbs.as_mut().as_chunks_mut::<2>().0 {
+            // SAFETY: both types are any 16 bytes, and the assembly is empty.
+            unsafe {
+                let mut vector = transmute::<[u64; 2], __m128i>(*pair);
+                asm!("/* {} */", inout(xmm_reg) vector, options(pure, nomem, nostack, preserves_flags));
+                pair.as_mut_ptr().cast::<__m128i>().write_unaligned(vector);
+            }
+        }
+    }
+    limbs
 }
 
 #[inline(always)]

@@ -53,6 +53,12 @@ pub trait Algebra: Bundle + Add<Output = Self> + Sub<Output = Self> + Mul<Output
         self * self
     }
 
+    /// `*self * *other`, with no copy of an operand that lies in memory.
+    #[inline(always)]
+    fn times(&self, other: &Self) -> Self {
+        *self * *other
+    }
+
     /// `self + self`.
     #[inline(always)]
     fn double(self) -> Self {

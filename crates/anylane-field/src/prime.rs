@@ -223,6 +223,14 @@ impl<M: Modulus> Algebra for Fp<M> {
         self
     }
 
+    #[inline]
+    fn times(&self, other: &Self) -> Self {
+        let product = M::FIELD.multiply(&self.0, &other.0);
+        #[cfg(target_arch = "x86_64")]
+        let product = crate::adx::in_pairs(product);
+        Self(product)
+    }
+
     #[inline(always)]
     fn zeros(self) -> bool {
         self.0.as_ref().iter().fold(0, |any, limb| any | limb) == 0
@@ -298,9 +306,9 @@ impl<M: Modulus> Sub for Fp<M> {
 impl<M: Modulus> Mul for Fp<M> {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        Self(M::FIELD.multiply(&self.0, &other.0))
+        self.times(&other)
     }
 }
 

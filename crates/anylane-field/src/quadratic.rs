@@ -162,6 +162,19 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         self.c0.zeros() & self.c1.zeros()
     }
 
+    /// Karatsuba's three products.
+    #[inline(always)]
+    fn times(&self, other: &Self) -> Self {
+        if Fp2::<E>::IS_COMPLEX
+            && let Some([c0, c1]) = P::complex_product([&self.c0, &self.c1], [&other.c0, &other.c1])
+        {
+            return Self::new(c0, c1);
+        }
+        let (low, high) = (self.c0.times(&other.c0), self.c1.times(&other.c1));
+        let c0 = if Fp2::<E>::IS_COMPLEX { low - high } else { low + high * P::splat(E::NON_RESIDUE) };
+        Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)
+    }
+
     #[inline(always)]
     fn square(self) -> Self {
         let Self { c0, c1, .. } = self;
@@ -234,20 +247,12 @@ impl<E: Extension, P: Prime> Neg for Fp2<E, P> {
     }
 }
 
-/// Karatsuba's three products.
 impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Mul for Fp2<E, P> {
     type Output = Self;
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        if Fp2::<E>::IS_COMPLEX
-            && let Some([c0, c1]) = P::complex_product([&self.c0, &self.c1], [&other.c0, &other.c1])
-        {
-            return Self::new(c0, c1);
-        }
-        let (low, high) = (self.c0 * other.c0, self.c1 * other.c1);
-        let c0 = if Fp2::<E>::IS_COMPLEX { low - high } else { low + high * P::splat(E::NON_RESIDUE) };
-        Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)
+        self.times(&other)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Multiples of points in the CPU's lanes, all by one integer. They are right for every point of the curve.
 
-use super::{Curve, Projective};
+use super::{Affine, Curve, Projective};
 use crate::algebra::{Algebra, Field, Mask};
 use crate::limbs;
 use crate::packed::Packed;
@@ -44,17 +44,49 @@ pub fn doubled<C: Curve, A: Lanes<Scalar = C::Base>>(point: &Projective<C, A>, c
             // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves the last `run`.
             let (mut x, mut run, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
             for _ in 0..count {
-                let (x_square, run_square) = (x.square(), run.square());
-                let (rise, start) = (x_square.double() + x_square, x * run_square);
-                factor = factor * run;
-                x = rise.square() - start.double();
-                run = (rise * (start - x)).double() - run_square.square();
+                [x, run, factor] = double_jacobian([x, run, factor]);
             }
             let square = factor.square();
             let [x, y] = [x.double().double(), run.double().double()];
             Projective::from_raw([x, y, point.zz * square, point.zzz * square * factor])
         },
     )
+}
+
+/// Twice the point `(x / z^2, run / 2z^3)` in the same form, where `a` is zero.
+#[inline(always)]
+fn double_jacobian<A: Algebra>([x, run, z]: [A; 3]) -> [A; 3] {
+    let (x_square, run_square) = (x.square(), run.square());
+    let (rise, start) = (x_square.double() + x_square, x * run_square);
+    let x = rise.square() - start.double();
+    [x, (rise * (start - x)).double() - run_square.square(), z * run]
+}
+
+/// Horner's rule: for each term, doubles the sum so many times and adds the point, which is not the identity.
+///
+/// Where `a` is zero, the sum stays in the form of `double_jacobian`: a sum takes a square more, and a doubling two
+/// products less.
+pub fn horner<C: Curve>(terms: impl Iterator<Item = (usize, Affine<C>)>) -> Projective<C> {
+    if !C::A_IS_ZERO {
+        return terms.fold(Projective::identity(), |sum, (count, point)| point + doubled(&sum, count));
+    }
+    let projective = |[x, run, z]: [C::Base; 3]| {
+        let zz = z.double().square();
+        Projective::<C>::from_raw([x.double().double(), run.double().double(), zz, zz * z.double()])
+    };
+    projective(terms.fold([C::Base::ZERO; 3], |sum, (count, point)| {
+        let [x, run, z] = (0..count).fold(sum, |sum, _| double_jacobian(sum));
+        let zz = z.square();
+        let gap = point.x * zz - x;
+        if gap.zeros() || z.zeros() {
+            let sum = point + projective([x, run, z]);
+            return [sum.x * sum.zz.square(), sum.y.double() * sum.zzz.square(), sum.zzz];
+        }
+        let (rise, square) = (point.y.double() * (z * zz) - run, gap.double().square());
+        let (start, cube) = (x * square, gap * square);
+        let x = rise.square() - start.double() - cube;
+        [x, (rise * (start - x) - run * cube).double(), z * gap.double()]
+    }))
 }
 
 /// `point` times the integer with these limbs, by sliding windows.

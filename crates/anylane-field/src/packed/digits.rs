@@ -22,6 +22,33 @@ macro_rules! with_ifma {
 }
 pub(super) use with_ifma;
 
+/// Repeats `$body` for each index below a constant of at most 15, whatever the compiler thinks of unrolling it.
+macro_rules! unrolled {
+    ($index:ident < $len:expr, $body:block) => {
+        unrolled!($index < $len, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14)
+    };
+    ($index:ident < $len:expr, $body:block, $($value:literal)*) => {$(
+        if const { $value < $len } {
+            let $index: usize = $value;
+            #[allow(unconditional_panic, reason = "the lint does not see that the condition rules an index out")]
+            $body
+        }
+    )*};
+}
+pub(super) use unrolled;
+
+/// For each vector that `transpose` gives, the place of each lane in a pair of vectors, and the lanes from each pair.
+const fn origins(len: usize, back: bool) -> [([i64; 8], [u8; MOST_LIMBS / 2]); MOST_LIMBS] {
+    let (mut origins, mut place) = ([([0; 8], [0; MOST_LIMBS / 2]); MOST_LIMBS], 0);
+    while place < 8 * len {
+        let origin = if back { place % len * 8 + place / len } else { place % 8 * len + place / 8 };
+        origins[place / 8].0[place % 8] = (origin % 16) as i64;
+        origins[place / 8].1[origin / 16] |= 1 << (place % 8);
+        place += 1;
+    }
+    origins
+}
+
 with_ifma! {
     #[inline]
     pub(super) fn splat(value: u64) -> __m512i {
@@ -156,23 +183,18 @@ with_ifma! {
         [low(even), low(odd), high(even), high(odd)]
     }
 
-    /// Turns eight integers that lie end to end in `vectors` into a vector for each limb, or with `back` the reverse.
+    /// Turns eight integers that lie end to end in `vectors` into a vector for each limb, or with `BACK` the reverse.
     #[inline]
-    pub(super) fn transpose<L: Limbs>(vectors: [__m512i; MOST_LIMBS], back: bool) -> [__m512i; MOST_LIMBS] {
-        let len = L::LEN;
-        // The place that each of the `8 * len` limbs comes from.
-        let origin = |place: usize| if back { place % len * 8 + place / len } else { place % 8 * len + place / 8 };
+    pub(super) fn transpose<L: Limbs, const BACK: bool>(vectors: [__m512i; MOST_LIMBS]) -> [__m512i; MOST_LIMBS] {
         let mut result = [_mm512_setzero_si512(); MOST_LIMBS];
-        for (index, vector) in result[..len].iter_mut().enumerate() {
-            let origins: [usize; 8] = std::array::from_fn(|lane| origin(8 * index + lane));
-            let [a, b, c, d, e, f, g, h] = origins.map(|origin| (origin % 16) as i64);
+        unrolled!(index < L::LEN, {
+            let ([a, b, c, d, e, f, g, h], lanes) = const { &origins(L::LEN, BACK) }[index];
             let indices = _mm512_setr_epi64(a, b, c, d, e, f, g, h);
-            for pair in 0..len.div_ceil(2) {
-                let lanes = (0..8).fold(0, |lanes, lane| lanes | u8::from(origins[lane] / 16 == pair) << lane);
+            for pair in 0..L::LEN.div_ceil(2) {
                 let picked = _mm512_permutex2var_epi64(vectors[2 * pair], indices, vectors[2 * pair + 1]);
-                *vector = _mm512_mask_blend_epi64(lanes, *vector, picked);
+                result[index] = _mm512_mask_blend_epi64(lanes[pair], result[index], picked);
             }
-        }
+        });
         result
     }
 }

@@ -34,7 +34,7 @@ impl<M: Modulus> Ifma<M> {
                 // SAFETY: eight elements are as many vectors as one has limbs.
                 *vector = unsafe { values.as_ptr().cast::<__m512i>().add(index).read_unaligned() };
             }
-            let limbs = digits::transpose::<M::Limbs>(vectors, false);
+            let limbs = digits::transpose::<M::Limbs, false>(vectors);
             digits::recut(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
             Self(digits)
         }
@@ -62,7 +62,7 @@ impl<M: Modulus> Ifma<M> {
         fn to_memory(self, values: &mut [Fp<M>; 8]) {
             let (digits, mut limbs) = (digits::reduce::<M::Limbs>(M::FIELD, self.0, 1), [_mm512_setzero_si512(); MOST_LIMBS]);
             digits::recut(digits.as_ref(), DIGIT_BITS, &mut limbs[..M::Limbs::LEN], 64, 0);
-            for (index, &vector) in digits::transpose::<M::Limbs>(limbs, true)[..M::Limbs::LEN].iter().enumerate() {
+            for (index, &vector) in digits::transpose::<M::Limbs, true>(limbs)[..M::Limbs::LEN].iter().enumerate() {
                 // SAFETY: eight elements are as many vectors as one has limbs.
                 unsafe { values.as_mut_ptr().cast::<__m512i>().add(index).write_unaligned(vector) };
             }
@@ -117,6 +117,11 @@ impl<M: Modulus> Algebra for Ifma<M> {
     #[inline(always)]
     fn zeros(self) -> u8 {
         ifma!(digits::zeros::<M::Limbs>(M::FIELD, &self.0))
+    }
+
+    #[inline(always)]
+    fn times(&self, other: &Self) -> Self {
+        Self(ifma!(products::multiply::<M::Limbs>(M::FIELD, &self.0, &other.0)))
     }
 
     #[inline(always)]
@@ -226,7 +231,7 @@ impl<M: Modulus> Mul for Ifma<M> {
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        Self(ifma!(products::multiply::<M::Limbs>(M::FIELD, &self.0, &other.0)))
+        self.times(&other)
     }
 }
 

@@ -88,7 +88,7 @@ pub fn invert<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) -
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
-    for line in 0..=size_of::<T>().div_ceil(64) {
+    for line in 0..=(size_of::<T>() - align_of::<T>()).div_ceil(64) {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         let byte = std::ptr::from_ref(value).cast::<i8>().wrapping_add((64 * line).min(size_of::<T>() - 1));
         // SAFETY: every x86-64 chip has the instruction, and it changes nothing.

@@ -7,7 +7,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::digits::{BITS, Digits, carry, lift, splat, with_ifma, zero};
+use super::digits::{BITS, Digits, carry, lift, splat, unrolled, with_ifma, zero};
 use crate::Montgomery;
 use crate::limbs::{Array, Limbs, MOST_LIMBS, digit_count};
 
@@ -16,14 +16,8 @@ type Columns = [__m512i; 2 * digit_count(MOST_LIMBS)];
 /// Repeats `$body` with `$row` as each index of the digits of `L`.
 macro_rules! for_rows {
     ($row:ident, $body:block) => {
-        for_rows!($row, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14)
+        unrolled!($row < Digits::<L>::LEN, $body)
     };
-    ($row:ident, $body:block, $($index:literal)*) => {$(
-        if const { $index < Digits::<L>::LEN } {
-            let $row: usize = $index;
-            $body
-        }
-    )*};
 }
 
 with_ifma! {

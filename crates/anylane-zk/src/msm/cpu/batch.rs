@@ -43,8 +43,8 @@ impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
         if self.empty | idle == 0 {
             self.run = x.loose_difference(None, self.x);
             let rise = y.loose_difference(Some(P::from_bits(negated)), self.y);
-            let product = self.run * *runs;
-            self.rise = rise * *runs;
+            let product = self.run.times(runs);
+            self.rise = rise.times(runs);
             if P::to_bits(product.zeros()) == 0 {
                 (self.settled, *runs) = (0, product);
                 return;
@@ -90,7 +90,7 @@ impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
     #[inline(always)]
     fn take(&mut self, [rise, run]: [Coordinate<C, P>; 2], runs: &mut Coordinate<C, P>) {
         self.run = select(P::from_bits(self.settled), Algebra::splat(C::Base::ONE), run);
-        (self.rise, *runs) = (rise * *runs, self.run * *runs);
+        (self.rise, *runs) = (rise.times(runs), self.run.times(runs));
     }
 }
 
@@ -104,11 +104,11 @@ pub(super) fn step<C: Curve, P: LanesOf<C>>(
     let mut inverse = invert::<C::Base, P>(runs);
     for (index, sum) in sums.iter_mut().enumerate().rev() {
         meanwhile(index);
-        let slope = sum.rise * inverse;
+        let slope = sum.rise.times(&inverse);
         let square = slope.square();
-        inverse = sum.run * inverse;
+        inverse = sum.run.times(&inverse);
         let x = square - sum.x - sum.other_x;
-        let y = sum.x.loose_difference(None, x) * slope - sum.y;
+        let y = sum.x.loose_difference(None, x).times(&slope) - sum.y;
         if sum.settled == 0 {
             (sum.x, sum.y) = (x, y);
         } else {

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use anylane_core::{Result, memory};
-use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_field::curve::{Affine, Curve, Projective, multiples};
 
 use super::groups::{self, Entry, Run};
 use super::lanes::Lanes;
@@ -139,32 +139,34 @@ pub(super) fn sums<C: Curve>(
         partials.extend(done.into_iter().map(point));
         sums = groups::sums(lanes, &sums, &buckets.entries, &buckets.groups, meter.part(0.0))?;
     }
-    let partials = join(partials);
+    let horner = |partials: &[Partial<Affine<C>>]| {
+        let sum = multiples::horner(steps(partials));
+        Partial { vector: partials[0].vector, position: partials[partials.len() - 1].position, sum }
+    };
+    let partials = by_vector(&mut partials).map(horner).collect();
     meter.part(1.0 - FILLING).finish().map(|()| partials)
 }
 
-/// One partial sum for each vector, by Horner's rule.
-pub(super) fn join<C: Curve, T: Copy + Into<Projective<C>>>(
-    mut partials: Vec<Partial<T>>,
-) -> Vec<Partial<Projective<C>>>
-where
-    Projective<C>: std::ops::AddAssign<T>,
-{
-    partials.sort_unstable_by_key(|partial| (partial.vector, Reverse(partial.position)));
-    let horner = |partials: &[Partial<T>]| {
-        let (Partial { vector, mut position, sum }, rest) = (partials[0], &partials[1..]);
-        let mut sum = sum.into();
-        for next in rest {
-            (sum, position) = (doubled(sum, position - next.position), next.position);
-            sum += next.sum;
-        }
-        Partial { vector, position, sum }
-    };
-    partials.chunk_by(|a, b| a.vector == b.vector).map(horner).collect()
+/// The sum of each of `count` vectors, from what the tasks gave.
+pub(super) fn join<C: Curve>(mut partials: Vec<Partial<Projective<C>>>, count: usize) -> Vec<Projective<C>> {
+    let doubled = |sum, count| if count == 0 { sum } else { multiples::doubled(&sum, count) };
+    let mut sums = vec![Projective::identity(); count];
+    for partials in by_vector(&mut partials) {
+        let sum = steps(partials)
+            .fold(Projective::identity(), |sum, (count, term)| multiples::sum(&doubled(sum, count), &term));
+        sums[partials[0].vector] = doubled(sum, partials[partials.len() - 1].position);
+    }
+    sums
 }
 
-/// `point` times 2^`count`.
-#[inline(never)]
-pub(super) fn doubled<C: Curve>(point: Projective<C>, count: usize) -> Projective<C> {
-    (0..count).fold(point, |point, _| point.double())
+/// Those of each vector, from the highest position down.
+fn by_vector<T>(partials: &mut [Partial<T>]) -> impl Iterator<Item = &[Partial<T>]> {
+    partials.sort_unstable_by_key(|partial| (partial.vector, Reverse(partial.position)));
+    partials.chunk_by(|a, b| a.vector == b.vector)
+}
+
+/// Each point, after the number of positions by which it lies below the one before.
+fn steps<T: Copy>(partials: &[Partial<T>]) -> impl Iterator<Item = (usize, T)> {
+    let before = partials[..1].iter().chain(partials);
+    before.zip(partials).map(|(before, partial)| (before.position - partial.position, partial.sum))
 }

@@ -21,7 +21,6 @@ use anylane_runtime::internal::Cores;
 use rayon::prelude::*;
 
 use crate::watch::Meter;
-use buckets::Partial;
 use lanes::Lanes;
 use plan::Shape;
 pub(super) use tables::Tables;
@@ -107,11 +106,7 @@ impl<C: Curve> Engine<C> {
         let partials = each(self.threads, tasks, |task| {
             buckets::sums(&self.lanes, stored, &task.units, meter.part(task.work as f64 / total as f64))
         })?;
-        let mut sums = vec![Projective::identity(); vectors.len()];
-        for Partial { vector, position, sum } in buckets::join(partials.concat()) {
-            sums[vector] = buckets::doubled(sum, position);
-        }
-        Ok(sums)
+        Ok(buckets::join(partials.concat(), vectors.len()))
     }
 
     /// Room for `len` points, whose pages the threads fault in together.

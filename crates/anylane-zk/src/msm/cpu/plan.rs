@@ -2,7 +2,7 @@
 
 use super::terms::Chunk;
 
-/// The widest window. With slabs of 2^21 terms, 16 is the best; stored multiples put more entries in a bucket.
+/// The widest window. A slab takes the fewest additions at 16 bits; stored multiples fill wider ones.
 const WIDEST: usize = 18;
 
 /// The most entries in one set of buckets, so that sorting them takes some tens of milliseconds.
@@ -13,6 +13,9 @@ const TASK_WORK: usize = 1 << 15;
 
 /// The least work that is worth another thread: about 0.1 ms with IFMA.
 const THREAD_WORK: usize = 1 << 10;
+
+/// The work for each bit of a stride in Horner's rule: 18 products in one lane, against 6 in eight lanes or in one.
+const POSITION_WORK: f64 = 6.0;
 
 /// The multiples that are stored of each point: `rows` of them, each 2^`stride` times the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +32,8 @@ impl Shape {
     pub fn best(count: usize, bits: usize, most_rows: usize) -> Self {
         let shapes = (1..=most_rows.min(bits.div_ceil(4))).map(|rows| bits.div_ceil(rows));
         let shapes = shapes.map(|stride| Self { rows: bits.div_ceil(stride), stride });
-        let times = shapes.map(|shape| (shape, Load([(count, bits), (0, 0)]).cut(shape.stride, 1).time));
+        let time = |stride| Load([(count, bits), (0, 0)]).cut(stride, 1).time + POSITION_WORK * stride as f64;
+        let times = shapes.map(|shape| (shape, time(shape.stride)));
         times.reduce(|best, next| if next.1 < 0.97 * best.1 { next } else { best }).map_or(Self::PLAIN, |best| best.0)
     }
 }
@@ -82,7 +86,7 @@ impl Load {
             let entries = digits.sum::<usize>() as f64 / windows as f64;
             let (narrow, wider) = (stride / windows, stride % windows);
             let fewest = (entries / MOST_ENTRIES).ceil().max(1.0) as usize;
-            for parts in fewest..fewest + threads {
+            for parts in (0..5).map(|turns| (turns * threads / windows).max(fewest)) {
                 let work = |width| set_work(width, entries / parts as f64);
                 let mean = (work(narrow) * (windows - wider) as f64 + work(narrow + 1) * wider as f64) / windows as f64;
                 let time = mean * (windows * parts).div_ceil(threads) as f64;
