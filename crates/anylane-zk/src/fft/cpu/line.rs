@@ -1,42 +1,47 @@
 //! The FFT of a line in each lane, by decimation in time, two stages at once and depth first.
 
+use std::ops::Range;
+
+use anylane_core::{Result, memory};
+use anylane_field::algebra::Field;
 use anylane_field::packed::Packed;
 
-/// The entries of the lines so far, which arrive in bit-reversed order and end in natural order.
+/// The entries of the lines, which start in bit-reversed order and end in natural order.
 pub(super) struct Line<'a, P: Packed> {
     /// Each is one reduced value, plus or minus at most two terms.
     pub entries: Vec<P::Loose>,
     /// The first half of the powers of a root, whose order is at least the line's length.
-    pub twiddles: &'a [P::Twiddle],
+    twiddles: &'a [P::Twiddle],
     /// The length of the first transforms: 4, or 2 if the stages are odd in number.
-    pub leaf: usize,
+    leaf: usize,
 }
 
-impl<P: Packed> Line<'_, P> {
-    /// Takes one more entry, and finishes the transforms that it completes.
-    #[inline(always)]
-    pub fn push(&mut self, entry: P) {
-        self.entries.push(entry.loosen());
-        if self.entries.len() & (self.leaf - 1) == 0 {
-            self.finish();
-        }
+impl<'a, P: Packed> Line<'a, P> {
+    pub fn new(width: u32, twiddles: &'a [P::Twiddle]) -> Result<Self> {
+        let mut entries = memory::vec_with_capacity(1 << width)?;
+        entries.resize(1 << width, P::splat(Field::ZERO).loosen());
+        Ok(Self { entries, twiddles, leaf: 4 >> (width % 2) })
     }
 
+    /// Finishes the transforms that end with the entries of `arrived`, which are reduced. Those before have had
+    /// their turn.
     #[inline(never)]
-    fn finish(&mut self) {
+    pub fn advance(&mut self, arrived: Range<usize>) {
         P::vectorize(
             #[inline(always)]
             || {
-                let (filled, quarter_turn) = (self.entries.len(), &self.twiddles[self.twiddles.len() / 2]);
-                match &mut self.entries[filled - self.leaf..] {
-                    [a, b] => [*a, *b] = P::butterfly(*a, *b),
-                    [a, b, c, d] => [*a, *b, *c, *d] = untwiddled::<P>([*a, *b, *c, *d], quarter_turn),
-                    _ => {}
-                }
-                let mut len = 4 * self.leaf;
-                while filled & (len - 1) == 0 {
-                    join::<P>(&mut self.entries[filled - len..], self.twiddles);
-                    len *= 4;
+                let quarter_turn = &self.twiddles[self.twiddles.len() / 2];
+                for end in (arrived.start + self.leaf..arrived.end + 1).step_by(self.leaf) {
+                    match &mut self.entries[end - self.leaf..end] {
+                        [a, b] => [*a, *b] = P::butterfly(*a, *b),
+                        [a, b, c, d] => [*a, *b, *c, *d] = untwiddled::<P>([*a, *b, *c, *d], quarter_turn),
+                        _ => {}
+                    }
+                    let mut len = 4 * self.leaf;
+                    while end & (len - 1) == 0 {
+                        join::<P>(&mut self.entries[end - len..end], self.twiddles);
+                        len *= 4;
+                    }
                 }
             },
         );

@@ -6,6 +6,7 @@
 mod line;
 mod pass;
 mod reversal;
+mod strip;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use super::{Job, Order};
 use crate::pieces::for_each;
 use crate::watch::Meter;
 use pass::Pass;
-use tables::{Coset, Tables};
+use tables::{Powers, Tables};
 
 /// The most bits that a pass takes.
 const WIDEST: u32 = 11;
@@ -138,8 +139,9 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
 
     fn run<P: Packed<Scalar = Fp<M>>>(self) -> Result<()> {
         let Self { plan: &Plan { log_len, widest, .. }, values, job, share } = self;
-        let (tables, coset, len, total) =
-            (self.plan.tables::<P>()?, Coset::new(job, log_len)?, 1 << log_len, values.len());
+        let (tables, len, total) = (self.plan.tables::<P>()?, 1 << log_len, values.len());
+        let shift = job.coset.and_then(|shift| if job.inverse { shift.inverse() } else { Some(shift) });
+        let shifts = shift.map(|shift| Powers::new(shift, log_len)).transpose()?;
 
         // Short polynomials take a lane each. One that would leave lanes idle is cut, if both halves can fill them.
         let in_lanes = match log_len {
@@ -149,7 +151,7 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
         };
         let (whole, cut) = values.split_at_mut(in_lanes);
         if !whole.is_empty() {
-            let pass = Pass::new(tables, job, coset.as_ref(), 0..log_len, 0)?;
+            let pass = Pass::new(tables, job, shifts.as_ref(), 0..log_len, 0)?;
             pass.run(whole, share.part(in_lanes as f64 / total as f64))?;
         }
         if cut.is_empty() {
@@ -160,7 +162,7 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
         let edge = |index: u32| (log_len * index).div_ceil(count).min(log_len);
         let passes = (0..count).map(|turn| {
             let index = if job.input == Order::Natural { count - 1 - turn } else { turn };
-            Pass::new(tables, job, coset.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
+            Pass::new(tables, job, shifts.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
         });
         let passes = passes.collect::<Result<Vec<_>>>()?;
         let reordering = if job.input == job.output { 0.1 } else { 0.0 };

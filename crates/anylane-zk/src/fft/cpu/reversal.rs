@@ -6,7 +6,7 @@ use super::{Share, deal, prefetch_all, reversed};
 use crate::pieces::for_each;
 use crate::watch::Meter;
 
-const TILE_BITS: u32 = 3;
+const TILE_BITS: u32 = 4;
 const TILE: usize = 1 << TILE_BITS;
 
 /// The length is a power of two.

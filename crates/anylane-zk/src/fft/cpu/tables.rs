@@ -4,12 +4,14 @@ use anylane_core::{Result, memory};
 use anylane_field::packed::Packed;
 use anylane_field::{Fp, Modulus};
 
-use crate::fft::Job;
-
-/// `convert` of the first `len` powers of `base`.
-pub(super) fn geometric<M: Modulus, T>(base: Fp<M>, len: usize, convert: impl Fn(Fp<M>) -> T) -> Result<Vec<T>> {
+/// `convert` of `first` times each of the first `len` powers of `base`.
+pub(super) fn geometric<M: Modulus, T>(
+    [first, base]: [Fp<M>; 2],
+    len: usize,
+    convert: impl Fn(Fp<M>) -> T,
+) -> Result<Vec<T>> {
     let mut powers = memory::vec_with_capacity(len)?;
-    powers.extend(std::iter::successors(Some(Fp::ONE), |&power| Some(power * base)).take(len).map(convert));
+    powers.extend(std::iter::successors(Some(first), |&power| Some(power * base)).take(len).map(convert));
     Ok(powers)
 }
 
@@ -20,9 +22,9 @@ pub(super) struct Powers<M: Modulus> {
 }
 
 impl<M: Modulus> Powers<M> {
-    fn new(base: Fp<M>, log_len: u32) -> Result<Self> {
-        let low = geometric(base, 1 << log_len.div_ceil(2), |power| power)?;
-        Ok(Self { high: geometric(low[low.len() - 1] * base, 1 << (log_len / 2), |power| power)?, low })
+    pub fn new(base: Fp<M>, log_len: u32) -> Result<Self> {
+        let low = geometric([Fp::ONE, base], 1 << log_len.div_ceil(2), |power| power)?;
+        Ok(Self { high: geometric([Fp::ONE, low[low.len() - 1] * base], 1 << (log_len / 2), |power| power)?, low })
     }
 
     /// The power with `exponent`, modulo the length.
@@ -48,17 +50,7 @@ pub(super) struct Tables<M: Modulus, P: Packed> {
 impl<M: Modulus, P: Packed<Scalar = Fp<M>>> Tables<M, P> {
     pub fn new(log_len: u32, root: Fp<M>, widest: u32) -> Result<Self> {
         let (roots, width) = (Powers::new(root, log_len)?, log_len.div_ceil(log_len.div_ceil(widest)));
-        let twiddles = geometric(roots.get(1 << (log_len - width)), 1 << (width - 1), P::twiddle)?;
+        let twiddles = geometric([Fp::ONE, roots.get(1 << (log_len - width))], 1 << (width - 1), P::twiddle)?;
         Ok(Self { log_len, roots, twiddles, scale: Fp::from(1 << log_len).inverse().unwrap_or_default() })
-    }
-}
-
-/// The powers that a job multiplies the coefficients by: those of the shift, or for an inverse those of its inverse.
-pub(super) struct Coset<M: Modulus>(pub Powers<M>);
-
-impl<M: Modulus> Coset<M> {
-    pub fn new(job: &Job<Fp<M>>, log_len: u32) -> Result<Option<Self>> {
-        let base = job.coset.and_then(|shift| if job.inverse { shift.inverse() } else { Some(shift) });
-        base.map(|base| Powers::new(base, log_len).map(Self)).transpose()
     }
 }
