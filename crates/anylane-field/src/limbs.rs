@@ -131,6 +131,25 @@ chain! {
     subtract overflowing_sub;
 }
 
+macro_rules! quick_chain {
+    ($($name:ident $portable:ident $intrinsic:ident;)*) => {$(
+        #[doc = concat!("As [`", stringify!($portable), "`], outside `const` code.")]
+        /// Where `b` is a constant, only intrinsics keep x86-64's carry in its flag.
+        #[inline(always)]
+        pub fn $name(a: &mut [u64], b: &[u64]) -> bool {
+            #[cfg(target_arch = "x86_64")]
+            return a.iter_mut().zip(b).fold(0, |carry, (a, &b)| std::arch::x86_64::$intrinsic(carry, *a, b, a)) != 0;
+            #[cfg(not(target_arch = "x86_64"))]
+            $portable(a, b)
+        }
+    )*};
+}
+
+quick_chain! {
+    add_quickly add _addcarry_u64;
+    subtract_quickly subtract _subborrow_u64;
+}
+
 /// Whether `a < b`, over as many limbs as `a` has.
 #[inline(always)]
 pub const fn is_below(a: &[u64], b: &[u64]) -> bool {

@@ -133,24 +133,25 @@ impl Montgomery {
     #[inline(always)]
     fn reduce<L: Limbs>(&self, value: L, top: bool) -> L {
         let mut less = value;
-        let stays = limbs::subtract(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
+        let stays = limbs::subtract_quickly(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
         L::from_fn(|index| std::hint::select_unpredictable(stays, value.as_ref()[index], less.as_ref()[index]))
     }
 
     /// `a + b`.
     #[inline(always)]
     pub fn add<L: Limbs>(&self, mut a: L, b: L) -> L {
-        let top = limbs::add(a.as_mut(), b.as_ref());
+        let top = limbs::add_quickly(a.as_mut(), b.as_ref());
         self.reduce(a, top)
     }
 
     /// `a - b`.
     #[inline(always)]
     pub fn subtract<L: Limbs>(&self, mut a: L, b: L) -> L {
-        let negative = limbs::subtract(a.as_mut(), b.as_ref());
-        let correction = L::from_fn(|index| std::hint::select_unpredictable(negative, self.modulus[index], 0));
-        limbs::add(a.as_mut(), correction.as_ref());
-        a
+        let negative = limbs::subtract_quickly(a.as_mut(), b.as_ref());
+        // A choice between constants would become a branch.
+        let mut more = a;
+        limbs::add_quickly(more.as_mut(), &self.modulus);
+        L::from_fn(|index| std::hint::select_unpredictable(negative, more.as_ref()[index], a.as_ref()[index]))
     }
 
     /// `a * b`. It is enough that `a` is below the modulus.
