@@ -23,7 +23,7 @@ pub trait Butterflies: Algebra {
     fn settle(value: Self::Loose) -> Self;
 
     /// `value * twiddle`.
-    fn turn(value: Self::Loose, twiddle: &Self::Twiddle) -> Self::Loose;
+    fn turn(value: &Self::Loose, twiddle: &Self::Twiddle) -> Self::Loose;
 
     /// `value + term` and `value - term`.
     fn butterfly(value: Self::Loose, term: Self::Loose) -> [Self::Loose; 2];
@@ -48,8 +48,8 @@ impl<M: Modulus> Butterflies for Fp<M> {
     }
 
     #[inline(always)]
-    fn turn(value: Self, twiddle: &Self) -> Self {
-        value * *twiddle
+    fn turn(value: &Self, twiddle: &Self) -> Self {
+        Self::from_residue(M::FIELD.multiply(twiddle.residue(), value.residue()))
     }
 
     #[inline(always)]

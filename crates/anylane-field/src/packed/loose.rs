@@ -131,7 +131,7 @@ impl<M: Modulus> Butterflies for Ifma<M> {
     }
 
     #[inline(always)]
-    fn turn(value: Loose<M>, twiddle: &Twiddle<M>) -> Loose<M> {
+    fn turn(value: &Loose<M>, twiddle: &Twiddle<M>) -> Loose<M> {
         // SAFETY: as above.
         unsafe { value.turn(twiddle) }
     }

@@ -52,7 +52,7 @@ impl<'a, P: Packed> Line<'a, P> {
 #[inline(always)]
 fn untwiddled<P: Packed>([a, b, c, d]: [P::Loose; 4], quarter_turn: &P::Twiddle) -> [P::Loose; 4] {
     let ([a, b], [c, d]) = (P::butterfly(a, b), P::butterfly(c, d));
-    let ([a, c], [b, d]) = (P::butterfly(a, c), P::butterfly(b, P::turn(d, quarter_turn)));
+    let ([a, c], [b, d]) = (P::butterfly(a, c), P::butterfly(b, P::turn(&d, quarter_turn)));
     [a, b, c, d]
 }
 
@@ -68,9 +68,9 @@ fn join<P: Packed>(entries: &mut [P::Loose], twiddles: &[P::Twiddle]) {
     [a[0], b[0], c[0], d[0]] = untwiddled::<P>(settled, &second_turns[0]);
     for index in 1..quarter {
         let (a, b, c, d, power) = (&mut a[index], &mut b[index], &mut c[index], &mut d[index], index * stride);
-        let [third, fourth] = P::butterfly(*c, P::turn(*d, &twiddles[2 * power]));
-        let [first, second] = P::butterfly(P::settle(*a).loosen(), P::turn(*b, &twiddles[2 * power]));
-        [*a, *c] = P::butterfly(first, P::turn(third, &first_turns[power]));
-        [*b, *d] = P::butterfly(second, P::turn(fourth, &second_turns[power]));
+        let [third, fourth] = P::butterfly(*c, P::turn(d, &twiddles[2 * power]));
+        let [first, second] = P::butterfly(P::settle(*a).loosen(), P::turn(b, &twiddles[2 * power]));
+        [*a, *c] = P::butterfly(first, P::turn(&third, &first_turns[power]));
+        [*b, *d] = P::butterfly(second, P::turn(&fourth, &second_turns[power]));
     }
 }

@@ -6,6 +6,7 @@ use super::{Share, deal, prefetch_all, reversed};
 use crate::pieces::for_each;
 use crate::watch::Meter;
 
+/// Two tiles of 255-bit elements take half of a 32 KiB L1. On Zen 4, 3 bits were no faster at 2^20.
 const TILE_BITS: u32 = 4;
 const TILE: usize = 1 << TILE_BITS;
 

@@ -91,7 +91,9 @@ fn many_polynomials() {
 #[test]
 fn threads() {
     let sessions = sessions(3);
-    for (log_len, widest, count) in [(14, WIDEST, 1), (15, 5, 1), (12, 4, 3), (9, WIDEST, 27), (2, WIDEST, 3001)] {
+    for (log_len, widest, count) in
+        [(14, WIDEST, 1), (15, 5, 1), (12, 4, 3), (9, WIDEST, 27), (2, WIDEST, 3001), (WIDEST, WIDEST, 9)]
+    {
         compare::<Bn254, ark_bn254::Fr>(&sessions, log_len, widest, count);
     }
 }
