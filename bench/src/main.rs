@@ -1,6 +1,8 @@
 //! Alternates Anylane and a peer on the same inputs, checks that they agree, and prints their times. See `bench/run`.
 
 mod closures;
+mod decode;
+mod fft;
 mod matmul;
 mod table;
 
@@ -41,5 +43,7 @@ fn main() -> Outcome {
     println!("{}: {}\n", session.device().name(), session.capabilities());
     let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table: Table::new(filter) };
     closures::rows(&bench)?;
+    fft::rows(&bench)?;
+    decode::rows(&bench)?;
     matmul::rows(&bench)
 }

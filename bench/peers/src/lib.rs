@@ -1,6 +1,8 @@
 //! What Anylane is measured against, behind a C interface. Each pointer is to as many elements as the sizes say.
 #![allow(clippy::missing_safety_doc)]
 
+mod decode;
+mod fft;
 #[cfg(target_arch = "x86_64")]
 mod julia;
 mod loops;
