@@ -8,6 +8,8 @@ mod arithmetic;
 mod casts;
 mod compilers;
 mod control;
+#[cfg(feature = "zk")]
+mod decoding;
 #[cfg(all(feature = "cuda", feature = "rocm", feature = "tensor", target_os = "linux"))]
 mod drivers;
 mod elementary;
@@ -26,5 +28,7 @@ mod opencl;
 mod random_programs;
 mod sessions;
 mod stand_in;
+#[cfg(feature = "zk")]
+mod vectors;
 #[cfg(feature = "zk")]
 mod zk;

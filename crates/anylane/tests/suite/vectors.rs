@@ -1,0 +1,192 @@
+//! The published cases of Ethereum's curve precompiles (EIP-196 and EIP-2537), from the folder `ANYLANE_VECTORS`.
+
+use std::path::PathBuf;
+
+use anylane::curve::{Affine, Curve, bls12_381, bn254};
+use anylane::field::Fp;
+use anylane::prelude::*;
+use anylane::zk;
+
+use crate::support::{self, Executor};
+
+on!(every_msm: serial, haswell, icelake, neon);
+
+/// Why a precompile fails: the code of our error, or `None` where the framing is wrong.
+type Outcome<T> = std::result::Result<T, Option<i32>>;
+
+struct Case {
+    name: String,
+    input: Vec<u8>,
+    expected: Outcome<Vec<u8>>,
+}
+
+fn unhex(text: &str) -> Vec<u8> {
+    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect()
+}
+
+/// The cases in these files, of which there must be `count`; or none, if the test is skipped.
+fn cases(files: &[String], count: usize) -> Vec<Case> {
+    let Some(folder) = std::env::var_os("ANYLANE_VECTORS").map(PathBuf::from) else {
+        support::skip("vectors", "ANYLANE_VECTORS does not name the folder of test vectors");
+        return Vec::new();
+    };
+    let read = |file: &String| -> Vec<serde_json::Value> {
+        let bytes = std::fs::read(folder.join(file)).unwrap_or_else(|error| panic!("{file} in {folder:?}: {error}"));
+        match file.ends_with(".gz") {
+            true => serde_json::from_str(&std::io::read_to_string(flate2::read::GzDecoder::new(&*bytes)).unwrap()),
+            false => serde_json::from_slice(&bytes),
+        }
+        .unwrap()
+    };
+    let case = |case: serde_json::Value| {
+        let text = |key: &str| case[key].as_str().unwrap();
+        let expected = match case["ExpectedError"].as_str() {
+            None => Ok(unhex(text("Expected"))),
+            Some("invalid input length" | "invalid field element top bytes") => Err(None),
+            Some("invalid fp.Element encoding") => Err(Some(-8)),
+            Some("invalid point: not on curve") => Err(Some(-9)),
+            Some(error) if error.ends_with("not on correct subgroup") => Err(Some(-10)),
+            Some(error) => panic!("no code stands for {error:?}"),
+        };
+        Case { name: text("Name").into(), input: unhex(text("Input")), expected }
+    };
+    let cases: Vec<_> = files.iter().flat_map(read).map(case).collect();
+    assert_eq!(cases.len(), count);
+    cases
+}
+
+fn check(cases: impl IntoIterator<Item = Case>, precompile: impl Fn(&[u8]) -> Outcome<Vec<u8>>) {
+    cases.into_iter().for_each(|case| assert_eq!(precompile(&case.input), case.expected, "{}", case.name));
+}
+
+fn coded<T>(result: Result<T>) -> Outcome<T> {
+    result.map_err(|error| Some(error.code()))
+}
+
+/// A group of BLS12-381, with points as EIP-2537 writes them.
+trait Group: Curve {
+    const TITLE: &str;
+    /// The bytes of a point.
+    const LEN: usize;
+    const MSM_CASES: usize;
+
+    fn element(coefficients: &[bls12_381::Fq]) -> Self::Base;
+    fn coefficients(element: Self::Base) -> Vec<bls12_381::Fq>;
+
+    /// Both the valid and the failing cases of an operation.
+    fn cases(operation: &str, suffix: &str, count: usize) -> Vec<Case> {
+        let name = format!("bls{}{operation}.json", Self::TITLE);
+        cases(&[format!("eip2537/{name}{suffix}"), format!("eip2537/fail-{name}")], count)
+    }
+
+    fn read(bytes: &[u8], new: fn(Self::Base, Self::Base) -> Result<Affine<Self>>) -> Outcome<Affine<Self>> {
+        let number = |bytes: &[u8]| coded(Fp::from_be_bytes(bytes.strip_prefix(&[0; 16]).ok_or(None)?));
+        let numbers = bytes.chunks(64).map(number).collect::<Outcome<Vec<_>>>()?;
+        let (x, y) = numbers.split_at(numbers.len() / 2);
+        let is_identity = numbers.iter().all(|number| number.is_zero());
+        if is_identity { Ok(Affine::identity()) } else { coded(new(Self::element(x), Self::element(y))) }
+    }
+
+    fn write(point: Affine<Self>) -> Vec<u8> {
+        let (x, y) = point.coordinates().unwrap_or_default();
+        let numbers = [x, y].into_iter().flat_map(Self::coefficients);
+        numbers.flat_map(|number| [0; 16].into_iter().chain(number.to_be_bytes())).collect()
+    }
+
+    fn term(bytes: &[u8]) -> Outcome<(Affine<Self>, Fp<Self::Order>)> {
+        let (point, scalar) = bytes.split_at_checked(Self::LEN).filter(|(_, scalar)| scalar.len() == 32).ok_or(None)?;
+        Ok((Self::read(point, Affine::new)?, Fp::from_be_bytes_reduced(scalar)))
+    }
+}
+
+impl Group for bls12_381::G1 {
+    const TITLE: &str = "G1";
+    const LEN: usize = 128;
+    const MSM_CASES: usize = 154 + 7;
+
+    fn element(coefficients: &[bls12_381::Fq]) -> Self::Base {
+        coefficients[0]
+    }
+
+    fn coefficients(element: Self::Base) -> Vec<bls12_381::Fq> {
+        vec![element]
+    }
+}
+
+impl Group for bls12_381::G2 {
+    const TITLE: &str = "G2";
+    const LEN: usize = 256;
+    const MSM_CASES: usize = 153 + 7;
+
+    fn element(coefficients: &[bls12_381::Fq]) -> Self::Base {
+        bls12_381::Fq2::new(coefficients[0], coefficients[1])
+    }
+
+    fn coefficients(element: Self::Base) -> Vec<bls12_381::Fq> {
+        vec![element.c0, element.c1]
+    }
+}
+
+fn sums_and_multiples<G: Group>() {
+    check(G::cases("Add", "", 112 + 6), |input| {
+        let (a, b) = input.split_at_checked(G::LEN).filter(|(_, b)| b.len() == G::LEN).ok_or(None)?;
+        Ok(G::write((G::read(a, Affine::new_unchecked)? + G::read(b, Affine::new_unchecked)?).to_affine()))
+    });
+    check(G::cases("Mul", "", 11 + 7), |input| G::term(input).map(|(point, scalar)| G::write((point * scalar).into())));
+}
+
+#[test]
+fn bls12_381_sums_and_multiples() {
+    sums_and_multiples::<bls12_381::G1>();
+    sums_and_multiples::<bls12_381::G2>();
+}
+
+/// EIP-196 pads its input with zeros, and ignores what is left over.
+fn padded<const N: usize>(input: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| input.get(index).copied().unwrap_or(0))
+}
+
+fn bn254_term(input: &[u8]) -> Outcome<(bn254::G1Affine, bn254::Fr)> {
+    let input = padded::<96>(input);
+    Ok((coded(Affine::from_bytes(&input[..64]))?, Fp::from_be_bytes_reduced(&input[64..])))
+}
+
+fn bn254_multiples() -> Vec<Case> {
+    cases(&["bn254/bn256ScalarMul.json".into()], 19)
+}
+
+#[test]
+fn bn254_sums_and_multiples() {
+    check(cases(&["bn254/bn256Add.json".into()], 16), |input| {
+        let [a, b] = [0, 64].map(|start| coded(bn254::G1Affine::from_bytes(&padded::<128>(input)[start..][..64])));
+        Ok((a? + b?).to_affine().to_uncompressed().into())
+    });
+    check(bn254_multiples(), |input| {
+        bn254_term(input).map(|(point, scalar)| (point * scalar).to_affine().to_uncompressed().into())
+    });
+}
+
+/// The MSM cases that have at most `most_terms` terms, and BN254's multiplications as sums of one term.
+fn msms(executor: &Executor, most_terms: usize) -> Result<()> {
+    fn group<G: Group>(session: &Session, most_terms: usize) {
+        let cases = G::cases("MultiExp", ".gz", G::MSM_CASES).into_iter();
+        check(cases.filter(|case| case.input.len() / (G::LEN + 32) <= most_terms), |input| {
+            if input.is_empty() || !input.len().is_multiple_of(G::LEN + 32) {
+                return Err(None);
+            }
+            let (points, scalars): (Vec<_>, Vec<_>) = input.chunks(G::LEN + 32).map(G::term).collect::<Outcome<_>>()?;
+            Ok(G::write(zk::msm(session, &points, &scalars).unwrap()))
+        });
+    }
+    group::<bls12_381::G1>(executor, most_terms);
+    group::<bls12_381::G2>(executor, most_terms);
+    check(bn254_multiples(), |input| {
+        bn254_term(input)
+            .map(|(point, scalar)| zk::msm(executor, &[point], &[scalar]).unwrap().to_uncompressed().into())
+    });
+    Ok(())
+}
+
+fn every_msm(executor: &Executor) -> Result<()> {
+    msms(executor, usize::MAX)
+}
