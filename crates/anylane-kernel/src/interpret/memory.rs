@@ -1,13 +1,14 @@
 //! Loads, stores and atomics.
 
 use std::array::from_fn;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::RawBuffer;
 use super::compile::Access;
 use super::lanes::{CHUNK, Register, Registers, Span};
-use crate::ir::{Atomic, Layout, Op, Type, semantics};
+use crate::ir::{Atomic, Field, Layout, Op, Type, semantics};
 
 /// A buffer or an array, as one block of invocations sees it.
 pub(super) struct Region<'a> {
@@ -76,61 +77,87 @@ impl Region<'_> {
             }
             return;
         }
-        let values = if matches!(op, Op::Store(..)) { &operands[1..] } else { &results[..] };
-        for (field, &value) in self.layout.fields.iter().zip(values) {
-            let transfer = match field.bytes {
-                1 if field.ty == Type::Bool => Self::transfer::<bool>,
-                1 => Self::transfer::<u8>,
-                2 => Self::transfer::<u16>,
-                4 => Self::transfer::<u32>,
-                _ => Self::transfer::<u64>,
-            };
-            // SAFETY: the caller's promise is passed on, and the cell is as wide as the field.
-            unsafe { transfer(self, access, field.offset, value, registers, span) };
-        }
-    }
-
-    /// Moves the field at `offset` between the elements and the register `value`.
-    unsafe fn transfer<C: Cell>(
-        &self,
-        access: &Access,
-        offset: usize,
-        value: Register,
-        registers: Registers,
-        span: Span,
-    ) {
-        let stores = matches!(access.op, Op::Store(..));
-        let has_runs =
-            self.layout.size == size_of::<C::Lane>() && size_of::<C>() >= 4 && self.lane_stride == 0 && !self.contended;
+        let stores = matches!(op, Op::Store(..));
+        let values = if stores { &operands[1..] } else { &results[..] };
+        let has_runs = matches!(self.layout.fields[..], [Field { bytes: 4.., .. }])
+            && !self.layout.has_padding()
+            && self.lane_stride == 0
+            && !self.contended;
         for chunk in span.chunks() {
             let (indices, mask): ([u32; CHUNK], [u32; CHUNK]) =
-                (registers.read(access.operands[0], chunk), registers.read(access.mask, chunk));
+                (registers.read(operands[0], chunk), registers.read(*mask, chunk));
             let stray = |lane: usize| indices[lane].wrapping_sub(lane as u32) ^ indices[0] | !mask[lane];
             let is_run = has_runs
                 && (0..CHUNK).fold(0, |any, lane| any | stray(lane)) == 0
                 && indices[CHUNK - 1] < self.elements.len;
-            let field = |lane: usize| {
-                self.element(indices[lane], chunk * CHUNK + lane)
-                    .filter(|_| mask[lane] != 0)
-                    .map(|element| element.wrapping_add(offset))
-            };
-            // SAFETY: each address is that of a field in bounds; so are all of a run, whose first and last are.
-            unsafe {
-                match (field(0).filter(|_| is_run), stores) {
-                    (Some(run), true) => run.cast::<[C::Lane; CHUNK]>().write(registers.read(value, chunk)),
-                    (Some(run), false) => registers.write(value, chunk, run.cast::<[C::Lane; CHUNK]>().read()),
-                    (None, true) => {
-                        let lanes: [C::Lane; CHUNK] = registers.read(value, chunk);
-                        (0..CHUNK).for_each(|lane| {
-                            field(lane).into_iter().for_each(|address| C::store(address, lanes[lane]))
-                        });
-                    }
-                    (None, false) => {
-                        let lanes: [C::Lane; CHUNK] =
-                            from_fn(|lane| field(lane).map(|address| C::load(address)).unwrap_or_default());
-                        registers.write(value, chunk, lanes);
+            let place = |value| Place { registers, value, chunk, stores };
+            if let Some(run) = self.element(indices[0], 0).filter(|_| is_run) {
+                // SAFETY: the first and the last element of the run are in bounds, and each is one lane.
+                unsafe {
+                    if values[0].wide { place(values[0]).run::<u64>(run) } else { place(values[0]).run::<u32>(run) }
+                };
+                continue;
+            }
+            let elements: [Option<NonNull<u8>>; CHUNK] = from_fn(|lane| {
+                self.element(indices[lane], chunk * CHUNK + lane).filter(|_| mask[lane] != 0).and_then(NonNull::new)
+            });
+            let all = elements.iter().all(Option::is_some);
+            for (field, place) in self.layout.fields.iter().zip(values.iter().copied().map(place)) {
+                // SAFETY: the elements are in bounds, and each cell is as wide as its field.
+                unsafe {
+                    match field.bytes {
+                        4 if all => place.each::<u32>(|lane| Some(elements[lane].unwrap_unchecked()), field.offset),
+                        4 => place.each::<u32>(|lane| elements[lane], field.offset),
+                        8 => place.each::<u64>(|lane| elements[lane], field.offset),
+                        2 => place.each::<u16>(|lane| elements[lane], field.offset),
+                        _ if field.ty == Type::Bool => place.each::<bool>(|lane| elements[lane], field.offset),
+                        _ => place.each::<u8>(|lane| elements[lane], field.offset),
                     }
                 }
+            }
+        }
+    }
+}
+
+/// One chunk of the register that a field is loaded to or stored from.
+#[derive(Clone, Copy)]
+struct Place {
+    registers: Registers,
+    value: Register,
+    chunk: usize,
+    stores: bool,
+}
+
+impl Place {
+    /// Moves the lanes to or from as many neighbours.
+    #[inline(always)]
+    unsafe fn run<T: Copy>(self, start: *mut u8) {
+        let Self { registers, value, chunk, stores } = self;
+        // SAFETY: the caller vouches for the elements.
+        unsafe {
+            match stores {
+                true => start.cast::<[T; CHUNK]>().write(registers.read(value, chunk)),
+                false => registers.write(value, chunk, start.cast::<[T; CHUNK]>().read()),
+            }
+        }
+    }
+
+    /// Moves each lane to or from the field at `offset` of its element. One that has none loads zero.
+    #[inline(always)]
+    unsafe fn each<C: Cell>(self, element: impl Fn(usize) -> Option<NonNull<u8>>, offset: usize) {
+        let Self { registers, value, chunk, stores } = self;
+        let fields = (0..CHUNK)
+            .map(|lane| (chunk * CHUNK + lane, element(lane).map(|start| start.as_ptr().wrapping_add(offset))));
+        // SAFETY: the caller vouches for the elements.
+        unsafe {
+            if stores {
+                fields.for_each(|(lane, field)| {
+                    field.into_iter().for_each(|field| C::store(field, registers.read(value, lane)))
+                });
+            } else {
+                fields.for_each(|(lane, field)| {
+                    registers.write(value, lane, field.map(|field| C::load(field)).unwrap_or_default())
+                });
             }
         }
     }
