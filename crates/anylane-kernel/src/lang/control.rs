@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{IntoVal, Val, Vals};
-use crate::trace::{self, FunctionKey, Node, Nodes};
+use crate::trace::{self, FunctionKey, Node};
 
 /// `then` where `condition` holds, and `otherwise` elsewhere. Both are computed; [`when`] skips the other.
 #[track_caller]
@@ -15,8 +15,7 @@ pub fn select<V: Vals>(
     otherwise: impl IntoVal<Val = V>,
 ) -> V {
     let condition = condition.into_val().node();
-    let pairs = then.into_val().nodes().into_iter().zip(otherwise.into_val().nodes());
-    V::from_nodes(&pairs.map(|(a, b)| condition.select(a, b)).collect::<Nodes>())
+    V::from_nodes(&trace::zip(&then.into_val().nodes(), &otherwise.into_val().nodes(), &|a, b| condition.select(a, b)))
 }
 
 /// Runs `then` only where `condition` holds.

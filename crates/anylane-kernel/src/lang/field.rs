@@ -48,7 +48,9 @@ fn primes<T: Bundle>(value: T) -> Vec<T::Prime> {
 }
 
 fn words<M: Modulus>(value: impl Bundle<Prime = Val<Fp<M>>>) -> Nodes {
-    primes(value).into_iter().flat_map(|prime| prime.0.as_ref().to_vec()).collect()
+    let mut nodes = Nodes::new();
+    primes(value).into_iter().for_each(|prime| prime.flatten(&mut nodes));
+    nodes
 }
 
 /// Implements `Element` for a type that is nothing but elements of one prime field, end to end.
@@ -177,7 +179,7 @@ macro_rules! fields {
             /// `self == other`.
             #[track_caller]
             pub fn eq(self, other: impl IntoVal<Val = Self>) -> Val<bool> {
-                let differences: Nodes = self.nodes().into_iter().zip(other.into_val().nodes()).map(|(a, b)| a ^ b).collect();
+                let differences = trace::zip(&self.nodes(), &other.into_val().nodes(), &ops::BitXor::bitxor);
                 Self::from_nodes(&differences).is_zero()
             }
 

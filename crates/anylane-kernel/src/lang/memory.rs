@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use super::{Element, IntoVal, Seq, Val, Vals, layout_of};
 use crate::ir::{Array, Atomic, Buffer, Layout, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
-use crate::trace::{self, Node, Nodes, Scope};
+use crate::trace::{self, Node, Scope};
 
 /// The most bytes in one array that a kernel declares: what a device gives an invocation, or may give all its tables.
 const ARRAY_BYTES: usize = 1 << 16;
@@ -59,8 +59,7 @@ impl<T: Element> Place<T> {
     }
 
     pub(super) fn store(self, index: Node, value: Val<T>, site: Site) {
-        let operands: Nodes = [index].into_iter().chain(value.nodes_at(site)).collect();
-        trace::emit(Op::Store(self.memory, site), &operands, &[]);
+        trace::emit(Op::Store(self.memory, site), &trace::join(&[index], &value.nodes_at(site)), &[]);
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops;
 
 use super::{Bits, Integer, IntoVal, Number, Numeric, Scalar, Sealed, Signed, Val, Vals};
 use crate::ir::{Operation, Type};
-use crate::trace::{Node, Nodes};
+use crate::trace::{self, Node};
 
 /// The other operand of a `Val<T>`: a `T` or a `Val<T>`; or, where `T` is a vector, one scalar for every component.
 #[diagnostic::on_unimplemented(
@@ -45,8 +45,7 @@ impl<T: Numeric> Val<T> {
     /// Applies `function` to each pair of components.
     #[track_caller]
     pub(crate) fn zip_nodes(self, other: impl Operand<T>, function: impl Fn(Node, Node) -> Node) -> Self {
-        let pairs = self.nodes().into_iter().zip(other.operand().nodes());
-        Self::from_nodes(&pairs.map(|(a, b)| function(a, b)).collect::<Nodes>())
+        Self::from_nodes(&trace::zip(&self.nodes(), &other.operand().nodes(), &function))
     }
 }
 

@@ -159,16 +159,13 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     where
         B: HasBound,
     {
-        let (site, mut state) = (Location::caller(), start.into_val().nodes());
+        let (site, state) = (Location::caller(), start.into_val().nodes());
         let carried = state.len();
         self.start.iter().for_each(|node| node.check(site));
-        state.extend(self.start);
-        A::from_nodes(&trace::repeat(&state, |state| {
+        A::from_nodes(&trace::repeat(&trace::join(&state, &self.start), |state| {
             let (value, turn) = (&state[..carried], (self.pull)(&state[carried..]));
             let stepped = || step(A::from_nodes(value), turn.item).into_val().nodes_at(site);
-            let mut next = trace::branch(turn.present.0, stepped, || Nodes::from_slice(value));
-            next.extend((turn.advance)());
-            next
+            trace::join(&trace::branch(turn.present.0, stepped, || Nodes::from_slice(value)), &(turn.advance)())
         }))
     }
 

@@ -127,10 +127,12 @@ pub mod define {
     const GROUP_SIZE: usize = 1024;
 
     fn program<C: Element>(group_size: Option<u32>, body: impl FnOnce(Val<C>)) -> Result<Program, String> {
-        let mut program = trace::record(Program { group_size, ..Program::default() }, None, || {
-            let mut leaves = 0..;
-            body(Val::assemble(&mut |ty| trace::config(leaves.next().unwrap_or(0), ty)));
-        })?;
+        let mut leaves = 0..;
+        traced(group_size, Box::new(|| body(Val::assemble(&mut |ty| trace::config(leaves.next().unwrap_or(0), ty)))))
+    }
+
+    fn traced(group_size: Option<u32>, body: Box<dyn FnOnce() + '_>) -> Result<Program, String> {
+        let mut program = trace::record(Program { group_size, ..Program::default() }, None, body)?;
         passes::merge_counters(&mut program);
         passes::remove_dead_code(&mut program);
         passes::find_windows(&mut program);

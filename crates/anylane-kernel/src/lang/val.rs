@@ -7,7 +7,7 @@ use std::panic::Location;
 use super::memory::Place;
 use super::{Element, Scalar, Sealed, Struct};
 use crate::ir::{Overrun, Site, Type};
-use crate::trace::{Node, Nodes};
+use crate::trace::{self, Node, Nodes};
 
 /// A value of type `T` inside a kernel.
 ///
@@ -36,8 +36,9 @@ impl<T: Element> Val<T> {
 
     /// Applies `function` to each scalar.
     #[track_caller]
-    pub(crate) fn map_nodes<U: Element>(self, function: impl FnMut(Node) -> Node) -> Val<U> {
-        Val::from_nodes(&self.nodes().into_iter().map(function).collect::<Nodes>())
+    pub(crate) fn map_nodes<U: Element>(self, function: impl Fn(Node) -> Node) -> Val<U> {
+        let nodes = self.nodes();
+        Val::from_nodes(&trace::zip(&nodes, &nodes, &|node, _| function(node)))
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn replay(
     lowering: Option<Lowering>,
 ) -> Result<Program, String> {
     let replay = Replay { program, rules, values: RefCell::new(vec![Parts::new(); program.value_count as usize]) };
-    let mut program = trace::record(start, lowering, || drop(replay.block(&program.body, &[])))?;
+    let mut program = trace::record(start, lowering, Box::new(|| drop(replay.block(&program.body, &[]))))?;
     remove_dead_code(&mut program);
     debug_assert_eq!(crate::ir::verify(&program), Ok(()));
     Ok(program)

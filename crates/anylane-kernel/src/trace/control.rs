@@ -27,8 +27,12 @@ fn types(nodes: &[Node]) -> Vec<Type> {
     nodes.iter().map(|node| node.ty()).collect()
 }
 
+/// Traces a block from its parameters. It is boxed, so that users compile this module's code once and not for each of
+/// their closures.
+type Body<'a> = Box<dyn FnOnce(&[Node]) -> Nodes + 'a>;
+
 /// Traces `body` into a block of its own, and gives the types that it yields too.
-fn block(kind: ScopeKind, parameters: &[Type], body: impl FnOnce(&[Node]) -> Nodes) -> (Block, Vec<Type>) {
+fn block(kind: ScopeKind, parameters: &[Type], body: Body<'_>) -> (Block, Vec<Type>) {
     let opened = with_builder(|builder| {
         let values = builder.open(kind, parameters);
         values.into_iter().map(|value| Node::new(value, Scope::innermost(builder))).collect::<Nodes>()
@@ -45,11 +49,15 @@ fn is_cheap(block: &Block) -> bool {
 
 /// The results of `then` where `condition` holds, and of `otherwise` elsewhere.
 pub fn branch(condition: Node, then: impl FnOnce() -> Nodes, otherwise: impl FnOnce() -> Nodes) -> Nodes {
+    trace_branch(condition, Box::new(|_| then()), Box::new(|_| otherwise()))
+}
+
+fn trace_branch(condition: Node, then: Body<'_>, otherwise: Body<'_>) -> Nodes {
     if let Some(known) = condition.value().constant() {
-        return if known == 1 { then() } else { otherwise() };
+        return if known == 1 { then(&[]) } else { otherwise(&[]) };
     }
-    let (then, types) = block(ScopeKind::Branch, &[], |_| then());
-    let (otherwise, _) = block(ScopeKind::Branch, &[], |_| otherwise());
+    let (then, types) = block(ScopeKind::Branch, &[], then);
+    let (otherwise, _) = block(ScopeKind::Branch, &[], otherwise);
     if is_cheap(&then) && is_cheap(&otherwise) && with_builder(|_| ()).is_some() {
         let pairs: Vec<_> = then.yields.iter().copied().zip(otherwise.yields.iter().copied()).collect();
         with_builder(|builder| [then, otherwise].map(|block| builder.splice(block)));
@@ -61,6 +69,10 @@ pub fn branch(condition: Node, then: impl FnOnce() -> Nodes, otherwise: impl FnO
 
 /// A loop: `turn` maps the state to the next one, and calls [`exit_if`]. The result is the state that exits.
 pub fn repeat(start: &[Node], turn: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    trace_loop(start, Box::new(turn))
+}
+
+fn trace_loop(start: &[Node], turn: Body<'_>) -> Nodes {
     let (body, types) = block(ScopeKind::Loop, &types(start), turn);
     emit(Op::Loop(Box::new(body)), start, &types)
 }
@@ -74,6 +86,10 @@ pub fn exit_if(condition: Node) {
 
 /// Calls the function `key`, tracing `body` as that function if this program does not have it yet.
 pub fn call(key: FunctionKey, arguments: &[Node], body: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    trace_call(key, arguments, Box::new(body))
+}
+
+fn trace_call(key: FunctionKey, arguments: &[Node], body: Body<'_>) -> Nodes {
     let function = match with_builder(|builder| builder.functions.get(&key).copied()) {
         None => return body(arguments),
         Some(Some(function)) => function,

@@ -29,7 +29,7 @@ thread_local! {
 }
 
 /// Runs `body` and returns what it traced, added to the declarations of `start`.
-pub fn record(start: Program, lowering: Option<Lowering>, body: impl FnOnce()) -> Result<Program, String> {
+pub fn record(start: Program, lowering: Option<Lowering>, body: Box<dyn FnOnce() + '_>) -> Result<Program, String> {
     /// Puts back the trace that this one interrupts, even if the user's closure panics.
     struct Outer(Option<Box<Builder>>, Option<Lowering>);
     impl Drop for Outer {
@@ -60,6 +60,16 @@ pub fn emit(op: Op, operands: &[Node], types: &[Type]) -> Nodes {
         builder.push(op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
     });
     results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
+}
+
+/// Applies `function` to each two scalars.
+pub fn zip(a: &[Node], b: &[Node], function: &dyn Fn(Node, Node) -> Node) -> Nodes {
+    a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
+}
+
+/// The scalars of `a`, and then those of `b`.
+pub fn join(a: &[Node], b: &[Node]) -> Nodes {
+    a.iter().chain(b).copied().collect()
 }
 
 /// Traces [`Op::Field`] on the words of both operands.
