@@ -40,6 +40,7 @@ impl Engine {
         let mut limits = driver.limits();
         limits.binding_bytes = limits.binding_bytes.min(restrictions.binding_bytes.unwrap_or(usize::MAX));
         limits.groups = limits.groups.min(restrictions.groups.unwrap_or(usize::MAX));
+        limits.shared_bytes = limits.shared_bytes.min(restrictions.shared_bytes.unwrap_or(usize::MAX));
         Ok(Self { kernels: Mutex::default(), driver, limits })
     }
 }

@@ -89,14 +89,9 @@ impl<'a, T: Element> Data<'a, T> {
         }
     }
 
-    /// The [`Bound::lead`] of a range that starts at `start`.
-    pub(crate) fn lead(self, session: &Session, start: usize) -> u32 {
-        if self.is_on_host() { 0 } else { (start % granule::<T>(session)) as u32 }
-    }
-
     /// `range` on the device; a copy, if it is on the host.
     pub(crate) fn bind(self, session: &Session, range: Range<usize>) -> Result<Bound<'a, T>> {
-        let lead = self.lead(session, range.start);
+        let lead = if self.is_on_host() { 0 } else { (range.start % granule::<T>(session)) as u32 };
         Ok(match self {
             Self::Host(values) => Bound {
                 range: 0..range.len(),
@@ -135,8 +130,8 @@ enum Held<'a, T> {
 }
 
 impl<'a, T: Element> Bound<'a, T> {
-    pub fn whole(buffer: &'a Buffer<T>) -> Self {
-        Self { buffer: Held::Borrowed(buffer), range: 0..buffer.len(), lead: 0 }
+    pub fn whole(buffer: &'a Buffer<T>, lead: u32) -> Self {
+        Self { buffer: Held::Borrowed(buffer), range: 0..buffer.len(), lead }
     }
 
     pub fn part(&self) -> Part<&Buffer<T>> {

@@ -45,6 +45,10 @@ pub use rand_core::Rng;
 #[doc = include_str!("../../../docs/sessions.md")]
 struct Manual;
 
+#[cfg(all(doctest, feature = "zk"))]
+#[doc = include_str!("../../../docs/provers.md")]
+struct ProversManual;
+
 /// What nearly every program needs.
 pub mod prelude {
     pub use crate::kernel::IntoVal;

@@ -9,6 +9,8 @@ use crate::text::{Lines, Statements};
 /// A longer function is kept out of line, since compilers take minutes over dozens of inlined field products. The
 /// elementary functions are shorter.
 const INLINED_INSTRUCTIONS: usize = 256;
+/// So is one whose calls would come to more than this, as the sums of an addition in G2 do.
+const INLINED_IN_ALL: usize = 2048;
 
 impl Printer<'_> {
     fn declared(&self, value: Value) -> String {
@@ -19,7 +21,10 @@ impl Printer<'_> {
         let Spelling { function, out_of_line, .. } = *self.spelling;
         let mut instructions = 0;
         block.walk(&mut |_| instructions += 1);
-        let out_of_line = if instructions > INLINED_INSTRUCTIONS { out_of_line } else { "" };
+        let mut calls = 0;
+        self.program.walk(|step| calls += usize::from(matches!(step.op, Op::Call(callee) if callee as usize == index)));
+        let out_of_line =
+            if instructions > INLINED_INSTRUCTIONS || instructions * calls > INLINED_IN_ALL { out_of_line } else { "" };
         let fields: String =
             block.yields.iter().enumerate().map(|(field, value)| format!("{} r{field}; ", value.ty().name())).collect();
         let parameters: Vec<_> = block.parameters.iter().map(|&value| self.declared(value)).collect();

@@ -134,6 +134,8 @@ pub struct Restrictions {
     pub binding_bytes: Option<usize>,
     /// A smaller [`Limits::groups`].
     pub groups: Option<usize>,
+    /// A smaller [`Limits::shared_bytes`].
+    pub shared_bytes: Option<usize>,
     /// Calls of the driver that fail.
     pub faults: Option<&'static std::sync::Mutex<faulty::FaultPlan>>,
 }

@@ -79,7 +79,7 @@ fn what_cannot_be_split_names_the_limit(executor: &Executor) -> Result<()> {
     assert_refused(Buffer::<u64>::zeros(executor, usize::MAX / 4), -2, &["limit"]);
     let refused = Buffer::<u8>::zeros(executor, 1 << 60).unwrap_err();
     assert_eq!(refused.category(), anylane::ErrorCategory::Resource);
-    assert_eq!(Function::map(|x: Val<f32>| x).run(executor, &[])?, []);
+    assert_eq!(Function::map(|x: Val<f32>| x).run(executor, &[])?, [0.0; 0]);
     Ok(())
 }
 

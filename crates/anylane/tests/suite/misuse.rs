@@ -93,7 +93,7 @@ fn arguments_that_do_not_fit(executor: &Executor) -> Result<()> {
     let copy = Function::for_each_xy(|_: Val<()>, x, y, image: Input2d<u32>| image.at(x, y));
     assert_refused(copy.run(executor, Grid::new(&[0; 7], 2)), -1, &["7 elements", "rows of 2"]);
     assert_refused(copy.run(executor, Grid::new(&[0; 7], 0)), -1, &["rows of 0"]);
-    assert_eq!(copy.run(executor, Grid::new(&[], 0))?, []);
+    assert_eq!(copy.run(executor, Grid::new(&[], 0))?, [0u32; 0]);
 
     let mut foreign = Buffer::from_slice(&executor.reopen()?, &[1u32])?;
     assert_refused(add.run(executor, (&[1], &foreign)), -3, &["another"]);

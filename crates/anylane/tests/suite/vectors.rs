@@ -10,6 +10,7 @@ use anylane::zk;
 use crate::support::{self, Executor};
 
 on!(every_msm: serial, haswell, icelake, neon);
+on!(short_msms: simulator, webgpu, webgpu_core, opencl, cuda);
 
 /// Why a precompile fails: the code of our error, or `None` where the framing is wrong.
 type Outcome<T> = std::result::Result<T, Option<i32>>;
@@ -189,4 +190,8 @@ fn msms(executor: &Executor, most_terms: usize) -> Result<()> {
 
 fn every_msm(executor: &Executor) -> Result<()> {
     msms(executor, usize::MAX)
+}
+
+fn short_msms(executor: &Executor) -> Result<()> {
+    msms(executor, 2)
 }

@@ -75,19 +75,15 @@ impl<C: Curve> Buckets<C> {
     }
 
     /// Adds a piece: `range` of each vector, times the points from the lead on, whose copies lie `stride` apart.
-    pub fn add<'a>(
+    pub fn add(
         &mut self,
         vectors: &[Data<'_, Fp<C::Order>>],
         range: Range<usize>,
         stride: usize,
-        points: impl FnOnce() -> Result<Bound<'a, Affine<C>>>,
-        first_point: u32,
+        points: &Bound<'_, Affine<C>>,
     ) -> Result<()> {
         let (session, kernels) = (&self.session, shared::<Kernels<C>>());
-        let (entries, total) = self.sort(vectors, range, first_point, stride)?;
-        // The points go up while the device sorts.
-        let points = points()?;
-
+        let (entries, total) = self.sort(vectors, range, points.lead, stride)?;
         let most = binding_room(session) / size_of::<Projective<C>>();
         let mut runs =
             RUNS.min(most).min(entries.len() / SHORTEST_RUN).max(entries.len().div_ceil(LONGEST_RUN as usize));

@@ -32,8 +32,7 @@ pub(super) fn msm<C: Curve>(
     let (len, shape) = (points.len(), Shape::new::<C>(points.len(), 1, binding_room(session)));
     let mut buckets = Buckets::new(session, shape, 1)?;
     for piece in pieces(0..len, piece_len::<C>(session, shape)) {
-        let lead = points.lead(session, piece.start);
-        buckets.add(&[scalars], piece.clone(), 0, || points.bind(session, piece.clone()), lead)?;
+        buckets.add(&[scalars], piece.clone(), 0, &points.bind(session, piece.clone())?)?;
         finish(session, meter.part(piece.len() as f64 / len as f64))?;
     }
     Ok(buckets.fold()?[0])
@@ -94,7 +93,7 @@ impl<C: Curve> Tables<C> {
                 let used = range.start.max(start)..range.end.min(start + stride);
                 if !used.is_empty() {
                     let scalars = used.start - range.start..used.end - range.start;
-                    buckets.add(batch, scalars, stride, || Ok(Bound::whole(table)), (used.start - start) as u32)?;
+                    buckets.add(batch, scalars, stride, &Bound::whole(table, (used.start - start) as u32))?;
                     let share = used.len() as f64 / range.len() as f64 * batch.len() as f64;
                     finish(session, meter.each(vectors.len()).part(share))?;
                 }

@@ -5,6 +5,7 @@ use anylane::curve::{bls12_381, bn254, pallas};
 use anylane::field::{Fp, Modulus};
 use anylane::prelude::*;
 use anylane::zk::{Fft, Order, Transform};
+use anylane_runtime::internal::{Restrictions, restricted};
 use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
 
 use super::{assert_ran_on_its_device, elements, is_cpu, to_ark};
@@ -75,7 +76,7 @@ fn options(executor: &Executor) -> Result<()> {
 
 /// The table of a tile's roots fills the binding, which holds a quarter of the longer polynomial.
 fn beyond_one_binding(executor: &Executor) -> Result<()> {
-    let session = executor.shrunk(16 << 10, 2)?;
+    let session = executor.shrunk(16 << 10, 4)?;
     every_option(&session, 11, 1)?;
     every_option(&session, 7, 9)
 }
@@ -128,20 +129,14 @@ fn odd_fields(executor: &Executor) -> Result<()> {
 in_all_lanes!(sizes, options, the_polynomial_x_on_a_coset, the_callers_own_root, odd_fields);
 on!(beyond_one_binding: simulator, webgpu, opencl, cuda);
 
-/// More stages than two tiles hold, so that a pass without any brings the entries home.
-#[test]
-fn three_passes() -> Result<()> {
-    anylane::prime_field!(Small, modulus = "0x78000001", generator = 31);
-    let (session, given) = (Session::on(&"simulator".parse()?)?, elements(1, 1 << 21));
-    let (fft, mut values) = (Fft::<Small>::new(&session, given.len())?, given.clone());
-    fft.run(&mut values, &Transform::forward().output(Order::BitReversed))?;
-    let at = |x: Small| given.iter().rev().fold(Small::ZERO, |sum, &coefficient| sum * x + coefficient);
-    let values = in_order(Order::BitReversed, &values);
-    [0, 1, 1234, 1 << 20, 1_999_999]
-        .into_iter()
-        .for_each(|index| assert_eq!(values[index], at(fft.root().pow([index as u64]))));
-    Ok(())
+/// With tiles of four entries, there are from three passes to five.
+fn many_passes(executor: &Executor) -> Result<()> {
+    let restrictions = Restrictions { shared_bytes: Some(128), ..Restrictions::default() };
+    let session = restricted(executor.builder(), restrictions).open()?;
+    [5, 8, 9].into_iter().try_for_each(|log_len| every_option(&session, log_len, 1))
 }
+
+on!(many_passes: simulator, cuda);
 
 fn refusals(executor: &Executor) -> Result<()> {
     let fft = Fft::<Fr>::new(executor, 16)?;

@@ -176,7 +176,7 @@ in_all_lanes!(sums_of_squares, one_crowded_bucket, stored_bases);
 
 /// The bindings hold a fraction of the points, and a range starts inside a piece, where no binding can.
 fn in_pieces(executor: &Executor) -> Result<()> {
-    let (session, terms) = (executor.shrunk(48 << 10, 3)?, Terms::<P256>::new(150));
+    let (session, terms) = (executor.shrunk(48 << 10, 4)?, Terms::<P256>::new(150));
     let (points, scalars) =
         (Buffer::from_slice(&session, &terms.points)?, Buffer::from_slice(&session, &terms.scalars)?);
     let expected = terms.sum(0, &terms.scalars);
