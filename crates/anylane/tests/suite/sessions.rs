@@ -100,11 +100,32 @@ fn eight_threads_for_a_while(executor: &Executor) -> Result<()> {
             [0, 1, 2, 3, 4, 5, 6, 7].map(|thread| scope.spawn(move || work(thread, end))).map(|thread| thread.join())
         });
         outcomes.into_iter().for_each(|outcome: std::thread::Result<Result<()>>| outcome.unwrap().unwrap());
-        resident_bytes().unwrap()
+        // A new kernel makes the session forget those that were dropped.
+        Function::map(|x: Val<u32>| x).run(session, &[0]).unwrap();
+        [resident_bytes().unwrap(), allocated_bytes()]
     });
-    println!("{} launches; {warm} bytes in memory, and then {later}", executor.stats().launches());
-    assert!(later <= warm + warm / 10 + (4 << 20), "the process grew from {warm} bytes to {later}");
+    let (device, launches) = (executor.device(), executor.stats().launches());
+    println!("{device}: {launches} launches; {warm:?} bytes resident and allocated, and then {later:?}");
+    // Pages stay resident in the allocator's arenas, so that bound is the looser one.
+    assert!(later[0] <= warm[0] + warm[0] / 10 + (4 << 20) && later[1] <= warm[1] + (1 << 20), "{warm:?}, {later:?}");
     Ok(())
+}
+
+/// What `malloc` has given out and not got back, to Rust and to the drivers; 0 where the C library does not tell.
+#[allow(unsafe_code)]
+fn allocated_bytes() -> usize {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        #[repr(C)]
+        struct Counts([usize; 10]);
+        unsafe extern "C" {
+            safe fn mallinfo2() -> Counts;
+        }
+        let [_, _, _, _, mapped, _, _, in_arenas, ..] = mallinfo2().0;
+        mapped + in_arenas
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    0
 }
 on!(eight_threads_for_a_while: skylake, webgpu, opencl, cuda);
 
