@@ -102,11 +102,11 @@ impl<'a, M: Modulus, P: Packed<Scalar = Fp<M>>> Pass<'a, M, P> {
         let mut factors = [[Fp::ZERO; MOST_LANES]; 2];
         for piece in (0..count).step_by(between_polls) {
             for first in (piece..count.min(piece + between_polls)).step_by(P::LANES) {
-                for lane in 0..P::LANES {
+                for (lane, place) in strip.places[..P::LANES].iter_mut().enumerate() {
                     // Lanes past the last line repeat it.
-                    strip.places[lane] = (first + lane).min(count - 1) * step;
+                    *place = (first + lane).min(count - 1) * step;
                     if !self.is_last {
-                        [factors[0][lane], factors[1][lane]] = self.factors(start + strip.places[lane]);
+                        [factors[0][lane], factors[1][lane]] = self.factors(start + *place);
                     }
                 }
                 self.read(&strip, &mut line);
