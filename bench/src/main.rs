@@ -2,6 +2,7 @@
 
 mod closures;
 mod matmul;
+mod msm;
 mod table;
 
 use anylane::prelude::*;
@@ -41,5 +42,6 @@ fn main() -> Outcome {
     println!("{}: {}\n", session.device().name(), session.capabilities());
     let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table: Table::new(filter) };
     closures::rows(&bench)?;
-    matmul::rows(&bench)
+    matmul::rows(&bench)?;
+    msm::rows(&bench)
 }

@@ -7,6 +7,9 @@ use crate::Outcome;
 /// Each side runs at least this often, and until the row has taken this long.
 const RUNS: usize = 9;
 const ROW_TIME: Duration = Duration::from_secs(2);
+/// A row that has taken this long stops after fewer runs.
+const LONG_ROW_TIME: Duration = Duration::from_secs(20);
+const LONG_ROW_RUNS: usize = 3;
 
 pub struct Table {
     filter: String,
@@ -43,7 +46,8 @@ impl Table {
         mut theirs: impl FnMut() -> Outcome,
     ) -> Outcome {
         let (start, mut our_times, mut their_times) = (Instant::now(), Vec::new(), Vec::new());
-        while our_times.len() < RUNS || start.elapsed() < ROW_TIME {
+        let runs = || if start.elapsed() < LONG_ROW_TIME { RUNS } else { LONG_ROW_RUNS };
+        while our_times.len() < runs() || start.elapsed() < ROW_TIME {
             our_times.push(time(&mut ours)?);
             their_times.push(time(&mut theirs)?);
         }

@@ -6,3 +6,4 @@ mod julia;
 mod loops;
 #[cfg(feature = "faer")]
 mod matmul;
+mod msm;
