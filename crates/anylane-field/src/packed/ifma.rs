@@ -40,6 +40,7 @@ impl<M: Modulus> Ifma<M> {
         }
 
         /// For elements of at least four limbs.
+        #[allow(clippy::manual_memcpy, reason = "the limbs are to stay in registers")]
         #[inline]
         fn from_rows(rows: [&Fp<M>; 8]) -> Self {
             let (mut limbs, mut digits) = ([_mm512_setzero_si512(); MOST_LIMBS], digits::zero::<M::Limbs>());
