@@ -4,6 +4,7 @@ mod closures;
 mod decode;
 mod fft;
 mod matmul;
+mod msm;
 mod table;
 
 use anylane::prelude::*;
@@ -45,5 +46,6 @@ fn main() -> Outcome {
     closures::rows(&bench)?;
     fft::rows(&bench)?;
     decode::rows(&bench)?;
+    msm::rows(&bench)?;
     matmul::rows(&bench)
 }

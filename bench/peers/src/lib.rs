@@ -8,3 +8,4 @@ mod julia;
 mod loops;
 #[cfg(feature = "faer")]
 mod matmul;
+mod msm;
