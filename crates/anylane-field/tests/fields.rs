@@ -62,8 +62,8 @@ impl<M: Modulus> Task<M> for Arithmetic {
         let ([left, right], p) = (pairs::<M>(), prime::<M>());
         for (left, right) in left.chunks(P::LANES).zip(right.chunks(P::LANES)) {
             let (a, b, constant) = (P::load(left), P::load(right), right[0]);
-            // Differences lie near the top of the lazy range, and `a - a + -a + a` may be the prime itself.
-            let (high, nothing) = (P::splat(Fp::ZERO) - a, a - a + -a + a);
+            // Differences lie near the top of the lazy range, and `a + -a` may be the prime itself.
+            let (high, nothing) = (P::splat(Fp::ZERO) - a, a + -a - a + a);
             let results = [a + b, a - b, a * b, a.square(), high * (high + high), nothing, P::splat(constant)];
             let results = results.map(packed::scatter::<Fp<M>, P>);
             let mut scaled = [Fp::ZERO; packed::MOST_LANES];

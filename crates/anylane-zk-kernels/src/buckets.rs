@@ -109,7 +109,7 @@ pub fn collect<C: Curve>(
 ) {
     let index = group.global_index();
     when(index.lt(parts.len()), || {
-        parts.write(index, buckets.read((index / width << (width - 1)) + place_of(index % width)))
+        parts.write(index, buckets.read(((index / width) << (width - 1)) + place_of(index % width)))
     });
 }
 

@@ -2,6 +2,9 @@
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+// A kernel's operands are a tuple, which reads best where it is taken apart.
+#![allow(clippy::type_complexity)]
+
 pub mod buckets;
 pub mod fft;
 pub mod polynomial;

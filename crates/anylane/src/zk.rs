@@ -1,4 +1,24 @@
 //! What provers are built from: FFTs, multi-scalar multiplications and polynomials.
+//!
+//! Nothing here has been audited, its time may depend on the values, and memory on a device is not wiped.
+//!
+//! ```
+//! use anylane::curve::bls12_381::{Fr, G1Affine};
+//! use anylane::prelude::*;
+//! use anylane::zk::{self, Bases, Fft};
+//!
+//! let session = Session::auto()?;
+//! let mut values = [1, 2, 3, 4].map(Fr::from).to_vec();
+//! Fft::<Fr>::new(&session, values.len())?.forward(&mut values)?;
+//! assert_eq!(values[0], Fr::from(10));
+//!
+//! // The values of a polynomial on four roots of unity add up to four times its constant term.
+//! let points = vec![G1Affine::generator(); 4];
+//! let sum = zk::msm(&session, &points, &values)?;
+//! assert_eq!(sum, G1Affine::generator() * Fr::from(4));
+//! assert_eq!(Bases::new(&session, &points)?.msm(&values)?, sum);
+//! # Ok::<(), Error>(())
+//! ```
 
 pub use anylane_zk::{
     Bases, BasesBuilder, Fft, Order, PrimeField, Transform, Values, ValuesMut, Watch, decode_points,

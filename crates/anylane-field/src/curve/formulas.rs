@@ -177,6 +177,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
 }
 
 // 8 products and 2 squares.
+#[allow(clippy::suspicious_arithmetic_impl)]
 impl<C: Curve, A: Algebra<Scalar = C::Base>> Add<Affine<C, A>> for Projective<C, A> {
     type Output = Self;
 
@@ -194,6 +195,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Add<Affine<C, A>> for Projective<C,
 }
 
 // 12 products and 2 squares.
+#[allow(clippy::suspicious_arithmetic_impl)]
 impl<C: Curve, A: Algebra<Scalar = C::Base>> Add for Projective<C, A> {
     type Output = Self;
 
