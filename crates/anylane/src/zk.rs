@@ -15,7 +15,7 @@
 //! // The values of a polynomial on four roots of unity add up to four times its constant term.
 //! let points = vec![G1Affine::generator(); 4];
 //! let sum = zk::msm(&session, &points, &values)?;
-//! assert_eq!(sum, G1Affine::generator() * Fr::from(4));
+//! assert_eq!(sum, (G1Affine::generator() * Fr::from(4)).to_affine());
 //! assert_eq!(Bases::new(&session, &points)?.msm(&values)?, sum);
 //! # Ok::<(), Error>(())
 //! ```

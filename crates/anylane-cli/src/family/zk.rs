@@ -4,6 +4,8 @@ mod fft;
 mod fields;
 mod msm;
 
+use std::sync::OnceLock;
+
 use anylane::curve::{bls12_381, bn254};
 use anylane::field::{Fp, Modulus};
 use anylane::prelude::*;
@@ -55,17 +57,23 @@ fn elements<M: Modulus>(seed: u64, len: usize) -> Vec<Fp<M>> {
 }
 
 /// The size for a slow device such as an emulated one, for one as fast as a CPU, or for a large GPU.
-fn size_for(session: &Session, [slow, ordinary, fast]: [usize; 3]) -> Result<usize> {
-    /// The elements of a probe that a device of the next kind finishes in time.
-    const PROBES: [usize; 3] = [1 << 2, 1 << 10, 1 << 18];
-    const IN_TIME: f64 = 0.02;
+fn size_for(session: &Session, sizes: [usize; 3]) -> Result<usize> {
+    // A command opens one session.
+    static KIND: OnceLock<usize> = OnceLock::new();
+    let kind = KIND.get().map_or_else(|| kind_of(session), |&kind| Ok(kind))?;
+    Ok(sizes[*KIND.get_or_init(|| kind)])
+}
+
+fn kind_of(session: &Session) -> Result<usize> {
+    /// The elements of a probe, the seconds that it may take, and the kind of a device that takes longer.
+    const PROBES: [(usize, f64, usize); 3] = [(1 << 2, 0.02, 0), (1 << 10, 0.02, 0), (1 << 16, 0.005, 1)];
     if session.device().is_software() {
-        return Ok(slow);
+        return Ok(0);
     }
-    for (len, size) in PROBES.into_iter().zip([slow, slow, ordinary]) {
-        if fields::time::<bls12_381::FrModulus>(session, len)?.best > IN_TIME {
-            return Ok(size);
+    for (len, seconds, kind) in PROBES {
+        if fields::time::<bls12_381::FrModulus>(session, len)?.best > seconds {
+            return Ok(kind);
         }
     }
-    Ok(fast)
+    Ok(2)
 }

@@ -141,6 +141,11 @@ fn atomics(target: Target) -> Result<String> {
     kernel.source(target)
 }
 
+/// Whether to take the kernels that are slowest to compile too, and every architecture.
+fn is_thorough() -> bool {
+    std::env::var_os("ANYLANE_SOAK").is_some()
+}
+
 fn compiles_everything(compile: impl Fn(&str, &str) -> Vec<u8>, target: Target) -> Result<()> {
     let large = Function::generate(|config: Val<[f64; 400]>, _| config[0] + config[399]).source(target)?;
     assert!(large.contains(if target == Target::Ptx { ".param .u64 words" } else { "Words* " }), "{large}");
@@ -154,7 +159,8 @@ fn compiles_everything(compile: impl Fn(&str, &str) -> Vec<u8>, target: Target) 
         ("pairs", memories(target, -1i64)?),
         ("vectors", memories(target, [f64::NAN; 4])?),
     ];
-    for builtin in Builtin::all().into_iter().flat_map(|builtin| [Some(builtin), builtin.for_f64()]).flatten() {
+    let builtins = Builtin::all().into_iter().filter(|builtin| is_thorough() || !builtin.name().contains("-g2-"));
+    for builtin in builtins.flat_map(|builtin| [Some(builtin), builtin.for_f64()]).flatten() {
         sources.push((builtin.name(), builtin.source(target)?));
     }
     for (name, source) in sources {
@@ -175,7 +181,7 @@ fn ptxas() -> Result<()> {
 
     let directory = tempfile::tempdir().unwrap();
     let [text, binary] = ["kernel.ptx", "kernel.cubin"].map(|name| directory.path().join(name));
-    for architecture in ["sm_75", "sm_90", "sm_120"] {
+    for &architecture in if is_thorough() { &["sm_75", "sm_90", "sm_120"][..] } else { &["sm_90"] } {
         let assemble = |name: &str, source: &str| {
             std::fs::write(&text, source).unwrap();
             let output = std::process::Command::new(&program)
