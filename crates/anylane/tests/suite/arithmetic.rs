@@ -107,6 +107,7 @@ macro_rules! floats {
             }
             let (exact, mut random) = (executor.is_exact(), Random::new(3));
             let mut edges: Vec<$ty> = vec![0.5, 0.499_999_97, 1.0, 1.5, 2.0, 2.5, 5.5, 7.25, 8_388_607.5, 1e10];
+            edges.extend([24, 36, 51, 52].into_iter().flat_map(|bits| [0.5, 1.5].map(|part| (2f64.powi(bits) + part) as $ty)));
             if exact {
                 edges.extend([0.0, $ty::from_bits(1), $ty::MIN_POSITIVE / 3.0, $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN]);
             }
