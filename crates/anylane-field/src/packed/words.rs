@@ -4,7 +4,7 @@
 use anylane_core::Capabilities;
 
 use crate::Montgomery;
-use crate::limbs::{self, Array, ForLimbs, Limbs};
+use crate::limbs::{self, ForLimbs, Limbs};
 
 /// What the IR can do to two residues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,7 +76,7 @@ super::digits::with_ifma! {
         use std::arch::x86_64::*;
 
         use super::digits::{self, Digits};
-        use crate::limbs::{DIGIT_BITS, MOST_LIMBS};
+        use crate::limbs::{Array, DIGIT_BITS, MOST_LIMBS};
 
         let mut words = [_mm512_setzero_si512(); 2 * MOST_LIMBS];
         let words = &mut words[..2 * L::LEN];
