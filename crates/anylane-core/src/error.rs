@@ -149,7 +149,14 @@ impl Error {
     /// The same failure, as that of one item of a batch.
     #[must_use]
     pub fn at(mut self, index: usize) -> Self {
-        (self.0.index, self.0.message) = (Some(index), format!("at index {index}: {}", self.0.message));
+        self.0.index = Some(index);
+        self.within(format_args!("at index {index}"))
+    }
+
+    /// The same failure, with where it was met in front of its cause.
+    #[must_use]
+    pub fn within(mut self, place: impl Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 

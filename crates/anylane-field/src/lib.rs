@@ -10,6 +10,7 @@ mod inverse;
 pub mod limbs;
 mod montgomery;
 pub mod packed;
+pub mod pairing;
 mod prime;
 mod quadratic;
 mod text;

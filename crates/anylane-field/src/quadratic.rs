@@ -1,4 +1,7 @@
 //! The quadratic extension of a prime field, in any kind of lane.
+//!
+//! Debug builds do not force its arithmetic in line. Unoptimised, each copy has stack slots of its own, and work on G2 in
+//! eight lanes would take 1.5 MB of stack: more than the main thread has on Windows.
 
 use std::fmt::{self, Debug};
 use std::hash::Hash;
@@ -163,7 +166,8 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
     }
 
     /// Karatsuba's three products.
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn times(&self, other: &Self) -> Self {
         if Fp2::<E>::IS_COMPLEX
             && let Some([c0, c1]) = P::complex_product([&self.c0, &self.c1], [&other.c0, &other.c1])
@@ -175,7 +179,8 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn square(self) -> Self {
         let Self { c0, c1, .. } = self;
         if Fp2::<E>::IS_COMPLEX { Self::new((c0 + c1) * (c0 - c1), c0.double() * c1) } else { self * self }
@@ -223,7 +228,8 @@ impl<E: Extension> Field for Fp2<E> {
 impl<E: Extension, P: Prime> Add for Fp2<E, P> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn add(self, other: Self) -> Self {
         Self::new(self.c0 + other.c0, self.c1 + other.c1)
     }
@@ -232,7 +238,8 @@ impl<E: Extension, P: Prime> Add for Fp2<E, P> {
 impl<E: Extension, P: Prime> Sub for Fp2<E, P> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn sub(self, other: Self) -> Self {
         Self::new(self.c0 - other.c0, self.c1 - other.c1)
     }

@@ -36,10 +36,12 @@ pub struct Cryptography {
 
 impl Cryptography {
     /// Only CUDA and ROCm are given such work: elsewhere it has not been measured to beat the CPU.
+    pub const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::Rocm];
+
     pub(crate) fn stays_on_host(self, backend: Backend, threads: usize) -> bool {
         let on_host = self.products * self.limbs.pow(2) as f64 * nanoseconds::LIMB_PRODUCT / threads as f64;
         let waiting = nanoseconds::ROUND_TRIP + self.launches as f64 * nanoseconds::DEPENDENT_LAUNCH;
-        !matches!(backend, Backend::Cuda | Backend::Rocm) || on_host <= waiting + self.bytes as f64 * nanoseconds::BYTE
+        !Self::BACKENDS.contains(&backend) || on_host <= waiting + self.bytes as f64 * nanoseconds::BYTE
     }
 }
 

@@ -47,7 +47,9 @@ where
         [value.coefficient(0) * inverse_square_root(&value.coefficient(0)); 2]
     } else {
         let u = A::Scalar::from_coefficients(|index| if index == 1 { Fp::ONE } else { Fp::ZERO });
-        extension_root(value.coefficient(0), value.coefficient(1), u.square().coefficient(0))
+        let ([c0, c1], non_residue) = ([value.coefficient(0), value.coefficient(1)], u.square().coefficient(0));
+        let norm = c0.square() - c1.square() * A::Prime::splat(non_residue);
+        extension_root([c0, c1], norm * inverse_square_root(&norm), non_residue)
     };
     let root = A::from_coefficients(|index| coefficients[index]);
     (root, (root.square() - value).zeros())
@@ -55,11 +57,14 @@ where
 
 /// A root `x + y * u` has `(c0 ± sqrt(norm)) / 2` as either `x^2` or `(y * u)^2`, and `2xy = c1`.
 #[inline(always)]
-fn extension_root<M: Modulus, P: Packed<Scalar = Fp<M>>>(c0: P, c1: P, non_residue: Fp<M>) -> [P; 2] {
+pub(super) fn extension_root<M: Modulus, P: Packed<Scalar = Fp<M>>>(
+    [c0, c1]: [P; 2],
+    norm_root: P,
+    non_residue: Fp<M>,
+) -> [P; 2] {
     let half = P::splat(-Fp::reducing(narrow(&limbs::shift_right(&M::FIELD.modulus, 1))));
     let (is_complex, non_residue) = (non_residue == -Fp::ONE, P::splat(non_residue));
-    let norm = c0.square() - c1.square() * non_residue;
-    let part = select(c1.zeros(), c0, (c0 + norm * inverse_square_root(&norm)) * half);
+    let part = select(c1.zeros(), c0, (c0 + norm_root) * half);
     let first = inverse_square_root(&part);
     let second = if is_complex { first } else { inverse_square_root(&(part * non_residue)) };
     let (x, product) = (part * first, c1 * half);

@@ -29,31 +29,39 @@ pub trait Butterflies: Algebra {
     fn butterfly(value: Self::Loose, term: Self::Loose) -> [Self::Loose; 2];
 }
 
+/// All of [`Butterflies`] but `turn`, for lanes that leave nothing unreduced.
+macro_rules! always_reduced {
+    () => {
+        type Loose = Self;
+        type Twiddle = Self::Scalar;
+
+        fn twiddle(factor: Self::Scalar) -> Self::Scalar {
+            factor
+        }
+
+        #[inline(always)]
+        fn loosen(self) -> Self {
+            self
+        }
+
+        #[inline(always)]
+        fn settle(value: Self) -> Self {
+            value
+        }
+
+        #[inline(always)]
+        fn butterfly(value: Self, term: Self) -> [Self; 2] {
+            [value + term, value - term]
+        }
+    };
+}
+pub(super) use always_reduced;
+
 impl<M: Modulus> Butterflies for Fp<M> {
-    type Loose = Self;
-    type Twiddle = Self;
-
-    fn twiddle(factor: Self) -> Self {
-        factor
-    }
-
-    #[inline(always)]
-    fn loosen(self) -> Self {
-        self
-    }
-
-    #[inline(always)]
-    fn settle(value: Self) -> Self {
-        value
-    }
+    always_reduced!();
 
     #[inline(always)]
     fn turn(value: &Self, twiddle: &Self) -> Self {
         Self::from_residue(M::FIELD.multiply(twiddle.residue(), value.residue()))
-    }
-
-    #[inline(always)]
-    fn butterfly(value: Self, term: Self) -> [Self; 2] {
-        [value + term, value - term]
     }
 }

@@ -7,6 +7,7 @@ mod digits;
 mod ifma;
 #[cfg(target_arch = "x86_64")]
 mod loose;
+mod portable;
 #[cfg(target_arch = "x86_64")]
 mod products;
 mod words;
@@ -16,12 +17,13 @@ use anylane_core::Capabilities;
 use crate::algebra::{Algebra, Field, Prime};
 use crate::{Fp, Modulus};
 pub use butterflies::Butterflies;
+pub use portable::Portable;
 pub use words::{FieldOperation, WordLanes, WordLoop, word_loop};
 
 /// The largest [`Packed::LANES`].
 pub const MOST_LANES: usize = 8;
 
-/// Elements of a prime field, side by side. Only [`dispatch`] names a type with more than one lane.
+/// Elements of a prime field, side by side. Only [`dispatch`] names a type that needs more than plain Rust.
 pub trait Packed: Prime + Butterflies + Send + Sync + 'static {
     /// The number of lanes.
     const LANES: usize;

@@ -144,9 +144,16 @@ impl<T: Element> Local<T> {
     /// An array of `len` zeros: at least one, and at most 64 KiB.
     #[track_caller]
     pub fn new(len: usize) -> Self {
-        let array = Self(Place::array(len, Space::Local));
+        let array = Self::unset(len);
         Seq::range(0u32, array.len()).for_each(|index| array.write(index, Val::zero()));
         array
+    }
+
+    /// An array whose elements are written before they are read. No loop indexes it, so it may live in registers.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn unset(len: usize) -> Self {
+        Self(Place::array(len, Space::Local))
     }
 
     /// A function that gives the one of `values` at an index.

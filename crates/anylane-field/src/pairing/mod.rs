@@ -1,0 +1,114 @@
+//! The Miller loop of BLS12-381, one pair of points to a lane.
+
+mod tower;
+
+use crate::algebra::Algebra;
+use crate::curve::bls12_381::{Fq, Fq2, G1Affine, G2, G2Affine};
+use crate::curve::subgroup::Twist;
+use crate::packed::{Packed, gather, scatter};
+use tower::{Line, Quadratic, Twelfth, times_non_residue};
+
+/// An element of the field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
+pub type Fq12 = [[Fq2; 3]; 2];
+
+/// A pair in each lane, and the multiple of its second point that the loop has reached.
+struct Walk<P> {
+    /// `-x` and `y` of the point in G1.
+    at: [P; 2],
+    start: [Quadratic<P>; 2],
+    /// The point `(x / z, y / z)`. In the group, it is never the identity or `start` or its opposite.
+    reached: [Quadratic<P>; 3],
+}
+
+impl<P: Packed<Scalar = Fq>> Walk<P> {
+    /// A lane with no pair has lines in `Fq2`, which the final power takes to 1.
+    #[inline(never)]
+    fn new(g1: &[G1Affine], g2: &[G2Affine]) -> Self {
+        let first = |lane: usize| g1.get(lane).copied().unwrap_or_default().raw();
+        let second = |lane: usize| g2.get(lane).copied().unwrap_or(G2Affine::generator()).raw();
+        P::vectorize(
+            #[inline(always)]
+            || {
+                let at = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
+                let [x, y] = [gather::<Fq2, P>(|lane| second(lane)[0]), gather::<Fq2, P>(|lane| second(lane)[1])];
+                Self { at, start: [x, y], reached: [x, y, Algebra::splat(Fq2::ONE)] }
+            },
+        )
+    }
+
+    /// The line `constant - rise * x * w^2 + run * y * w^3`, at the point in G1.
+    #[inline(always)]
+    fn line(&self, constant: Quadratic<P>, rise: Quadratic<P>, run: Quadratic<P>) -> Line<P> {
+        [constant, rise.scale(self.at[0]), run.scale(self.at[1])]
+    }
+
+    /// Doubles the point, after Costello, Lange and Naehrig, and gives its tangent.
+    #[inline(never)]
+    fn double(&mut self) -> Line<P> {
+        P::vectorize(
+            #[inline(always)]
+            || {
+                let [x, y, z] = &self.reached;
+                let (y_square, run) = (y.square(), y.times(z).double());
+                // `3 * b * z^2`, where the twist's `b` is `4 * (1 + u)`.
+                let term = triple(times_non_residue(z.double().square()));
+                let (line, thrice) = (self.line(y_square - term, triple(x.square()), run), triple(term));
+                self.reached = [
+                    x.times(y).double() * (y_square - thrice),
+                    (y_square + thrice).square() - triple(term.double().square()),
+                    y_square.times(&run).double().double(),
+                ];
+                line
+            },
+        )
+    }
+
+    /// Adds the point that the walk started from, and gives the chord.
+    #[inline(never)]
+    fn advance(&mut self) -> Line<P> {
+        P::vectorize(
+            #[inline(always)]
+            || {
+                let ([x, y, z], [start_x, start_y]) = (self.reached, self.start);
+                let (rise, run) = (y - start_y * z, x - start_x * z);
+                let square = run.square();
+                let (cube, base) = (run * square, x * square);
+                let gap = cube + z * rise.square() - base.double();
+                self.reached = [run * gap, rise * (base - gap) - cube * y, z * cube];
+                self.line(rise * start_x - run * start_y, rise, run)
+            },
+        )
+    }
+}
+
+#[inline(always)]
+fn triple<A: Algebra>(value: A) -> A {
+    value.double() + value
+}
+
+/// Factors whose product, after the final power, is that of the pairings of each two points. None is the identity.
+pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
+    let mut walks: Vec<_> =
+        g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| Walk::<P>::new(g1, g2)).collect();
+    let (parameter, mut product) = (G2::PARAMETER.unsigned_abs(), Twelfth::<P>::one());
+    for bit in (0..parameter.ilog2()).rev() {
+        product.square();
+        for walk in &mut walks {
+            product.times_line(&walk.double());
+            if parameter >> bit & 1 == 1 {
+                product.times_line(&walk.advance());
+            }
+        }
+    }
+    let lanes = product.0.map(|half| {
+        half.map(|coefficient| {
+            P::vectorize(
+                #[inline(always)]
+                || scatter::<Fq2, P>(coefficient),
+            )
+        })
+    });
+    // The parameter is negative, which conjugates the result.
+    let factor = |lane: usize| [lanes[0].each_ref().map(|all| all[lane]), lanes[1].each_ref().map(|all| -all[lane])];
+    (0..P::LANES.min(g1.len())).map(factor).collect()
+}
