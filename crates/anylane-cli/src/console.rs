@@ -28,12 +28,26 @@ pub fn message(line: impl Display) {
     let _ = BARS.suspend(|| writeln!(io::stderr(), "{line}"));
 }
 
-/// A count of steps with the name of the current one, shown until it is dropped.
+/// How far a job is, with the name of its current step, shown until it is dropped.
 pub struct Progress(ProgressBar);
 
 impl Progress {
+    const TICKS: usize = 1000;
+
+    /// A count of steps, for [`begin`](Self::begin).
     pub fn new(steps: usize) -> Self {
-        let style = ProgressStyle::with_template("{spinner} {pos}/{len} {wide_msg}").expect("the template is valid");
+        Self::styled(steps, "{spinner} {pos}/{len} {wide_msg}")
+    }
+
+    /// A bar, for [`reach`](Self::reach).
+    pub fn bar(step: impl Display) -> Self {
+        let progress = Self::styled(Self::TICKS, "{spinner} {msg} {wide_bar} {percent}%");
+        progress.name(step);
+        progress
+    }
+
+    fn styled(steps: usize, template: &str) -> Self {
+        let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = BARS.add(ProgressBar::new(steps as u64).with_style(style).with_finish(ProgressFinish::AndClear));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
@@ -42,8 +56,17 @@ impl Progress {
     }
 
     pub fn begin(&self, step: impl Display) {
-        self.0.set_message(step.to_string());
+        self.name(step);
         self.0.inc(1);
+    }
+
+    pub fn name(&self, step: impl Display) {
+        self.0.set_message(step.to_string());
+    }
+
+    /// Shows this share of the job as done.
+    pub fn reach(&self, done: f64) {
+        self.0.set_position((done * Self::TICKS as f64) as u64);
     }
 }
 

@@ -9,6 +9,7 @@ mod npy;
 mod options;
 mod random;
 mod replace;
+mod text;
 mod timing;
 
 use std::process::ExitCode;

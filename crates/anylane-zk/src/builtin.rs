@@ -1,11 +1,12 @@
-//! The device kernels by name, for reading, in their forms for BLS12-381.
+//! The device kernels by name, for reading. Those for any curve are in their forms for BLS12-381.
 
 use anylane_core::Result;
 use anylane_field::curve::bls12_381::{FrModulus, G1, G2};
 use anylane_runtime::Target;
 
 use crate::kernels::shared;
-use crate::{fft, msm, polynomial};
+use crate::poseidon::{Job, Shape};
+use crate::{Instance, fft, merkle, msm, polynomial, poseidon};
 
 /// The name of each device kernel, with its printer.
 #[allow(clippy::type_complexity)]
@@ -15,7 +16,12 @@ pub fn kernels() -> Vec<(&'static str, fn(Target) -> Result<String>)> {
             vec![$($(($name, |target| shared::<$kernels>().$kernel$(($argument))?.source(target)),)*)*]
         };
     }
-    listed! {
+    macro_rules! hashing {
+        ($instance:ident, $len:literal) => {
+            |target| poseidon::kernels::hashing(Job::of_rows(Instance::$instance, $len)?.shape).source(target)
+        };
+    }
+    let mut all: Vec<(_, fn(_) -> _)> = listed! {
         fft::Kernels<FrModulus> { "fft": pass(usize::MAX), "fft-exchange": exchange, "fft-join": join }
         msm::Kernels<G1> {
             "msm-count": count, "msm-reserve": reserve, "msm-place": place, "msm-g1-accumulate": accumulate,
@@ -29,5 +35,17 @@ pub fn kernels() -> Vec<(&'static str, fn(Target) -> Result<String>)> {
             "polynomial-add": add, "polynomial-subtract": subtract, "polynomial-multiply": multiply,
             "polynomial-scale": scale, "polynomial-contract": contract, "polynomial-expand": expand
         }
-    }
+    };
+    all.extend::<[(_, fn(_) -> _); _]>([
+        ("poseidon-gnark", hashing!(Poseidon2Gnark, 2)),
+        ("poseidon-horizen", hashing!(Poseidon2Horizen, 2)),
+        ("poseidon-noir", hashing!(Poseidon2Noir, 2)),
+        ("poseidon-circom", hashing!(PoseidonCircom, 2)),
+        ("poseidon-circom-16", hashing!(PoseidonCircom, 16)),
+        ("poseidon-permute", |target| {
+            poseidon::kernels::permuting(Shape::new(Instance::Poseidon2Horizen, 3)?).source(target)
+        }),
+        ("merkle-place", |target| merkle::device::PLACE.source(target)),
+    ]);
+    all
 }

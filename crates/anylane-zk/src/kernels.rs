@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anylane_core::Result;
 use anylane_runtime::Session;
@@ -17,6 +17,11 @@ pub(crate) fn shared<T: Any + Default + Sync>() -> &'static T {
     let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
     let one: &'static dyn Any = *all.entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::<T>::default()));
     one.downcast_ref().expect("it was filed under its own type")
+}
+
+/// What `cell` holds, which is made outside its lock: work that rayon steals meanwhile may ask for it too.
+pub(crate) fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 /// The most bytes that a body puts in one binding: what the device allows, and a share of its memory that leaves

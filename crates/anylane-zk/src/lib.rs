@@ -1,20 +1,36 @@
-//! The operations that provers are built from.
+//! The operations that provers and Ethereum's clients are built from.
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+pub mod bls;
 mod builtin;
 mod decode;
 mod fft;
 mod kernels;
+pub mod kzg;
+mod lists;
+mod merkle;
 mod msm;
+mod pairing;
 mod pieces;
 pub mod polynomial;
+mod poseidon;
 mod values;
 mod watch;
 
 pub use builtin::kernels;
 pub use decode::{decode_points, decode_points_unchecked};
 pub use fft::{Fft, Order, PrimeField, Transform};
+pub use merkle::MerkleTree;
 pub use msm::{Bases, BasesBuilder, msm, msm_with};
+pub use poseidon::{Hasher, Instance};
 pub use values::{Values, ValuesMut};
 pub use watch::Watch;
+
+/// Whether the process has a real GPU of a kind that [`Session::auto`](anylane_runtime::Session::auto) gives this
+/// work to: one that CUDA or ROCm drives. A session on any other device, if you name it, does the work there too.
+pub fn gpu_available() -> bool {
+    anylane_runtime::internal::Cryptography::BACKENDS
+        .into_iter()
+        .any(|backend| anylane_runtime::Device::count(backend) > 0)
+}

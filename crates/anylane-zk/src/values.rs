@@ -134,11 +134,16 @@ impl<'a, T: Element> Bound<'a, T> {
         Self { buffer: Held::Borrowed(buffer), range: 0..buffer.len(), lead }
     }
 
-    pub fn part(&self) -> Part<&Buffer<T>> {
+    /// The whole buffer that they lie in.
+    pub fn buffer(&self) -> &Buffer<T> {
         match &self.buffer {
-            Held::Borrowed(buffer) => part(buffer, self.range.clone()),
-            Held::Uploaded(buffer) => part(buffer, self.range.clone()),
+            Held::Borrowed(buffer) => buffer,
+            Held::Uploaded(buffer) => buffer,
         }
+    }
+
+    pub fn part(&self) -> Part<&Buffer<T>> {
+        part(self.buffer(), self.range.clone())
     }
 }
 

@@ -15,17 +15,22 @@
 //! | Feature, on by default | Adds |
 //! |---|---|
 //! | `tensor` | tensors and matrix products |
-//! | `zk` | FFT, MSM and polynomials over prime fields |
+//! | `zk` | FFT, MSM, polynomials, Poseidon and Merkle trees, BLS signatures and KZG |
+//! | `mainnet-setup` | the points of Ethereum's KZG ceremony |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
 //! | `metal` | Apple GPUs as [`Backend::Metal`] |
 //! | `cuda` | NVIDIA GPUs, through their driver alone |
 //! | `rocm` | AMD GPUs, through HIP |
 //! | `opencl` | devices of OpenCL 1.2 and later |
 
+#[cfg(feature = "zk")]
+pub mod bls;
 mod builtin;
 pub mod curve;
 pub mod field;
 pub mod kernel;
+#[cfg(feature = "zk")]
+pub mod kzg;
 #[cfg(feature = "tensor")]
 pub mod tensor;
 #[cfg(feature = "zk")]
@@ -37,7 +42,7 @@ pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
 pub use anylane_kernel::__private;
 pub use anylane_runtime::{Backend, Blas, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
 pub use half::{bf16, f16};
-pub use rand_core::Rng;
+pub use rand_core::{CryptoRng, Rng};
 
 #[cfg(all(doctest, feature = "tensor"))]
 #[doc = include_str!("../../../README.md")]
@@ -47,7 +52,12 @@ struct Manual;
 
 #[cfg(all(doctest, feature = "zk"))]
 #[doc = include_str!("../../../docs/provers.md")]
+#[doc = include_str!("../../../docs/hashes.md")]
 struct ProversManual;
+
+#[cfg(all(doctest, feature = "mainnet-setup"))]
+#[doc = include_str!("../../../docs/ethereum.md")]
+struct EthereumManual;
 
 /// What nearly every program needs.
 pub mod prelude {

@@ -1,4 +1,4 @@
-//! What provers are built from: FFTs, multi-scalar multiplications and polynomials.
+//! What provers are built from: FFTs, multi-scalar multiplications, polynomials, hashes and Merkle trees.
 //!
 //! Nothing here has been audited, its time may depend on the values, and memory on a device is not wiped.
 //!
@@ -21,6 +21,6 @@
 //! ```
 
 pub use anylane_zk::{
-    Bases, BasesBuilder, Fft, Order, PrimeField, Transform, Values, ValuesMut, Watch, decode_points,
-    decode_points_unchecked, msm, msm_with, polynomial,
+    Bases, BasesBuilder, Fft, Hasher, Instance, MerkleTree, Order, PrimeField, Transform, Values, ValuesMut, Watch,
+    decode_points, decode_points_unchecked, gpu_available, msm, msm_with, polynomial,
 };

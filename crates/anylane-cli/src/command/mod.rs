@@ -5,7 +5,9 @@ mod check;
 mod demo;
 mod devices;
 mod emit;
+mod kzg;
 mod matmul;
+mod merkle;
 
 use crate::failure::Outcome;
 use crate::options::Options;
@@ -24,6 +26,10 @@ pub enum Command {
     Emit(emit::Arguments),
     /// Multiply two NumPy files, as numpy.matmul does
     Matmul(matmul::Arguments),
+    /// Print the root of a Merkle tree over a file of leaves
+    Merkle(merkle::Arguments),
+    /// Commit to Ethereum's blobs, and make and verify their proofs
+    Kzg(kzg::Arguments),
 }
 
 impl Command {
@@ -35,6 +41,8 @@ impl Command {
             Self::Bench(arguments) => bench::run(options, arguments),
             Self::Emit(arguments) => emit::run(arguments),
             Self::Matmul(arguments) => matmul::run(options, arguments),
+            Self::Merkle(arguments) => merkle::run(options, arguments),
+            Self::Kzg(arguments) => kzg::run(options, arguments),
         }
     }
 }

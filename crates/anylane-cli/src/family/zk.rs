@@ -1,14 +1,18 @@
-//! The family of provers' operations: fields, FFTs, multi-scalar multiplications and polynomials.
+//! The family of provers' operations: fields, FFTs, multi-scalar multiplications, hashes, signatures and KZG.
 
 mod fft;
 mod fields;
+mod hashes;
+mod kzg;
 mod msm;
+mod signatures;
 
 use std::sync::OnceLock;
 
 use anylane::curve::{bls12_381, bn254};
 use anylane::field::{Fp, Modulus};
 use anylane::prelude::*;
+use anylane::zk::Instance;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -17,8 +21,13 @@ use super::{Benchmark, Family};
 use crate::timing::Timing;
 
 pub const FAMILY: Family = Family {
-    demos: &[("fft", fft::demonstrate), ("msm", msm::demonstrate)],
-    checks: &[fields::CHECKS, fft::CHECKS, msm::CHECKS],
+    demos: &[
+        ("fft", fft::demonstrate),
+        ("msm", msm::demonstrate),
+        ("merkle", hashes::demonstrate),
+        ("bls", signatures::demonstrate),
+    ],
+    checks: &[fields::CHECKS, fft::CHECKS, msm::CHECKS, hashes::CHECKS, signatures::CHECKS, kzg::CHECKS],
     benchmarks: &[
         Benchmark {
             work: |len| (len * fields::CHAIN) as f64 / 1e6,
@@ -39,6 +48,16 @@ pub const FAMILY: Family = Family {
         each("msm/bls12-381/witness", SHORT, msm::time_witness::<bls12_381::G1>),
         each("msm/bls12-381-g2/bases", SHORT, |session, len| msm::time::<bls12_381::G2>(session, len, Held::Bases)),
         each("msm/bn254/bases", SHORT, |session, len| msm::time::<bn254::G1>(session, len, Held::Bases)),
+        each("poseidon/circom", SHORT, |session, len| hashes::time_pairs(session, Instance::PoseidonCircom, len)),
+        each("poseidon/horizen", SHORT, |session, len| hashes::time_pairs(session, Instance::Poseidon2Horizen, len)),
+        each("merkle/horizen/resident", LONG, hashes::time_root),
+        few("bls/verify", &[64, 1024], signatures::time),
+        few("kzg/commit", &[1, 16], |session, count| {
+            kzg::time_blobs(session, count, |kzg, blobs| kzg.blob_to_kzg_commitment_batch(blobs).map(drop))
+        }),
+        few("kzg/cells", &[1, 16], |session, count| {
+            kzg::time_blobs(session, count, |kzg, blobs| kzg.compute_cells_and_kzg_proofs_batch(blobs).map(drop))
+        }),
     ],
     kernels: &[],
 };
@@ -49,6 +68,11 @@ const LONG: &[usize] = &[1 << 8, 1 << 12, 1 << 16, 1 << 20, 1 << 24];
 /// An operation on as many entries as its size.
 const fn each(name: &'static str, sizes: &'static [usize], run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
     Benchmark { name, sizes, work: |len| len as f64 / 1e6, unit: "Mentry/s", ceiling: |_| None, run }
+}
+
+/// As [`each`], where each item is much work.
+const fn few(name: &'static str, sizes: &'static [usize], run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
+    Benchmark { work: |len| len as f64, unit: "item/s", ..each(name, sizes, run) }
 }
 
 fn elements<M: Modulus>(seed: u64, len: usize) -> Vec<Fp<M>> {

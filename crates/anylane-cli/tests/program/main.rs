@@ -2,5 +2,7 @@
 
 mod calls;
 mod commands;
+mod kzg;
 mod matmul;
+mod merkle;
 mod support;

@@ -70,3 +70,12 @@ pub fn backends() -> impl Iterator<Item = Backend> {
         .into_iter()
         .filter(|&backend| is_present(backend))
 }
+
+/// `lines` as editors and shells save them.
+pub fn savings(lines: &[String]) -> Vec<Vec<u8>> {
+    let (windows, spaced) =
+        (format!("\u{feff}{}\r\n", lines.join("\r\n")), format!("\n \t{} \n\n", lines.join("\u{a0}\n\n  ")));
+    let utf16 = [u16::to_le_bytes, u16::to_be_bytes].map(|order| windows.encode_utf16().flat_map(order).collect());
+    let utf8 = [lines.join("\n"), lines.join("\r").to_uppercase(), windows, spaced];
+    utf8.into_iter().map(String::into_bytes).chain(utf16).collect()
+}

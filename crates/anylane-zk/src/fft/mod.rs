@@ -11,6 +11,7 @@ use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
 
+use crate::kernels::get_or_make;
 use crate::values::DataMut;
 use crate::{ValuesMut, Watch};
 pub(crate) use device::Kernels;
@@ -117,10 +118,6 @@ pub struct Fft<F: PrimeField> {
     /// Each is made when it is first needed.
     on_host: OnceLock<cpu::Plan<F::Modulus>>,
     on_device: OnceLock<device::Plan<F::Modulus>>,
-}
-
-fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 #[allow(clippy::len_without_is_empty)]

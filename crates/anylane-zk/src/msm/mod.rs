@@ -12,8 +12,9 @@ use anylane_field::algebra::Field;
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cryptography, context};
+use anylane_runtime::internal::{Cores, Cryptography, context};
 
+use crate::lists::same_lengths;
 use crate::values::Data;
 use crate::{Values, Watch};
 pub(crate) use device::Kernels;
@@ -22,8 +23,16 @@ pub(crate) use device::Kernels;
 const DEFAULT_MEMORY: usize = 256 << 20;
 
 fn check_lengths(points: usize, scalars: usize) -> Result<()> {
-    let differ = || Error::argument("msm", format_args!("there are {points} bases and {scalars} scalars"));
-    (points == scalars).then_some(()).ok_or_else(differ)
+    same_lengths("msm", [("bases", points), ("scalars", scalars)]).map(drop)
+}
+
+/// A sum that is part of other work on the host.
+pub(crate) fn on_host<C: Curve>(
+    cores: &Cores,
+    points: &[Affine<C>],
+    scalars: &[Fp<C::Order>],
+) -> Result<Projective<C>> {
+    Watch::new().run("msm", |meter| cpu::msm(cores, points, scalars, meter))
 }
 
 /// Whether a sum of `len` terms, each of which has `bytes` to send, is for the CPU. Operands in buffers never are.
@@ -100,7 +109,11 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
 
     /// Prepares `points`, which must lie in the group of prime order.
     pub fn build(self, session: &Session, points: &(impl Values<Affine<C>> + ?Sized)) -> Result<Bases<C>> {
-        let points = points.data();
+        self.build_for(session, points.data(), points.data().len())
+    }
+
+    /// Prepares `points` for sums of `span` of them: of all, or of the blocks of [`Bases::block_sums`].
+    pub(crate) fn build_for(self, session: &Session, points: Data<'_, Affine<C>>, span: usize) -> Result<Bases<C>> {
         self.watch.run("prepare bases", |meter| {
             points.check_session(session)?;
             let (len, least) = (points.len(), points.len() * size_of::<Affine<C>>());
@@ -113,9 +126,11 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
             }
             let tables = if stays_on_host::<C>(session, len, size_of::<Fp<C::Order>>(), points.is_on_host()) {
                 let points = points.on_host()?;
-                Tables::Host(context(session).run_natively(|cores| cpu::Tables::new(cores, &points, memory, meter))?)
+                Tables::Host(
+                    context(session).run_natively(|cores| cpu::Tables::new(cores, &points, span, memory, meter))?,
+                )
             } else {
-                Tables::Device(device::Tables::new(session, points, memory, meter)?)
+                Tables::Device(device::Tables::new(session, points, span, memory, meter)?)
             };
             Ok(Bases { session: session.clone(), len, tables })
         })
@@ -193,6 +208,20 @@ impl<C: Curve> Bases<C> {
             };
             Ok(sums.into_iter().map(Affine::from).collect())
         })
+    }
+
+    /// A sum for each block of `span` points, for each of the vectors that lie end to end in `scalars`.
+    pub(crate) fn block_sums(&self, span: usize, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
+        match &self.tables {
+            Tables::Device(tables) => {
+                let sums = scalars.chunks(self.len).map(|scalars| tables.block_sums(&self.session, span, scalars));
+                sums.collect::<Result<Vec<_>>>().map(|sums| sums.concat())
+            }
+            Tables::Host(tables) => context(&self.session).run_natively(|cores| {
+                let blocks: Vec<_> = (0..self.len).step_by(span).cycle().zip(scalars.chunks(span)).collect();
+                Watch::new().run("msm", |meter| tables.sums(cores.threads(), &blocks, meter))
+            }),
+        }
     }
 
     fn resolve(&self, range: impl RangeBounds<usize>) -> Result<Range<usize>> {

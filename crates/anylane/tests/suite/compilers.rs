@@ -191,8 +191,10 @@ fn ptxas() -> Result<()> {
                 .unwrap();
             let report = String::from_utf8_lossy(&output.stderr);
             assert!(output.status.success() && !report.contains("warning"), "{name} for {architecture}: {report}");
-            // A sum in G2 and the point that is added to it take 144 of the 255 registers.
-            if Builtin::all().iter().any(|builtin| builtin.name() == name) && !name.contains("-g2-") {
+            // A sum in G2 and the point that is added to it take 144 of the 255 registers, and circom's state may be
+            // an array that loops index.
+            let may_spill = name.contains("-g2-") || name.contains("circom");
+            if Builtin::all().iter().any(|builtin| builtin.name() == name) && !may_spill {
                 assert!(
                     report.contains(" 0 bytes stack frame, 0 bytes spill stores"),
                     "{name} for {architecture}: {report}"

@@ -20,6 +20,7 @@ use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_runtime::internal::Cores;
 use rayon::prelude::*;
 
+use crate::pieces::each;
 use crate::watch::Meter;
 use lanes::Lanes;
 use plan::Shape;
@@ -118,16 +119,4 @@ impl<C: Curve> Engine<C> {
         points.resize(len, Affine::identity());
         Ok(points)
     }
-}
-
-/// What `work` gives for each item, in their order.
-fn each<T: Send, R: Send>(
-    threads: usize,
-    items: Vec<T>,
-    work: impl Fn(T) -> Result<R> + Send + Sync,
-) -> Result<Vec<R>> {
-    if threads == 1 || items.len() == 1 {
-        return items.into_iter().map(work).collect();
-    }
-    items.into_par_iter().with_max_len(1).map(work).collect()
 }

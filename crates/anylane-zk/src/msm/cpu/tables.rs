@@ -10,7 +10,8 @@ use anylane_runtime::internal::Cores;
 use super::lanes::Layout;
 use super::plan::Shape;
 use super::terms::{Chunk, scalar_bits};
-use super::{CHUNK, Engine, PREPARING, each};
+use super::{CHUNK, Engine, PREPARING};
+use crate::pieces::each;
 use crate::watch::Meter;
 
 /// The most points that an entry can name.
@@ -25,12 +26,18 @@ pub(in crate::msm) struct Tables<C: Curve> {
 }
 
 impl<C: Curve> Tables<C> {
-    /// Keeps at most `memory` bytes, which is at least the size of `points`.
-    pub fn new(cores: &Cores, points: &[Affine<C>], memory: usize, meter: Meter<'_>) -> Result<Self> {
-        Self::build(Engine::new(cores), points, memory, meter)
+    /// Keeps at most `memory` bytes, which is at least the size of `points`, for sums of about `span` of them.
+    pub fn new(cores: &Cores, points: &[Affine<C>], span: usize, memory: usize, meter: Meter<'_>) -> Result<Self> {
+        Self::build(Engine::new(cores), points, span, memory, meter)
     }
 
-    pub(super) fn build(engine: Engine<C>, points: &[Affine<C>], memory: usize, meter: Meter<'_>) -> Result<Self> {
+    pub(super) fn build(
+        engine: Engine<C>,
+        points: &[Affine<C>],
+        span: usize,
+        memory: usize,
+        meter: Meter<'_>,
+    ) -> Result<Self> {
         let images = engine.images();
         let most_rows = (memory / size_of::<Affine<C>>()).min(MOST_PLACES).checked_div(points.len() * images);
         let Some(most_rows @ 1..) = most_rows else {
@@ -41,8 +48,7 @@ impl<C: Curve> Tables<C> {
             }
             return Ok(Self { points: copy, shape: None, engine });
         };
-        let shape =
-            Shape::best(points.len().min(engine.slab_len) * images, scalar_bits(engine.endomorphism), most_rows);
+        let shape = Shape::best(span.min(engine.slab_len) * images, scalar_bits(engine.endomorphism), most_rows);
         let layout = Layout { images, beta: engine.endomorphism.map(|endomorphism| endomorphism.beta), shape };
         let mut stored = engine.blank(points.len() * images * shape.rows)?;
         let batches = points.len().div_ceil(engine.lanes.batch_len).next_multiple_of(engine.threads);

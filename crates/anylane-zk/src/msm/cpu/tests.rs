@@ -190,7 +190,7 @@ fn tables<C: Curve, T: SWCurveConfig>(len: usize, kind: Kind) {
     let vectors = vectors.map(|(first, range)| (first, &input.scalars[range]));
     for (engine, copies) in engines().flat_map(|engine| [1, 2, 7, 1000].map(|copies| (engine, copies))) {
         let memory = copies * size_of_val(&*input.points);
-        let tables = watched(|meter| Tables::build(engine, &input.points, memory, meter));
+        let tables = watched(|meter| Tables::build(engine, &input.points, input.points.len(), memory, meter));
         let least = if copies == 1000 && len < 99 { 2 * engine.images() } else { 1 };
         assert!((least * size_of_val(&*input.points)..=memory).contains(&tables.bytes()), "{len} in {copies}");
         for count in [1, vectors.len()] {
@@ -250,7 +250,7 @@ fn any_poll_cancels() {
         let run = |last: usize| {
             let polls = Mutex::new(0..);
             let result = Watch::new().cancel_when(|| polls.lock().unwrap().next() == Some(last)).run("msm", |meter| {
-                let tables = Tables::build(engine, &input.points, 1 << 20, meter)?;
+                let tables = Tables::build(engine, &input.points, input.points.len(), 1 << 20, meter)?;
                 tables.sums(engine.threads, &[(0, &input.scalars)], meter)?;
                 engine.msm(&input.points, &input.scalars, meter)
             });

@@ -74,16 +74,17 @@ impl<C: Curve> Buckets<C> {
         Ok(Self { session: session.clone(), shape, sums: Buffer::zeros(session, vectors * shape.buckets())? })
     }
 
-    /// Adds a piece: `range` of each vector, times the points from the lead on, whose copies lie `stride` apart.
+    /// Adds a piece: `range` of each vector, times the points from the lead on. `strides` are the distances between
+    /// the points of two vectors, and between the copies of a point.
     pub fn add(
         &mut self,
         vectors: &[Data<'_, Fp<C::Order>>],
         range: Range<usize>,
-        stride: usize,
+        strides: [usize; 2],
         points: &Bound<'_, Affine<C>>,
     ) -> Result<()> {
         let (session, kernels) = (&self.session, shared::<Kernels<C>>());
-        let (entries, total) = self.sort(vectors, range, points.lead, stride)?;
+        let (entries, total) = self.sort(vectors, range, points.lead, strides)?;
         let most = binding_room(session) / size_of::<Projective<C>>();
         let mut runs =
             RUNS.min(most).min(entries.len() / SHORTEST_RUN).max(entries.len().div_ceil(LONGEST_RUN as usize));
@@ -107,8 +108,8 @@ impl<C: Curve> Buckets<C> {
         &self,
         vectors: &[Data<'_, Fp<C::Order>>],
         range: Range<usize>,
-        first_point: u32,
-        stride: usize,
+        lead: u32,
+        [step, stride]: [usize; 2],
     ) -> Result<(Buffer<Entry>, Buffer<u32>)> {
         let (session, shape, kernels) = (&self.session, self.shape, shared::<Kernels<C>>());
         let [width, windows, sets, stride] =
@@ -117,6 +118,7 @@ impl<C: Curve> Buckets<C> {
         let (groups, mut cuts) = (range.len().div_ceil(sort::GROUP), Vec::new());
         for (vector, scalars) in vectors.iter().enumerate() {
             let (scalars, first_bucket) = (scalars.bind(session, range.clone())?, (vector * shape.buckets()) as u32);
+            let first_point = lead + (vector * step) as u32;
             let cut = Cut { width, windows, sets, first_bucket, first_scalar: scalars.lead, first_point, stride };
             kernels.count.launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
             cuts.push((scalars, cut));

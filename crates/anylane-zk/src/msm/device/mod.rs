@@ -32,7 +32,7 @@ pub(super) fn msm<C: Curve>(
     let (len, shape) = (points.len(), Shape::new::<C>(points.len(), 1, binding_room(session)));
     let mut buckets = Buckets::new(session, shape, 1)?;
     for piece in pieces(0..len, piece_len::<C>(session, shape)) {
-        buckets.add(&[scalars], piece.clone(), 0, &points.bind(session, piece.clone())?)?;
+        buckets.add(&[scalars], piece.clone(), [0, 0], &points.bind(session, piece.clone())?)?;
         finish(session, meter.part(piece.len() as f64 / len as f64))?;
     }
     Ok(buckets.fold()?[0])
@@ -46,11 +46,19 @@ pub(super) struct Tables<C: Curve> {
 }
 
 impl<C: Curve> Tables<C> {
-    /// Keeps at most `memory` bytes, which is at least the size of `points`.
-    pub fn new(session: &Session, points: Data<'_, Affine<C>>, memory: usize, meter: Meter<'_>) -> Result<Self> {
+    /// Keeps at most `memory` bytes, which is at least the size of `points`, for sums of `span` of them: of all,
+    /// or of blocks, which no piece then cuts.
+    pub fn new(
+        session: &Session,
+        points: Data<'_, Affine<C>>,
+        span: usize,
+        memory: usize,
+        meter: Meter<'_>,
+    ) -> Result<Self> {
         let len = points.len();
-        let shape = Shape::new::<C>(len, (memory / size_of::<Affine<C>>() / len.max(1)).max(1), binding_room(session));
-        let (piece_len, copies) = (piece_len::<C>(session, shape), shape.copies());
+        let shape = Shape::new::<C>(span, (memory / size_of::<Affine<C>>() / len.max(1)).max(1), binding_room(session));
+        let (block, copies) = (if span < len { span } else { 1 }, shape.copies());
+        let piece_len = (piece_len::<C>(session, shape) / block).max(1) * block;
         let table = |piece: Range<usize>| {
             let (given, mut table) =
                 (points.bind(session, piece.clone())?, Buffer::zeros(session, copies * piece.len())?);
@@ -74,6 +82,26 @@ impl<C: Curve> Tables<C> {
         self.pieces.iter().map(Buffer::len).sum::<usize>() * size_of::<Affine<C>>()
     }
 
+    /// The vectors of `len` scalars that go through the launches together.
+    fn together(&self, session: &Session, len: usize) -> usize {
+        let fitting = binding_room(session).min(256 << 20) / size_of::<Projective<C>>() / self.shape.buckets();
+        (self.piece_len / len.max(1)).min(fitting).max(1)
+    }
+
+    /// A sum for each block of `span` points, given a scalar for each point.
+    pub fn block_sums(&self, session: &Session, span: usize, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
+        let (len, mut sums) = (span * self.together(session, span), Vec::new());
+        for (table, scalars) in self.pieces.iter().zip(scalars.chunks(self.piece_len)) {
+            for (first, blocks) in (0..).step_by(len).zip(scalars.chunks(len)) {
+                let blocks: Vec<_> = blocks.chunks(span).map(Data::Host).collect();
+                let mut buckets = Buckets::new(session, self.shape, blocks.len())?;
+                buckets.add(&blocks, 0..span, [span, scalars.len()], &Bound::whole(table, first))?;
+                sums.extend(buckets.fold()?);
+            }
+        }
+        Ok(sums)
+    }
+
     /// A sum for each vector, which has a scalar for each point of `range`.
     pub fn msm(
         &self,
@@ -82,18 +110,15 @@ impl<C: Curve> Tables<C> {
         vectors: &[Data<'_, Fp<C::Order>>],
         meter: Meter<'_>,
     ) -> Result<Vec<Projective<C>>> {
-        // Short vectors go through the launches together.
-        let fitting = binding_room(session).min(256 << 20) / size_of::<Projective<C>>() / self.shape.buckets();
-        let together = (self.piece_len / range.len().max(1)).min(fitting).max(1);
         let mut sums = Vec::new();
-        for batch in vectors.chunks(together) {
+        for batch in vectors.chunks(self.together(session, range.len())) {
             let mut buckets = Buckets::new(session, self.shape, batch.len())?;
             for (start, table) in (0..).step_by(self.piece_len).zip(&self.pieces) {
                 let stride = table.len() / self.shape.copies();
                 let used = range.start.max(start)..range.end.min(start + stride);
                 if !used.is_empty() {
                     let scalars = used.start - range.start..used.end - range.start;
-                    buckets.add(batch, scalars, stride, &Bound::whole(table, (used.start - start) as u32))?;
+                    buckets.add(batch, scalars, [0, stride], &Bound::whole(table, (used.start - start) as u32))?;
                     let share = used.len() as f64 / range.len() as f64 * batch.len() as f64;
                     finish(session, meter.each(vectors.len()).part(share))?;
                 }

@@ -64,3 +64,40 @@ fn small_jobs_stay_on_the_cpu_beside_a_gpu_that_was_not_asked_for() -> Result<()
         Ok(())
     })
 }
+
+#[cfg(feature = "mainnet-setup")]
+#[test]
+fn signatures_kzg_and_hashing() -> Result<()> {
+    use anylane::bls::{self, PublicKey, Signature};
+    use anylane::curve::bn254::Fr;
+    use anylane::kzg::Ethereum;
+    use anylane::zk::{Hasher, Instance};
+
+    let (session, secret) = (Session::auto()?, bls::SecretKey::generate()?);
+    let (key_bytes, signature_bytes) = (secret.public_key().to_bytes(), secret.sign(b"message").to_bytes());
+    let key = PublicKey::from_bytes(&key_bytes)?;
+    let signature = Signature::from_bytes(&signature_bytes)?;
+    let valid: bool = bls::verify(&key, b"message", &signature);
+    let (keys, messages, signatures) = (vec![key], vec![String::from("message")], vec![signature]);
+    let each: Vec<bool> = bls::verify_batch(&session, &keys, &messages, &signatures)?;
+    let aggregate: [u8; 96] = bls::aggregate(&signatures)?.to_bytes();
+    assert_eq!((valid, each, aggregate), (true, vec![true], signature_bytes));
+
+    let blob: Vec<u8> = (0..131_072).map(|at| (at % 101) as u8).collect();
+    let kzg = Ethereum::mainnet(&session)?;
+    let commitment: [u8; 48] = kzg.blob_to_kzg_commitment(&blob)?;
+    let proof: [u8; 48] = kzg.compute_blob_kzg_proof(&blob, &commitment)?;
+    assert!(kzg.verify_blob_kzg_proof_batch(&[&blob], &[commitment], &[proof])?);
+    let (cells, proofs): (Vec<[u8; 2048]>, Vec<[u8; 48]>) = kzg.compute_cells_and_kzg_proofs(&blob)?;
+    assert_eq!((&cells[0][..], proofs.len()), (&blob[..2048], 128));
+
+    let [left, right, leaves] = [vec![Fr::ONE], vec![Fr::from(2)], vec![Fr::ONE, Fr::from(2)]];
+    let hasher = Hasher::new(&session, Instance::Poseidon2Gnark)?;
+    let parents: Vec<Fr> = hasher.hash_pairs(&left, &right)?;
+    let root: Fr = hasher.merkle_root(&leaves)?;
+    assert_eq!([hasher.merkle_tree(&leaves)?.root(), parents[0]], [root; 2]);
+    let notes = hasher.commitments(&left, &right, &left)?;
+    let spent = hasher.nullifiers(&left, &right, &left)?;
+    assert_eq!([notes, spent], [hasher.hash_pairs(&parents, &left)?, hasher.hash_pairs(&[root], &left)?]);
+    Ok(())
+}

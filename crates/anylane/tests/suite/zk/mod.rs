@@ -1,4 +1,4 @@
-//! Fields in kernels, FFTs, MSMs and polynomials, against `num-bigint` and arkworks.
+//! Fields in kernels, FFTs, MSMs, polynomials, hashes, signatures and KZG, against their peers.
 
 /// As `everywhere!`, for the two kinds of lane that fields have on the CPU.
 macro_rules! in_all_lanes {
@@ -10,8 +10,14 @@ macro_rules! in_all_lanes {
 mod api;
 mod fft;
 mod fields;
+#[cfg(feature = "mainnet-setup")]
+mod fuzz;
+mod hashes;
+#[cfg(feature = "mainnet-setup")]
+mod kzg;
 mod msm;
 mod polynomial;
+mod signatures;
 mod watch;
 
 use anylane::field::{Fp, Modulus};

@@ -1,57 +1,41 @@
-//! The published cases of Ethereum's curve precompiles (EIP-196 and EIP-2537), from the folder `ANYLANE_VECTORS`.
-
-use std::path::PathBuf;
+//! The published cases of Ethereum's curve precompiles (EIP-196 and EIP-2537).
 
 use anylane::curve::{Affine, Curve, bls12_381, bn254};
 use anylane::field::Fp;
 use anylane::prelude::*;
-use anylane::zk;
+use anylane::{bls, zk};
 
-use crate::support::{self, Executor};
+use super::{bytes, json, list};
+use crate::support::Executor;
 
 on!(every_msm: serial, haswell, icelake, neon);
+on!(maps_and_pairings: serial, icelake, neon);
 on!(short_msms: simulator, webgpu, webgpu_core, opencl, cuda);
 
 /// Why a precompile fails: the code of our error, or `None` where the framing is wrong.
 type Outcome<T> = std::result::Result<T, Option<i32>>;
 
-struct Case {
+pub struct Case {
     name: String,
     input: Vec<u8>,
     expected: Outcome<Vec<u8>>,
 }
 
-fn unhex(text: &str) -> Vec<u8> {
-    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(&text[at..at + 2], 16).unwrap()).collect()
-}
-
 /// The cases in these files, of which there must be `count`; or none, if the test is skipped.
 fn cases(files: &[String], count: usize) -> Vec<Case> {
-    let Some(folder) = std::env::var_os("ANYLANE_VECTORS").map(PathBuf::from) else {
-        support::skip("vectors", "ANYLANE_VECTORS does not name the folder of test vectors");
-        return Vec::new();
-    };
-    let read = |file: &String| -> Vec<serde_json::Value> {
-        let bytes = std::fs::read(folder.join(file)).unwrap_or_else(|error| panic!("{file} in {folder:?}: {error}"));
-        match file.ends_with(".gz") {
-            true => serde_json::from_str(&std::io::read_to_string(flate2::read::GzDecoder::new(&*bytes)).unwrap()),
-            false => serde_json::from_slice(&bytes),
-        }
-        .unwrap()
-    };
-    let case = |case: serde_json::Value| {
-        let text = |key: &str| case[key].as_str().unwrap();
+    let Some(files) = files.iter().map(|file| json(file)).collect::<Option<Vec<_>>>() else { return Vec::new() };
+    let case = |case: &serde_json::Value| {
         let expected = match case["ExpectedError"].as_str() {
-            None => Ok(unhex(text("Expected"))),
+            None => Ok(bytes(&case["Expected"])),
             Some("invalid input length" | "invalid field element top bytes") => Err(None),
             Some("invalid fp.Element encoding") => Err(Some(-8)),
             Some("invalid point: not on curve") => Err(Some(-9)),
             Some(error) if error.ends_with("not on correct subgroup") => Err(Some(-10)),
             Some(error) => panic!("no code stands for {error:?}"),
         };
-        Case { name: text("Name").into(), input: unhex(text("Input")), expected }
+        Case { name: case["Name"].to_string(), input: bytes(&case["Input"]), expected }
     };
-    let cases: Vec<_> = files.iter().flat_map(read).map(case).collect();
+    let cases: Vec<_> = files.iter().flat_map(list).map(case).collect();
     assert_eq!(cases.len(), count);
     cases
 }
@@ -64,8 +48,12 @@ fn coded<T>(result: Result<T>) -> Outcome<T> {
     result.map_err(|error| Some(error.code()))
 }
 
+fn numbers(bytes: &[u8]) -> Outcome<Vec<bls12_381::Fq>> {
+    bytes.chunks(64).map(|bytes| coded(Fp::from_be_bytes(bytes.strip_prefix(&[0; 16]).ok_or(None)?))).collect()
+}
+
 /// A group of BLS12-381, with points as EIP-2537 writes them.
-trait Group: Curve {
+pub trait Group: Curve {
     const TITLE: &str;
     /// The bytes of a point.
     const LEN: usize;
@@ -81,8 +69,7 @@ trait Group: Curve {
     }
 
     fn read(bytes: &[u8], new: fn(Self::Base, Self::Base) -> Result<Affine<Self>>) -> Outcome<Affine<Self>> {
-        let number = |bytes: &[u8]| coded(Fp::from_be_bytes(bytes.strip_prefix(&[0; 16]).ok_or(None)?));
-        let numbers = bytes.chunks(64).map(number).collect::<Outcome<Vec<_>>>()?;
+        let numbers = numbers(bytes)?;
         let (x, y) = numbers.split_at(numbers.len() / 2);
         let is_identity = numbers.iter().all(|number| number.is_zero());
         if is_identity { Ok(Affine::identity()) } else { coded(new(Self::element(x), Self::element(y))) }
@@ -140,6 +127,28 @@ fn sums_and_multiples<G: Group>() {
 fn bls12_381_sums_and_multiples() {
     sums_and_multiples::<bls12_381::G1>();
     sums_and_multiples::<bls12_381::G2>();
+}
+
+/// Each input is given often enough to reach the lanes.
+fn maps_and_pairings(session: &Executor) -> Result<()> {
+    use bls12_381::{G1, G2};
+    let both =
+        |name: &str, count| cases(&[format!("eip2537/bls{name}.json"), format!("eip2537/fail-bls{name}.json")], count);
+    fn element<G: Group>(input: &[u8]) -> Outcome<[G::Base; 3]> {
+        if input.len() == G::LEN / 2 { Ok([G::element(&numbers(input)?); 3]) } else { Err(None) }
+    }
+    check(both("MapG1", 105 + 5), |input| Ok(G1::write(bls::map_to_g1(session, &element::<G1>(input)?).unwrap()[2])));
+    check(both("MapG2", 105 + 5), |input| Ok(G2::write(bls::map_to_g2(session, &element::<G2>(input)?).unwrap()[2])));
+    check(both("Pairing", 106 + 9), |input| {
+        if input.is_empty() || !input.len().is_multiple_of(G1::LEN + G2::LEN) {
+            return Err(None);
+        }
+        let pair =
+            |bytes: &[u8]| Ok((G1::read(&bytes[..G1::LEN], Affine::new)?, G2::read(&bytes[G1::LEN..], Affine::new)?));
+        let pairs = input.chunks(G1::LEN + G2::LEN).map(pair).collect::<Outcome<Vec<_>>>()?;
+        Ok([0; 31].into_iter().chain([bls::pairing_check(session, &pairs.repeat(3)).unwrap().into()]).collect())
+    });
+    Ok(())
 }
 
 /// EIP-196 pads its input with zeros, and ignores what is left over.

@@ -1,0 +1,117 @@
+//! Checking many signatures with one final power, and finding those that are wrong.
+
+use anylane_core::Result;
+use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2, G2Affine};
+use anylane_runtime::Session;
+use anylane_runtime::internal::Cores;
+
+use super::hash::hash_to_field;
+use crate::lists::number_distinct;
+use crate::msm;
+use crate::pairing::{Engine, few_pairings_cancel, random_weights};
+use crate::pieces::each;
+
+/// From this many keys on, their sum is an MSM, whose additions share inversions.
+const LONG_SUM: usize = 32;
+/// Up to this many items that fail together are next checked one by one.
+const SMALLEST_GROUP: usize = 8;
+
+fn sum(cores: &Cores, keys: &[G1Affine]) -> Result<G1Projective> {
+    if keys.len() < LONG_SUM { Ok(keys.iter().sum()) } else { msm::on_host(cores, keys, &vec![Fr::ONE; keys.len()]) }
+}
+
+/// The sum of the keys of each of `len` items.
+pub(super) fn sum_keys(
+    session: &Session,
+    len: usize,
+    keys: &(dyn Fn(usize) -> Vec<G1Affine> + Sync),
+) -> Result<Vec<G1Affine>> {
+    Engine::run(session, |engine, cores| {
+        G1Projective::batch_to_affine(&each(engine.threads, (0..len).collect(), |item| sum(cores, &keys(item)))?)
+    })
+}
+
+/// Keys, each with the hash of what it is said to have signed.
+pub(super) struct Claims<'a> {
+    engine: Engine,
+    cores: &'a Cores,
+    keys: &'a [G1Affine],
+    /// The hash of each distinct message, and which of them each item has.
+    hashes: Vec<G2Affine>,
+    messages: Vec<usize>,
+    /// The items whose key is not the identity, those of one message together.
+    items: Vec<usize>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(engine: Engine, cores: &'a Cores, tag: &[u8], keys: &'a [G1Affine], messages: &[&[u8]]) -> Result<Self> {
+        let (distinct, messages) = number_distinct(messages);
+        let hashes =
+            engine.map(distinct.len(), |index, elements| hash_to_field::<G2>(tag, distinct[index], 2, elements))?;
+        let mut items: Vec<_> = (0..keys.len()).filter(|&item| !keys[item].is_identity()).collect();
+        items.sort_by_key(|&item| messages[item]);
+        Ok(Self { engine, cores, keys, hashes, messages, items })
+    }
+
+    /// Whether `signature` is the plain sum of the signatures of all items.
+    pub fn add_up_to(&self, signature: G2Affine) -> Result<bool> {
+        let runs = self.runs(&self.items);
+        let keys = each(self.engine.threads, runs.clone(), |run| sum(self.cores, &pick(self.keys, run)))?;
+        self.balance(&runs, &keys, signature)
+    }
+
+    /// The verdict on each item's signature. An item meets random weights at most twice.
+    pub fn verdicts(&self, signatures: &[G2Affine]) -> Result<Vec<bool>> {
+        let (len, mut suspects) = (self.items.len(), self.items.clone());
+        let group_len = len.isqrt().max(SMALLEST_GROUP).next_multiple_of(self.engine.lanes);
+        for size in [usize::MAX].into_iter().chain([group_len, 1].into_iter().filter(|&size| size < len)) {
+            let groups: Vec<_> = suspects.chunks(size).collect();
+            let failed = |group| Ok(if self.hold(group, signatures)? { &[][..] } else { group });
+            suspects = each(self.engine.threads, groups, failed)?.concat();
+        }
+        let mut verdicts: Vec<_> = self.keys.iter().map(|key| !key.is_identity()).collect();
+        suspects.into_iter().for_each(|item| verdicts[item] = false);
+        Ok(verdicts)
+    }
+
+    /// Whether the signatures of `items` are all right, under fresh weights.
+    fn hold(&self, items: &[usize], signatures: &[G2Affine]) -> Result<bool> {
+        if let &[item] = items {
+            let claim = (self.keys[item], self.hashes[self.messages[item]]);
+            return Ok(few_pairings_cancel([claim, (-G1Affine::generator(), signatures[item])]));
+        }
+        let weights = random_weights(items.len())?;
+        let signature = msm::on_host(self.cores, &pick(signatures, items), &weights)?;
+
+        // The keys of a long run are one MSM, and all others are multiplied side by side.
+        let (runs, mut rest) = (self.runs(items), &weights[..]);
+        let weighted: Vec<_> = runs.iter().map(|&run| (run, rest.split_off(..run.len()).unwrap_or_default())).collect();
+        let short =
+            weighted.iter().filter(|(run, _)| run.len() < LONG_SUM).flat_map(|&(run, weights)| run.iter().zip(weights));
+        let (mut products, factors): (Vec<_>, Vec<_>) =
+            short.map(|(&item, &weight)| (G1Projective::from(self.keys[item]), weight)).unzip();
+        self.engine.scale(&mut products, &factors)?;
+        let mut products = products.into_iter();
+        let sums: Vec<Option<G1Projective>> =
+            runs.iter().map(|run| (run.len() < LONG_SUM).then(|| products.by_ref().take(run.len()).sum())).collect();
+        let keys = each(self.engine.threads, sums.into_iter().zip(weighted).collect(), |(sum, (run, weights))| {
+            sum.map_or_else(|| msm::on_host(self.cores, &pick(self.keys, run), weights), Ok)
+        })?;
+        self.balance(&runs, &keys, signature.into())
+    }
+
+    fn runs<'b>(&self, items: &'b [usize]) -> Vec<&'b [usize]> {
+        items.chunk_by(|&a, &b| self.messages[a] == self.messages[b]).collect()
+    }
+
+    /// Whether `signature` is the sum of one for each run's message, under the key given for that run.
+    fn balance(&self, runs: &[&[usize]], keys: &[G1Projective], signature: G2Affine) -> Result<bool> {
+        let hashes = runs.iter().map(|run| self.hashes[self.messages[run[0]]]);
+        let claims = G1Projective::batch_to_affine(keys)?.into_iter().zip(hashes);
+        self.engine.pairings_cancel(claims.chain([(-G1Affine::generator(), signature)]))
+    }
+}
+
+fn pick<T: Copy>(all: &[T], items: &[usize]) -> Vec<T> {
+    items.iter().map(|&item| all[item]).collect()
+}

@@ -1,0 +1,181 @@
+//! The host's batch work on BLS12-381: pairings, maps to the groups, and multiples of many points.
+
+pub(crate) mod compressed;
+pub(crate) mod one_off;
+#[cfg(test)]
+mod tests;
+
+use anylane_core::{Error, Result, memory};
+use anylane_field::curve::bls12_381::{Fq, FqModulus, Fr, G1, G1Affine, G1Projective, G2, G2Affine};
+use anylane_field::curve::glv::Endomorphism;
+use anylane_field::curve::map::Map;
+use anylane_field::curve::scale::scale;
+use anylane_field::curve::{Affine, Curve};
+use anylane_field::packed::{Packed, Task, dispatch};
+use anylane_field::pairing::{Fq12, miller_loops};
+use anylane_runtime::Session;
+use anylane_runtime::internal::{Cores, context};
+
+use crate::kernels::shared;
+use crate::pieces::each;
+use one_off::Group;
+
+/// A vector of eight costs about as much as blst takes for this many items, so fewer go to blst.
+const FEWEST: usize = 3;
+/// The pairs that share the squares of one Miller loop: those then take about 3% of it, and its state 100 KB.
+const PAIRS_IN_A_LOOP: usize = 128;
+
+type MapLoop<C> = fn(&[<C as Curve>::Base], &mut [Affine<C>]);
+
+/// The loops for one kind of lane, and the threads that may run them.
+#[derive(Clone, Copy)]
+pub(crate) struct Engine {
+    pub threads: usize,
+    pub lanes: usize,
+    miller: fn(&[G1Affine], &[G2Affine]) -> Vec<Fq12>,
+    scale: fn(&Endomorphism<G1>, &mut [G1Projective], &[Fr]),
+    maps: (MapLoop<G1>, MapLoop<G2>),
+}
+
+/// A group whose map an [`Engine`] has.
+pub(crate) trait Target: Group {
+    fn map_loop(engine: &Engine) -> MapLoop<Self>;
+}
+
+impl Target for G1 {
+    fn map_loop(engine: &Engine) -> MapLoop<Self> {
+        engine.maps.0
+    }
+}
+
+impl Target for G2 {
+    fn map_loop(engine: &Engine) -> MapLoop<Self> {
+        engine.maps.1
+    }
+}
+
+/// How many of `len` items are for the lanes of `P`.
+const fn in_lanes<P: Packed>(len: usize) -> usize {
+    if len % P::LANES < FEWEST { len - len % P::LANES } else { len }
+}
+
+fn miller<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
+    let ours = if const { P::LANES > 1 } { in_lanes::<P>(g1.len()) } else { 0 };
+    let mut factors = Vec::from_iter(one_off::miller_loop(&g1[ours..], &g2[ours..]));
+    if const { P::LANES > 1 } && ours > 0 {
+        factors.extend(miller_loops::<P>(&g1[..ours], &g2[..ours]));
+    }
+    factors
+}
+
+/// For up to a vector of points.
+fn map<C: Group, P: Packed<Scalar = Fq>>(elements: &[C::Base], points: &mut [Affine<C>]) {
+    if const { P::LANES > 1 } && in_lanes::<P>(points.len()) > 0 {
+        return shared::<Map<C>>().to_group::<P>(elements, points);
+    }
+    elements.chunks(elements.len() / points.len()).zip(points).for_each(|(elements, point)| *point = C::map(elements));
+}
+
+impl Engine {
+    /// Runs `work` on the session's cores.
+    pub fn run<T: Send>(session: &Session, work: impl FnOnce(Self, &Cores) -> Result<T> + Send) -> Result<T> {
+        struct Pick(usize);
+        impl Task<FqModulus> for Pick {
+            type Output = Engine;
+
+            fn run<P: Packed<Scalar = Fq>>(self) -> Engine {
+                Engine::of::<P>(self.0)
+            }
+        }
+        context(session).run_natively(|cores| work(dispatch(cores.capabilities(), Pick(cores.threads())), cores))
+    }
+
+    fn of<P: Packed<Scalar = Fq>>(threads: usize) -> Self {
+        Self {
+            threads,
+            lanes: P::LANES,
+            miller: miller::<P>,
+            scale: scale::<G1, P>,
+            maps: (map::<G1, P>, map::<G2, P>),
+        }
+    }
+
+    /// Whether the product of the pairings of `pairs` is 1.
+    pub fn pairings_cancel(self, pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> Result<bool> {
+        let (g1, g2) = without_identities(pairs);
+        let loops = g1.len().div_ceil(PAIRS_IN_A_LOOP).next_multiple_of(self.threads).max(1);
+        let len = g1.len().div_ceil(loops).max(FEWEST).next_multiple_of(self.lanes);
+        let factors =
+            each(self.threads, g1.chunks(len).zip(g2.chunks(len)).collect(), |(g1, g2)| Ok((self.miller)(g1, g2)))?;
+        Ok(one_off::cancel(&factors.concat()))
+    }
+
+    /// `len` points of the group, each from the one or two elements that `elements` appends for its index.
+    pub fn map<C: Target>(
+        self,
+        len: usize,
+        elements: impl Fn(usize, &mut Vec<C::Base>) + Sync,
+    ) -> Result<Vec<Affine<C>>> {
+        let mut points = memory::vec_with_capacity(len)?;
+        points.resize(len, Affine::identity());
+        each(
+            self.threads,
+            (0..).step_by(self.lanes).zip(points.chunks_mut(self.lanes)).collect(),
+            |(first, points)| {
+                let mut given = Vec::new();
+                (first..first + points.len()).for_each(|index| elements(index, &mut given));
+                C::map_loop(&self)(&given, points);
+                Ok(())
+            },
+        )?;
+        Ok(points)
+    }
+
+    /// Multiplies each point of the group by its scalar.
+    pub fn scale(self, points: &mut [G1Projective], scalars: &[Fr]) -> Result<()> {
+        let endomorphism = Endomorphism::get().expect("BLS12-381 has an endomorphism");
+        each(
+            self.threads,
+            points.chunks_mut(self.lanes).zip(scalars.chunks(self.lanes)).collect(),
+            |(points, scalars)| {
+                (self.scale)(endomorphism, points, scalars);
+                Ok(())
+            },
+        )
+        .map(drop)
+    }
+}
+
+fn without_identities(pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> (Vec<G1Affine>, Vec<G2Affine>) {
+    pairs.into_iter().filter(|(g1, g2)| !g1.is_identity() && !g2.is_identity()).unzip()
+}
+
+/// As [`Engine::pairings_cancel`], through blst on this thread.
+pub(crate) fn few_pairings_cancel(pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> bool {
+    let (g1, g2) = without_identities(pairs);
+    one_off::cancel(one_off::miller_loop(&g1, &g2).as_slice())
+}
+
+/// Whether the product of the pairings of each two points is 1, as it is for no pairs. They lie in their groups.
+pub fn pairing_check(session: &Session, pairs: &[(G1Affine, G2Affine)]) -> Result<bool> {
+    Engine::run(session, |engine, _| engine.pairings_cancel(pairs.iter().copied()))
+}
+
+/// Fills `bytes` from the operating system's generator.
+pub(crate) fn fill_randomly(operation: &'static str, bytes: &mut [u8]) -> Result<()> {
+    let failed = |cause| Error::unavailable(operation, format_args!("the system gives no random numbers: {cause}"));
+    getrandom::fill(bytes).map_err(failed)
+}
+
+/// Scalars that nobody can foresee, each one of 2^66 and none zero.
+///
+/// Each is `a + b * lambda` for a cube root of unity, so an endomorphism splits it into halves of about 33 bits. No two
+/// such pairs give one scalar, since the shortest pair that gives zero has 127 bits.
+pub(crate) fn random_weights(len: usize) -> Result<Vec<Fr>> {
+    const LAMBDA: Fr = Fr::constant("0xac45a4010001a40200000000ffffffff");
+    let mut halves = memory::vec_with_capacity(2 * len)?;
+    halves.resize(2 * len, [0; 8]);
+    fill_randomly("verify", halves.as_flattened_mut())?;
+    let half = |bytes: [u8; 8]| Fr::from(1 + (u64::from_le_bytes(bytes) >> 31));
+    Ok(halves.chunks(2).map(|pair| half(pair[0]) + half(pair[1]) * LAMBDA).collect())
+}

@@ -1,0 +1,238 @@
+//! The CPU body of the hashes: one row to a lane.
+
+use std::cell::Cell;
+use std::ops::Add;
+use std::sync::OnceLock;
+
+use anylane_core::Capabilities;
+use anylane_field::curve::bn254::{Fr, FrModulus};
+use anylane_field::packed::{MOST_LANES, Packed, Task, dispatch};
+
+use super::constants::Constants;
+use super::formula::{self, Machine};
+use super::{Instance, Job, Rows, Shape};
+use crate::kernels::shared;
+
+/// The vectors that go through the rounds together, since each step of a partial round waits for the one before.
+const WAYS: usize = 2;
+/// Up to this many rows are done one by one.
+const FEW: usize = 2;
+
+/// The loops for one kind of lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes {
+    hash: fn(Job, Rows<'_>, &mut [Fr]),
+    permute: fn(Shape, &mut [Fr]),
+}
+
+impl Lanes {
+    pub const ONE_BY_ONE: Self = Self::of::<Fr, 1>();
+
+    pub fn new(allowed: Capabilities) -> Self {
+        struct Pick;
+        impl Task<FrModulus> for Pick {
+            type Output = Lanes;
+
+            fn run<P: Packed<Scalar = Fr>>(self) -> Lanes {
+                Lanes::of::<P, WAYS>()
+            }
+        }
+        dispatch(allowed, Pick)
+    }
+
+    pub const fn of<P: Packed<Scalar = Fr>, const N: usize>() -> Self {
+        Self { hash: hash::<P, N>, permute: permute::<P, N> }
+    }
+
+    fn for_count(self, count: usize) -> Self {
+        if count <= FEW { Self::ONE_BY_ONE } else { self }
+    }
+
+    /// Writes the digest of each row.
+    pub fn hash(self, job: Job, rows: Rows<'_>, digests: &mut [Fr]) {
+        (self.for_count(digests.len()).hash)(job, rows, digests);
+    }
+
+    /// Permutes states that lie end to end.
+    pub fn permute(self, shape: Shape, states: &mut [Fr]) {
+        (self.for_count(states.len() / shape.width as usize).permute)(shape, states);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Ways<P, const N: usize>([P; N]);
+
+impl<P: Packed, const N: usize> Add for Ways<P, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(mut self, other: Self) -> Self {
+        for (value, other) in self.0.iter_mut().zip(other.0) {
+            *value = *value + other;
+        }
+        self
+    }
+}
+
+impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
+    const LEN: usize = N * P::LANES;
+
+    /// The first `count` lanes from `lane`, and then zeros.
+    #[inline(never)]
+    fn gather(count: usize, lane: &dyn Fn(usize) -> Fr) -> Self {
+        Self(std::array::from_fn(|way| {
+            let mut values = [Fr::ZERO; MOST_LANES];
+            (way * P::LANES..count).zip(&mut values[..P::LANES]).for_each(|(index, value)| *value = lane(index));
+            P::vectorize(
+                #[inline(always)]
+                || P::load(&values),
+            )
+        }))
+    }
+
+    #[inline(never)]
+    fn scatter(&self, mut targets: &mut dyn Iterator<Item = &mut Fr>) {
+        for way in self.0 {
+            let mut values = [Fr::ZERO; MOST_LANES];
+            P::vectorize(
+                #[inline(always)]
+                || way.store(&mut values),
+            );
+            values[..P::LANES].iter().zip(&mut targets).for_each(|(&value, target)| *target = value);
+        }
+    }
+}
+
+/// [`Constants`] as lanes take them.
+struct Prepared<P: Packed> {
+    addends: Vec<P>,
+    factors: Vec<P::Twiddle>,
+}
+
+struct Cache<P: Packed>([OnceLock<Prepared<P>>; Shape::COUNT]);
+
+impl<P: Packed> Default for Cache<P> {
+    fn default() -> Self {
+        Self([const { OnceLock::new() }; _])
+    }
+}
+
+struct Cells<P: Packed, const N: usize> {
+    cells: Box<[Cell<Ways<P, N>>]>,
+    zero: Ways<P, N>,
+    constants: &'static Prepared<P>,
+}
+
+impl<P: Packed<Scalar = Fr>, const N: usize> Cells<P, N> {
+    fn new(shape: Shape) -> Self {
+        let constants = shared::<Cache<P>>().0[shape.index()].get_or_init(|| {
+            let Constants { addends, factors } = Constants::of(shape);
+            Prepared {
+                addends: addends.iter().copied().map(P::splat).collect(),
+                factors: factors.iter().copied().map(P::twiddle).collect(),
+            }
+        });
+        let zero = Ways([P::splat(Fr::ZERO); N]);
+        Self { cells: vec![Cell::new(zero); 2 * shape.width as usize].into(), zero, constants }
+    }
+}
+
+impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
+    type Value = Ways<P, N>;
+    type Index = u32;
+
+    #[inline(always)]
+    fn zero(&self) -> Self::Value {
+        self.zero
+    }
+
+    #[inline(always)]
+    fn get(&self, cell: impl Into<u32>) -> Self::Value {
+        self.cells[cell.into() as usize].get()
+    }
+
+    #[inline(always)]
+    fn set(&self, cell: impl Into<u32>, value: Self::Value) {
+        self.cells[cell.into() as usize].set(value);
+    }
+
+    #[inline(always)]
+    fn substitute(&self, value: Self::Value, addend: u32) -> Self::Value {
+        Ways(formula::fifth_power((value + Ways([self.constants.addends[addend as usize]; N])).0))
+    }
+
+    #[inline(always)]
+    fn add_product(&self, mut sum: Self::Value, factor: u32, value: Self::Value) -> Self::Value {
+        let factor = &self.constants.factors[factor as usize];
+        for (sum, value) in sum.0.iter_mut().zip(value.0) {
+            *sum = P::settle(P::butterfly(sum.loosen(), P::turn(&value.loosen(), factor))[0]);
+        }
+        sum
+    }
+
+    #[inline(always)]
+    fn repeat<F>(&self, count: impl Into<u32>, mut value: Self::Value, step: F) -> Self::Value
+    where
+        F: Fn(Self::Value, u32) -> Self::Value,
+    {
+        for index in 0..count.into() {
+            value = step(value, index);
+        }
+        value
+    }
+
+    #[inline(always)]
+    fn across(&self, count: u32, start: Self::Value, step: impl Fn(Self::Value, u32) -> Self::Value) -> Self::Value {
+        self.repeat(count, start, step)
+    }
+
+    #[inline(never)]
+    fn permute(&self, shape: Shape) {
+        // Each arm is compiled for its own constants.
+        macro_rules! known {
+            ($instance:expr, $width:expr) => {
+                P::vectorize(
+                    #[inline(always)]
+                    || formula::permute(self, Shape { instance: $instance, width: $width }),
+                )
+            };
+        }
+        match shape.instance {
+            Instance::Poseidon2Gnark => known!(Instance::Poseidon2Gnark, 2),
+            Instance::Poseidon2Horizen => known!(Instance::Poseidon2Horizen, 3),
+            Instance::Poseidon2Noir => known!(Instance::Poseidon2Noir, 4),
+            Instance::PoseidonCircom => known!(Instance::PoseidonCircom, shape.width),
+        }
+    }
+}
+
+fn hash<P: Packed<Scalar = Fr>, const N: usize>(job: Job, rows: Rows<'_>, digests: &mut [Fr]) {
+    let (machine, capacity) = (Cells::<P, N>::new(job.shape), Ways([P::splat(job.capacity()); N]));
+    for (first, digests) in (0..).step_by(Ways::<P, N>::LEN).zip(digests.chunks_mut(Ways::<P, N>::LEN)) {
+        let link = |digest, link: u32| {
+            let input = |index: u32| match index {
+                _ if index >= job.len => machine.zero,
+                0 if link > 0 => digest,
+                _ => Ways::gather(digests.len(), &|lane| rows(first + lane, (link + index) as usize)),
+            };
+            P::vectorize(
+                #[inline(always)]
+                || formula::hash(&machine, job.shape, job.blocks(), capacity, input),
+            )
+        };
+        (0..job.links).fold(machine.zero, link).scatter(&mut digests.iter_mut());
+    }
+}
+
+fn permute<P: Packed<Scalar = Fr>, const N: usize>(shape: Shape, states: &mut [Fr]) {
+    let (machine, width) = (Cells::<P, N>::new(shape), shape.width as usize);
+    for states in states.chunks_mut(Ways::<P, N>::LEN * width) {
+        for (index, cell) in machine.cells[..width].iter().enumerate() {
+            cell.set(Ways::gather(states.len() / width, &|lane| states[lane * width + index]));
+        }
+        machine.permute(shape);
+        for (index, cell) in machine.cells[..width].iter().enumerate() {
+            cell.get().scatter(&mut states[index..].iter_mut().step_by(width));
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The device body of the hashes: it feeds rows to the kernels in pieces that fit and that end soon.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anylane_core::{Error, Result, memory};
+use anylane_field::curve::bn254::Fr;
+use anylane_runtime::internal::{Part, part, part_mut};
+use anylane_runtime::{Buffer, Session};
+
+use super::constants::Constants;
+use super::kernels::{self, GROUP};
+use super::{Job, Rows, Shape};
+use crate::kernels::{binding_room, get_or_make, granule, pieces};
+
+/// The products in one launch: tens of milliseconds on a laptop's GPU.
+const LAUNCH_PRODUCTS: usize = 1 << 28;
+
+/// The products of one row, which one invocation does: a second or so, after which a display would reset the GPU.
+const ROW_PRODUCTS: usize = 1 << 22;
+
+/// A session, and the constants that it has been sent.
+pub(crate) struct Device {
+    pub session: Session,
+    constants: [OnceLock<Buffer<Fr>>; Shape::COUNT],
+}
+
+impl Device {
+    pub fn new(session: &Session) -> Self {
+        Self { session: session.clone(), constants: [const { OnceLock::new() }; _] }
+    }
+
+    fn constants(&self, shape: Shape) -> Result<&Buffer<Fr>> {
+        get_or_make(&self.constants[shape.index()], || {
+            let Constants { addends, factors } = Constants::of(shape);
+            Buffer::from_slice(&self.session, &[&addends[..], factors].concat())
+        })
+    }
+
+    /// The rows in a piece, which is a power of two, given the entries and the products of one.
+    fn piece_len(&self, entries: usize, products: usize) -> usize {
+        let fitting = binding_room(&self.session) / size_of::<Fr>() / entries.max(1);
+        1 << fitting.min(LAUNCH_PRODUCTS / products.max(1)).max(1).ilog2()
+    }
+
+    /// The pairs in a piece of a buffer, which starts where a binding can.
+    pub fn pairs_in_a_piece(&self, job: Job) -> usize {
+        self.piece_len(job.entries(), job.products()).max(granule::<Fr>(&self.session))
+    }
+
+    /// Hashes the rows that are `listed`, or if none is, one for each of `digests`.
+    pub fn launch(
+        &self,
+        job: Job,
+        (rows, padding): (Part<&Buffer<Fr>>, Fr),
+        listed: &[u32],
+        (digests, range): (&mut Buffer<Fr>, Range<usize>),
+    ) -> Result<()> {
+        let count = if listed.is_empty() { range.len() } else { listed.len() };
+        let (Job { len, links, .. }, capacity, blocks) = (job, job.capacity(), job.blocks());
+        let config = kernels::Rows { capacity, padding, len, links, blocks, count: count as u32 };
+        let operands = (self.constants(job.shape)?, rows, listed, part_mut(digests, range));
+        kernels::hashing(job.shape).launch_with(&self.session, count.div_ceil(GROUP), operands, &config)
+    }
+
+    /// Writes the digest of each row.
+    pub fn hash(&self, job: Job, rows: Rows<'_>, digests: &mut [Fr]) -> Result<()> {
+        if job.products() > ROW_PRODUCTS {
+            let (len, most) = (job.len, ROW_PRODUCTS / job.shape.products() * (job.shape.width as usize - 1));
+            return Err(Error::limit(
+                "hash",
+                format_args!("a GPU hashes rows of up to {most} inputs, not {len}; the CPU takes any"),
+            ));
+        }
+        for piece in pieces(0..digests.len(), self.piece_len(job.entries(), job.products())) {
+            let mut entries = memory::vec_with_capacity(piece.len() * job.entries())?;
+            entries.extend(piece.clone().flat_map(|row| (0..job.entries()).map(move |index| rows(row, index))));
+            let (entries, mut found) =
+                (Buffer::from_slice(&self.session, &entries)?, Buffer::zeros(&self.session, piece.len())?);
+            let whole = part(&entries, 0..entries.len());
+            self.launch(job, (whole, Fr::ZERO), &[], (&mut found, 0..piece.len()))?;
+            found.copy_to_slice(&mut digests[piece])?;
+        }
+        Ok(())
+    }
+
+    /// Permutes states that lie end to end.
+    pub fn permute(&self, shape: Shape, states: &mut [Fr]) -> Result<()> {
+        let width = shape.width as usize;
+        states.chunks_mut(width * self.piece_len(width, shape.products())).try_for_each(|states| {
+            let groups = (states.len() / width).div_ceil(GROUP);
+            kernels::permuting(shape).launch(&self.session, groups, (self.constants(shape)?, states))
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! Poseidon and Poseidon2 in batches: the entry points, which check their operands and pick a body.
+
+mod constants;
+mod cpu;
+mod device;
+mod formula;
+mod instance;
+pub(crate) mod kernels;
+mod sparse;
+
+use std::fmt;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result, memory};
+use anylane_field::curve::bn254::Fr;
+use anylane_runtime::Session;
+use anylane_runtime::internal::{Cores, Cryptography, context};
+
+use crate::lists::same_lengths;
+use crate::pieces::each;
+pub(crate) use cpu::Lanes;
+pub(crate) use device::Device;
+pub use instance::Instance;
+pub(crate) use instance::{Job, Shape};
+
+/// Gives an entry of a row.
+type Rows<'a> = &'a (dyn Fn(usize, usize) -> Fr + Sync);
+
+/// The products that one thread takes at a time: about 0.1 ms with IFMA.
+const TASK_PRODUCTS: usize = 1 << 15;
+
+/// The products of one row, which wait for each other, that take a GPU as long as a launch does. It is an estimate.
+const SERIAL_PRODUCTS: usize = 64;
+
+/// The rows that one thread takes at a time, in whole vectors.
+fn task_len(products: usize) -> usize {
+    (TASK_PRODUCTS / products.max(1)).max(1).next_multiple_of(16)
+}
+
+/// Hashes batches and builds Merkle trees with one [`Instance`], on one session. Clones are cheap.
+///
+/// The time that it takes may depend on the values, and memory on a device is not wiped.
+#[derive(Clone)]
+pub struct Hasher {
+    pub(crate) instance: Instance,
+    pub(crate) device: Arc<Device>,
+}
+
+impl Hasher {
+    /// A hasher for `instance`. Its constants are derived when they are first needed.
+    pub fn new(session: &Session, instance: Instance) -> Result<Self> {
+        Ok(Self { instance, device: Arc::new(Device::new(session)) })
+    }
+
+    /// The instance.
+    pub fn instance(&self) -> Instance {
+        self.instance
+    }
+
+    /// The digest of `inputs`, as the instance's upstream gives it.
+    pub fn hash(&self, inputs: &[Fr]) -> Result<Fr> {
+        let job = Job::of_rows(self.instance, inputs.len())?;
+        self.run("hash", job, 1, &|_, index| inputs[index]).map(|digests| digests[0])
+    }
+
+    /// [`hash`](Self::hash) for each row of `len` inputs. The rows lie end to end.
+    pub fn hash_rows(&self, inputs: &[Fr], len: usize) -> Result<Vec<Fr>> {
+        let job = Job::of_rows(self.instance, len).map_err(|error| error.during("hash_rows"))?;
+        self.run("hash_rows", job, whole_rows("hash_rows", inputs, len)?, &|row, index| inputs[row * len + index])
+    }
+
+    /// `H(left, right)` for each two.
+    pub fn hash_pairs(&self, left: &[Fr], right: &[Fr]) -> Result<Vec<Fr>> {
+        self.chain("hash_pairs", [("left inputs", left), ("right inputs", right)])
+    }
+
+    /// `H(H(value, blinding), salt)` for each three.
+    ///
+    /// **This is the same function as [`nullifiers`](Self::nullifiers)**: keep the two apart by their inputs.
+    pub fn commitments(&self, values: &[Fr], blindings: &[Fr], salts: &[Fr]) -> Result<Vec<Fr>> {
+        self.chain("commitments", [("values", values), ("blindings", blindings), ("salts", salts)])
+    }
+
+    /// `H(H(key, commitment), index)` for each three.
+    ///
+    /// **This is the same function as [`commitments`](Self::commitments)**: keep the two apart by their inputs.
+    pub fn nullifiers(&self, keys: &[Fr], commitments: &[Fr], indices: &[Fr]) -> Result<Vec<Fr>> {
+        self.chain("nullifiers", [("keys", keys), ("commitments", commitments), ("indices", indices)])
+    }
+
+    /// Permutes each state of `width` elements in place. They lie end to end. If a device fails, some may be done.
+    pub fn permute(&self, states: &mut [Fr], width: usize) -> Result<()> {
+        let (shape, count) = (Shape::new(self.instance, width)?, whole_rows("permute", states, width)?);
+        if !self.stays_on_host(count * shape.products(), 2 * states.len(), shape.products() / SERIAL_PRODUCTS) {
+            return self.device.permute(shape, states).map_err(|error| error.during("permute"));
+        }
+        self.on_host(|cores, lanes| {
+            let pieces = states.chunks_mut(task_len(shape.products()) * width).collect();
+            each(cores.threads(), pieces, |states| {
+                lanes.permute(shape, states);
+                Ok(())
+            })
+            .map(drop)
+        })
+    }
+
+    fn chain<const N: usize>(&self, operation: &'static str, columns: [(&str, &[Fr]); N]) -> Result<Vec<Fr>> {
+        let count = same_lengths(operation, columns.map(|(name, column)| (name, column.len())))?;
+        self.run(operation, Job::of_pairs(self.instance, N as u32 - 1), count, &|row, index| columns[index].1[row])
+    }
+
+    fn run(&self, operation: &'static str, job: Job, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+        let digests = if self.stays_on_host(
+            count * job.products(),
+            count * (job.entries() + 1),
+            job.products() / SERIAL_PRODUCTS,
+        ) {
+            self.on_host(|cores, lanes| hash_on_threads(lanes, cores.threads(), job, count, rows))
+        } else {
+            zeros(count).and_then(|mut digests| self.device.hash(job, rows, &mut digests).map(|()| digests))
+        };
+        digests.map_err(|error| error.during(operation))
+    }
+
+    /// Whether a job on host slices is for the CPU, given its products, the elements that it moves and its launches.
+    pub(crate) fn stays_on_host(&self, products: usize, moved: usize, launches: usize) -> bool {
+        let job = Cryptography { products: products as f64, limbs: 4, bytes: moved * size_of::<Fr>(), launches };
+        context(&self.device.session).keeps_on_host(Some(job))
+    }
+
+    pub(crate) fn on_host<T: Send>(&self, work: impl FnOnce(&Cores, Lanes) -> Result<T> + Send) -> Result<T> {
+        context(&self.device.session).run_natively(|cores| work(cores, Lanes::new(cores.capabilities())))
+    }
+}
+
+fn zeros(len: usize) -> Result<Vec<Fr>> {
+    let mut values = memory::vec_with_capacity(len)?;
+    values.resize(len, Fr::ZERO);
+    Ok(values)
+}
+
+/// The digests of `count` rows.
+pub(crate) fn hash_on_threads(lanes: Lanes, threads: usize, job: Job, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+    let (mut digests, len) = (zeros(count)?, task_len(job.products()));
+    each(threads, (0..).step_by(len).zip(digests.chunks_mut(len)).collect(), |(first, digests)| {
+        lanes.hash(job, &|row, index| rows(first + row, index), digests);
+        Ok(())
+    })?;
+    Ok(digests)
+}
+
+fn whole_rows(operation: &'static str, elements: &[Fr], len: usize) -> Result<usize> {
+    let ragged = || Error::argument(operation, format_args!("{} elements are no whole rows of {len}", elements.len()));
+    elements.len().checked_div(len).filter(|count| count * len == elements.len()).ok_or_else(ragged)
+}
+
+impl fmt::Debug for Hasher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hasher of {:?} on {}", self.instance, self.device.session.device())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anylane_field::curve::bn254::FrModulus;
+    use anylane_field::packed::Portable;
+
+    use super::*;
+
+    /// The suite compares one lane with each upstream, but reaches eight only on a chip with IFMA.
+    #[test]
+    fn eight_lanes_agree_with_one() {
+        use Instance::*;
+        let kinds = [Lanes::ONE_BY_ONE, Lanes::of::<Portable<FrModulus>, 2>()];
+        for instance in [Poseidon2Gnark, Poseidon2Horizen, Poseidon2Noir, PoseidonCircom] {
+            let (job, entry) = (Job::of_pairs(instance, 2), |row, index| Fr::from((3 * row + index) as u64));
+            let [one, eight] = kinds.map(|lanes| {
+                let mut states: Vec<_> = (0..27 * u64::from(job.shape.width)).map(Fr::from).collect();
+                lanes.permute(job.shape, &mut states);
+                (states, hash_on_threads(lanes, 1, job, 27, &entry).unwrap())
+            });
+            assert_eq!(one, eight, "{instance:?}");
+        }
+    }
+}
