@@ -3,6 +3,7 @@
 use anylane::curve::{Affine, Curve, Projective, bls12_381};
 use anylane::zk::decode_points;
 
+use crate::table::same;
 use crate::{Bench, Outcome, symbol};
 
 const LEN: usize = 1024;
@@ -31,5 +32,5 @@ fn row<C: Curve>(bench: &Bench, group: &str) -> Outcome {
         Ok(is_valid.then_some(()).ok_or("blst refused a point")?)
     };
     bench.table.compare(work, run_ours, "blst", run_peer)?;
-    Ok((ours == points && theirs == points).then_some(()).ok_or(format!("{work}: the results differ"))?)
+    same(work, [&ours, &theirs], [&points; 2])
 }

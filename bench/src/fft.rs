@@ -3,6 +3,7 @@
 use anylane::curve::bn254::Fr;
 use anylane::zk::Fft;
 
+use crate::table::same;
 use crate::{Bench, Outcome, symbol};
 
 pub fn rows(bench: &Bench) -> Outcome {
@@ -18,8 +19,6 @@ fn row(bench: &Bench, log_len: u32) -> Outcome {
     let scattered = std::iter::successors(Some(Fr::GENERATOR), |value| Some(value.square() + Fr::ONE));
     let mut ours: Vec<_> = scattered.take(1 << log_len).collect();
     let mut theirs = ours.clone();
-    let agree =
-        |ours: &[Fr], theirs: &[Fr]| (ours == theirs).then_some(()).ok_or(format!("{work}: the results differ"));
 
     let (fft, peer) = (Fft::new(&bench.session, ours.len())?, "halo2curves");
     let best_fft: unsafe extern "C" fn(u32, *mut Fr, *const Fr) = symbol(&bench.peers, "halo2curves_fft")?;
@@ -29,13 +28,13 @@ fn row(bench: &Bench, log_len: u32) -> Outcome {
         Ok(())
     };
     bench.table.compare(work, || Ok(fft.forward(&mut ours)?), peer, run_peer)?;
-    agree(&ours, &theirs)?;
+    same(work, &ours, &theirs)?;
 
     if log_len == 20 {
         let shared = Fft::new(&bench.two_threads, ours.len())?;
         let (both, one) = (|| Ok(shared.forward(&mut ours)?), || Ok(fft.forward(&mut theirs)?));
         bench.table.compare(&format!("{work}, on two threads"), both, "one thread", one)?;
-        agree(&ours, &theirs)?;
+        same(work, &ours, &theirs)?;
     }
     Ok(())
 }

@@ -3,8 +3,11 @@
 mod closures;
 mod decode;
 mod fft;
+mod kzg;
 mod matmul;
 mod msm;
+mod poseidon;
+mod signatures;
 mod table;
 
 use anylane::prelude::*;
@@ -47,5 +50,8 @@ fn main() -> Outcome {
     fft::rows(&bench)?;
     decode::rows(&bench)?;
     msm::rows(&bench)?;
+    poseidon::rows(&bench)?;
+    signatures::rows(&bench)?;
+    kzg::rows(&bench)?;
     matmul::rows(&bench)
 }

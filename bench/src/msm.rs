@@ -8,7 +8,7 @@ use anylane::zk::{self, Bases};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use crate::table::{summary, time};
+use crate::table::{same, summary, time};
 use crate::{Bench, Outcome, symbol};
 
 /// A peer's name, and its function that takes the input.
@@ -89,5 +89,5 @@ fn row<C: Curve>(bench: &Bench, group: &str, log_len: u32, kind: Kind, (peer, fu
             free(msm);
         }
     }
-    if our_sum == their_sum { Ok(()) } else { Err(format!("{work}: the results differ").into()) }
+    same(work, our_sum, their_sum)
 }

@@ -60,8 +60,12 @@ impl Table {
 /// Fails unless the results lie within `tolerance` of each other.
 pub fn agree<T: Copy + Into<f64>>(work: &str, ours: &[T], theirs: &[T], tolerance: f64) -> Outcome {
     let close = |(&ours, &theirs): (&T, &T)| (ours.into() - theirs.into()).abs() <= tolerance;
-    let agreed = ours.len() == theirs.len() && ours.iter().zip(theirs).all(close);
-    if agreed { Ok(()) } else { Err(format!("{work}: the results differ").into()) }
+    same(work, ours.len() == theirs.len() && ours.iter().zip(theirs).all(close), true)
+}
+
+/// Fails unless the results are equal.
+pub fn same<T: PartialEq>(work: &str, ours: T, theirs: T) -> Outcome {
+    if ours == theirs { Ok(()) } else { Err(format!("{work}: the results differ").into()) }
 }
 
 /// Numbers from -1 to 1 with no pattern that matters here.

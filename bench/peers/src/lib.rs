@@ -5,7 +5,10 @@ mod decode;
 mod fft;
 #[cfg(target_arch = "x86_64")]
 mod julia;
+mod kzg;
 mod loops;
 #[cfg(feature = "faer")]
 mod matmul;
 mod msm;
+mod poseidon;
+mod signatures;
