@@ -298,10 +298,19 @@ def constants(precision: Precision) -> str:
     return f"\n#[rustfmt::skip]\n{opening}\n{body}}};\n"
 
 
+def normal_tail() -> str:
+    """The logarithm of the normal distribution's tail, weighted for the tail's absolute error."""
+    problem = Problem(mp.mpf(0), mp.mpf(6), lambda x: mp.log(mp.ncdf(-x)), lambda x: mp.ncdf(-x))
+    coefficients, error = fit(problem, 7, SINGLE)
+    print(f"normal tail: error 2^{float(mp.log(error, 2)):.1f}")
+    values = array([literal(value) for value in coefficients], "&[").replace("\n    ", "\n")
+    return f"\n#[rustfmt::skip]\npub const NORMAL_TAIL: &[f64] = {values};\n"
+
+
 def main() -> None:
     """Writes the file."""
     mp.prec = WORKING_BITS
-    OUTPUT.write_text(HEADER + constants(SINGLE) + constants(DOUBLE), newline="\n")
+    OUTPUT.write_text(HEADER + constants(SINGLE) + constants(DOUBLE) + normal_tail(), newline="\n")
 
 
 if __name__ == "__main__":

@@ -5,10 +5,8 @@ mod compare;
 mod console;
 mod failure;
 mod family;
-mod npy;
 mod options;
 mod random;
-mod replace;
 mod text;
 mod timing;
 

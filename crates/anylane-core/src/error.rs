@@ -19,6 +19,8 @@ pub enum ErrorCategory {
     Blas,
     /// The caller's hook asked for the work to stop.
     Cancelled,
+    /// A file cannot be read or written, or does not hold what it should.
+    File,
 }
 
 /// A failure, with the operation that met it and its cause.
@@ -61,6 +63,8 @@ impl Error {
     /// | -8 | bytes or text that encode no number or point |
     /// | -9 | a point that is not on its curve |
     /// | -10 | a point outside its group of prime order |
+    /// | -11 | a file cannot be read or written, or is damaged |
+    /// | -12 | a model needs what Anylane lacks |
     /// | 10000 + status | a driver failed |
     /// | 20000 + status | a BLAS library failed |
     pub fn code(&self) -> i32 {
@@ -132,6 +136,14 @@ impl Error {
 
     pub fn outside_group(operation: &'static str, message: impl Display) -> Self {
         Self::new(operation, ErrorCategory::Validation, -10, message)
+    }
+
+    pub fn file(operation: &'static str, message: impl Display) -> Self {
+        Self::new(operation, ErrorCategory::File, -11, message)
+    }
+
+    pub fn unsupported(operation: &'static str, message: impl Display) -> Self {
+        Self::new(operation, ErrorCategory::Validation, -12, message)
     }
 
     pub fn driver(operation: &'static str, category: ErrorCategory, status: i32, message: impl Display) -> Self {

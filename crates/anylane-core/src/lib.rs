@@ -5,6 +5,8 @@
 mod capabilities;
 pub mod detect;
 mod error;
+#[cfg(feature = "file")]
+pub mod file;
 pub mod memory;
 pub mod simd;
 

@@ -5,7 +5,7 @@
 pub mod interpret;
 pub mod ir;
 pub mod lang;
-mod math;
+pub mod math;
 pub mod passes;
 pub mod trace;
 

@@ -18,13 +18,24 @@ use crate::backend::{Handle, host};
 pub(crate) struct Allocation {
     pub storage: Handle,
     pub session: Session,
+    /// The storage's size, if it goes back to the context for another use.
+    pub recycled: Option<usize>,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(capacity) = self.recycled {
+            self.session.0.recycle(std::mem::replace(&mut self.storage, Box::new(())), capacity);
+        }
+    }
 }
 
 /// An array of `T` on a session's device. It moves to or from the host only when asked to.
+#[repr(C)]
 pub struct Buffer<T> {
-    allocation: Arc<Allocation>,
-    len: usize,
-    element: PhantomData<T>,
+    pub(crate) allocation: Arc<Allocation>,
+    pub(crate) len: usize,
+    pub(crate) element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
@@ -37,7 +48,11 @@ impl<T: Element> Buffer<T> {
             ));
         }
         let storage = session.0.allocate(len, size_of::<T>()).map_err(|error| error.during("allocate"))?;
-        Ok(Self { allocation: Arc::new(Allocation { storage, session: session.clone() }), len, element: PhantomData })
+        Ok(Self {
+            allocation: Arc::new(Allocation { storage, session: session.clone(), recycled: None }),
+            len,
+            element: PhantomData,
+        })
     }
 
     /// A buffer with a copy of `values`.

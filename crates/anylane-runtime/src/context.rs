@@ -11,11 +11,12 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::cpu::Cores;
 use crate::backend::faulty::Faulty;
-use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions};
+use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions, downcast};
 use crate::definition::Traced;
 use crate::placement::Cryptography;
+use crate::recycle::Idle;
 use crate::stats::{Count, Counters};
-use crate::{Backend, Device, Executor, Session, SessionBuilder};
+use crate::{Device, Executor, Session, SessionBuilder};
 
 /// The context of `session`.
 pub fn context(session: &Session) -> &Context {
@@ -39,6 +40,7 @@ impl Engine {
         let driver = if let Some(plan) = restrictions.faults { Faulty::wrap(driver, plan)? } else { driver };
         let mut limits = driver.limits();
         limits.binding_bytes = limits.binding_bytes.min(restrictions.binding_bytes.unwrap_or(usize::MAX));
+        limits.buffer_bytes = limits.buffer_bytes.min(restrictions.buffer_bytes.unwrap_or(usize::MAX));
         limits.groups = limits.groups.min(restrictions.groups.unwrap_or(usize::MAX));
         limits.shared_bytes = limits.shared_bytes.min(restrictions.shared_bytes.unwrap_or(usize::MAX));
         Ok(Self { kernels: Mutex::default(), driver, limits })
@@ -50,6 +52,9 @@ pub struct Context {
     pub(crate) device: Device,
     pub(crate) options: SessionBuilder,
     pub(crate) cores: Arc<Cores>,
+    /// These two are declared before the engine, so that they are dropped first.
+    pub(crate) idle: Mutex<Idle>,
+    kept: OnceLock<Handle>,
     pub(crate) engine: Engine,
     /// The CPU beside a GPU that the session chose itself, for the jobs that it does sooner.
     pub(crate) host_engine: Option<Engine>,
@@ -65,6 +70,8 @@ impl Context {
             device: device.clone(),
             options: options.clone(),
             cores: Arc::clone(cores),
+            idle: Mutex::default(),
+            kept: OnceLock::new(),
             engine: Engine::open(device, cores, options.restrictions)?,
             host_engine: chosen.then(|| Engine::open(&Device::cpu(), cores, Restrictions::default())).transpose()?,
             counters: Counters::default(),
@@ -85,7 +92,7 @@ impl Context {
 
     /// The cores, if this is a session on the CPU, where operations run their own Rust code.
     pub fn cores_for_work(&self) -> Option<&Cores> {
-        (self.device.backend() == Backend::Cpu).then_some(&self.cores)
+        self.device.backend().is_on_host().then_some(&self.cores)
     }
 
     /// Whether `job` is for the cores: on the CPU always, and beside a GPU that the session chose itself if they are
@@ -98,6 +105,16 @@ impl Context {
     /// Runs an operation's own Rust code where rayon's calls use the cores, and counts the run.
     pub fn run_natively<T: Send>(&self, work: impl FnOnce(&Cores) -> Result<T> + Send) -> Result<T> {
         self.cores.install(|| work(&self.cores)).inspect(|_| self.counters.launched(Executor::Native))
+    }
+
+    /// Runs work that a vendor's library does, and counts the run.
+    pub fn run_on<T>(&self, executor: Executor, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().inspect(|_| self.counters.launched(executor))
+    }
+
+    /// What the user of a vendor's library keeps until the session ends. A context has room for one type.
+    pub fn kept<T: Default + Send + Sync + 'static>(&self) -> Result<&T> {
+        downcast(self.kept.get_or_init(|| Box::new(T::default())))
     }
 
     /// Makes the device act out `mishap`.
@@ -158,7 +175,10 @@ impl Context {
             );
             Error::limit("allocate", cause)
         })?;
-        self.settle(self.engine.driver.allocate(bytes)).inspect(|_| self.counters.add(Count::Allocations, 1))
+        let allocate = || self.settle(self.engine.driver.allocate(bytes));
+        allocate()
+            .or_else(|error| if self.free_idle() { allocate() } else { Err(error) })
+            .inspect(|_| self.counters.add(Count::Allocations, 1))
     }
 
     /// Copies `len` elements to the start of `storage`.

@@ -92,7 +92,7 @@ impl Device {
 
     /// What is both detected and compiled.
     pub fn capabilities_enabled(&self) -> Capabilities {
-        if self.backend == Backend::Cpu {
+        if self.backend.is_on_host() {
             detect::enabled()
         } else {
             self.capabilities_detected() & self.capabilities_compiled()
@@ -112,7 +112,7 @@ impl Device {
     /// Prepares the calling thread to use `capabilities`. On Linux that asks for AMX's tile state, and AMX is no
     /// longer enabled if that is refused. On a GPU it does nothing.
     pub fn configure_thread(&self, capabilities: Capabilities) -> ThreadGuard {
-        let granted = if self.backend == Backend::Cpu { detect::configure_thread(capabilities) } else { capabilities };
+        let granted = if self.backend.is_on_host() { detect::configure_thread(capabilities) } else { capabilities };
         ThreadGuard { capabilities: granted & self.capabilities_detected(), thread: PhantomData }
     }
 }

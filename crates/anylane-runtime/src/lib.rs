@@ -19,8 +19,10 @@ mod library;
 mod loan;
 mod options;
 mod placement;
+mod recycle;
 mod session;
 mod stats;
+mod untyped;
 
 pub use arguments::{Arguments, Grid, OnDevice, OnHost, Sink, Source};
 pub use backend::Backend;
@@ -35,6 +37,8 @@ pub use stats::{Executor, Stats};
 
 /// What the crates of operations, and tests, need beyond the public API.
 pub mod internal {
+    #[cfg(feature = "onnx")]
+    pub use crate::backend::onnx::{ort_error, ort_session};
     pub use crate::backend::{Limits, Mishap, Restrictions, cpu::Cores, faulty::FaultPlan};
     pub use crate::buffer::{Part, host_slice, host_slice_mut, part, part_mut};
     pub use crate::context::{Context, context};
@@ -42,6 +46,7 @@ pub mod internal {
     pub use crate::library::{Call, Library};
     pub use crate::options::restricted;
     pub use crate::placement::Cryptography;
+    pub use crate::untyped::{Bytes, UntypedKernel};
     #[cfg(feature = "cuda")]
     pub use crate::{
         c_functions,

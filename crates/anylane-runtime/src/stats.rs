@@ -19,15 +19,18 @@ pub enum Executor {
     Device,
     /// The session's GPU, in its vendor's BLAS library.
     Blas,
+    /// ONNX Runtime.
+    OnnxRuntime,
 }
 
-const EXECUTORS: [Executor; 6] = [
+const EXECUTORS: [Executor; 7] = [
     Executor::MachineCode,
     Executor::Interpreter,
     Executor::Native,
     Executor::Simulator,
     Executor::Device,
     Executor::Blas,
+    Executor::OnnxRuntime,
 ];
 
 /// What a session's context has done since it was opened.

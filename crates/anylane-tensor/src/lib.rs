@@ -1,39 +1,26 @@
-//! Tensors and their operations.
+//! Tensors and their operations, neural networks, and ONNX models.
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+mod cpu;
+mod device;
 mod dtype;
 mod elementwise;
+mod files;
 mod gemm;
+mod layout;
+mod listing;
 mod matrix;
+pub mod nn;
+pub mod onnx;
+mod reduce;
 mod tensor;
-
-use anylane_core::Result;
-use anylane_runtime::Target;
+mod vendor;
 
 pub use dtype::{DType, TensorElement};
+pub use elementwise::{TensorArguments, TensorOperand};
+pub use files::{NpyFile, load_safetensors, save_safetensors};
 pub use gemm::Gemm;
+pub use listing::{KERNELS, Printer};
 pub use matrix::{Matrix, MatrixElement};
 pub use tensor::Tensor;
-
-/// Prints one kernel.
-pub type Printer = fn(Target) -> Result<String>;
-
-/// The name of each device kernel, with its printers for `f32` and for `f64`.
-pub const KERNELS: &[(&str, [Printer; 2])] = {
-    macro_rules! kernel {
-        ($name:literal, $($field:ident).+) => {
-            ($name, [|target| dtype::kernels::<f32>().$($field).+.source(target), |target| dtype::kernels::<f64>().$($field).+.source(target)])
-        };
-    }
-    &[
-        kernel!("fill", elementwise.fill),
-        kernel!("add", elementwise.add),
-        kernel!("scale", elementwise.scale),
-        kernel!("scale-in-place", elementwise.scale_in_place),
-        kernel!("matmul", gemm.tiled),
-        kernel!("matmul-large", gemm.large),
-        kernel!("matmul-thin", gemm.thin),
-        kernel!("matmul-deep", gemm.deep),
-    ]
-};

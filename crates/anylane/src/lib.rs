@@ -14,7 +14,7 @@
 //!
 //! | Feature, on by default | Adds |
 //! |---|---|
-//! | `tensor` | tensors and matrix products |
+//! | `tensor` | tensors, neural networks and ONNX models |
 //! | `zk` | FFT, MSM, polynomials, Poseidon and Merkle trees, BLS signatures and KZG |
 //! | `mainnet-setup` | the points of Ethereum's KZG ceremony |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
@@ -22,6 +22,9 @@
 //! | `cuda` | NVIDIA GPUs, through their driver alone |
 //! | `rocm` | AMD GPUs, through HIP |
 //! | `opencl` | devices of OpenCL 1.2 and later |
+//! | `onnx` | ONNX Runtime as [`Backend::Onnx`]; our own kernels run models without it |
+//!
+//! The feature `ndarray-0_17`, which is off, adds conversions between tensors and that crate's arrays.
 
 #[cfg(feature = "zk")]
 pub mod bls;
@@ -31,6 +34,10 @@ pub mod field;
 pub mod kernel;
 #[cfg(feature = "zk")]
 pub mod kzg;
+#[cfg(feature = "tensor")]
+pub mod nn;
+#[cfg(feature = "tensor")]
+pub mod onnx;
 #[cfg(feature = "tensor")]
 pub mod tensor;
 #[cfg(feature = "zk")]

@@ -30,4 +30,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-pub use anylane_tensor::{DType, Gemm, Matrix, MatrixElement, Tensor, TensorElement};
+pub use anylane_tensor::{
+    DType, Gemm, Matrix, MatrixElement, NpyFile, Tensor, TensorArguments, TensorElement, TensorOperand,
+    load_safetensors, save_safetensors,
+};

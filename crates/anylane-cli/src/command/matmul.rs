@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anylane::prelude::*;
-use anylane::tensor::{DType, Tensor};
+use anylane::tensor::{DType, NpyFile, Tensor};
 
 use crate::console::{self, Progress};
 use crate::failure::Outcome;
-use crate::npy::{self, Values};
 use crate::options::{Options, describe};
 use crate::timing::Seconds;
 
@@ -25,19 +24,16 @@ pub struct Arguments {
     output: PathBuf,
 }
 
-struct Operand {
-    shape: Vec<usize>,
-    values: Values,
-}
-
 pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> Outcome {
     let session = options.open()?;
-    let (a, b) = (npy::File::open(left)?, npy::File::open(right)?);
+    let (a, b) = (NpyFile::open(left)?, NpyFile::open(right)?);
     let task = format!("{} {:?} x {} {:?}", left.display(), a.shape(), right.display(), b.shape());
     check_shapes(a.shape(), b.shape()).map_err(|cause| format!("{task}: {cause}"))?;
 
-    let (precision, progress) = (npy::promote(&a, &b), Progress::new(3));
-    let read = |file: npy::File| Outcome::Ok(Operand { shape: file.shape().to_vec(), values: file.read(precision)? });
+    let (dtype, progress) = (promoted(&a, &b), Progress::new(3));
+    let host =
+        if session.device().backend() == Backend::Cpu { session.clone() } else { options.open_on(&Device::cpu())? };
+    let read = |file: NpyFile| file.read(&host)?.cast(dtype);
     progress.begin("reading");
     let (a, b) = (read(a)?, read(b)?);
 
@@ -45,15 +41,15 @@ pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> 
     let multiplied = match multiply(&session, &a, &b) {
         Err(failure) if failure.lacks_f64() && options.is_automatic() => {
             console::message(format_args!("{} has no f64, so the CPU does this product", session.device()));
-            multiply(&options.open_on(&Device::cpu())?, &a, &b)
+            multiply(&host, &a, &b)
         }
         multiplied => multiplied,
     };
     let (product, account) = multiplied.map_err(|failure| format!("{task}: {failure}"))?;
 
     progress.begin("writing");
-    npy::write(output, &product.shape, &product.values)?;
-    console::message(format_args!("{task} = {} {:?}: {account}", output.display(), product.shape));
+    product.save_npy(output)?;
+    console::message(format_args!("{task} = {} {:?}: {account}", output.display(), product.shape()));
     Ok(())
 }
 
@@ -72,22 +68,18 @@ fn check_shapes(a: &[usize], b: &[usize]) -> Result<(), String> {
     }
 }
 
+/// NumPy's `result_type` where that is a float, with `f16` computed as `f32`; and `f64` where neither holds floats.
+fn promoted(a: &NpyFile, b: &NpyFile) -> DType {
+    let fits_f32 = |file: &NpyFile| file.element_size() <= if file.dtype().is_float() { 4 } else { 2 };
+    if (a.dtype().is_float() || b.dtype().is_float()) && fits_f32(a) && fits_f32(b) { DType::F32 } else { DType::F64 }
+}
+
 /// The product, and what ran where.
-fn multiply(session: &Session, a: &Operand, b: &Operand) -> Outcome<(Operand, String)> {
-    let upload = |Operand { shape, values }: &Operand| match values {
-        Values::F32(values) => Tensor::from_slice(session, values, shape),
-        Values::F64(values) => Tensor::from_slice(session, values, shape),
-    };
-    let (a, b) = (upload(a)?, upload(b)?);
+fn multiply(session: &Session, a: &Tensor, b: &Tensor) -> Outcome<(Tensor, String)> {
+    let (a, b) = (a.to_session(session)?, b.to_session(session)?);
     session.sync()?;
     let start = Instant::now();
     let product = a.matmul(&b)?;
     session.sync()?;
-    let account = format!("{} in {} on {}", a.dtype(), Seconds(start.elapsed().as_secs_f64()), describe(session));
-    drop((a, b));
-    let values = match product.dtype() {
-        DType::F32 => Values::F32(product.to_vec()?),
-        _ => Values::F64(product.to_vec()?),
-    };
-    Ok((Operand { shape: product.shape().to_vec(), values }, account))
+    Ok((product, format!("{} in {} on {}", a.dtype(), Seconds(start.elapsed().as_secs_f64()), describe(session))))
 }

@@ -8,6 +8,7 @@ mod emit;
 mod kzg;
 mod matmul;
 mod merkle;
+mod run;
 
 use crate::failure::Outcome;
 use crate::options::Options;
@@ -26,6 +27,8 @@ pub enum Command {
     Emit(emit::Arguments),
     /// Multiply two NumPy files, as numpy.matmul does
     Matmul(matmul::Arguments),
+    /// Run an ONNX model on NumPy files
+    Run(run::Arguments),
     /// Print the root of a Merkle tree over a file of leaves
     Merkle(merkle::Arguments),
     /// Commit to Ethereum's blobs, and make and verify their proofs
@@ -41,6 +44,7 @@ impl Command {
             Self::Bench(arguments) => bench::run(options, arguments),
             Self::Emit(arguments) => emit::run(arguments),
             Self::Matmul(arguments) => matmul::run(options, arguments),
+            Self::Run(arguments) => run::run(options, arguments),
             Self::Merkle(arguments) => merkle::run(options, arguments),
             Self::Kzg(arguments) => kzg::run(options, arguments),
         }

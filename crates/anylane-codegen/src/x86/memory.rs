@@ -98,6 +98,7 @@ impl Selector<'_> {
         let (program, local) = (self.program, self.locate(memory));
         let layout = program.layout(memory);
         let loaded: Vec<Vec<Operand>> = if self.uniformity.is_uniform(index) && !local {
+            let index = self.get(index, 0);
             vec![self.load_one(layout, index)]
         } else {
             let part = |part: usize| {
@@ -135,8 +136,8 @@ impl Selector<'_> {
     }
 
     /// One element for all lanes.
-    fn load_one(&mut self, layout: &Layout, index: Value) -> Vec<Operand> {
-        let (index, zeros) = (self.get(index, 0), self.out.intern(vec![0; layout.size]));
+    fn load_one(&mut self, layout: &Layout, index: Operand) -> Vec<Operand> {
+        let zeros = self.out.intern(vec![0; layout.size]);
         self.first_lane(index);
         self.out.scalar([Scalar::with2(Code::Mov_r64_rm64, RCX, RAX)]);
         self.address(layout, false);
@@ -168,9 +169,25 @@ impl Selector<'_> {
             self.out.weight *= RARELY;
         }
         self.out.place(by_lane);
+        if !access.stores && !access.local && Some(access.index) != self.invocation && access.fields.len() == 1 {
+            self.load_if_shared(access, done);
+        }
         self.access_lanes(access);
         self.out.weight = weight;
         self.out.place(done);
+    }
+
+    /// Goes to `done` with one element in every lane, if all of them happen to want it, as along a broadcast row.
+    fn load_if_shared(&mut self, access: &Access, done: usize) {
+        let (index, otherwise) = (self.get(access.index, access.part), self.out.label());
+        let first = self.out.compute(Mnemonic::Vpbroadcastd, self.shape(Type::U32), &[index.resized(16)]);
+        let same = self.compare(Operation::Eq, Type::U32, first, index);
+        self.test_all(same);
+        self.out.jump(Code::Jae_rel32_64, otherwise);
+        let loaded = self.load_one(access.layout, index);
+        self.out.copy(access.fields[0], loaded[0]);
+        self.out.jump(Code::Jmp_rel32_64, done);
+        self.out.place(otherwise);
     }
 
     fn row_offset(&self, field: usize, part: usize) -> usize {

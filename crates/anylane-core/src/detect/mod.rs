@@ -30,7 +30,7 @@ pub const fn compiled() -> Capabilities {
                 .union(Capabilities::ICELAKE)
                 .when(cfg!(target_arch = "x86_64")),
         )
-        .union(Capabilities::NEON.when(cfg!(target_arch = "aarch64")))
+        .union(Capabilities::NEON.union(Capabilities::NEONSDOT).when(cfg!(target_arch = "aarch64")))
 }
 
 /// What is both detected and compiled, less what the operating system has refused.

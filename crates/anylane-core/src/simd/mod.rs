@@ -4,6 +4,7 @@
 //! the widest code that the chip has.
 #![allow(unsafe_code)]
 
+mod dot;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod serial;
@@ -13,6 +14,7 @@ mod x86;
 use std::mem::MaybeUninit;
 
 use crate::{Capabilities, detect};
+pub use dot::{Dot, DotTask, Terms};
 
 /// A proof that the CPU runs one instruction set.
 pub trait Simd: Lanes<f32> + Lanes<f64> + Send + Sync + 'static {
@@ -34,10 +36,24 @@ pub trait Lanes<T>: Copy {
     fn splat(self, value: T) -> Self::Vector;
     /// Lane-wise `a + b`.
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Lane-wise `a - b`.
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// Lane-wise `a / b`.
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Lane-wise `a * b`.
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Lane-wise `a * b + c`, fused where the instruction set can.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// Each lane of `a`, raised to that of `low`, which is not NaN. A NaN stays.
+    fn at_least(self, a: Self::Vector, low: Self::Vector) -> Self::Vector;
+    /// Each lane of `a`, lowered to that of `high`, which is not NaN. A NaN stays.
+    fn at_most(self, a: Self::Vector, high: Self::Vector) -> Self::Vector;
+    /// The magnitudes.
+    fn abs(self, a: Self::Vector) -> Self::Vector;
+    /// Moves the lowest bits of each lane up to its exponent, and clears its fraction.
+    fn low_bits_as_exponent(self, a: Self::Vector) -> Self::Vector;
+    /// The greatest lane, if none is NaN.
+    fn greatest(self, vector: Self::Vector) -> T;
     /// The sum of the lanes, in an order that is fixed for each instruction set.
     fn sum(self, vector: Self::Vector) -> T;
     /// The lanes `a[0], b[0], a[1], b[1], ...`, over two vectors.
@@ -176,6 +192,24 @@ impl Level {
             Capabilities::HASWELL => task.run(x86::Avx2),
             #[cfg(target_arch = "aarch64")]
             Capabilities::NEON => task.run(neon::Neon),
+            _ => task.run(serial::Serial),
+        }
+    }
+
+    /// Runs `task` with this level's fastest way of summing products of bytes. With `narrow`, every term of the
+    /// second factor lies from -64 to 64, so that a pair of products cannot saturate 16 bits.
+    pub fn dispatch_dot<T: DotTask>(self, narrow: bool, task: T) -> T::Output {
+        match (self.widest, narrow) {
+            #[cfg(target_arch = "x86_64")]
+            (Capabilities::SKYLAKE, _) if self.usable.has(Capabilities::ICELAKE) => task.run(x86::Vnni),
+            #[cfg(target_arch = "x86_64")]
+            (Capabilities::SKYLAKE, _) => task.run(x86::Avx512Halves),
+            #[cfg(target_arch = "x86_64")]
+            (Capabilities::HASWELL, true) => task.run(x86::Avx2Bytes),
+            #[cfg(target_arch = "x86_64")]
+            (Capabilities::HASWELL, false) => task.run(x86::Avx2Halves),
+            #[cfg(target_arch = "aarch64")]
+            (Capabilities::NEON, _) if self.usable.has(Capabilities::NEONSDOT) => task.run(neon::Sdot),
             _ => task.run(serial::Serial),
         }
     }

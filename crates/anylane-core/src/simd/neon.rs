@@ -1,8 +1,8 @@
-//! The NEON token.
+//! The NEON tokens.
 
 use std::arch::aarch64::*;
 
-use super::{Simd, lanes};
+use super::{Dot, Simd, Terms, lanes};
 
 #[derive(Clone, Copy)]
 pub(super) struct Neon;
@@ -20,6 +20,13 @@ lanes! {
     Neon, f32, float32x4_t;
     fn splat(value: f32) -> float32x4_t { vdupq_n_f32(value) }
     fn add(a: float32x4_t, b: float32x4_t) -> float32x4_t { vaddq_f32(a, b) }
+    fn sub(a: float32x4_t, b: float32x4_t) -> float32x4_t { vsubq_f32(a, b) }
+    fn div(a: float32x4_t, b: float32x4_t) -> float32x4_t { vdivq_f32(a, b) }
+    fn at_least(a: float32x4_t, low: float32x4_t) -> float32x4_t { vmaxq_f32(a, low) }
+    fn at_most(a: float32x4_t, high: float32x4_t) -> float32x4_t { vminq_f32(a, high) }
+    fn abs(a: float32x4_t) -> float32x4_t { vabsq_f32(a) }
+    fn low_bits_as_exponent(a: float32x4_t) -> float32x4_t { vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a))) }
+    fn greatest(vector: float32x4_t) -> f32 { vmaxvq_f32(vector) }
     fn mul(a: float32x4_t, b: float32x4_t) -> float32x4_t { vmulq_f32(a, b) }
     fn mul_add(a: float32x4_t, b: float32x4_t, c: float32x4_t) -> float32x4_t { vfmaq_f32(c, a, b) }
     fn sum(vector: float32x4_t) -> f32 { vaddvq_f32(vector) }
@@ -30,8 +37,64 @@ lanes! {
     Neon, f64, float64x2_t;
     fn splat(value: f64) -> float64x2_t { vdupq_n_f64(value) }
     fn add(a: float64x2_t, b: float64x2_t) -> float64x2_t { vaddq_f64(a, b) }
+    fn sub(a: float64x2_t, b: float64x2_t) -> float64x2_t { vsubq_f64(a, b) }
+    fn div(a: float64x2_t, b: float64x2_t) -> float64x2_t { vdivq_f64(a, b) }
+    fn at_least(a: float64x2_t, low: float64x2_t) -> float64x2_t { vmaxq_f64(a, low) }
+    fn at_most(a: float64x2_t, high: float64x2_t) -> float64x2_t { vminq_f64(a, high) }
+    fn abs(a: float64x2_t) -> float64x2_t { vabsq_f64(a) }
+    fn low_bits_as_exponent(a: float64x2_t) -> float64x2_t { vreinterpretq_f64_u64(vshlq_n_u64::<52>(vreinterpretq_u64_f64(a))) }
+    fn greatest(vector: float64x2_t) -> f64 { vmaxvq_f64(vector) }
     fn mul(a: float64x2_t, b: float64x2_t) -> float64x2_t { vmulq_f64(a, b) }
     fn mul_add(a: float64x2_t, b: float64x2_t, c: float64x2_t) -> float64x2_t { vfmaq_f64(c, a, b) }
     fn sum(vector: float64x2_t) -> f64 { vaddvq_f64(vector) }
     fn interleave(a: float64x2_t, b: float64x2_t) -> [float64x2_t; 2] { [vzip1q_f64(a, b), vzip2q_f64(a, b)] }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sdot;
+
+impl Dot for Sdot {
+    type Words = int32x4_t;
+    type Floats = Neon;
+    const TERMS: Terms = Terms::SignedBytes;
+
+    #[inline(always)]
+    fn floats(self) -> Neon {
+        Neon
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "dotprod")]
+        fn with_features<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the token is made only where detection found this feature.
+        unsafe { with_features(work) }
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> int32x4_t {
+        // SAFETY: NEON is part of AArch64.
+        unsafe { vdupq_n_s32(word.cast_signed()) }
+    }
+
+    #[inline(always)]
+    fn dot(self, sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+        /// The oldest Rust that is supported has no stable intrinsic for this instruction.
+        #[inline]
+        #[target_feature(enable = "dotprod")]
+        fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+            // SAFETY: it touches only these registers.
+            unsafe {
+                std::arch::asm!(
+                    "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+                    inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sums
+        }
+        // SAFETY: the token proves that the instruction exists.
+        unsafe { sdot(sums, a, b) }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Lanes, Simd};
+use super::{Dot, Lanes, Simd, Terms};
 
 #[derive(Clone, Copy)]
 pub(super) struct Serial;
@@ -13,6 +13,33 @@ impl Simd for Serial {
     #[inline(always)]
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
         work()
+    }
+}
+
+impl Dot for Serial {
+    type Words = [i32; 4];
+    type Floats = Self;
+    const TERMS: Terms = Terms::Halves;
+
+    #[inline(always)]
+    fn floats(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> [i32; 4] {
+        [word.cast_signed(); 4]
+    }
+
+    #[inline(always)]
+    fn dot(self, sums: [i32; 4], a: [i32; 4], b: [i32; 4]) -> [i32; 4] {
+        let product = |lane: usize, shift: u32| (a[lane] << shift >> 16) * (b[lane] << shift >> 16);
+        from_fn(|lane| sums[lane].wrapping_add(product(lane, 0)).wrapping_add(product(lane, 16)))
     }
 }
 
@@ -30,6 +57,41 @@ macro_rules! lanes {
             #[inline(always)]
             fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
                 from_fn(|lane| a[lane] + b[lane])
+            }
+
+            #[inline(always)]
+            fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+                from_fn(|lane| a[lane] - b[lane])
+            }
+
+            #[inline(always)]
+            fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+                from_fn(|lane| a[lane] / b[lane])
+            }
+
+            #[inline(always)]
+            fn at_least(self, a: Self::Vector, low: Self::Vector) -> Self::Vector {
+                from_fn(|lane| if a[lane] < low[lane] { low[lane] } else { a[lane] })
+            }
+
+            #[inline(always)]
+            fn at_most(self, a: Self::Vector, high: Self::Vector) -> Self::Vector {
+                from_fn(|lane| if a[lane] > high[lane] { high[lane] } else { a[lane] })
+            }
+
+            #[inline(always)]
+            fn abs(self, a: Self::Vector) -> Self::Vector {
+                a.map(<$element>::abs)
+            }
+
+            #[inline(always)]
+            fn low_bits_as_exponent(self, a: Self::Vector) -> Self::Vector {
+                a.map(|lane| <$element>::from_bits(lane.to_bits() << (<$element>::MANTISSA_DIGITS - 1)))
+            }
+
+            #[inline(always)]
+            fn greatest(self, vector: Self::Vector) -> $element {
+                vector.into_iter().fold(vector[0], <$element>::max)
             }
 
             #[inline(always)]

@@ -2,37 +2,102 @@
 
 use std::arch::x86_64::*;
 
-use super::{Simd, lanes};
+use super::{Dot, Simd, Terms, lanes};
 
-macro_rules! token {
-    ($token:ident, $registers:literal, $features:literal) => {
-        #[derive(Clone, Copy)]
-        pub(super) struct $token;
-
-        impl Simd for $token {
-            const REGISTERS: usize = $registers;
-
-            #[inline(always)]
-            fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-                #[target_feature(enable = $features)]
-                fn with_features<R>(work: impl FnOnce() -> R) -> R {
-                    work()
-                }
-                // SAFETY: the token is made only where detection found these features.
-                unsafe { with_features(work) }
+macro_rules! vectorize {
+    ($($features:literal),*) => {
+        #[inline(always)]
+        fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+            #[target_feature(enable = "avx2,fma,f16c,bmi2" $(, enable = $features)*)]
+            fn with_features<R>(work: impl FnOnce() -> R) -> R {
+                work()
             }
+            // SAFETY: the token is made only where detection found these features.
+            unsafe { with_features(work) }
         }
     };
 }
 
-token!(Avx2, 16, "avx2,fma,f16c,bmi2");
-token!(Avx512, 32, "avx2,fma,f16c,bmi2,avx512f,avx512dq,avx512bw,avx512vl");
+#[derive(Clone, Copy)]
+pub(super) struct Avx2;
+
+impl Simd for Avx2 {
+    const REGISTERS: usize = 16;
+
+    vectorize!();
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Avx512;
+
+impl Simd for Avx512 {
+    const REGISTERS: usize = 32;
+
+    vectorize!("avx512f,avx512dq,avx512bw,avx512vl");
+}
+
+macro_rules! dots {
+    ($(
+        $token:ident: $floats:ident, [$($features:literal),*], $terms:ident, $words:ty, $splat:ident,
+        |$sums:ident, $a:ident, $b:ident| $dot:expr;
+    )*) => {$(
+        #[derive(Clone, Copy)]
+        pub(super) struct $token;
+
+        impl Dot for $token {
+            type Words = $words;
+            type Floats = $floats;
+            const TERMS: Terms = Terms::$terms;
+
+            vectorize!($($features),*);
+
+            #[inline(always)]
+            fn floats(self) -> $floats {
+                $floats
+            }
+
+            #[inline(always)]
+            fn splat(self, word: u32) -> $words {
+                // SAFETY: the token proves that the instruction exists.
+                unsafe { $splat(word.cast_signed()) }
+            }
+
+            #[inline(always)]
+            fn dot(self, $sums: $words, $a: $words, $b: $words) -> $words {
+                // SAFETY: as above.
+                unsafe { $dot }
+            }
+        }
+    )*};
+}
+
+dots! {
+    Avx2Halves: Avx2, [], Halves, __m256i, _mm256_set1_epi32,
+    |sums, a, b| _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+    Avx2Bytes: Avx2, [], MixedBytes, __m256i, _mm256_set1_epi32,
+    |sums, a, b| _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
+    Avx512Halves: Avx512, ["avx512f,avx512dq,avx512bw,avx512vl"], Halves, __m512i, _mm512_set1_epi32,
+    |sums, a, b| _mm512_add_epi32(sums, _mm512_madd_epi16(a, b));
+    Vnni: Avx512, ["avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"], MixedBytes, __m512i, _mm512_set1_epi32,
+    |sums, a, b| _mm512_dpbusd_epi32(sums, a, b);
+}
 
 // AVX2 keeps the portable `store_first`: its masked store is microcoded on AMD chips.
 lanes! {
     Avx2, f32, __m256;
     fn splat(value: f32) -> __m256 { _mm256_set1_ps(value) }
     fn add(a: __m256, b: __m256) -> __m256 { _mm256_add_ps(a, b) }
+    fn sub(a: __m256, b: __m256) -> __m256 { _mm256_sub_ps(a, b) }
+    fn div(a: __m256, b: __m256) -> __m256 { _mm256_div_ps(a, b) }
+    fn at_least(a: __m256, low: __m256) -> __m256 { _mm256_max_ps(low, a) }
+    fn at_most(a: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, a) }
+    fn abs(a: __m256) -> __m256 { _mm256_andnot_ps(_mm256_set1_ps(-0.0), a) }
+    fn low_bits_as_exponent(a: __m256) -> __m256 { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a))) }
+    fn greatest(vector: __m256) -> f32 {
+        let four = _mm_max_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps::<1>(vector));
+        let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+    }
     fn mul(a: __m256, b: __m256) -> __m256 { _mm256_mul_ps(a, b) }
     fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 { _mm256_fmadd_ps(a, b, c) }
     fn sum(vector: __m256) -> f32 {
@@ -54,6 +119,16 @@ lanes! {
     Avx2, f64, __m256d;
     fn splat(value: f64) -> __m256d { _mm256_set1_pd(value) }
     fn add(a: __m256d, b: __m256d) -> __m256d { _mm256_add_pd(a, b) }
+    fn sub(a: __m256d, b: __m256d) -> __m256d { _mm256_sub_pd(a, b) }
+    fn div(a: __m256d, b: __m256d) -> __m256d { _mm256_div_pd(a, b) }
+    fn at_least(a: __m256d, low: __m256d) -> __m256d { _mm256_max_pd(low, a) }
+    fn at_most(a: __m256d, high: __m256d) -> __m256d { _mm256_min_pd(high, a) }
+    fn abs(a: __m256d) -> __m256d { _mm256_andnot_pd(_mm256_set1_pd(-0.0), a) }
+    fn low_bits_as_exponent(a: __m256d) -> __m256d { _mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(a))) }
+    fn greatest(vector: __m256d) -> f64 {
+        let two = _mm_max_pd(_mm256_castpd256_pd128(vector), _mm256_extractf128_pd::<1>(vector));
+        _mm_cvtsd_f64(_mm_max_sd(two, _mm_unpackhi_pd(two, two)))
+    }
     fn mul(a: __m256d, b: __m256d) -> __m256d { _mm256_mul_pd(a, b) }
     fn mul_add(a: __m256d, b: __m256d, c: __m256d) -> __m256d { _mm256_fmadd_pd(a, b, c) }
     fn sum(vector: __m256d) -> f64 {
@@ -74,6 +149,13 @@ lanes! {
     Avx512, f32, __m512;
     fn splat(value: f32) -> __m512 { _mm512_set1_ps(value) }
     fn add(a: __m512, b: __m512) -> __m512 { _mm512_add_ps(a, b) }
+    fn sub(a: __m512, b: __m512) -> __m512 { _mm512_sub_ps(a, b) }
+    fn div(a: __m512, b: __m512) -> __m512 { _mm512_div_ps(a, b) }
+    fn at_least(a: __m512, low: __m512) -> __m512 { _mm512_max_ps(low, a) }
+    fn at_most(a: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, a) }
+    fn abs(a: __m512) -> __m512 { _mm512_andnot_ps(_mm512_set1_ps(-0.0), a) }
+    fn low_bits_as_exponent(a: __m512) -> __m512 { _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a))) }
+    fn greatest(vector: __m512) -> f32 { _mm512_reduce_max_ps(vector) }
     fn mul(a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
     fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
     fn sum(vector: __m512) -> f32 { _mm512_reduce_add_ps(vector) }
@@ -94,6 +176,13 @@ lanes! {
     Avx512, f64, __m512d;
     fn splat(value: f64) -> __m512d { _mm512_set1_pd(value) }
     fn add(a: __m512d, b: __m512d) -> __m512d { _mm512_add_pd(a, b) }
+    fn sub(a: __m512d, b: __m512d) -> __m512d { _mm512_sub_pd(a, b) }
+    fn div(a: __m512d, b: __m512d) -> __m512d { _mm512_div_pd(a, b) }
+    fn at_least(a: __m512d, low: __m512d) -> __m512d { _mm512_max_pd(low, a) }
+    fn at_most(a: __m512d, high: __m512d) -> __m512d { _mm512_min_pd(high, a) }
+    fn abs(a: __m512d) -> __m512d { _mm512_andnot_pd(_mm512_set1_pd(-0.0), a) }
+    fn low_bits_as_exponent(a: __m512d) -> __m512d { _mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(a))) }
+    fn greatest(vector: __m512d) -> f64 { _mm512_reduce_max_pd(vector) }
     fn mul(a: __m512d, b: __m512d) -> __m512d { _mm512_mul_pd(a, b) }
     fn mul_add(a: __m512d, b: __m512d, c: __m512d) -> __m512d { _mm512_fmadd_pd(a, b, c) }
     fn sum(vector: __m512d) -> f64 { _mm512_reduce_add_pd(vector) }

@@ -3,7 +3,7 @@
 use super::Type;
 
 /// One scalar of an element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     /// Its first byte, a multiple of `bytes`.
     pub offset: usize,
@@ -14,7 +14,7 @@ pub struct Field {
 }
 
 /// The scalars of an element, in the order of their declaration.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The distance between elements.
     pub size: usize,

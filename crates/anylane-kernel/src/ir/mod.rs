@@ -228,7 +228,7 @@ pub enum Memory {
 }
 
 /// A read-modify-write on a 32-bit integer, which gives the old value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Atomic {
     /// Stores the operation's result on the old value and the operand: `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
@@ -239,7 +239,7 @@ pub enum Atomic {
 }
 
 /// What a read past the end of an array says about the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Overrun {
     /// It has a fault, which the simulator reports.
     Fault,
@@ -248,7 +248,7 @@ pub enum Overrun {
 }
 
 /// What an instruction does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// Arithmetic.
     Pure(Operation),
@@ -281,7 +281,7 @@ pub enum Op {
 }
 
 /// One step of a block.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Instruction {
     /// What it does.
     pub op: Op,
@@ -327,7 +327,7 @@ impl Instruction {
 }
 
 /// Instructions that run in order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Block {
     /// A loop's carried values, or a function's arguments.
     pub parameters: Vec<Value>,
@@ -365,7 +365,7 @@ impl Block {
 }
 
 /// An argument of the launch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Buffer {
     /// The layout of an element.
     pub layout: Layout,
@@ -377,7 +377,7 @@ pub struct Buffer {
 }
 
 /// Where an array lives.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// One for each workgroup, zero at its start.
     Shared,
@@ -388,7 +388,7 @@ pub enum Space {
 }
 
 /// An array that the kernel declares.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Array {
     /// The layout of an element.
     pub layout: Layout,
@@ -418,7 +418,7 @@ impl Array {
 }
 
 /// A whole kernel.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Program {
     /// The number of invocations in a workgroup, where the kernel depends on it.
     pub group_size: Option<u32>,

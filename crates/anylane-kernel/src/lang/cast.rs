@@ -10,6 +10,7 @@ pub enum Representation {
     /// As itself.
     Native(Type),
     /// An integer's bits, zero-extended in a `U32`.
+    #[allow(missing_docs)]
     Narrow { bits: u32, signed: bool },
     /// The bits of an `f16`, likewise.
     Half,
@@ -18,12 +19,18 @@ pub enum Representation {
 }
 
 impl Representation {
-    pub(super) const fn ty(self) -> Type {
+    /// The type of its register.
+    pub const fn ty(self) -> Type {
         if let Self::Native(ty) = self { ty } else { Type::U32 }
     }
 
+    /// `x` as another scalar, by the rules of [`Val::cast`].
+    pub fn cast(self, x: Node, to: Self) -> Node {
+        if self == to { x } else { to.narrow(self.widen(x)) }
+    }
+
     /// The same number in a native type.
-    fn widen(self, x: Node) -> Node {
+    pub fn widen(self, x: Node) -> Node {
         match self {
             Self::Native(_) | Self::Narrow { signed: false, .. } => x,
             Self::Narrow { bits, signed: true } => (x << (32 - bits)).cast(Type::I32) >> (32 - bits),
@@ -39,7 +46,7 @@ impl Representation {
     }
 
     /// A number of a native type, converted to this one.
-    fn narrow(self, x: Node) -> Node {
+    pub fn narrow(self, x: Node) -> Node {
         match self {
             Self::Native(ty) => x.cast(ty),
             Self::Narrow { bits, signed } => {
@@ -94,8 +101,7 @@ impl<T: Scalar> Val<T> {
     /// dropping its fraction and saturating, with NaN as 0. A number is `true` if it is not zero.
     #[track_caller]
     pub fn cast<U: Scalar>(self) -> Val<U> {
-        let (from, to) = (T::REPRESENTATION, U::REPRESENTATION);
-        Val(if from == to { self.node() } else { to.narrow(from.widen(self.node())) })
+        Val(T::REPRESENTATION.cast(self.node(), U::REPRESENTATION))
     }
 }
 

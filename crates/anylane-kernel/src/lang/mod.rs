@@ -15,6 +15,7 @@ mod signature;
 mod val;
 mod vector;
 
+pub use cast::Representation;
 pub use control::{Subroutine, When, select, when};
 pub use element::{Bits, Element, Float, Integer, Number, Numeric, Scalar, Signed, Struct, Unsigned, layout_of};
 pub use field::Traced;

@@ -131,7 +131,8 @@ pub mod define {
         traced(group_size, Box::new(|| body(Val::assemble(&mut |ty| trace::config(leaves.next().unwrap_or(0), ty)))))
     }
 
-    fn traced(group_size: Option<u32>, body: Box<dyn FnOnce() + '_>) -> Result<Program, String> {
+    /// Whatever `body` traces: it declares its own buffers and configuration.
+    pub fn traced(group_size: Option<u32>, body: Box<dyn FnOnce() + '_>) -> Result<Program, String> {
         let mut program = trace::record(Program { group_size, ..Program::default() }, None, body)?;
         passes::merge_counters(&mut program);
         passes::remove_dead_code(&mut program);

@@ -4,6 +4,7 @@
 //! fused; numbers are shortened by masks and rounded by `round_even`; and special values are selected, whatever the
 //! arithmetic made of them. A compiler that merges the steps of a range reduction adds an error like that of rounding
 //! the argument. Errors are in units in the last place, ULP: `tests/elementary.rs` asserts a bound for each function.
+#![allow(missing_docs, reason = "each function is C's of that name")]
 
 mod coefficients;
 mod exponential;
@@ -71,7 +72,15 @@ struct Constants {
     ln_erfc: &'static [f64],
 }
 
-fn constants(ty: Type) -> &'static Constants {
+/// The `P` of `exp(r) = 1 + r + r² P(r)` for `|r| ≤ ln(2) / 2`.
+pub const fn exp_polynomial(ty: Type) -> &'static [f64] {
+    constants(ty).exp
+}
+
+/// The `P` of `Φ(-x) = exp(P(x))` for `x ≥ 0`, where `Φ` is the normal distribution, with an absolute error of 2^-23.
+pub const NORMAL_TAIL: &[f64] = coefficients::NORMAL_TAIL;
+
+const fn constants(ty: Type) -> &'static Constants {
     if ty.is_wide() { &coefficients::DOUBLE } else { &coefficients::SINGLE }
 }
 

@@ -5,6 +5,8 @@ pub mod faulty;
 pub mod host;
 #[cfg(any(feature = "opencl", feature = "webgpu"))]
 mod llvm;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod simulator;
@@ -41,7 +43,7 @@ pub enum Backend {
     WebGpu,
     /// OpenCL devices.
     OpenCl,
-    /// ONNX Runtime.
+    /// ONNX Runtime, for tensors and models. Closures and cryptography run on the CPU.
     Onnx,
     /// An interpreter that reports races and accesses out of bounds, for debugging kernels.
     Simulator,
@@ -55,6 +57,11 @@ impl Backend {
     /// The name that it prints as and parses from.
     pub fn name(self) -> &'static str {
         ["cpu", "cuda", "rocm", "metal", "webgpu", "opencl", "onnx", "simulator"][self as usize]
+    }
+
+    /// Whether its buffers are host memory, and its kernels run on the CPU.
+    pub(crate) fn is_on_host(self) -> bool {
+        matches!(self, Self::Cpu | Self::Onnx)
     }
 
     /// Its devices, best first, or the reason that it has none.
@@ -72,7 +79,8 @@ impl Backend {
             Self::Cuda => streamed::cuda::adapters(),
             #[cfg(feature = "rocm")]
             Self::Rocm => streamed::hip::adapters(),
-            Self::Onnx => Err("this version of Anylane has no such back end".into()),
+            #[cfg(feature = "onnx")]
+            Self::Onnx => onnx::adapters(),
             #[allow(unreachable_patterns)]
             _ => Err(format!("this program was built without Anylane's `{self}` feature")),
         }
@@ -130,6 +138,8 @@ pub struct Restrictions {
     pub without_int64: bool,
     /// No subgroups.
     pub without_subgroups: bool,
+    /// A smaller [`Limits::buffer_bytes`].
+    pub buffer_bytes: Option<usize>,
     /// A smaller [`Limits::binding_bytes`].
     pub binding_bytes: Option<usize>,
     /// A smaller [`Limits::groups`].

@@ -9,7 +9,8 @@ use anylane_runtime::internal::{CudaStream, Library, c_functions, context, cuda_
 use anylane_runtime::{Blas, Buffer};
 
 use super::problem::{Problem, Strides};
-use crate::dtype::Real;
+use crate::TensorElement;
+use crate::cpu::Real;
 
 c_functions! {
     /// The part of `cublas_api.h` that is used.
@@ -104,17 +105,18 @@ impl Drop for Handle {
     }
 }
 
-/// How cuBLAS, which is column-major, reads the transpose of a dense `rows` × `columns` operand.
-fn form(strides: Strides, rows: c_int, columns: c_int) -> (c_int, c_int, c_longlong) {
-    let by_rows = strides.column == 1 && strides.row == columns as usize;
+/// How cuBLAS, which is column-major, reads the transpose of a `rows` × `columns` operand, unless its strides are too long.
+fn form(strides: Strides, rows: c_int, columns: c_int) -> Option<(c_int, c_int, c_longlong)> {
+    let by_rows = strides.column == 1 && strides.row >= columns as usize;
     // Only a batch of one gets here with no stride, which cuBLAS's manual forbids.
     let stride =
         if strides.batch == 0 { c_longlong::from(rows) * c_longlong::from(columns) } else { strides.batch as _ };
-    if by_rows { (AS_IT_LIES, columns, stride) } else { (TRANSPOSED, rows, stride) }
+    let (form, leading) = if by_rows { (AS_IT_LIES, strides.row) } else { (TRANSPOSED, strides.column) };
+    Some((form, leading.try_into().ok()?, stride))
 }
 
 /// Computes `problem` on the parts of the buffers from `offsets` on, unless it is not one for cuBLAS.
-pub(super) fn multiply<T: Real>(
+pub(super) fn multiply<T: Real + TensorElement>(
     problem: &Problem,
     offsets: [usize; 3],
     a: &Buffer<T>,
@@ -138,6 +140,12 @@ pub(super) fn multiply<T: Real>(
     else {
         return Ok(false);
     };
+    // A row-major C = A B is the column-major Cᵀ = Bᵀ Aᵀ.
+    let Some(((form_a, leading_a, stride_a), (form_b, leading_b, stride_b))) =
+        form(problem.a, m, k).zip(form(problem.b, k, n))
+    else {
+        return Ok(false);
+    };
     context.on_cuda_stream(|stream, kept| {
         let Some(cublas) = find(stream) else { return Ok(false) };
         if kept.is_none() {
@@ -148,9 +156,6 @@ pub(super) fn multiply<T: Real>(
             cuda_address(buffer).map(|start| start + (offsets[operand] * size_of::<T>()) as u64)
         };
         let (a, b, c, gemm) = (start(a, 0)?, start(b, 1)?, start(c, 2)?, cublas.products[size_of::<T>() / 8].gemm);
-        // A row-major C = A B is the column-major Cᵀ = Bᵀ Aᵀ.
-        let ((form_a, leading_a, stride_a), (form_b, leading_b, stride_b)) =
-            (form(problem.a, m, k), form(problem.b, k, n));
         let (alpha, beta, stride_c) =
             ((&raw const alpha).cast(), (&raw const beta).cast(), c_longlong::from(m) * c_longlong::from(n));
         // SAFETY: the problem lies within the buffers, whose type is the function's, and C is borrowed exclusively.

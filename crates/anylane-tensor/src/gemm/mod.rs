@@ -4,15 +4,23 @@ pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 mod cublas;
 pub(crate) mod device;
+pub(crate) mod integer;
+mod linear;
+pub(crate) mod pairwise;
 mod problem;
 mod shapes;
 
 use anylane_core::{Error, Result};
 use anylane_runtime::internal::{context, host_slice, host_slice_mut};
 
-use crate::Tensor;
-use crate::dtype::{Real, with_element};
-use shapes::Product;
+use crate::dtype::with_real;
+use crate::elementwise::{Binary, Formula};
+use crate::tensor::during;
+use crate::{DType, Tensor, vendor};
+use device::Multiplied;
+pub(crate) use linear::{Linear, QuantizedLinear};
+use pairwise::Pairwise;
+pub(crate) use shapes::Product;
 
 /// The options of [`Tensor::gemm`], which computes `alpha * op(a) * op(b) + beta * c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,72 +67,105 @@ impl Gemm {
 impl Tensor {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with the others broadcast as a batch. A
     /// vector counts as a row on the left and as a column on the right, and that axis is left out of the result.
+    ///
+    /// Half floats are multiplied and summed in `f32`. Integers wrap, but the product of bytes is `i32`, and one of
+    /// its operands may be `i8` and the other `u8`.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
-        let multiply = || {
-            let product = self.plan(other, Gemm::new())?;
-            let mut result = Self::zeros(self.session(), &product.shape, self.dtype())?;
-            self.multiply(other, &mut result, &product).map(|()| result)
-        };
-        multiply().map_err(|error| error.during("matmul"))
+        during("matmul", || {
+            if self.dtype().is_byte() && other.dtype().is_byte() {
+                return integer::multiply([self, other], [None; 2]);
+            }
+            let product = Product::new(self, other, [false; 2])?;
+            self.check_partner(other)?;
+            match self.dtype() {
+                DType::Bool => Err(Error::argument("matmul", "it takes numbers, and the tensors hold bool")),
+                dtype if dtype.is_integer() => product.shaped(Pairwise::Products.run(&product, [None; 2], dtype)?),
+                dtype => {
+                    let mut result = Self::blank(self.session(), &product.shape, dtype.widened())?;
+                    multiply_floats(product, &mut result, Gemm::new())?;
+                    result.cast(dtype)
+                }
+            }
+        })
     }
 
-    /// As [`matmul`](Self::matmul), into a tensor of the result's shape and type. It allocates nothing, unless
-    /// `result` shares its elements with a clone.
+    /// As [`matmul`](Self::matmul), into a tensor of the result's shape and type. For `f32` and `f64` it allocates
+    /// nothing, unless `result` shares its elements with a clone or an operand is a view with no contiguous axis.
     pub fn matmul_into(&self, other: &Self, result: &mut Self) -> Result<()> {
-        self.gemm(other, result, Gemm::new()).map_err(|error| error.during("matmul"))
+        during("matmul", || {
+            if self.dtype().is_float() {
+                return self.gemm(other, result, Gemm::new());
+            }
+            let product = self.matmul(other)?;
+            result
+                .check_partner(&product)
+                .and_then(|()| check_output([self, other], product.shape(), result))
+                .map(|()| *result = product)
+        })
     }
 
-    /// Sets `c` to `alpha * op(self) * op(b) + beta * c`, with shapes as for [`matmul`](Self::matmul).
+    /// Sets `c` to `alpha * op(self) * op(b) + beta * c`, for floats, with shapes as for [`matmul`](Self::matmul).
     pub fn gemm(&self, b: &Self, c: &mut Self, options: Gemm) -> Result<()> {
-        self.plan(b, options).and_then(|product| self.multiply(b, c, &product)).map_err(|error| error.during("gemm"))
-    }
-
-    fn check_partner(&self, other: &Self) -> Result<()> {
-        if self.dtype() != other.dtype() {
-            return Err(Error::argument(
-                "gemm",
-                format_args!("the types {} and {} differ", self.dtype(), other.dtype()),
-            ));
-        }
-        context(self.session()).owns(other.session())
-    }
-
-    fn plan(&self, b: &Self, options: Gemm) -> Result<Product> {
-        self.check_partner(b)?;
-        Product::new(self.shape(), b.shape(), options)
-    }
-
-    fn multiply(&self, b: &Self, c: &mut Self, product: &Product) -> Result<()> {
-        self.check_partner(c)?;
-        if c.shape() != &product.shape[..] {
-            let cause = format_args!(
-                "{:?} x {:?} gives {:?}, and the output is {:?}",
-                self.shape(),
-                b.shape(),
-                product.shape,
-                c.shape()
-            );
-            return Err(Error::argument("gemm", cause));
-        }
-        if c.is_empty() { Ok(()) } else { with_element!(self.dtype(), T => run::<T>(self, b, c, product)) }
+        during("gemm", || {
+            self.check_partner(b).and(self.check_partner(c)).and(self.dtype().require_float())?;
+            let product = Product::new(self, b, options.transposes)?;
+            check_output([self, b], &product.shape, c)?;
+            if c.dtype() == c.dtype().widened() {
+                return multiply_floats(product, c, options);
+            }
+            let mut wide = c.widened()?;
+            multiply_floats(product, &mut wide, options)?;
+            wide.cast(c.dtype()).map(|rounded| *c = rounded)
+        })
     }
 }
 
-fn run<T: Real>(a: &Tensor, b: &Tensor, c: &mut Tensor, product: &Product) -> Result<()> {
-    let (context, problem) = (context(a.session()), &product.problem);
-    let (a, b, c) = (a.as_buffer::<T>()?, b.as_buffer::<T>()?, c.buffer_mut::<T>()?);
+fn check_output([a, b]: [&Tensor; 2], shape: &[usize], c: &Tensor) -> Result<()> {
+    let (a, b, c) = (a.shape(), b.shape(), c.shape());
+    let differs = || Error::argument("gemm", format_args!("{a:?} x {b:?} gives {shape:?}, and the output is {c:?}"));
+    (c == shape).then_some(()).ok_or_else(differs)
+}
+
+/// `c` has the product's shape, and the type of its arithmetic.
+fn multiply_floats(product: Product, c: &mut Tensor, options: Gemm) -> Result<()> {
+    if c.is_empty() {
+        return Ok(());
+    }
+    let product = product.in_matrices()?;
+    let Some(plain) = vendor::matmul(&product.a, &product.b)? else {
+        return with_real!(c.dtype(), T => run::<T>(&product, c, options));
+    };
+    let mut formula = Formula::with_shape(c.session(), &[]);
+    let (plain, mut sum) = (product.shaped(plain)?, None);
+    if (options.alpha, options.beta) == (1.0, 0.0) {
+        *c = plain;
+        return Ok(());
+    }
+    if options.beta != 0.0 {
+        let old = formula.input(c)?;
+        sum = Some(formula.with(Binary::Mul, old, options.beta)?);
+    }
+    let new = formula.input(&plain)?;
+    let new = formula.with(Binary::Mul, new, options.alpha)?;
+    let sum = sum.map_or(Ok(new), |old| formula.binary(Binary::Add, new, old))?;
+    formula.evaluate(sum).map(|sum| *c = sum)
+}
+
+fn run<T: Multiplied>(product: &Product, c: &mut Tensor, options: Gemm) -> Result<()> {
+    let (context, (problem, mut offsets)) = (context(product.a.session()), product.runs(options));
+    let (a, b, c) = (product.a.storage::<T>()?, product.b.storage::<T>()?, c.buffer_mut::<T>()?);
     let Some(cores) = context.cores_for_work() else {
-        return product.offsets().try_for_each(|offsets| {
+        return offsets.try_for_each(|offsets| {
             #[cfg(feature = "cuda")]
-            if cublas::multiply(problem, offsets, a, b, c)? {
+            if cublas::multiply(&problem, offsets, a, b, c)? {
                 return Ok(());
             }
-            device::multiply(problem, offsets, a, b, c)
+            device::multiply(&problem, offsets, a, b, c)
         });
     };
     let (a, b, c, threads) = (host_slice(a)?, host_slice(b)?, host_slice_mut(c)?, cores.threads());
     let mut multiply = |[at_a, at_b, at_c]: [usize; 3]| {
-        cpu::multiply(cores.level(), threads, problem, &a[at_a..], &b[at_b..], &mut c[at_c..])
+        cpu::multiply(cores.level(), threads, &problem, &a[at_a..], &b[at_b..], &mut c[at_c..])
     };
-    context.run_natively(|_| product.offsets().try_for_each(&mut multiply))
+    context.run_natively(|_| offsets.try_for_each(&mut multiply))
 }

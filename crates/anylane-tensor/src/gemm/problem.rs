@@ -25,11 +25,17 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    /// One plain product of row-major matrices.
+    pub fn dense([m, n, k]: [usize; 3]) -> Self {
+        let rows = |row| Strides { batch: 0, row, column: 1 };
+        Self { batch: 1, m, n, k, a: rows(k), b: rows(n), alpha: 1.0, beta: 0.0 }
+    }
+
     /// Stacks the matrices of A into one where they share B and follow each other in memory.
     pub fn stacked(self) -> Self {
         let Self { batch, m, a, b, .. } = self;
         let row = if m == 1 { a.batch } else { a.row };
-        if batch > 1 && b.batch == 0 && a.column == 1 && m.checked_mul(row) == Some(a.batch) {
+        if batch > 1 && b.batch == 0 && a.column == 1 && row >= self.k && m.checked_mul(row) == Some(a.batch) {
             return Self { batch: 1, m: batch * m, a: Strides { batch: 0, row, column: 1 }, ..self };
         }
         self

@@ -1,91 +1,99 @@
-//! From the shapes of two tensors to the batches of products that a body computes.
+//! From two tensors to the batches of products that a body computes.
 
 use anylane_core::{Error, Result};
-use smallvec::SmallVec;
 
 use super::Gemm;
 use super::problem::{Problem, Strides};
-use crate::tensor::{Shape, volume};
+use crate::Tensor;
+use crate::layout::{Layout, Shape, broadcast, coalesce, volume};
 
-/// An axis of the batch, with the stride of each operand along it: 0 where it is broadcast.
-#[derive(Clone, Copy)]
-struct Axis {
-    size: usize,
-    strides: [usize; 2],
-}
-
-pub(super) struct Product {
+/// The operands as views of `[.., m, k]` and `[.., k, n]` with the same batch axes, and the shape of the result.
+pub(crate) struct Product {
+    pub a: Tensor,
+    pub b: Tensor,
     pub shape: Shape,
-    pub problem: Problem,
-    /// The axes of the batch that one stride for each operand cannot cover, innermost first.
-    outer: SmallVec<[Axis; 4]>,
 }
 
-/// The batch axes of an operand, its rows and columns, and the strides of those.
-fn as_matrices(shape: &[usize], transposed: bool, on_the_left: bool) -> Option<(&[usize], [usize; 2], [usize; 2])> {
-    Some(match *shape {
-        [] => return None,
-        [len] if on_the_left => (&[], [1, len], [len, 1]),
-        [len] => (&[], [len, 1], [1, 1]),
-        [ref batch @ .., rows, columns] if transposed => (batch, [columns, rows], [1, columns]),
-        [ref batch @ .., rows, columns] => (batch, [rows, columns], [columns, 1]),
-    })
+/// The last two axes as BLAS takes them, if it can: in contiguous rows or columns that do not overlap.
+fn matrix_strides(layout: &Layout) -> Option<[usize; 2]> {
+    let (&[rows, columns], &[row, column]) = (layout.shape.last_chunk()?, layout.strides.last_chunk()?);
+    let leading = |lines: usize, between: isize, len: usize, within: isize| {
+        let between = if lines <= 1 { len } else { between.try_into().ok()? };
+        ((len <= 1 || within == 1) && between >= len).then_some(between)
+    };
+    let by_rows = leading(rows, row, columns, column).map(|row| [row, 1]);
+    by_rows.or_else(|| leading(columns, column, rows, row).map(|column| [1, column]))
 }
 
 impl Product {
-    pub fn new(a: &[usize], b: &[usize], options: Gemm) -> Result<Self> {
+    pub fn new(a: &Tensor, b: &Tensor, transposes: [bool; 2]) -> Result<Self> {
         let refuse = |cause: &str| {
-            let [left, right] = options.transposes.map(|transposed| if transposed { " transposed" } else { "" });
-            Error::argument("gemm", format_args!("{a:?}{left} x {b:?}{right}: {cause}"))
+            let [left, right] = transposes.map(|transposed| if transposed { " transposed" } else { "" });
+            Error::argument("gemm", format_args!("{:?}{left} x {:?}{right}: {cause}", a.shape(), b.shape()))
         };
-        let operands = as_matrices(a, options.transposes[0], true).zip(as_matrices(b, options.transposes[1], false));
-        let ((batch_a, [m, k], strides_a), (batch_b, [inner, n], strides_b)) =
-            operands.ok_or_else(|| refuse("a scalar is not a matrix"))?;
-        if k != inner {
+        let as_matrices = |tensor: &Tensor, side: usize| match tensor.rank() {
+            0 => Err(refuse("a scalar is not a matrix")),
+            1 => tensor.unsqueeze(side as isize),
+            _ if transposes[side] => tensor.transpose(-1, -2),
+            _ => Ok(tensor.clone()),
+        };
+        let operands = [as_matrices(a, 0)?, as_matrices(b, 1)?];
+        let [(batch_a, left), (batch_b, right)] =
+            operands.each_ref().map(|tensor| tensor.shape().split_at(tensor.rank() - 2));
+        if left[1] != right[0] {
             return Err(refuse("the inner sizes differ"));
         }
-
-        let (mut shape, mut axes) = (Shape::new(), SmallVec::<[Axis; 4]>::new());
-        let mut blocks = [m * k, k * n];
-        for from_end in 1..=batch_a.len().max(batch_b.len()) {
-            let sizes = [batch_a, batch_b].map(|batch| batch.len().checked_sub(from_end).map_or(1, |axis| batch[axis]));
-            let size = match sizes {
-                [size, 1] | [1, size] => size,
-                [left, right] if left == right => left,
-                _ => return Err(refuse("the batch sizes differ, and neither is 1")),
-            };
-            let strides = [0, 1].map(|operand| if sizes[operand] == 1 { 0 } else { blocks[operand] });
-            blocks = [0, 1].map(|operand| blocks[operand] * sizes[operand]);
-            shape.insert(0, size);
-            match axes.last_mut() {
-                _ if size == 1 => {}
-                Some(inner) if inner.strides.map(|stride| stride * inner.size) == strides => {
-                    inner.size = inner.size.saturating_mul(size)
-                }
-                _ => axes.push(Axis { size, strides }),
-            }
-        }
-        shape.extend([(m, a), (n, b)].into_iter().filter(|(_, operand)| operand.len() > 1).map(|(size, _)| size));
-        volume("gemm", &shape)?;
-
-        let batch = if axes.is_empty() { Axis { size: 1, strides: [0; 2] } } else { axes.remove(0) };
-        let strides =
-            |operand: usize, [row, column]: [usize; 2]| Strides { batch: batch.strides[operand], row, column };
-        let Gemm { alpha, beta, .. } = options;
-        let problem =
-            Problem { batch: batch.size, m, n, k, a: strides(0, strides_a), b: strides(1, strides_b), alpha, beta };
-        Ok(Self { shape, problem, outer: axes })
+        let batch = broadcast(batch_a, batch_b).map_err(|_| refuse("the batch sizes differ, and neither is 1"))?;
+        let kept = [(left[0], a), (right[1], b)].into_iter().filter(|(_, operand)| operand.rank() > 1);
+        let shape: Shape = batch.iter().copied().chain(kept.map(|(size, _)| size)).collect();
+        volume(&shape)?;
+        let batched = |side: usize, matrix: &[usize]| {
+            operands[side].broadcast_to(&batch.iter().chain(matrix).copied().collect::<Shape>())
+        };
+        Ok(Self { a: batched(0, left)?, b: batched(1, right)?, shape })
     }
 
-    /// Where each run of the problem starts in A, B and C.
-    pub fn offsets(&self) -> impl Iterator<Item = [usize; 3]> {
-        (0..self.outer.iter().map(|axis| axis.size).product()).map(|run: usize| {
-            let (mut rest, mut offsets) = (run, [0, 0, run * self.problem.batch * self.problem.m * self.problem.n]);
-            for axis in &self.outer {
-                (0..2).for_each(|operand| offsets[operand] += rest % axis.size * axis.strides[operand]);
-                rest /= axis.size;
+    /// `m`, `n` and `k`.
+    pub fn sizes(&self) -> [usize; 3] {
+        let last = self.a.rank() - 1;
+        [self.a.shape()[last - 1], self.b.shape()[last], self.a.shape()[last]]
+    }
+
+    /// The batch axes, and then `m` and `n`.
+    pub fn full_shape(&self) -> Shape {
+        self.a.shape()[..self.a.rank() - 1].iter().copied().chain([self.sizes()[1]]).collect()
+    }
+
+    /// A result of the [full shape](Self::full_shape), without the axes that vectors lack.
+    pub fn shaped(&self, result: Tensor) -> Result<Tensor> {
+        result.reshape(&self.shape)
+    }
+
+    /// With operands in the type of their arithmetic, whose strides BLAS can take.
+    pub fn in_matrices(self) -> Result<Self> {
+        let prepared = |tensor: &Tensor| match tensor.widened()? {
+            wide if wide.is_empty() => Ok(wide.view(Layout::dense(wide.shape()))),
+            wide if matrix_strides(&wide.layout).is_some() && wide.layout.strides.iter().all(|&stride| stride >= 0) => {
+                Ok(wide)
             }
-            offsets
-        })
+            wide => wide.copied(),
+        };
+        Ok(Self { a: prepared(&self.a)?, b: prepared(&self.b)?, shape: self.shape })
+    }
+
+    /// For operands [in matrices](Self::in_matrices): a problem, and where each run of it starts in A, B and C.
+    pub(super) fn runs(&self, options: Gemm) -> (Problem, impl Iterator<Item = [usize; 3]> + use<>) {
+        let ([m, n, k], Gemm { alpha, beta, .. }) = (self.sizes(), options);
+        let [mut a, mut b] = [&self.a, &self.b].map(|tensor| tensor.layout.permuted(0..tensor.rank() - 2));
+        coalesce(&mut a.shape, &mut [&mut a.strides, &mut b.strides]);
+        let batch = a.shape.pop().unwrap_or(1);
+        b.shape.clone_from(&a.shape);
+        let strides = |tensor: &Tensor, outer: &mut Layout| {
+            let [row, column] = matrix_strides(&tensor.layout).unwrap_or([1; 2]);
+            Strides { batch: outer.strides.pop().unwrap_or(0) as usize, row, column }
+        };
+        let problem = Problem { batch, m, n, k, a: strides(&self.a, &mut a), b: strides(&self.b, &mut b), alpha, beta };
+        let start = move |layout: &Layout, run| if k == 0 { 0 } else { layout.place(run) };
+        (problem, (0..a.len()).map(move |run| [start(&a, run), start(&b, run), run * batch * m * n]))
     }
 }

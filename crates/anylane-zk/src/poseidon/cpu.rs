@@ -74,6 +74,21 @@ impl<P: Packed, const N: usize> Add for Ways<P, N> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Unreduced<P: Packed, const N: usize>([P::Loose; N]);
+
+impl<P: Packed, const N: usize> Add for Unreduced<P, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(mut self, other: Self) -> Self {
+        for (sum, other) in self.0.iter_mut().zip(other.0) {
+            *sum = P::butterfly(*sum, other)[0];
+        }
+        self
+    }
+}
+
 impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
     const LEN: usize = N * P::LANES;
 
@@ -139,6 +154,7 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Cells<P, N> {
 
 impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
     type Value = Ways<P, N>;
+    type Sum = Unreduced<P, N>;
     type Index = u32;
 
     #[inline(always)]
@@ -154,6 +170,20 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
     #[inline(always)]
     fn set(&self, cell: impl Into<u32>, value: Self::Value) {
         self.cells[cell.into() as usize].set(value);
+    }
+
+    #[inline(always)]
+    fn open(value: Self::Value) -> Self::Sum {
+        Unreduced(value.0.map(P::loosen))
+    }
+
+    #[inline(always)]
+    fn close(sum: Self::Sum) -> Self::Value {
+        let mut values = [P::splat(Fr::ZERO); N];
+        for (value, sum) in values.iter_mut().zip(sum.0) {
+            *value = P::settle(sum);
+        }
+        Ways(values)
     }
 
     #[inline(always)]

@@ -11,6 +11,8 @@ use super::{Instance, Shape};
 /// What the formulas run on. It has `2 * width` cells: the state, and then what the S-boxes made of it.
 pub(super) trait Machine {
     type Value: Copy + Add<Output = Self::Value>;
+    /// The sum of up to seven values, perhaps unreduced.
+    type Sum: Copy + Add<Output = Self::Sum>;
     type Index: Copy
         + From<u32>
         + Add<Output = Self::Index>
@@ -21,6 +23,9 @@ pub(super) trait Machine {
     fn zero(&self) -> Self::Value;
     fn get(&self, cell: impl Into<Self::Index>) -> Self::Value;
     fn set(&self, cell: impl Into<Self::Index>, value: Self::Value);
+
+    fn open(value: Self::Value) -> Self::Sum;
+    fn close(sum: Self::Sum) -> Self::Value;
 
     /// `(value + addends[addend])^5`.
     fn substitute(&self, value: Self::Value, addend: Self::Index) -> Self::Value;
@@ -77,8 +82,12 @@ pub(super) fn fifth_power<A: Algebra, const N: usize>(mut values: [A; N]) -> [A;
 }
 
 #[inline(always)]
-fn total<M: Machine>(machine: &M, from: u32, count: u32) -> M::Value {
-    fold!(machine.across(count - 1, machine.get(from)), |sum, cell| sum + machine.get(cell + (from + 1)))
+fn total<M: Machine>(machine: &M, from: u32, count: u32) -> M::Sum {
+    let mut sum = M::open(machine.get(from));
+    for cell in from + 1..from + count {
+        sum = sum + M::open(machine.get(cell));
+    }
+    sum
 }
 
 /// The linear layer of a full round, from the cells at `from` to the state.
@@ -94,7 +103,7 @@ fn mix<M: Machine>(machine: &M, Shape { instance, width }: Shape, from: u32, rou
         }),
         Instance::Poseidon2Gnark | Instance::Poseidon2Horizen => {
             let sum = total(machine, from, width);
-            fold!(machine.across(width), |cell| machine.set(cell, machine.get(cell + from) + sum));
+            fold!(machine.across(width), |cell| machine.set(cell, M::close(M::open(machine.get(cell + from)) + sum)));
         }
         // The rows are 5 7 1 3, 4 6 1 1, 1 3 5 7 and 1 1 4 6.
         Instance::Poseidon2Noir => {
@@ -125,10 +134,12 @@ fn partial_round<M: Machine>(machine: &M, shape: Shape, round: M::Index) {
     machine.set(0, boxed);
     let sum = total(machine, 0, width);
     if shape.instance == Instance::Poseidon2Noir {
+        let sum = M::close(sum);
         fold!(machine.across(width), |cell| machine.set(cell, machine.add_product(sum, cell, machine.get(cell))));
     } else {
-        machine.set(width - 1, machine.get(width - 1) + machine.get(width - 1));
-        fold!(machine.across(width), |cell| machine.set(cell, machine.get(cell) + sum));
+        let last = M::open(machine.get(width - 1));
+        fold!(machine.across(width - 1), |cell| machine.set(cell, M::close(M::open(machine.get(cell)) + sum)));
+        machine.set(width - 1, M::close(last + last + sum));
     }
 }
 

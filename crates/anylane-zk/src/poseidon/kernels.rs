@@ -88,6 +88,7 @@ impl Cells {
 
 impl Machine for Cells {
     type Value = Val<Fr>;
+    type Sum = Val<Fr>;
     type Index = Val<u32>;
 
     fn zero(&self) -> Val<Fr> {
@@ -100,6 +101,14 @@ impl Machine for Cells {
 
     fn set(&self, cell: impl Into<Val<u32>>, value: Val<Fr>) {
         self.cells.write(cell.into(), value);
+    }
+
+    fn open(value: Val<Fr>) -> Val<Fr> {
+        value
+    }
+
+    fn close(sum: Val<Fr>) -> Val<Fr> {
+        sum
     }
 
     fn substitute(&self, value: Val<Fr>, addend: Val<u32>) -> Val<Fr> {

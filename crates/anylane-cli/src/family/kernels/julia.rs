@@ -9,7 +9,6 @@ use anylane::prelude::*;
 use crate::compare;
 use crate::failure::Outcome;
 use crate::family::{Check, Demonstrated};
-use crate::replace::replace;
 use crate::timing::{Timing, measure};
 
 pub const CHECKS: &[Check] = &[("kernel/julia", |session| {
@@ -78,13 +77,13 @@ impl Julia {
             let t = steps as f32 / MOST_STEPS as f32;
             [t * t, t, t.sqrt()].map(|channel| (channel * 255.0).round() as u8)
         };
-        replace(path, |file| {
-            let mut encoder = png::Encoder::new(file, self.side, self.side);
-            encoder.set_color(png::ColorType::Rgb);
-            let mut writer = encoder.write_header()?;
-            writer.write_image_data(&steps.iter().flat_map(color).collect::<Vec<_>>())?;
-            Ok(writer.finish()?)
-        })
+        let mut image = Vec::new();
+        let mut encoder = png::Encoder::new(&mut image, self.side, self.side);
+        encoder.set_color(png::ColorType::Rgb);
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(&steps.iter().flat_map(color).collect::<Vec<_>>())?;
+        writer.finish()?;
+        std::fs::write(path, image)
     }
 }
 

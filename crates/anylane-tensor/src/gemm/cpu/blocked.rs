@@ -4,22 +4,18 @@
 
 use anylane_core::Result;
 
+use super::pack;
 use super::piece::{Piece, View};
 use super::plan::{Blocks, steps};
-use super::real::Machine;
-use super::scratch::Scratch;
 use super::tile::{self, Tile};
-use super::{Real, pack};
+use crate::cpu::Machine;
+use crate::cpu::Real;
+use crate::cpu::scratch::Scratch;
 
 /// # Safety
-/// As for [`Real::compute`], and `blocks` must fit the scratch memory.
-pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(
-    simd: S,
-    piece: &Piece<T>,
-    blocks: Blocks,
-    worker: usize,
-) -> Result<()> {
-    let mut scratch = Scratch::new(worker);
+/// As for [`Piece::compute`], and `blocks` must fit the scratch memory.
+pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>, blocks: Blocks) -> Result<()> {
+    let mut scratch = Scratch::default();
     for index in 0..piece.batch {
         for rows in steps(piece.m, blocks.rows) {
             for depth in steps(piece.k, blocks.depth) {
@@ -93,10 +89,13 @@ unsafe fn multiply_block<T: Real, S: Machine<T>>(
                 b_stride,
                 c: c.at(0, row, columns.start).start,
                 c_stride: c.strides.row,
+                addend: c.at(0, row, columns.start).start,
+                addend_stride: c.strides.row,
                 alpha,
                 beta,
                 // The first tiles of a strip each fetch one row of the next.
                 upcoming: a.at(0, row + height + panel.min(tile::ROWS - 1), 0).start,
+                upcoming_stride: 1,
             };
             // SAFETY: the tile lies in the block, and its panel holds whole vectors.
             unsafe { tile::multiply(simd, height, &tile) };

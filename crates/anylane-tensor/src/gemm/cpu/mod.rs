@@ -5,14 +5,13 @@
 #![allow(unsafe_code)]
 
 mod blocked;
-mod pack;
+pub(crate) mod pack;
+mod packed;
 mod piece;
 mod plan;
-mod real;
-mod scratch;
 #[cfg(test)]
 mod tests;
-mod tile;
+pub(crate) mod tile;
 mod tiny;
 mod vector;
 
@@ -21,9 +20,14 @@ use anylane_core::{Error, Result};
 use rayon::iter::{IntoParallelIterator, ParallelIterator};
 
 use self::piece::Piece;
-use self::plan::{Grid, Path};
-pub(crate) use self::real::Real;
+use self::plan::Path;
+pub(crate) use self::{
+    packed::{Epilogue, Packed},
+    piece::View,
+    plan::{Grid, steps},
+};
 use super::problem::{Problem, Strides};
+use crate::cpu::Real;
 
 const OPERATION: &str = "matmul";
 
@@ -60,11 +64,10 @@ pub(crate) fn multiply<T: Real>(
     let whole = Piece::whole(&problem, Path::choose::<T>(&problem), a, b, c);
     match Grid::for_threads::<T>(&problem, threads) {
         // SAFETY: the lengths were checked above, and `c` is borrowed exclusively.
-        None => unsafe { T::compute(level, &whole, 0) },
+        None => unsafe { whole.compute(level) },
         Some(grid) => (0..grid.pieces()).into_par_iter().try_for_each(|index| {
-            let worker = rayon::current_thread_index().unwrap_or(0);
             // SAFETY: as above, and the cells of a grid lie inside C and do not overlap.
-            unsafe { T::compute(level, &whole.part(grid.cell(index)), worker) }
+            unsafe { whole.part(grid.cell(index)).compute(level) }
         }),
     }
 }

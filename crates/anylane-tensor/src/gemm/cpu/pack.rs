@@ -1,10 +1,10 @@
 //! Copies blocks of A and B into the layouts that the register tile reads, undoing any transpose on the way.
 
-use super::Real;
 use super::piece::View;
 use super::plan::steps;
-use super::real::Machine;
 use super::tile;
+use crate::cpu::Machine;
+use crate::cpu::Real;
 
 /// Rows of B that are read side by side. On Zen 4, 4 to 16 were a tenth faster than 1 or 32 at 64 × 2048 × 2048.
 const ROWS_AT_ONCE: usize = 8;
@@ -15,7 +15,7 @@ const ROWS_AT_ONCE: usize = 8;
 /// # Safety
 /// The block must be readable, and the panels at `to` writable.
 #[inline(never)]
-pub(super) unsafe fn panels<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
+pub(crate) unsafe fn panels<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
     // SAFETY: the caller vouches for the block and its panels.
     simd.vectorize(
         #[inline(always)]
@@ -76,7 +76,7 @@ unsafe fn panels_from_columns<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth
 /// # Safety
 /// Those elements must be readable in `from`, and writable in `to`.
 #[inline(never)]
-pub(super) unsafe fn transpose<T: Real, S: Machine<T>>(
+pub(crate) unsafe fn transpose<T: Real, S: Machine<T>>(
     simd: S,
     from: View<T>,
     rows: usize,

@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
+use anylane_core::Result;
+use anylane_core::simd::Level;
+
 use super::super::problem::{Problem, Strides};
-use super::Real;
 use super::plan::Path;
+use super::{blocked, tiny, vector};
+use crate::cpu::{Machine, Real, Work};
 
 /// The first element of a batch of matrices, and the strides to the others.
 #[derive(Clone, Copy)]
-pub(super) struct View<T> {
+pub(crate) struct View<T> {
     pub start: *mut T,
     pub strides: Strides,
 }
@@ -18,6 +22,12 @@ impl<T: Copy> View<T> {
     #[inline(always)]
     pub fn rows(start: *mut T, stride: usize) -> Self {
         Self { start, strides: Strides { batch: 0, row: stride, column: 1 } }
+    }
+
+    /// One column-major matrix.
+    #[inline(always)]
+    pub fn columns(start: *mut T, stride: usize) -> Self {
+        Self { start, strides: Strides { batch: 0, row: 1, column: stride } }
     }
 
     /// The view that starts at the given element.
@@ -64,6 +74,30 @@ impl<T: Real> Piece<T> {
             alpha: T::from_f64(problem.alpha),
             beta: T::from_f64(problem.beta),
         }
+    }
+
+    /// Computes it with `level`'s vectors.
+    ///
+    /// # Safety
+    /// Its A and B must be readable, and its C writable and used by nothing else.
+    pub(super) unsafe fn compute(&self, level: Level) -> Result<()> {
+        struct Vouched<'a, T>(&'a Piece<T>);
+        impl<T: Real> Work<T> for Vouched<'_, T> {
+            type Output = Result<()>;
+
+            fn run<S: Machine<T>>(self, simd: S) -> Result<()> {
+                // SAFETY: the caller of `compute` vouches for the piece.
+                unsafe {
+                    match self.0.path {
+                        Path::Tiny => tiny::multiply(self.0),
+                        Path::Dots => vector::multiply(simd, self.0)?,
+                        Path::Tiles(blocks) => blocked::multiply(simd, self.0, blocks)?,
+                    }
+                }
+                Ok(())
+            }
+        }
+        T::dispatch(level, Vouched(self))
     }
 
     /// The piece that computes the given matrices, rows and columns of this one's C.

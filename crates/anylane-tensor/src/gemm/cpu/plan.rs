@@ -5,7 +5,8 @@ use std::ops::Range;
 use anylane_core::detect::level_2_cache_bytes;
 
 use super::super::problem::{Problem, Strides};
-use super::{scratch, tile};
+use super::tile;
+use crate::cpu::scratch;
 
 /// The widest tile of any instruction set. Blocks and pieces are a multiple of it wide.
 const PANEL_BYTES: usize = 256;
@@ -113,13 +114,13 @@ fn fitting<T>(bytes: usize, depth: usize, unit: usize) -> usize {
 }
 
 /// The multiple of `unit` that covers `length` in as few steps as `limit` does, with the last as long as can be.
-fn even_step(length: usize, limit: usize, unit: usize) -> usize {
+pub(super) fn even_step(length: usize, limit: usize, unit: usize) -> usize {
     length.div_ceil(length.div_ceil(limit)).next_multiple_of(unit)
 }
 
 /// `0..length` in consecutive ranges of at most `step`.
 #[inline(always)]
-pub(super) fn steps(length: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn steps(length: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let range = start..start + step.min(length - start);
@@ -129,7 +130,7 @@ pub(super) fn steps(length: usize, step: usize) -> impl Iterator<Item = Range<us
 }
 
 /// A cut of C's batches, rows and columns into pieces that threads compute independently.
-pub(super) struct Grid([Axis; 3]);
+pub(crate) struct Grid([Axis; 3]);
 
 /// `length` elements, cut at multiples of `unit` into `parts` that are as equal as can be.
 #[derive(Clone, Copy)]

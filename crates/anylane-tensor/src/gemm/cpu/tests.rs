@@ -4,8 +4,9 @@ use anylane_core::Capabilities;
 use anylane_core::simd::Level;
 
 use super::super::problem::{Problem, Strides};
+use super::multiply;
 use super::plan::Grid;
-use super::{Real, multiply};
+use crate::cpu::Real;
 
 const TRANSPOSES: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [true, true]];
 

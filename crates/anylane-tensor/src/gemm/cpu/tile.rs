@@ -5,20 +5,20 @@ use std::hint::black_box;
 use anylane_core::memory::ALIGNMENT;
 use anylane_core::simd::prefetch;
 
-use super::Real;
-use super::real::Machine;
+use crate::cpu::Machine;
+use crate::cpu::Real;
 
 /// The height of a full tile.
-pub(super) const ROWS: usize = 6;
+pub(crate) const ROWS: usize = 6;
 
 /// The width of a full tile. Its sums take three quarters of the registers: 6 × 4 of 32, or 6 × 2 of 16.
-pub(super) const fn width<T, S: Machine<T>>() -> usize {
+pub(crate) const fn width<T, S: Machine<T>>() -> usize {
     S::REGISTERS / 8 * S::COUNT
 }
 
 /// The operands of one tile. All three are row-major, and B's rows hold whole vectors.
 #[derive(Clone, Copy)]
-pub(super) struct Tile<T> {
+pub(crate) struct Tile<T> {
     pub depth: usize,
     pub columns: usize,
     pub a: *const T,
@@ -27,14 +27,18 @@ pub(super) struct Tile<T> {
     pub b_stride: usize,
     pub c: *mut T,
     pub c_stride: usize,
+    /// What `beta` scales: C itself, or with a stride of 0, a bias.
+    pub addend: *const T,
+    pub addend_stride: usize,
     pub alpha: T,
     pub beta: T,
-    /// `depth` elements that a later tile will read; only a hint, which need not be valid.
+    /// `depth` elements, so far apart, that a later tile will read; only a hint, which need not be valid.
     pub upcoming: *const T,
+    pub upcoming_stride: usize,
 }
 
 /// The height of the next tile, when `rows` are left.
-pub(super) fn height(rows: usize) -> usize {
+pub(crate) fn height(rows: usize) -> usize {
     match rows {
         ROWS.. => ROWS,
         4.. => 4,
@@ -46,9 +50,9 @@ pub(super) fn height(rows: usize) -> usize {
 /// Computes a tile of `rows`, which [`height`] gave, and at most [`width`] columns.
 ///
 /// # Safety
-/// The tile's A and B must be readable, and its C writable.
+/// The tile's A, B and addend must be readable, and its C writable.
 #[inline(always)]
-pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, rows: usize, tile: &Tile<T>) {
+pub(crate) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, rows: usize, tile: &Tile<T>) {
     // SAFETY: the caller vouches for the tile.
     unsafe {
         match rows {
@@ -84,7 +88,7 @@ unsafe fn of_size<T: Real, S: Machine<T>, const HEIGHT: usize, const VECTORS: us
     simd.vectorize(
         #[inline(always)]
         move || unsafe {
-            let &Tile { depth, a, a_stride, b, b_stride, c, c_stride, upcoming, .. } = tile;
+            let &Tile { depth, a, a_stride, b, b_stride, c, c_stride, upcoming, upcoming_stride, .. } = tile;
             for row in 0..HEIGHT {
                 for line in 0..=(VECTORS * size_of::<S::Vector>()).div_ceil(ALIGNMENT) {
                     prefetch(c.add(row * c_stride).wrapping_byte_add(line * ALIGNMENT));
@@ -96,7 +100,7 @@ unsafe fn of_size<T: Real, S: Machine<T>, const HEIGHT: usize, const VECTORS: us
             let a_rows: [_; HEIGHT] = black_box(std::array::from_fn(|row| a.add(row * a_stride)));
             // Unrolling this loop makes the compiler hoist the loads of later steps, and spill the sums to make room.
             for step in 0..depth {
-                prefetch(upcoming.wrapping_add(step));
+                prefetch(upcoming.wrapping_add(step * upcoming_stride));
                 let mut b_row = [simd.splat(T::ZERO); VECTORS];
                 for vector in 0..VECTORS {
                     b_row[vector] = simd.load(b.add(step * b_stride + vector * S::COUNT));
@@ -122,11 +126,16 @@ unsafe fn of_size<T: Real, S: Machine<T>, const HEIGHT: usize, const VECTORS: us
             for row in 0..HEIGHT {
                 for vector in 0..VECTORS {
                     let to = c.add(row * c_stride + vector * S::COUNT);
+                    let from = tile.addend.wrapping_add(row * tile.addend_stride + vector * S::COUNT);
                     let product = products[row][vector];
                     if vector + 1 < VECTORS || last_lanes == S::COUNT {
-                        simd.store(to, if reads_c { simd.mul_add(beta, simd.load(to), product) } else { product });
+                        simd.store(to, if reads_c { simd.mul_add(beta, simd.load(from), product) } else { product });
                     } else if reads_c {
-                        simd.store_first(to, last_lanes, simd.mul_add(beta, simd.load_first(to, last_lanes), product));
+                        simd.store_first(
+                            to,
+                            last_lanes,
+                            simd.mul_add(beta, simd.load_first(from, last_lanes), product),
+                        );
                     } else {
                         simd.store_first(to, last_lanes, product);
                     }

@@ -1,10 +1,10 @@
 //! Batches of matrices so small that setting up a tile would cost more than the product.
 
-use super::Real;
 use super::piece::Piece;
+use crate::cpu::Real;
 
 /// # Safety
-/// As for [`Real::compute`].
+/// As for [`Piece::compute`].
 pub(super) unsafe fn multiply<T: Real>(piece: &Piece<T>) {
     // SAFETY: the caller vouches for the piece, and each arm passes its true sizes.
     unsafe {

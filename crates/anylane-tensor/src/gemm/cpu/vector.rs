@@ -4,20 +4,20 @@
 
 use anylane_core::Result;
 
-use super::Real;
 use super::piece::Piece;
 use super::plan::steps;
-use super::real::Machine;
-use super::scratch::{self, Scratch};
+use crate::cpu::Machine;
+use crate::cpu::Real;
+use crate::cpu::scratch::{self, Scratch};
 
 /// The most terms that one pass sums, so that its part of A's row fits the scratch memory and stays in cache.
 const DEPTH: usize = 16 << 10;
 const _: () = assert!(DEPTH * size_of::<f64>() <= scratch::BYTES);
 
 /// # Safety
-/// As for [`Real::compute`], and the piece must have one row, and a B with contiguous columns.
-pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>, worker: usize) -> Result<()> {
-    let mut scratch = Scratch::new(worker);
+/// As for [`Piece::compute`], and the piece must have one row, and a B with contiguous columns.
+pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>) -> Result<()> {
+    let mut scratch = Scratch::default();
     for index in 0..piece.batch {
         for depth in steps(piece.k, DEPTH) {
             let mut block = Piece {

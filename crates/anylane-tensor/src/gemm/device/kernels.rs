@@ -7,6 +7,8 @@ use anylane_macros::Struct;
 use anylane_runtime::Kernel;
 
 use super::tiled::tiled;
+use crate::TensorElement;
+use crate::cpu::Real;
 
 pub(super) const GROUP: usize = 256;
 /// The quads along each side of an invocation's patch, in a small tile and in a large one.
@@ -50,7 +52,7 @@ pub(crate) struct Kernels<T> {
 }
 
 impl<T: Float> Kernels<T> {
-    pub const fn new() -> Self {
+    const fn new() -> Self {
         Self {
             tiled: LazyLock::new(|| Kernel::with_config(GROUP, tiled::<T, SMALL>)),
             large: LazyLock::new(|| Kernel::with_config(GROUP, tiled::<T, LARGE>)),
@@ -59,6 +61,24 @@ impl<T: Float> Kernels<T> {
         }
     }
 }
+
+/// A float with both bodies of the product.
+pub(crate) trait Multiplied: TensorElement + Float + Real {
+    /// Its kernels, each traced on first use.
+    fn kernels() -> &'static Kernels<Self>;
+}
+
+macro_rules! multiplied {
+    ($($float:ty),*) => {$(
+        impl Multiplied for $float {
+            fn kernels() -> &'static Kernels<Self> {
+                static KERNELS: Kernels<$float> = Kernels::new();
+                &KERNELS
+            }
+        }
+    )*};
+}
+multiplied!(f32, f64);
 
 pub(super) fn address(view: Val<View>, batch: Val<u32>, row: Val<u32>, column: Val<u32>) -> Val<u32> {
     view.offset + batch * view.batch + row * view.row + column * view.column

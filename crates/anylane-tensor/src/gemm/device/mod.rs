@@ -8,8 +8,7 @@ use anylane_runtime::Buffer;
 use anylane_runtime::internal::{context, part, part_mut};
 
 use super::problem::Problem;
-use crate::dtype::Real;
-pub(crate) use kernels::Kernels;
+pub(crate) use kernels::Multiplied;
 use kernels::{GROUP, LARGE, SMALL, Settings, View};
 
 /// The most terms that one invocation sums in a launch.
@@ -85,7 +84,7 @@ impl Piece {
 }
 
 /// Computes `problem`, none of whose sizes but `k` is 0, on the parts of the buffers from `offsets` on.
-pub(super) fn multiply<T: Real>(
+pub(super) fn multiply<T: Multiplied>(
     problem: &Problem,
     offsets: [usize; 3],
     a: &Buffer<T>,
@@ -105,7 +104,7 @@ pub(super) fn multiply<T: Real>(
     run(Piece { sizes: [batch, m, n, k], offsets, strides, alpha: if k == 0 { 0.0 } else { alpha }, beta }, a, b, c)
 }
 
-fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -> Result<()> {
+fn run<T: Multiplied>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -> Result<()> {
     let limits = context(a.session()).limits();
     let alignment = limits.binding_alignment.div_ceil(size_of::<T>());
     let room = (limits.binding_bytes / size_of::<T>()).min(1 << 28).saturating_sub(alignment).max(1);
@@ -132,7 +131,7 @@ fn run<T: Real>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -
         alpha: T::from_f64(piece.alpha),
         beta: T::from_f64(piece.beta),
     };
-    let kernels = &T::kernels().gemm;
+    let kernels = T::kernels();
     let [small, large] = [SMALL, LARGE].map(tiled::side).map(|side| batch * m.div_ceil(side) * n.div_ceil(side));
     let (kernel, groups) = match (piece.is_thin(), piece.is_deep()) {
         (_, true) => (&*kernels.deep, batch * m * n),

@@ -1,0 +1,75 @@
+//! Copies between two layouts of one shape.
+
+use super::{TASK_WORK, TASKS_PER_THREAD};
+use crate::layout::{Layout, coalesce};
+
+/// The side of the squares in which a transpose moves, so that both sides are touched in whole cache lines.
+const SQUARE: usize = 16;
+
+/// `target` is a box within a dense array, and is not empty.
+pub(crate) fn copy<T: Copy + Send + Sync>(
+    threads: usize,
+    from: &[T],
+    mut source: Layout,
+    to: &mut [T],
+    mut target: Layout,
+) {
+    coalesce(&mut source.shape, &mut [&mut source.strides, &mut target.strides]);
+    target.shape.clone_from(&source.shape);
+    if threads > 1 && source.len() >= TASKS_PER_THREAD * TASK_WORK {
+        let (size, half) = (source.shape[0], source.shape[0] / 2);
+        let (first, second) = to.split_at_mut(target.offset + half * target.strides[0] as usize);
+        let later = Layout { offset: 0, ..target.clone().narrowed(0, half..size) };
+        rayon::join(
+            || copy(threads, from, source.clone().narrowed(0, 0..half), first, target.narrowed(0, 0..half)),
+            || copy(threads, from, source.clone().narrowed(0, half..size), second, later),
+        );
+        return;
+    }
+    let mut axes: Vec<Axis> = (0..source.shape.len())
+        .map(|axis| Axis { size: source.shape[axis], from: source.strides[axis], to: target.strides[axis] as usize })
+        .collect();
+    let last = axes.pop().unwrap_or(Axis { size: 1, from: 1, to: 1 });
+    let across =
+        axes.iter().position(|axis| axis.from == 1 && last.from.abs() > SQUARE as isize).map(|at| axes.remove(at));
+    walk(&axes, source.offset, target.offset, &mut |start, end| match across {
+        None => line(from, start, &mut to[end..], last),
+        Some(across) => {
+            for first in (0..last.size).step_by(SQUARE) {
+                let (start, end) = (start.wrapping_add_signed(first as isize * last.from), end + first * last.to);
+                for row in 0..across.size {
+                    line(
+                        from,
+                        start + row,
+                        &mut to[end + row * across.to..],
+                        Axis { size: SQUARE.min(last.size - first), ..last },
+                    );
+                }
+            }
+        }
+    });
+}
+
+#[derive(Clone, Copy)]
+struct Axis {
+    size: usize,
+    from: isize,
+    to: usize,
+}
+
+fn walk(axes: &[Axis], from: usize, to: usize, visit: &mut impl FnMut(usize, usize)) {
+    let Some((axis, inner)) = axes.split_first() else { return visit(from, to) };
+    for index in 0..axis.size {
+        walk(inner, from.wrapping_add_signed(index as isize * axis.from), to + index * axis.to, visit);
+    }
+}
+
+#[inline(always)]
+fn line<T: Copy>(from: &[T], start: usize, to: &mut [T], axis: Axis) {
+    match (axis.from, axis.to) {
+        (1, 1) => to[..axis.size].copy_from_slice(&from[start..][..axis.size]),
+        (0, 1) => to[..axis.size].fill(from[start]),
+        _ => (0..axis.size)
+            .for_each(|index| to[index * axis.to] = from[start.wrapping_add_signed(index as isize * axis.from)]),
+    }
+}

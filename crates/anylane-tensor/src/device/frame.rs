@@ -1,0 +1,199 @@
+//! A job as its kernel sees it.
+
+use std::cell::Cell;
+use std::hash::Hash;
+use std::panic::Location;
+
+use anylane_core::Result;
+use anylane_kernel::ir::{self, Field, Memory, Op, Overrun, Program, Type};
+use anylane_kernel::lang::define;
+use anylane_kernel::trace::{self, Node, Nodes};
+use anylane_runtime::Target;
+use anylane_runtime::internal::UntypedKernel;
+use smallvec::SmallVec;
+
+use super::GROUP;
+use crate::DType;
+
+/// What is done for one item. Its hash covers all that its text depends on.
+pub(crate) trait Body: Hash {
+    /// The invocations that share an item: a power of two, up to [`GROUP`].
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    fn trace(&self, frame: &Frame);
+}
+
+/// What an operand is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    /// Only a number for each item, such as its index along an axis.
+    Counter,
+    /// Elements of a type, of which so many are moved at once.
+    Input(DType, usize),
+    Output(DType, usize),
+}
+
+/// How the start of an item in an operand is found.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Mode {
+    /// It is the item's number.
+    Own,
+    /// It is the same for all.
+    Fixed,
+    Strided,
+}
+
+/// What a kernel's text depends on, besides its body.
+#[derive(Hash)]
+pub(super) struct Signature {
+    pub rank: usize,
+    pub lanes: usize,
+    pub operands: SmallVec<[(Role, Mode); 8]>,
+}
+
+/// One operand of the item. Its indices count whole moves.
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub start: Node,
+    pub dtype: DType,
+    pub width: usize,
+    memory: Memory,
+}
+
+impl Access {
+    /// The elements of one move, as they are stored.
+    #[track_caller]
+    pub fn load(&self, index: Node) -> Nodes {
+        trace::emit(
+            Op::Load(self.memory, Location::caller(), Overrun::Fault),
+            &[index],
+            &vec![self.dtype.ty(); self.width],
+        )
+    }
+
+    #[track_caller]
+    pub fn store(&self, index: Node, elements: &[Node]) {
+        trace::emit(Op::Store(self.memory, Location::caller()), &trace::join(&[index], elements), &[]);
+    }
+
+    /// As [`Self::load`], in the type of their arithmetic.
+    #[track_caller]
+    pub fn read_all(&self, index: Node) -> Nodes {
+        self.load(index).into_iter().map(|element| self.dtype.representation().widen(element)).collect()
+    }
+
+    #[track_caller]
+    pub fn read(&self, index: Node) -> Node {
+        self.read_all(index)[0]
+    }
+
+    /// As [`Self::store`], from any type of arithmetic.
+    #[track_caller]
+    pub fn write(&self, index: Node, numbers: &[Node]) {
+        self.store(index, &numbers.iter().map(|&number| self.dtype.representation().narrow(number)).collect::<Nodes>());
+    }
+}
+
+pub(crate) struct Frame {
+    pub accesses: Vec<Access>,
+    /// This invocation's place among those that share the item.
+    pub lane: Node,
+    /// False where a workgroup is filled up with copies of the last item, which must not write.
+    pub is_live: Node,
+    lanes: usize,
+    leaves: Cell<u32>,
+}
+
+impl Frame {
+    /// The first operands.
+    pub fn operands<const N: usize>(&self) -> [Access; N] {
+        std::array::from_fn(|index| self.accesses[index])
+    }
+
+    /// The job's next settings.
+    pub fn settings<const N: usize>(&self, ty: Type) -> [Node; N] {
+        std::array::from_fn(|_| trace::config(self.leaves.replace(self.leaves.get() + 1), ty))
+    }
+
+    /// `value` joined with that of every other lane of the item.
+    #[track_caller]
+    pub fn across_lanes(&self, value: Node, join: impl Fn(Node, Node) -> Node) -> Node {
+        let site = Location::caller();
+        (0..self.lanes.ilog2()).fold(value, |value, bit| {
+            join(value, trace::emit(Op::ShuffleXor(1 << bit, site), &[value], &[value.ty()])[0])
+        })
+    }
+}
+
+/// The settings that let a kernel divide a number below 2^31 by `divisor` with one product.
+pub(super) fn divider(divisor: usize) -> [u64; 3] {
+    let (divisor, shift) = (divisor as u64, divisor.next_power_of_two().ilog2());
+    [divisor, (((1 << shift) - divisor) << 32) / divisor + 1, shift.into()]
+}
+
+/// The configuration starts with the number of items, a [`divider`] for each axis but the first from the last on, and
+/// the offset and the strides of each operand, as far as its mode needs them.
+pub(super) fn program(signature: &Signature, body: &dyn Fn(&Frame)) -> Result<Program, String> {
+    let &Signature { rank, lanes, .. } = signature;
+    let trace = || {
+        let (index, zero) = (trace::global_index(), Node::zero(Type::U32));
+        let mut frame =
+            Frame { accesses: Vec::new(), lane: zero, is_live: Node::truth(true), lanes, leaves: Cell::new(0) };
+        let ([items], mut item) = (frame.settings(Type::U32), index);
+        if lanes > 1 {
+            (frame.lane, frame.is_live) = (index & (lanes as u32 - 1), (index >> lanes.ilog2()).lt(items));
+            item = (index >> lanes.ilog2()).min(items - 1);
+        }
+        let mut place = vec![item; rank];
+        for axis in (1..rank).rev() {
+            let ([size, magic, shift], rest) = (frame.settings(Type::U32), place[axis]);
+            place[axis - 1] = (rest.mul_high(magic) + rest) >> shift;
+            place[axis] = rest - place[axis - 1] * size;
+        }
+        for &(role, mode) in &signature.operands {
+            let setting = || frame.settings::<1>(Type::U32)[0];
+            let start = match mode {
+                Mode::Own => item,
+                Mode::Fixed => setting(),
+                Mode::Strided => place.iter().fold(setting(), |start, &index| start + index * setting()),
+            };
+            frame.accesses.push(match role {
+                Role::Counter => Access { start, dtype: DType::U32, width: 0, memory: Memory::Buffer(0) },
+                Role::Input(dtype, width) | Role::Output(dtype, width) => {
+                    let field = |index| Field { offset: index * dtype.size(), bytes: dtype.size(), ty: dtype.ty() };
+                    let layout = ir::Layout { size: width * dtype.size(), fields: (0..width).map(field).collect() };
+                    let buffer = ir::Buffer { layout, writable: matches!(role, Role::Output(..)), windowed: false };
+                    Access { start, dtype, width, memory: Memory::Buffer(trace::declare_buffer(buffer)) }
+                }
+            });
+        }
+        body(&frame);
+    };
+    define::traced((lanes > 1).then_some(GROUP as u32), Box::new(trace))
+}
+
+/// The text of `body` for a matrix of items.
+pub(crate) fn source(body: &impl Body, roles: &[Role], target: Target) -> Result<String> {
+    let signature =
+        Signature { rank: 2, lanes: body.lanes(), operands: roles.iter().map(|&role| (role, Mode::Strided)).collect() };
+    UntypedKernel::new(program(&signature, &|frame| body.trace(frame))).source(target)
+}
+
+pub(crate) fn only_if(condition: Node, action: impl FnOnce()) {
+    let then = || {
+        action();
+        Nodes::new()
+    };
+    trace::branch(condition, then, Nodes::new);
+}
+
+/// The state after `turn` has been given it for each number below `turns`.
+pub(crate) fn fold(turns: Node, start: &[Node], turn: impl FnOnce(&[Node], Node) -> Nodes) -> Nodes {
+    let end = trace::repeat(&trace::join(&[Node::zero(Type::U32)], start), |state| {
+        trace::exit_if(turns.le(state[0]));
+        trace::join(&[state[0] + 1], &turn(&state[1..], state[0]))
+    });
+    end[1..].into()
+}

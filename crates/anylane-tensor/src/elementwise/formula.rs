@@ -1,0 +1,178 @@
+//! A chain of element-wise operations, which runs as one kernel.
+
+use anylane_core::{Error, Result};
+use anylane_kernel::trace::Node;
+use anylane_runtime::Session;
+use anylane_runtime::internal::context;
+
+use super::{Binary, Unary};
+use crate::device::{Body, Frame, Job};
+use crate::dtype::Number;
+use crate::layout::{Layout, Shape, broadcast};
+use crate::{DType, Tensor, vendor};
+
+/// With its result, a formula of this many tensors fits the bindings of every device.
+pub(crate) const MOST_INPUTS: usize = 7;
+
+/// The result of a step.
+#[derive(Clone, Copy, Hash)]
+pub(crate) struct Term {
+    pub step: usize,
+    pub dtype: DType,
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Step {
+    /// The next tensor's element.
+    Input,
+    /// The next number. It is a setting, so that another value compiles nothing.
+    Number,
+    /// The element's row-major number.
+    Index,
+    Unary(Unary, Term),
+    Binary(Binary, Term, Term),
+    Select([Term; 3]),
+    Cast(Term),
+}
+
+/// Each step with the type of its result, to which it is rounded. The last gives the formula's.
+#[derive(Default, Hash)]
+pub(crate) struct Steps(pub Vec<(Step, DType)>);
+
+/// The operands are the result, a counter, and the inputs.
+impl Body for Steps {
+    fn trace(&self, frame: &Frame) {
+        let ([result, counter], mut inputs) = (frame.operands(), 2..);
+        let mut values: Vec<Node> = Vec::new();
+        for &(step, dtype) in &self.0 {
+            let number = |term: Term| term.dtype.representation().widen(values[term.step]);
+            values.push(match step {
+                Step::Input => {
+                    let input = frame.accesses[inputs.next().unwrap_or(0)];
+                    input.load(input.start)[0]
+                }
+                Step::Number => frame.settings::<1>(dtype.ty())[0],
+                Step::Index => counter.start,
+                Step::Unary(operation, x) => dtype.representation().narrow(operation.trace(number(x))),
+                Step::Binary(operation, a, b) => dtype.representation().narrow(operation.trace(number(a), number(b))),
+                Step::Select([condition, a, b]) => values[condition.step].select(values[a.step], values[b.step]),
+                Step::Cast(x) => x.dtype.representation().cast(values[x.step], dtype.representation()),
+            });
+        }
+        result.store(result.start, &values[values.len() - 1..]);
+    }
+}
+
+pub(crate) struct Formula {
+    pub session: Session,
+    /// What the inputs broadcast to.
+    pub shape: Shape,
+    pub steps: Steps,
+    pub inputs: Vec<Tensor>,
+    pub numbers: Vec<u64>,
+}
+
+impl Formula {
+    pub fn with_shape(session: &Session, shape: &[usize]) -> Self {
+        Self {
+            session: session.clone(),
+            shape: shape.into(),
+            steps: Steps::default(),
+            inputs: Vec::new(),
+            numbers: Vec::new(),
+        }
+    }
+
+    /// Evaluates what `build` makes of the elements of some tensors, of which there is at least one.
+    pub fn of<const N: usize>(
+        tensors: [&Tensor; N],
+        build: impl FnOnce(&mut Self, [Term; N]) -> Result<Term>,
+    ) -> Result<Tensor> {
+        let (mut formula, mut terms) =
+            (Self::with_shape(tensors[0].session(), &[]), [Term { step: 0, dtype: DType::Bool }; N]);
+        for (term, tensor) in terms.iter_mut().zip(tensors) {
+            *term = formula.input(tensor)?;
+        }
+        let result = build(&mut formula, terms)?;
+        formula.evaluate(result)
+    }
+
+    fn push(&mut self, step: Step, dtype: DType) -> Term {
+        self.steps.0.push((step, dtype));
+        Term { step: self.steps.0.len() - 1, dtype }
+    }
+
+    pub fn input(&mut self, tensor: &Tensor) -> Result<Term> {
+        context(&self.session).owns(tensor.session())?;
+        self.shape = broadcast(&self.shape, tensor.shape())?;
+        self.inputs.push(tensor.clone());
+        Ok(self.push(Step::Input, tensor.dtype()))
+    }
+
+    pub fn number(&mut self, dtype: DType, number: impl Into<Number>) -> Result<Term> {
+        self.numbers.push(number.into().bits(dtype)?);
+        Ok(self.push(Step::Number, dtype))
+    }
+
+    /// The value of a term that is a number.
+    pub fn known(&self, term: Term) -> Option<Number> {
+        let is_number = |(step, _): &(Step, DType)| matches!(step, Step::Number);
+        let earlier = self.steps.0[..term.step].iter().filter(|step| is_number(step)).count();
+        is_number(&self.steps.0[term.step]).then(|| Number::from_bits(term.dtype, self.numbers[earlier]))
+    }
+
+    pub fn index(&mut self) -> Result<Term> {
+        if self.shape.iter().product::<usize>() > u32::MAX as usize {
+            return Err(Error::limit(
+                "count",
+                format_args!("{:?} is over the limit of {} elements", self.shape, u32::MAX),
+            ));
+        }
+        Ok(self.push(Step::Index, DType::U32))
+    }
+
+    pub fn unary(&mut self, operation: Unary, x: Term) -> Result<Term> {
+        Ok(self.push(Step::Unary(operation, x), operation.result_type(x.dtype)?))
+    }
+
+    pub fn binary(&mut self, operation: Binary, a: Term, b: Term) -> Result<Term> {
+        a.dtype.require_same(b.dtype)?;
+        Ok(self.push(Step::Binary(operation, a, b), operation.result_type(a.dtype)?))
+    }
+
+    /// `a` with a number on its right.
+    pub fn with(&mut self, operation: Binary, a: Term, b: impl Into<Number>) -> Result<Term> {
+        let b = self.number(a.dtype, b)?;
+        self.binary(operation, a, b)
+    }
+
+    pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Result<Term> {
+        if condition.dtype != DType::Bool {
+            return Err(Error::argument("select", format_args!("the condition holds {}, not bool", condition.dtype)));
+        }
+        then.dtype.require_same(otherwise.dtype)?;
+        Ok(self.push(Step::Select([condition, then, otherwise]), then.dtype))
+    }
+
+    pub fn cast(&mut self, x: Term, dtype: DType) -> Term {
+        if x.dtype == dtype { x } else { self.push(Step::Cast(x), dtype) }
+    }
+
+    pub fn evaluate(mut self, result: Term) -> Result<Tensor> {
+        if result.step + 1 < self.steps.0.len() {
+            self.push(Step::Cast(result), result.dtype);
+        }
+        if let Some(result) = vendor::formula(&self)? {
+            return Ok(result);
+        }
+        let mut values = Tensor::blank(&self.session, &self.shape, result.dtype)?;
+        self.job(&mut values)?.bits(self.numbers.iter().copied()).run(&self.steps).map(|()| values)
+    }
+
+    /// The job over the operands that [`Steps`] takes, for a result of its shape.
+    pub fn job<'a>(&'a self, result: &'a mut Tensor) -> Result<Job<'a>> {
+        let dense = Layout::dense(&self.shape);
+        let job = Job::new(&self.session, &self.shape).write(result, &dense)?.count(&dense);
+        self.inputs.iter().try_fold(job, |job, input| Ok(job.read(input, &input.layout.broadcast_to(&self.shape)?)))
+    }
+}

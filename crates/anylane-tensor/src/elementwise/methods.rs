@@ -1,0 +1,214 @@
+//! The element-wise methods and operators of a tensor.
+
+use std::ops;
+
+use anylane_core::{Error, Result};
+
+use super::{Binary, Formula, Term, Unary};
+use crate::dtype::Number;
+use crate::tensor::during;
+use crate::{DType, Tensor, TensorElement};
+
+/// The other operand of an element-wise operation: a tensor, or a plain number of any type.
+///
+/// A number takes the tensor's type. It is rounded if that is a float, and must otherwise be one of its values.
+#[expect(private_bounds)]
+pub trait TensorOperand: Given {}
+impl<T: Given> TensorOperand for T {}
+
+pub(crate) trait Given {
+    fn dtype(&self) -> Option<DType>;
+    fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term>;
+}
+
+impl Given for &Tensor {
+    fn dtype(&self) -> Option<DType> {
+        Some(Tensor::dtype(self))
+    }
+
+    fn term(&self, formula: &mut Formula, _: DType) -> Result<Term> {
+        formula.input(self)
+    }
+}
+
+impl<T: TensorElement> Given for T {
+    fn dtype(&self) -> Option<DType> {
+        None
+    }
+
+    fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term> {
+        formula.number(dtype, Number::of(*self))
+    }
+}
+
+macro_rules! unary {
+    ($($(#[$doc:meta])* $method:ident $operation:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $method(&self) -> Result<Self> {
+            self.unary(stringify!($method), Unary::$operation)
+        }
+    )*};
+}
+
+macro_rules! binary {
+    ($($(#[$doc:meta])* $method:ident $operation:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $method(&self, other: impl TensorOperand) -> Result<Self> {
+            binary(stringify!($method), Binary::$operation, self, [&self, &other])
+        }
+    )*};
+}
+
+fn binary(name: &'static str, operation: Binary, tensor: &Tensor, [a, b]: [&dyn Given; 2]) -> Result<Tensor> {
+    during(name, || {
+        let mut formula = Formula::with_shape(tensor.session(), &[]);
+        let (a, b) = (a.term(&mut formula, tensor.dtype())?, b.term(&mut formula, tensor.dtype())?);
+        let result = formula.binary(operation, a, b)?;
+        formula.evaluate(result)
+    })
+}
+
+/// Operations on each element. Shapes broadcast as in NumPy, and the arithmetic is that of kernels: integers wrap, and
+/// half floats are computed in `f32` and rounded. `+ - * / % & | ^`, `-` and `!` on a `&Tensor` give a `Result` too.
+impl Tensor {
+    binary! {
+        /// The sum.
+        add Add;
+        /// The difference.
+        sub Sub;
+        /// The product of each two elements.
+        mul Mul;
+        /// The quotient. That of integers drops its fraction, and is 0 for a divisor of 0.
+        div Div;
+        /// The remainder, with the sign of this tensor's element.
+        rem Rem;
+        /// Each element to a power.
+        pow Pow;
+        /// The greater of each two elements, or NaN if either is.
+        maximum Max;
+        /// The smaller of each two elements, or NaN if either is.
+        minimum Min;
+        /// `==`, as a tensor of `bool`.
+        eq Eq;
+        /// `!=`, as a tensor of `bool`.
+        ne Ne;
+        /// `<`, as a tensor of `bool`.
+        lt Lt;
+        /// `<=`, as a tensor of `bool`.
+        le Le;
+        /// `>`, as a tensor of `bool`.
+        gt Gt;
+        /// `>=`, as a tensor of `bool`.
+        ge Ge;
+    }
+
+    unary! {
+        /// The magnitudes.
+        abs Abs;
+        /// -1, 0 or 1, by the sign.
+        sign Sign;
+        /// The square roots of floats.
+        sqrt Sqrt;
+        /// The exponentials of floats.
+        exp Exp;
+        /// The natural logarithms of floats.
+        ln Ln;
+        /// The sines of floats.
+        sin Sin;
+        /// The cosines of floats.
+        cos Cos;
+        /// The hyperbolic tangents of floats.
+        tanh Tanh;
+        /// The error function of floats.
+        erf Erf;
+        /// Floats, rounded down.
+        floor Floor;
+        /// Floats, rounded up.
+        ceil Ceil;
+        /// Floats, rounded to the nearest whole number, with ties to the even one.
+        round_ties_even Round;
+        /// Which floats are NaN.
+        is_nan IsNan;
+    }
+
+    /// Converts as Rust's `as` does: integers wrap, floats round to the nearest, and a float becomes an integer by
+    /// dropping its fraction and saturating, with NaN as 0. A number is `true` if it is not zero.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Ok(self.clone());
+        }
+        during("cast", || Formula::of([self], |formula, [x]| Ok(formula.cast(x, dtype))))
+    }
+
+    /// `then` where this tensor of `bool` is true, and `otherwise` elsewhere. At least one of them is a tensor.
+    pub fn select(&self, then: impl TensorOperand, otherwise: impl TensorOperand) -> Result<Self> {
+        let untyped = || Error::argument("select", "both choices are plain numbers, so the result has no type");
+        let dtype = then.dtype().or(otherwise.dtype()).ok_or_else(untyped)?;
+        during("select", || {
+            Formula::of([self], |formula, [condition]| {
+                let (then, otherwise) = (then.term(formula, dtype)?, otherwise.term(formula, dtype)?);
+                formula.select(condition, then, otherwise)
+            })
+        })
+    }
+
+    pub(crate) fn unary(&self, name: &'static str, operation: Unary) -> Result<Self> {
+        during(name, || Formula::of([self], |formula, [x]| formula.unary(operation, x)))
+    }
+
+    /// In the type of its arithmetic. What it only repeats is converted once.
+    pub(crate) fn widened(&self) -> Result<Self> {
+        match self.dtype().widened() {
+            wide if wide == self.dtype() => Ok(self.clone()),
+            wide => self.unbroadcast().cast(wide)?.broadcast_to(self.shape()),
+        }
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident $method:ident $operation:ident $($left:ty)*;)*) => {$(
+        impl<R: TensorOperand> ops::$name<R> for &Tensor {
+            type Output = Result<Tensor>;
+
+            fn $method(self, other: R) -> Self::Output {
+                binary(stringify!($method), Binary::$operation, self, [&self, &other])
+            }
+        }
+
+        $(impl ops::$name<&Tensor> for $left {
+            type Output = Result<Tensor>;
+
+            fn $method(self, tensor: &Tensor) -> Self::Output {
+                binary(stringify!($method), Binary::$operation, tensor, [&self, &tensor])
+            }
+        })*
+    )*};
+}
+
+// With one type of float and one of integer on the left, a literal there has a type at once.
+operators! {
+    Add add Add f64 i64;
+    Sub sub Sub f64 i64;
+    Mul mul Mul f64 i64;
+    Div div Div f64 i64;
+    Rem rem Rem f64 i64;
+    BitAnd bitand And;
+    BitOr bitor Or;
+    BitXor bitxor Xor;
+}
+
+impl ops::Neg for &Tensor {
+    type Output = Result<Tensor>;
+
+    fn neg(self) -> Self::Output {
+        self.unary("neg", Unary::Neg)
+    }
+}
+
+impl ops::Not for &Tensor {
+    type Output = Result<Tensor>;
+
+    fn not(self) -> Self::Output {
+        self.unary("not", Unary::Not)
+    }
+}

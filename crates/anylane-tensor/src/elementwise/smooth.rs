@@ -1,0 +1,86 @@
+//! The activations that both kernels and CPU bodies compute, written once.
+
+use std::f64::consts::FRAC_2_PI;
+use std::ops::{Add, Div, Mul, Sub};
+
+use anylane_kernel::math::{self, NORMAL_TAIL};
+use anylane_kernel::trace::Node;
+
+/// A traced float, or a vector of floats.
+pub(crate) trait Arithmetic:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    /// `value`, as one of these.
+    fn constant(self, value: f64) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// These two keep a NaN.
+    fn at_least(self, low: Self) -> Self;
+    fn at_most(self, high: Self) -> Self;
+    fn abs(self) -> Self;
+    /// The exponential of a number that is not above 0.
+    fn decay(self) -> Self;
+
+    /// The coefficients start with the constant term.
+    #[inline(always)]
+    fn polynomial(self, coefficients: &[f64]) -> Self {
+        let mut sum = self.constant(coefficients[coefficients.len() - 1]);
+        for &coefficient in coefficients[..coefficients.len() - 1].iter().rev() {
+            sum = sum.mul_add(self, self.constant(coefficient));
+        }
+        sum
+    }
+}
+
+impl Arithmetic for Node {
+    fn constant(self, value: f64) -> Self {
+        Self::number(self.ty(), value)
+    }
+
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self::mul_add(self, factor, addend)
+    }
+
+    fn at_least(self, low: Self) -> Self {
+        self.unless(self.lt(low), low)
+    }
+
+    fn at_most(self, high: Self) -> Self {
+        self.unless(self.gt(high), high)
+    }
+
+    fn abs(self) -> Self {
+        Self::abs(self)
+    }
+
+    fn decay(self) -> Self {
+        math::exp(self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Activation {
+    Relu,
+    /// Its polynomial serves `f32` alone.
+    Gelu,
+    GeluTanh,
+}
+
+/// From here on, what either GELU takes from a ReLU is 0 even in `f64`.
+const FAR: f64 = 32.0;
+
+impl Activation {
+    /// A GELU is `x Φ(x)` for a symmetric distribution `Φ`, and so a ReLU less `|x| Φ(-|x|)`.
+    #[inline(always)]
+    pub fn apply<A: Arithmetic>(self, x: A) -> A {
+        let (relu, size) = (x.at_least(x.constant(0.0)), x.abs().at_most(x.constant(FAR)));
+        match self {
+            Self::Relu => relu,
+            Self::Gelu => relu - size * size.polynomial(NORMAL_TAIL).decay(),
+            Self::GeluTanh => {
+                let slope = -2.0 * FRAC_2_PI.sqrt();
+                let odds = ((size * size).polynomial(&[slope, slope * 0.044715]) * size).decay();
+                relu - size * odds / (odds + x.constant(1.0))
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! NumPy's `.npy` files.
+
+mod element;
+mod header;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anylane_core::{Error, Result};
+use anylane_runtime::Session;
+use npyz::{WriteOptions, WriterBuilder};
+
+use self::header::Header;
+use super::{Source, with_path, write};
+use crate::layout::Shape;
+use crate::{DType, Tensor};
+
+/// A `.npy` file or a pipe whose header has been read, and which holds as much data as that claims.
+///
+/// It may be in either order of axes and of bytes. Whatever follows the first array is ignored, as in `numpy.load`.
+pub struct NpyFile {
+    path: PathBuf,
+    header: Header,
+    source: Source,
+}
+
+impl NpyFile {
+    /// Opens the file, without reading its elements.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        with_path("load_npy", path, || {
+            let mut source = Source::open(path)?;
+            let header = Header::read(&mut source)?;
+            source.require(header.data_bytes as u64).map(|()| Self { path: path.to_owned(), header, source })
+        })
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.header.shape
+    }
+
+    /// The type that it is read as: its own, but that integers of 16 bits get 32.
+    pub fn dtype(&self) -> DType {
+        self.header.element.dtype
+    }
+
+    /// The bytes that an element takes in the file.
+    pub fn element_size(&self) -> usize {
+        self.header.element.size
+    }
+
+    /// Reads the elements into a session.
+    pub fn read(mut self, session: &Session) -> Result<Tensor> {
+        let Header { element, shape, fortran_order, .. } = &self.header;
+        let mut axes: Shape = (0..shape.len()).collect();
+        if *fortran_order {
+            axes.reverse();
+        }
+        with_path("load_npy", &self.path, || {
+            let stored: Shape = axes.iter().map(|&axis| shape[axis]).collect();
+            let tensor = self
+                .source
+                .converted(session, &stored, (element.dtype, element.size), |bytes| element.convert(bytes))?;
+            tensor.view(tensor.layout.permuted(axes)).contiguous()
+        })
+    }
+}
+
+impl fmt::Debug for NpyFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NpyFile<{}>{:?} at {}", self.dtype(), self.shape(), self.path.display())
+    }
+}
+
+impl Tensor {
+    /// Reads a `.npy` file, as [`NpyFile`] does.
+    pub fn load_npy(session: &Session, path: impl AsRef<Path>) -> Result<Self> {
+        NpyFile::open(path)?.read(session)
+    }
+
+    /// Writes a `.npy` file, which can hold every type but `bf16`. A failure leaves an existing file as it was.
+    pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        let lacking = || Error::argument("save_npy", "NumPy has no bf16: cast to f32, or save as safetensors");
+        let (dtype, shape) =
+            (element::type_string(self.dtype()).ok_or_else(lacking)?, self.shape().iter().map(|&size| size as u64));
+        let options =
+            WriteOptions::new_header_only().dtype(npyz::DType::Plain(dtype)).shape(&shape.collect::<Vec<_>>());
+        // The writer of `npyz` takes one element at a time, so it makes only the header.
+        write("save_npy", path.as_ref(), |mut file| {
+            let header = options.writer(Vec::new()).write_header_only()?;
+            self.with_bytes(|bytes| Ok(file.write_all(&header).and_then(|()| file.write_all(bytes))))
+                .map_err(io::Error::other)?
+        })
+    }
+}

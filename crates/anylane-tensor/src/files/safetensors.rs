@@ -1,0 +1,108 @@
+//! Files of safetensors: the length of a header, the header in JSON, and the elements of each tensor in turn.
+
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anylane_core::{Error, Result};
+use anylane_runtime::Session;
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+
+use super::{Source, damaged, with_path, write};
+use crate::{DType, Tensor};
+
+/// The format's own limit.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+fn stored(dtype: DType) -> Dtype {
+    match dtype {
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        DType::U32 => Dtype::U32,
+        DType::U64 => Dtype::U64,
+        DType::I8 => Dtype::I8,
+        DType::U8 => Dtype::U8,
+        DType::Bool => Dtype::BOOL,
+    }
+}
+
+fn read_header(source: &mut Source) -> Result<Metadata> {
+    let start = source.up_to(8)?;
+    let length =
+        u64::from_le_bytes(start[..].try_into().map_err(|_| damaged("the file is too short for safetensors"))?);
+    if length > LONGEST_HEADER {
+        return Err(damaged(
+            Source::impostor(&start)
+                .unwrap_or("this is not a file of safetensors: it starts with no length of a header"),
+        ));
+    }
+    let text = source.up_to(length)?;
+    if (text.len() as u64) < length {
+        return Err(damaged("the file is truncated: it ends inside its header"));
+    }
+    serde_json::from_slice(&text).map_err(|cause| damaged(format_args!("its header is malformed: {cause}")))
+}
+
+/// Every tensor in a file of safetensors, by its name.
+pub fn load_safetensors(session: &Session, path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
+    with_path("load_safetensors", path.as_ref(), || {
+        let mut source = Source::open(path.as_ref())?;
+        let header = read_header(&mut source)?;
+        source.require(header.data_len() as u64)?;
+        let typed = |(name, info): (String, &TensorInfo)| {
+            let lacking =
+                || Error::unsupported("read", format_args!("{name:?} holds {}, which a tensor cannot", info.dtype));
+            let dtype = DType::ALL.iter().copied().find(|&dtype| stored(dtype) == info.dtype).ok_or_else(lacking)?;
+            Ok((info.data_offsets, name, info.shape.clone(), dtype))
+        };
+        // The parser has checked that they fill the data, with no gap and no overlap.
+        let mut entries = header.tensors().into_iter().map(typed).collect::<Result<Vec<_>>>()?;
+        entries.sort_by_key(|entry| entry.0);
+        entries.into_iter().map(|(_, name, shape, dtype)| Ok((name, source.tensor(session, &shape, dtype)?))).collect()
+    })
+}
+
+/// Writes named tensors as a file of safetensors. A failure leaves an existing file as it was.
+pub fn save_safetensors(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+) -> Result<()> {
+    let named = tensors.into_iter().map(|(name, tensor)| (name.as_ref().to_owned(), tensor.borrow().clone()));
+    save(path.as_ref(), named.collect())
+}
+
+fn save(path: &Path, mut tensors: Vec<(String, Tensor)>) -> Result<()> {
+    const OPERATION: &str = "save_safetensors";
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    let repeated = tensors.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0]);
+    if let Some((name, _)) = repeated.or(tensors.iter().find(|(name, _)| name == "__metadata__")) {
+        return Err(Error::argument(OPERATION, format_args!("the name {name:?} is taken")));
+    }
+    // With the widest first, every element is aligned.
+    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
+    let mut end = 0usize;
+    let entry = |(name, tensor): &(String, Tensor)| {
+        let start = end;
+        end = end.saturating_add(tensor.len().saturating_mul(tensor.dtype().size()));
+        (
+            name.clone(),
+            TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets: (start, end) },
+        )
+    };
+    let header =
+        Metadata::new(None, tensors.iter().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
+    write(OPERATION, path, |mut file| {
+        let mut text = serde_json::to_vec(&header)?;
+        text.resize(text.len().next_multiple_of(8), b' ');
+        file.write_all(&[&(text.len() as u64).to_le_bytes()[..], &text].concat())?;
+        tensors.iter().try_for_each(|(_, tensor)| {
+            tensor.with_bytes(|bytes| Ok(file.write_all(bytes))).map_err(io::Error::other)?
+        })
+    })
+}

@@ -1,0 +1,66 @@
+//! Products of bytes, less their zero points, summed exactly in `i32`.
+
+mod cpu;
+
+use anylane_core::{Error, Result};
+use anylane_runtime::internal::context;
+
+use super::{Pairwise, Product};
+use crate::{DType, Tensor, vendor};
+pub(super) use cpu::{Factor, Packed, Results};
+
+/// As [`Tensor::matmul`]. A zero point has its operand's type, and broadcasts to it with size 1 along the summed axis.
+pub(crate) fn multiply(operands: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> Result<Tensor> {
+    let (product, session) = (Product::new(operands[0], operands[1], [false; 2])?, operands[0].session());
+    let (shape, [m, n, k], last) = (product.full_shape(), product.sizes(), product.a.rank() - 1);
+    let zero_of = |side: usize| {
+        let operand = operands[side];
+        if !operand.dtype().is_byte() {
+            return Err(Error::argument(
+                "matmul",
+                format_args!("it takes i8 or u8, and an operand holds {}", operand.dtype()),
+            ));
+        }
+        context(session).owns(operand.session())?;
+        let zero = zeros[side]
+            .map_or_else(|| Tensor::repeated(session, &[], operand.dtype(), 0.0.into()), |zero| Ok(zero.clone()))?;
+        let mut lines = shape.clone();
+        lines[last - side] = 1;
+        operand.check_partner(&zero).and_then(|()| zero.broadcast_to(&lines))
+    };
+    let [zero_a, zero_b] = [zero_of(0)?, zero_of(1)?];
+    if let Some(result) = vendor::integer_matmul([&product.a, &product.b], [&zero_a, &zero_b])? {
+        return product.shaped(result);
+    }
+    if product.a.cores().is_none() || k == 0 || shape.contains(&0) {
+        return product.shaped(Pairwise::CentredProducts.run(&product, [Some(&zero_a), Some(&zero_b)], DType::I32)?);
+    }
+
+    let mut result = Tensor::blank(session, &product.shape, DType::I32)?;
+    let matrix = |tensor: &Tensor, number: usize| {
+        let offset = tensor.layout.permuted(0..last - 1).place(number);
+        tensor.view(crate::layout::Layout { offset, ..tensor.layout.permuted(last - 1..=last) }).dense()
+    };
+    let is_shared = |tensor: &Tensor| tensor.unbroadcast().shape()[..last - 1].iter().all(|&size| size == 1);
+    context(session).run_natively(|cores| {
+        let mut kept = None;
+        for (number, sums) in result.host_mut::<i32>()?.chunks_exact_mut(m * n).enumerate() {
+            let b = match kept.take() {
+                Some(b) if is_shared(&product.b) && is_shared(&zero_b) => b,
+                _ => Packed::new(
+                    cores.level(),
+                    Factor::new(&matrix(&product.b, number)?, &matrix(&zero_b, number)?)?,
+                    [k, n],
+                )?,
+            };
+            b.multiply(
+                cores.threads(),
+                Factor::new(&matrix(&product.a, number)?, &matrix(&zero_a, number)?)?,
+                Results::Sums(sums),
+            )?;
+            kept = Some(b);
+        }
+        Ok(())
+    })?;
+    Ok(result)
+}

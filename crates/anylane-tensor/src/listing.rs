@@ -1,0 +1,66 @@
+//! The device kernels, each in one typical form, for printing.
+
+use anylane_core::Result;
+use anylane_runtime::Target;
+
+use crate::device::Role::{Counter, Input, Output};
+use crate::device::{GROUP, VECTOR, source};
+use crate::elementwise::{Activation, Step, Steps, Term, Unary};
+use crate::gemm::device::Multiplied;
+use crate::gemm::pairwise::Pairwise;
+use crate::matrix::kernels::Scaled;
+use crate::nn::attention::device::Attend;
+use crate::nn::rows::Scaling;
+use crate::nn::rows::device::Scale;
+use crate::reduce::Reduction;
+use crate::reduce::device::Reduce;
+use crate::tensor::{gather::Take, join::Move};
+use crate::{DType, TensorElement};
+
+/// Prints one kernel.
+pub type Printer = fn(Target) -> Result<String>;
+
+macro_rules! kernels {
+    ($real:ident, $dtype:ident, $target:ident: $($name:literal => $text:expr,)*) => {
+        &[$(($name, {
+            #[allow(unused_variables)]
+            fn print<$real: Multiplied + Scaled + TensorElement>($target: Target) -> Result<String> {
+                let $dtype = $real::DTYPE;
+                $text
+            }
+            [print::<f32>, print::<f64>]
+        })),*]
+    };
+}
+
+/// The name of each kernel, with its printers for `f32` and for `f64`.
+pub const KERNELS: &[(&str, [Printer; 2])] = kernels! { T, dtype, target:
+    "fill" => source(&Steps(vec![(Step::Number, dtype)]), &[Output(dtype, 1), Counter], target),
+    "add" => <T as Scaled>::kernels().add.source(target),
+    "scale" => <T as Scaled>::kernels().scale.source(target),
+    "scale-in-place" => <T as Scaled>::kernels().scale_in_place.source(target),
+    "matmul" => <T as Multiplied>::kernels().tiled.source(target),
+    "matmul-large" => <T as Multiplied>::kernels().large.source(target),
+    "matmul-thin" => <T as Multiplied>::kernels().thin.source(target),
+    "matmul-deep" => <T as Multiplied>::kernels().deep.source(target),
+    "copy" => source(&Move, &[Input(dtype, 1), Output(dtype, 1)], target),
+    "gather" => source(&Take, &[Input(dtype, 1), Input(DType::U32, 1), Output(dtype, 1)], target),
+    "sum" => source(&Reduce { reduction: Reduction::Sum, lanes: GROUP }, &[Input(dtype, VECTOR), Counter, Output(dtype, 1)], target),
+    "gelu" => {
+        let gelu = Step::Unary(Unary::Activate(Activation::Gelu), Term { step: 0, dtype });
+        source(&Steps(vec![(Step::Input, dtype), (gelu, dtype)]), &[Output(dtype, 1), Counter, Input(dtype, 1)], target)
+    },
+    "softmax" => rows(Scaling::Softmax, dtype, 1, target),
+    "layer-norm" => rows(Scaling::LayerNorm, dtype, 3, target),
+    "attention" => {
+        let rows = Input(dtype, VECTOR);
+        source(&Attend { lanes: 4, moves: [16; 2] }, &[Output(dtype, VECTOR), rows, rows, rows, Counter, Input(dtype, 1)], target)
+    },
+    "distances" => source(&Pairwise::SquaredDifferences, &[Output(dtype, 1), Input(dtype, 1), Input(dtype, 1)], target),
+};
+
+/// For rows of 1,024.
+fn rows(scaling: Scaling, dtype: DType, inputs: usize, target: Target) -> Result<String> {
+    let roles = [vec![Output(dtype, VECTOR)], vec![Input(dtype, VECTOR); inputs]].concat();
+    source(&Scale { scaling, lanes: 32, held: Some(8) }, &roles, target)
+}

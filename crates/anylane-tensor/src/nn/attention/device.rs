@@ -1,0 +1,128 @@
+//! The device body of attention: some lanes share a query, each with a part of its depth in registers, and go through
+//! the keys with a running maximum and sum. Neighbouring queries read the same key, so it comes from the cache.
+
+use anylane_core::Result;
+use anylane_kernel::ir::Type;
+use anylane_kernel::trace::{self, Node, Nodes};
+
+use super::{Problem, Sizes};
+use crate::Tensor;
+use crate::device::{Access, Body, Frame, Job, VECTOR, fold, only_if};
+use crate::dtype::Number;
+use crate::elementwise::Arithmetic;
+use crate::layout::{Layout, Strides};
+use crate::nn::rows::device::lowest;
+
+/// The most elements of a query, and of a result, that a lane holds.
+const HELD: usize = 16;
+/// The keys in a turn, which share one rescaling of the result.
+const KEYS: usize = 2;
+
+/// The operands are the result, the query, the keys, the values, a counter of the query, and any mask.
+#[derive(Hash)]
+pub(crate) struct Attend {
+    pub lanes: usize,
+    /// The moves in a query, and in a value.
+    pub moves: [usize; 2],
+}
+
+impl Body for Attend {
+    fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    fn trace(&self, frame: &Frame) {
+        let ([result, query, key, value, row], mask) = (frame.operands(), frame.accesses.get(5));
+        let ty = query.dtype.widened().ty();
+        let ([keys, key_stride, value_stride, seen_by_first], [scale]) =
+            (frame.settings(Type::U32), frame.settings(ty));
+        let seen = (seen_by_first + row.start).cast(Type::I32).max(0).cast(Type::U32).min(keys);
+        let places = |moves: usize| (0..moves).step_by(self.lanes).map(|first| frame.lane + first as u32);
+        // This lane's part of a row, with zeros beyond its end.
+        let part = |access: Access, start: Node, moves: usize| -> Nodes {
+            let moved = |place: Node| match moves.is_multiple_of(self.lanes) {
+                true => access.read_all(start + place),
+                false => access
+                    .read_all(start + place.min(moves as u32 - 1))
+                    .into_iter()
+                    .map(|x| place.lt(moves as u32).select(x, 0))
+                    .collect(),
+            };
+            places(moves).flat_map(moved).collect()
+        };
+        let (held, zero) = (part(query, query.start, self.moves[0]), Node::zero(ty));
+        let start = trace::join(&[lowest(ty), zero], &vec![zero; self.moves[1].div_ceil(self.lanes) * value.width]);
+        let end = fold((keys + (KEYS as u32 - 1)) / KEYS as u32, &start, |state, turn| {
+            let scores: [_; KEYS] = std::array::from_fn(|step| {
+                let index = turn * KEYS as u32 + step as u32;
+                let (is_seen, index) = (index.lt(seen), index.min(keys - 1));
+                let products = held.iter().zip(part(key, key.start + index * key_stride, self.moves[0]));
+                let score =
+                    frame.across_lanes(products.fold(zero, |sum, (&q, k)| q.mul_add(k, sum)), |a, b| a + b) * scale;
+                let added = mask.map_or(zero, |mask| mask.read(mask.start + index));
+                let is_seen = is_seen & !added.lt(lowest(ty));
+                (index, is_seen, is_seen.select(score + added, lowest(ty)))
+            });
+            let greatest = scores.iter().fold(state[0], |greatest, &(.., score)| greatest.max(score));
+            let shrink = (state[0] - greatest).decay();
+            let mut sums: Nodes = state[1..].iter().map(|&sum| sum * shrink).collect();
+            for (index, is_seen, score) in scores {
+                let weight = is_seen.select((score - greatest).decay(), 0);
+                sums[0] = sums[0] + weight;
+                for (sum, term) in
+                    sums[1..].iter_mut().zip(part(value, value.start + index * value_stride, self.moves[1]))
+                {
+                    *sum = weight.mul_add(term, *sum);
+                }
+            }
+            trace::join(&[greatest], &sums)
+        });
+        let (is_blind, factor) = (end[1].eq(0), Node::number(ty, 1) / end[1].unless(end[1].eq(0), 1));
+        for (place, sums) in places(self.moves[1]).zip(end[2..].chunks(value.width)) {
+            let values: Nodes = sums.iter().map(|&sum| (sum * factor).unless(is_blind, 0)).collect();
+            only_if(frame.is_live & place.lt(self.moves[1] as u32), || result.write(result.start + place, &values));
+        }
+    }
+}
+
+/// Fills `region` of `result`.
+pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Result<()> {
+    let Sizes { keys, depth, value_depth, .. } = problem.sizes;
+    let (query, key, value) = (problem.query.in_rows()?, problem.key.in_rows()?, problem.value.in_rows()?);
+    let (mask, rows) = (problem.mask.as_ref().map(Tensor::in_rows).transpose()?, query.rank() - 2);
+    let items = &query.shape()[..=rows];
+    let is_aligned = |layout: &Layout| {
+        let numbers = layout.strides[..=rows]
+            .iter()
+            .map(|&stride| stride as usize)
+            .chain([layout.offset, layout.shape[rows + 1]]);
+        numbers.into_iter().all(|number| number.is_multiple_of(VECTOR))
+    };
+    let width =
+        if [&query.layout, &key.layout, &value.layout, region].into_iter().all(is_aligned) { VECTOR } else { 1 };
+    let [key_stride, value_stride] = [&key, &value].map(|tensor| tensor.layout.strides[rows] as usize);
+    let of_query = |layout: &Layout| layout.permuted(0..=rows);
+    let of_head = |layout: &Layout| of_query(layout).narrowed(rows, 0..1).broadcast_to(items);
+    let mut row_numbers = Layout { shape: items.into(), strides: Strides::from_elem(0, rows), offset: 0 };
+    row_numbers.strides.push(1);
+
+    let job = Job::new(query.session(), items).write(result, &of_query(region))?.reaching(value_depth - 1).by(width);
+    let job = job.read(&query, &of_query(&query.layout)).reaching(depth - 1).by(width);
+    let job = job.read(&key, &of_head(&key.layout)?).reaching((keys - 1) * key_stride + depth - 1).by(width);
+    let mut job = job
+        .read(&value, &of_head(&value.layout)?)
+        .reaching((keys - 1) * value_stride + value_depth - 1)
+        .by(width)
+        .count(&row_numbers);
+    if let Some(mask) = &mask {
+        job = job.read(mask, &of_query(&mask.layout)).reaching(keys - 1);
+    }
+    let body = Attend {
+        lanes: depth.max(value_depth).div_ceil(HELD).next_power_of_two(),
+        moves: [depth / width, value_depth / width],
+    };
+    job.settings([keys, key_stride / width, value_stride / width, problem.seen_by_first as usize])
+        .bits([Number::Float(problem.scale).bits(query.dtype().widened())?])
+        .costing(keys * (depth + value_depth))
+        .run(&body)
+}

@@ -1,0 +1,199 @@
+//! Scaled dot-product attention: the entry point, which brings its operands to one shape and picks a body.
+
+mod cpu;
+pub(crate) mod device;
+mod stepwise;
+
+use anylane_core::{Error, Result};
+
+use crate::elementwise::Formula;
+use crate::layout::{Layout, Shape, broadcast};
+use crate::tensor::during;
+use crate::{DType, Tensor, vendor};
+
+/// The deepest queries and values that the streaming bodies take.
+const MOST_DEPTH: usize = 512;
+
+/// `softmax(query × keyᵀ / √depth + mask) × value`, without ever holding the matrix of scores.
+///
+/// The operands are `[.., tokens, depth]`, and their leading axes, such as a batch and heads, broadcast. Keys and values
+/// may also have fewer heads, in the axis before the tokens: each then serves a run of neighbouring query heads.
+///
+/// The mask broadcasts to `[.., queries, keys]`. It is `bool`, and true where a query may see a key; or it has the
+/// operands' type and is added. A query that may see no key gives zeros. [`Attention`] has more options.
+pub fn attention(query: &Tensor, key: &Tensor, value: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+    Attention::new().apply(query, key, value, mask)
+}
+
+/// The options of [`attention`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Attention {
+    causal: bool,
+    scale: Option<f64>,
+}
+
+impl Attention {
+    /// Not causal, and scaled by `1 / √depth`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Hides later keys from each query. The last query lines up with the last key, as it does with a cache of keys.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Multiplies the scores by this.
+    pub fn scale(self, scale: f64) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// As [`attention`], with these options.
+    pub fn apply(&self, query: &Tensor, key: &Tensor, value: &Tensor, mask: Option<&Tensor>) -> Result<Tensor> {
+        during("attention", || {
+            let mut problem = Problem::new([query, key, value], mask, self.scale)?;
+            if self.causal {
+                problem.seen_by_first = problem.sizes.keys as isize - problem.sizes.queries as isize + 1;
+            }
+            problem.solve(false)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sizes {
+    pub queries: usize,
+    pub keys: usize,
+    pub depth: usize,
+    pub value_depth: usize,
+}
+
+/// The operands all have the same leading axes, in which grouped heads take two.
+pub(crate) struct Problem {
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    /// It is added, and has the type of the arithmetic.
+    mask: Option<Tensor>,
+    scale: f64,
+    /// Query `i` sees the first `seen_by_first + i` keys, as far as there are any.
+    pub seen_by_first: isize,
+    pub sizes: Sizes,
+    shape: Shape,
+}
+
+/// `mask` as what is added to scores of `dtype`.
+pub(crate) fn additive(mask: &Tensor, dtype: DType) -> Result<Tensor> {
+    if mask.dtype() != DType::Bool {
+        return dtype
+            .require_same(mask.dtype())
+            .and_then(|()| mask.widened())
+            .map_err(|error| error.within("the mask is bool or like the query"));
+    }
+    let additive = Formula::of([&mask.unbroadcast()], |formula, [is_seen]| {
+        let (seen, hidden) =
+            (formula.number(dtype.widened(), 0.0)?, formula.number(dtype.widened(), f64::NEG_INFINITY)?);
+        formula.select(is_seen, seen, hidden)
+    });
+    additive?.broadcast_to(mask.shape())
+}
+
+impl Problem {
+    pub fn new(
+        operands @ [query, key, value]: [&Tensor; 3],
+        mask: Option<&Tensor>,
+        scale: Option<f64>,
+    ) -> Result<Self> {
+        query.dtype().require_float().and(query.check_partner(key)).and(query.check_partner(value))?;
+        let refuse = |cause: &str| {
+            let [query, key, value] = operands.map(Tensor::shape);
+            Error::argument(
+                "attention",
+                format_args!("the query {query:?}, the key {key:?} and the value {value:?}: {cause}"),
+            )
+        };
+        let split = operands.map(|tensor| tensor.shape().split_last_chunk());
+        let [
+            Some((of_query, &[queries, depth])),
+            Some((of_key, &[keys, key_depth])),
+            Some((of_value, &[values, value_depth])),
+        ] = split
+        else {
+            return Err(refuse("each needs an axis of tokens and one of depth"));
+        };
+        if depth != key_depth || keys != values {
+            return Err(refuse("queries and keys need one depth, and keys and values one number of tokens"));
+        }
+        let mismatch = |_| {
+            refuse("their leading axes do not broadcast, and the heads of the keys do not divide those of the queries")
+        };
+        let mut of_keys = broadcast(of_key, of_value).map_err(mismatch)?;
+        let groups = match (of_query.last(), of_keys.last_mut()) {
+            (Some(&heads), Some(shared)) if *shared > 1 && heads > *shared && heads.is_multiple_of(*shared) => {
+                Some(std::mem::replace(shared, heads))
+            }
+            _ => None,
+        };
+        let batch = broadcast(of_query, &of_keys).map_err(mismatch)?;
+        let ending = |leading: &[usize], last: [usize; 2]| leading.iter().copied().chain(last).collect::<Shape>();
+        let mut leading = batch.clone();
+        if let Some(groups) = groups {
+            leading.insert(batch.len() - 1, groups);
+            leading[batch.len()] /= groups;
+        }
+        let for_each_head =
+            |tensor: &Tensor, last| tensor.broadcast_to(&ending(&batch, last))?.reshape(&ending(&leading, last));
+        let for_each_group = |tensor: &Tensor, last| {
+            if groups.is_some() { tensor.unsqueeze(-3)? } else { tensor.clone() }.broadcast_to(&ending(&leading, last))
+        };
+        let mask = mask.map(|mask| {
+            for_each_head(&additive(mask, query.dtype())?, [queries, keys]).map_err(|error| error.within("the mask"))
+        });
+        let problem = Self {
+            query: for_each_head(query, [queries, depth])?,
+            key: for_each_group(key, [keys, depth])?,
+            value: for_each_group(value, [keys, value_depth])?,
+            mask: mask.transpose()?,
+            scale: scale.unwrap_or(1.0 / (depth.max(1) as f64).sqrt()),
+            seen_by_first: keys as isize,
+            sizes: Sizes { queries, keys, depth, value_depth },
+            shape: ending(&batch, [queries, value_depth]),
+        };
+        problem
+            .mask
+            .iter()
+            .try_for_each(|mask| anylane_runtime::internal::context(query.session()).owns(mask.session()))
+            .map(|()| problem)
+    }
+
+    /// With `heads_last`, the result is a view of an array whose axis of tokens comes before that of heads, so that
+    /// joining the heads afterwards copies nothing.
+    pub fn solve(self, heads_last: bool) -> Result<Tensor> {
+        let (session, dtype, Sizes { keys, depth, value_depth, .. }) =
+            (self.query.session(), self.query.dtype(), self.sizes);
+        if keys == 0 || self.shape.contains(&0) {
+            return Tensor::zeros(session, &self.shape, dtype);
+        }
+        if vendor::is_wanted(session) || depth == 0 || depth.max(value_depth) > MOST_DEPTH {
+            return stepwise::run(&self)?.cast(dtype)?.reshape(&self.shape);
+        }
+        let (rank, on_cores) = (self.shape.len(), self.query.cores().is_some());
+        let mut order: Shape = (0..rank).collect();
+        if heads_last && rank > 2 {
+            order.swap(rank - 3, rank - 2);
+        }
+        let stored: Shape = order.iter().map(|&axis| self.shape[axis]).collect();
+        let (mut result, layout) = (
+            Tensor::blank(session, &stored, if on_cores { dtype.widened() } else { dtype })?,
+            Layout::dense(&stored).permuted(order),
+        );
+        let mut by_group = self.query.layout.shape.clone();
+        by_group[self.query.rank() - 1] = value_depth;
+        let region = layout
+            .reshaped(&by_group)
+            .ok_or_else(|| Error::argument("attention", "internal error: the heads do not split"))?;
+        if on_cores { cpu::run(&self, &mut result, &region) } else { device::run(&self, &mut result, &region) }?;
+        Ok(result.cast(dtype)?.view(layout))
+    }
+}

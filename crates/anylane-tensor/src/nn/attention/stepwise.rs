@@ -1,0 +1,39 @@
+//! Attention out of other operations, a few queries at a time: for ONNX Runtime, and for very deep heads.
+
+use anylane_core::Result;
+
+use super::Problem;
+use crate::elementwise::{Binary, Formula};
+use crate::gemm::cpu::steps;
+use crate::{DType, Tensor, nn};
+
+/// The most scores that are held at once, unless one query of each head has more.
+const SCORES: usize = 1 << 22;
+
+pub(super) fn run(problem: &Problem) -> Result<Tensor> {
+    let (session, rows, keys) = (problem.query.session(), problem.query.rank() - 2, problem.sizes.keys);
+    let (query, key, value) =
+        (problem.query.widened()?, problem.key.widened()?.transpose(-1, -2)?, problem.value.widened()?);
+    let (heads, places) =
+        (query.shape()[..rows].iter().product::<usize>(), Tensor::indices(session, DType::I64, keys)?);
+    let parts = steps(problem.sizes.queries, (SCORES / keys / heads).max(1)).map(|queries| {
+        let ends = [queries.start, queries.end].map(|query| query as i64 + problem.seen_by_first as i64);
+        let ends = Tensor::arange(session, ends[0], ends[1], 1)?.unsqueeze(1)?;
+        let scores = Formula::of(
+            [&query.narrowed(rows, queries.clone()).matmul(&key)?, &places, &ends],
+            |formula, [score, place, end]| {
+                let mut score = formula.with(Binary::Mul, score, problem.scale)?;
+                if let Some(mask) = &problem.mask {
+                    let mask = formula.input(&mask.narrowed(rows, queries).unbroadcast())?;
+                    score = formula.binary(Binary::Add, score, mask)?;
+                }
+                let (is_seen, hidden) =
+                    (formula.binary(Binary::Lt, place, end)?, formula.number(score.dtype, f64::NEG_INFINITY)?);
+                formula.select(is_seen, score, hidden)
+            },
+        )?;
+        let is_blind = scores.max(&[-1])?.unsqueeze(-1)?.eq(f64::NEG_INFINITY)?;
+        is_blind.select(0.0, &nn::softmax(&scores, -1)?.matmul(&value)?)
+    });
+    Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, -2)
+}

@@ -1,0 +1,215 @@
+//! Floats as small integers with a scale and a zero point, by ONNX's rules.
+
+use anylane_core::simd::{Simd, Task};
+use anylane_core::{Error, Result};
+use anylane_runtime::internal::context;
+
+use crate::cpu::{self, Wide, fold_vectors};
+use crate::elementwise::{Arithmetic, Binary, Formula, Unary};
+use crate::gemm::integer;
+use crate::tensor::during;
+use crate::{DType, Tensor, vendor};
+
+/// Bytes that stand for the floats `(values - zero_point) * scale`.
+#[derive(Clone, Debug)]
+pub struct Quantized {
+    values: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+}
+
+impl Quantized {
+    /// From `values` of `u8` or `i8`, a `scale` of floats, and a `zero_point` of the values' type. The last two are
+    /// scalars, or broadcast to the values, as one for each row or column does.
+    pub fn new(values: Tensor, scale: Tensor, zero_point: Tensor) -> Result<Self> {
+        during("quantized", || {
+            if !values.dtype().is_byte() {
+                return Err(Error::argument(
+                    "quantized",
+                    format_args!("the values are u8 or i8, and these are {}", values.dtype()),
+                ));
+            }
+            scale
+                .dtype()
+                .require_float()
+                .and(values.check_partner(&zero_point))
+                .and(context(values.session()).owns(scale.session()))?;
+            scale.broadcast_to(values.shape()).and(zero_point.broadcast_to(values.shape())).map(|_| Self {
+                values,
+                scale,
+                zero_point,
+            })
+        })
+    }
+
+    /// The integers, one to a byte.
+    pub fn values(&self) -> &Tensor {
+        &self.values
+    }
+
+    /// The distance between the floats that neighbouring integers stand for.
+    pub fn scale(&self) -> &Tensor {
+        &self.scale
+    }
+
+    /// The integer that stands for 0.
+    pub fn zero_point(&self) -> &Tensor {
+        &self.zero_point
+    }
+}
+
+/// Quantises floats to 8 or 4 `bits`, as ONNX's `DynamicQuantizeLinear` does: to `u8` from 0 to 255 or to 15, with the
+/// scale and zero point that span the input and 0. The scale is `f32`, or `f64` for such an input, and is 1 for zeros.
+pub fn quantize(input: &Tensor, bits: u32) -> Result<Quantized> {
+    during("quantize", || {
+        input.dtype().require_float()?;
+        if bits != 8 && bits != 4 {
+            return Err(Error::argument("quantize", format_args!("it makes 8 or 4 bits, not {bits}")));
+        }
+        let (input, top) = (input.widened()?, f64::from((1u32 << bits) - 1));
+        let on_cores = input.cores().is_some() && input.dtype() == DType::F32 && !vendor::is_wanted(input.session());
+        let [least, greatest] = match input.is_empty() {
+            true => [(); 2].map(|()| Tensor::zeros(input.session(), &[], input.dtype())),
+            false if on_cores => {
+                extremes(&input.dense()?)?.map(|extreme| Tensor::from_slice(input.session(), &[extreme], &[]))
+            }
+            false => [input.min_all()?.minimum(0.0), input.max_all()?.maximum(0.0)],
+        };
+        let least = least?;
+        let scale = Formula::of([&least, &greatest?], |formula, [least, greatest]| {
+            let span = formula.binary(Binary::Sub, greatest, least)?;
+            let (scale, one) = (formula.with(Binary::Div, span, top)?, formula.number(span.dtype, 1.0)?);
+            let is_zero = formula.with(Binary::Eq, scale, 0.0)?;
+            formula.select(is_zero, one, scale)
+        })?;
+        let zero_point =
+            rounded(&(-&least)?, &scale, &Tensor::repeated(input.session(), &[], DType::U8, 0.0.into())?, top)?;
+        let values = if on_cores {
+            rounded_on_cores(&input.dense()?, &scale, &zero_point, top)
+        } else {
+            rounded(&input, &scale, &zero_point, top)
+        }?;
+        Ok(Quantized { values, scale, zero_point })
+    })
+}
+
+/// Quantises floats as ONNX's `QuantizeLinear` does: `input / scale` is rounded with ties to even, `zero_point` is
+/// added, and the sum saturates to that one's type, `u8` or `i8`. Both broadcast to the input.
+pub fn quantize_with(input: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Quantized> {
+    during("quantize", || {
+        input.dtype().require_float().and(input.check_partner(scale))?;
+        Quantized::new(zero_point.broadcast_to(input.shape())?, scale.clone(), zero_point.clone())?;
+        let values = rounded(input, scale, zero_point, zero_point.dtype().range()[1] as f64)?;
+        Ok(Quantized { values, scale: scale.clone(), zero_point: zero_point.clone() })
+    })
+}
+
+/// The floats that `quantized` stands for, in the type of its scale.
+pub fn dequantize(quantized: &Quantized) -> Result<Tensor> {
+    during("dequantize", || restored(&quantized.values, &quantized.scale, &quantized.zero_point))
+}
+
+/// The exact matrix product of the values less their zero points, as `i32`: ONNX's `MatMulInteger`. A zero point is one
+/// number, or one for each row of `a` or column of `b`. Times both scales, it is the product of the floats.
+pub fn integer_matmul(a: &Quantized, b: &Quantized) -> Result<Tensor> {
+    during("integer_matmul", || integer::multiply([&a.values, &b.values], [Some(&a.zero_point), Some(&b.zero_point)]))
+}
+
+pub(crate) fn restored(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Tensor> {
+    Formula::of([values, scale, zero_point], |formula, [value, scale, zero]| {
+        let wide = scale.dtype.widened();
+        let [value, zero, factor] = [value, zero, scale].map(|term| formula.cast(term, wide));
+        let steps = formula.binary(Binary::Sub, value, zero)?;
+        formula.binary(Binary::Mul, steps, factor).map(|float| formula.cast(float, scale.dtype))
+    })
+}
+
+/// The cast saturates at the bottom of the type.
+fn rounded(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
+    Formula::of([input, scale, zero_point], |formula, [x, scale, zero]| {
+        let steps = formula.binary(Binary::Div, x, scale)?;
+        let steps = formula.cast(steps, x.dtype.widened());
+        let (steps, shift) = (formula.unary(Unary::Round, steps)?, formula.cast(zero, steps.dtype));
+        let value = formula.binary(Binary::Add, steps, shift)?;
+        formula.with(Binary::Min, value, top).map(|value| formula.cast(value, zero.dtype))
+    })
+}
+
+/// The least and the greatest of dense `f32` and 0, in one pass over memory. Both are NaN if an element is.
+fn extremes(input: &Tensor) -> Result<[f32; 2]> {
+    struct Extremes<'a>(&'a [f32], &'a mut [f32; 2]);
+    impl Task for Extremes<'_> {
+        type Output = ();
+
+        fn run<S: Simd>(self, simd: S) {
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    let zero = Wide::splat(simd, 0f32);
+                    let (mut least, mut greatest, mut poison) = (zero, zero, zero);
+                    for block in self.0.chunks(2048) {
+                        least = fold_vectors((block, 0.0), least, Wide::at_most, Wide::at_most);
+                        greatest = fold_vectors((block, 0.0), greatest, Wide::at_least, Wide::at_least);
+                        poison = fold_vectors(
+                            (block, 0.0),
+                            poison,
+                            #[inline(always)]
+                            |sum, x| x.mul_add(zero, sum),
+                            std::ops::Add::add,
+                        );
+                    }
+                    *self.1 = [-(zero - least).greatest() + poison.sum(), greatest.greatest() + poison.sum()];
+                },
+            )
+        }
+    }
+    context(input.session()).run_natively(|cores| {
+        let all = input.host_elements::<f32>()?;
+        let len = cpu::task_size(cores.threads(), all.len(), 1);
+        let mut parts = vec![[0f32; 2]; all.len().div_ceil(len)];
+        cpu::share(cores.threads(), &mut parts, 1, len, &|first, parts| {
+            all.chunks(len)
+                .skip(first)
+                .zip(parts)
+                .for_each(|(part, found)| cores.level().dispatch(Extremes(part, found)));
+            Ok(())
+        })?;
+        let join = |a: [f32; 2], b: [f32; 2]| {
+            if b[0].is_nan() || a[0].is_nan() { [f32::NAN; 2] } else { [a[0].min(b[0]), a[1].max(b[1])] }
+        };
+        Ok(parts.into_iter().fold([0.0; 2], join))
+    })
+}
+
+/// As [`rounded`], from dense `f32` to `u8` with one scale.
+fn rounded_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
+    struct Round<'a>(&'a [f32], &'a mut [u8], [f32; 3]);
+    impl Task for Round<'_> {
+        type Output = ();
+
+        fn run<S: Simd>(self, simd: S) {
+            /// Adding this rounds with ties to even, and leaves the whole number in the lowest bits.
+            const SHIFT: f32 = (3 << 22) as f32;
+            let Self(floats, bytes, [scale, zero, top]) = self;
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    for (byte, x) in bytes.iter_mut().zip(floats) {
+                        let steps = x / scale;
+                        let raised = if steps > -zero { steps } else { -zero };
+                        *byte = ((if raised < top - zero { raised } else { top - zero } + SHIFT).to_bits() as u8)
+                            .wrapping_add(zero as u8);
+                    }
+                },
+            )
+        }
+    }
+    let (mut values, all) = (Tensor::blank(input.session(), input.shape(), DType::U8)?, input.host_elements::<f32>()?);
+    let numbers = [scale.to_scalar()?, zero_point.to_scalar::<u8>()?.into(), top as f32];
+    context(input.session()).run_natively(|cores| {
+        cpu::share(cores.threads(), values.host_mut()?, 1, 1, &|first, part| {
+            Ok(cores.level().dispatch(Round(&all[first..], part, numbers)))
+        })
+    })?;
+    Ok(values)
+}

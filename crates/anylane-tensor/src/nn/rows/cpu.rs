@@ -1,0 +1,164 @@
+//! The CPU body of softmax and the norms: a row is read from memory once, and stays in the cache for the other passes.
+
+use anylane_core::Result;
+use anylane_core::simd::prefetch;
+use anylane_runtime::internal::context;
+
+use super::{Rows, Scaling};
+use crate::Tensor;
+use crate::cpu::{self, Machine, Real, Wide, Work, each_vector, fold_vectors};
+use crate::dtype::with_real;
+use crate::elementwise::Arithmetic;
+
+/// The sums of this many elements are added in `f64`, so that a long row loses nothing.
+const BLOCK: usize = 2048;
+/// How far ahead memory is asked for, in bytes.
+const AHEAD: usize = 4096;
+
+/// The result is in the type of the arithmetic.
+pub(super) fn run(rows: &Rows<'_>, matrix: &Tensor, weights: &[Tensor]) -> Result<Tensor> {
+    let wide = |tensor: &Tensor| tensor.widened()?.dense();
+    let (input, residual) = (wide(matrix)?, rows.residual.map(wide).transpose()?);
+    let (weights, len) = (weights.iter().map(wide).collect::<Result<Vec<_>>>()?, matrix.shape()[1]);
+    let mut result = Tensor::blank(input.session(), input.shape(), input.dtype())?;
+    context(input.session()).run_natively(|cores| {
+        with_real!(input.dtype(), T => {
+            let (input, residual) = (input.host_elements::<T>()?, residual.as_ref().map(Tensor::host_elements).transpose()?);
+            let weights = &weights.iter().map(Tensor::host_elements).collect::<Result<Vec<_>>>()?;
+            cpu::share(cores.threads(), result.host_mut::<T>()?, len, 2 * len, &|first, results| {
+                let (input, residual) = (&input[first * len..], residual.map(|all: &[T]| &all[first * len..]));
+                T::dispatch(cores.level(), Part { rows, len, input, residual, weights, results });
+                Ok(())
+            })
+        })
+    })?;
+    Ok(result)
+}
+
+struct Part<'a, T> {
+    rows: &'a Rows<'a>,
+    len: usize,
+    input: &'a [T],
+    residual: Option<&'a [T]>,
+    weights: &'a [&'a [T]],
+    results: &'a mut [T],
+}
+
+impl<T: Real> Work<T> for Part<'_, T> {
+    type Output = ();
+
+    fn run<S: Machine<T>>(self, simd: S) {
+        let Self { rows, len, input, residual, weights, results } = self;
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (number, (row, result)) in input.chunks_exact(len).zip(results.chunks_exact_mut(len)).enumerate() {
+                    if rows.scaling == Scaling::Softmax {
+                        softmax(simd, row, result);
+                    } else {
+                        norm(simd, rows, row, residual.map(|all| &all[number * len..][..len]), weights, result);
+                    }
+                }
+            },
+        )
+    }
+}
+
+/// The greatest element, or the least finite number if that is more. A NaN may be overlooked.
+#[inline(always)]
+pub(crate) fn greatest<T: Real, S: Machine<T>>(simd: S, row: &[T]) -> T {
+    fold_vectors((row, T::LOWEST), Wide::splat(simd, T::LOWEST), Wide::at_least, Wide::at_least).greatest()
+}
+
+/// Stores `exp(x - greatest)` for each element of `source`, or else of `results` itself, and gives their sum.
+#[inline(always)]
+pub(crate) fn exponentials<T: Real, S: Machine<T>>(simd: S, source: Option<&[T]>, greatest: T, results: &mut [T]) -> T {
+    let (greatest, mut sum) = (Wide::splat(simd, greatest), Wide::splat(simd, T::ZERO));
+    each_vector(
+        simd,
+        results.len(),
+        #[inline(always)]
+        |lanes| {
+            if let Some(source) = source {
+                prefetch(source.as_ptr().wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
+                prefetch(results.as_ptr().wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
+            }
+            let x = Wide::load(simd, &source.unwrap_or(results)[lanes.clone()], T::from_f64(f64::NEG_INFINITY));
+            let exponential = (x - greatest).decay();
+            exponential.store(&mut results[lanes]);
+            sum = sum + exponential;
+        },
+    );
+    sum.sum()
+}
+
+#[inline(always)]
+pub(crate) fn scale<T: Real>(row: &mut [T], factor: T) {
+    row.iter_mut().for_each(|element| *element = *element * factor);
+}
+
+#[inline(always)]
+fn softmax<T: Real, S: Machine<T>>(simd: S, row: &[T], result: &mut [T]) {
+    let (greatest, mut sum) = (greatest(simd, row), 0.0);
+    for (block, results) in row.chunks(BLOCK).zip(result.chunks_mut(BLOCK)) {
+        sum += exponentials(simd, Some(block), greatest, results).into();
+    }
+    scale(result, T::from_f64(1.0 / sum));
+}
+
+/// The mean of the differences from `centre`, or of their squares.
+#[inline(always)]
+fn moment<T: Real, S: Machine<T>, const SQUARED: bool>(simd: S, row: &[T], centre: T) -> f64 {
+    let (mut sum, middle) = (0.0, Wide::splat(simd, centre));
+    for block in row.chunks(BLOCK) {
+        let sums = fold_vectors(
+            (block, centre),
+            Wide::splat(simd, T::ZERO),
+            #[inline(always)]
+            |sum, x| if SQUARED { (x - middle).mul_add(x - middle, sum) } else { sum + (x - middle) },
+            std::ops::Add::add,
+        );
+        sum += sums.sum().into();
+    }
+    sum / row.len() as f64
+}
+
+#[inline(always)]
+fn norm<T: Real, S: Machine<T>>(
+    simd: S,
+    rows: &Rows<'_>,
+    row: &[T],
+    residual: Option<&[T]>,
+    weights: &[&[T]],
+    result: &mut [T],
+) {
+    if let Some(residual) = residual {
+        result.iter_mut().zip(row.iter().zip(residual)).for_each(|(sum, (&x, &y))| *sum = x + y);
+    }
+    let source = residual.is_none().then_some(row);
+    let values = source.unwrap_or(result);
+    let mean = T::from_f64(if rows.scaling == Scaling::LayerNorm {
+        moment::<T, S, false>(simd, values, T::ZERO)
+    } else {
+        0.0
+    });
+    let factor = T::from_f64(1.0 / (moment::<T, S, true>(simd, values, mean) + rows.epsilon).sqrt());
+    let (mean, factor, gain, bias) = (Wide::splat(simd, mean), Wide::splat(simd, factor), weights[0], weights.get(1));
+    each_vector(
+        simd,
+        result.len(),
+        #[inline(always)]
+        |lanes| {
+            for ahead in [row.as_ptr(), residual.unwrap_or(row).as_ptr(), result.as_ptr()] {
+                prefetch(ahead.wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
+            }
+            let normal = (Wide::load(simd, &source.unwrap_or(result)[lanes.clone()], T::ZERO) - mean) * factor;
+            let gain = Wide::load(simd, &gain[lanes.clone()], T::ZERO);
+            match bias {
+                Some(bias) => normal.mul_add(gain, Wide::load(simd, &bias[lanes.clone()], T::ZERO)),
+                None => normal * gain,
+            }
+            .store(&mut result[lanes]);
+        },
+    );
+}

@@ -1,0 +1,104 @@
+//! The device body of softmax and the norms. Some lanes share a row, and keep it in their registers if it fits.
+
+use anylane_core::Result;
+use anylane_kernel::ir::Type;
+use anylane_kernel::trace::{Node, Nodes};
+
+use super::{Rows, Scaling};
+use crate::Tensor;
+use crate::device::{Body, Frame, GROUP, Job, VECTOR, fold, only_if};
+use crate::dtype::Number;
+use crate::elementwise::Arithmetic;
+use crate::layout::Layout;
+
+/// The most moves that a lane holds.
+const HELD: usize = 8;
+
+/// The operands are the result, the input and the weights.
+#[derive(Hash)]
+pub(crate) struct Scale {
+    pub scaling: Scaling,
+    pub lanes: usize,
+    /// The moves that a lane holds, or `None` if it reads the row again for each pass.
+    pub held: Option<usize>,
+}
+
+impl Body for Scale {
+    fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    fn trace(&self, frame: &Frame) {
+        let ([result, input], [moves]) = (frame.operands(), frame.settings(Type::U32));
+        let ty = input.dtype.widened().ty();
+        let ([epsilon], zero, lanes) = (frame.settings(ty), Node::zero(ty), self.lanes as u32);
+        let place = |turn: Node| turn * lanes + frame.lane;
+        let fetch = |place: Node| (place, input.read_all(input.start + place.min(moves - 1)));
+        let held: Option<Vec<_>> =
+            self.held.map(|held| (0..held as u32).map(|turn| fetch(place(Node::number(Type::U32, turn)))).collect());
+        // One pass over this lane's moves. One beyond the row repeats its last.
+        let pass = |start: Node, step: &dyn Fn(Node, Node, &[Node]) -> Node| match &held {
+            Some(held) => held.iter().fold(start, |state, (place, values)| step(state, *place, values)),
+            None => fold((moves + (lanes - 1)) / lanes, &[start], |state, turn| {
+                let (place, values) = fetch(place(turn));
+                Nodes::from_slice(&[step(state[0], place, &values)])
+            })[0],
+        };
+        let sum = |term: &dyn Fn(Node) -> Node| {
+            let add = |sum: Node, place: Node, values: &[Node]| {
+                sum + place.lt(moves).select(values.iter().fold(zero, |sum, &x| sum + term(x)), 0)
+            };
+            frame.across_lanes(pass(zero, &add), |a, b| a + b)
+        };
+        let finish = |value: &dyn Fn(Node, &[Node]) -> Node| {
+            pass(zero, &|_, place, values| {
+                only_if(frame.is_live & place.lt(moves), || {
+                    let weights: Vec<Nodes> =
+                        frame.accesses[2..].iter().map(|weight| weight.read_all(weight.start + place)).collect();
+                    let of = |index: usize| {
+                        value(values[index], &weights.iter().map(|weight| weight[index]).collect::<Nodes>())
+                    };
+                    result.write(result.start + place, &(0..values.len()).map(of).collect::<Nodes>());
+                });
+                zero
+            });
+        };
+
+        if self.scaling == Scaling::Softmax {
+            let greatest = pass(lowest(ty), &|greatest, _, values| values.iter().copied().fold(greatest, Node::max));
+            let greatest = frame.across_lanes(greatest, Node::max);
+            let factor = Node::number(ty, 1) / sum(&|x| (x - greatest).decay());
+            return finish(&|x, _| (x - greatest).decay() * factor);
+        }
+        let len = (moves * input.width as u32).cast(ty);
+        let mean = if self.scaling == Scaling::LayerNorm { sum(&|x| x) / len } else { zero };
+        let factor = Node::number(ty, 1) / (sum(&|x| (x - mean) * (x - mean)) / len + epsilon).sqrt();
+        finish(&|x, weights| {
+            weights
+                .get(1)
+                .map_or((x - mean) * factor * weights[0], |&bias| ((x - mean) * factor).mul_add(weights[0], bias))
+        });
+    }
+}
+
+/// The least finite float. WebGPU has no infinity to start a maximum from.
+pub(crate) fn lowest(ty: Type) -> Node {
+    Node::number(ty, if ty.is_wide() { f64::MIN } else { f32::MIN.into() })
+}
+
+pub(super) fn run(rows: &Rows<'_>, matrix: &Tensor, weights: &[Tensor]) -> Result<Tensor> {
+    let (items, len, starts) = (&matrix.shape()[..1], matrix.shape()[1], matrix.layout.permuted([0]));
+    let aligned = [len, starts.offset, starts.strides[0] as usize].iter().all(|count| count.is_multiple_of(VECTOR));
+    let width = if aligned { VECTOR } else { 1 };
+    let lanes = (len / width).div_ceil(HELD).next_power_of_two().clamp((len / width).next_power_of_two().min(8), GROUP);
+    let held = Some((len / width).div_ceil(lanes).next_power_of_two()).filter(|&held| held <= HELD);
+
+    let mut result = Tensor::blank(matrix.session(), matrix.shape(), matrix.dtype())?;
+    let job = Job::new(matrix.session(), items).write(&mut result, &Layout::dense(matrix.shape()).permuted([0]))?;
+    let mut job = job.reaching(len - 1).by(width).read(matrix, &starts).reaching(len - 1).by(width);
+    for weight in weights {
+        job = job.read(weight, &Layout::dense(&[]).broadcast_to(items)?).reaching(len - 1).by(width);
+    }
+    let epsilon = Number::Float(rows.epsilon).bits(matrix.dtype().widened())?;
+    job.settings([len / width]).bits([epsilon]).run(&Scale { scaling: rows.scaling, lanes, held }).map(|()| result)
+}

@@ -1,0 +1,96 @@
+//! Softmax and the norms: operations that scale each row by what they find in it.
+
+pub(crate) mod cpu;
+pub(crate) mod device;
+
+use anylane_core::{Error, Result};
+
+use crate::layout::axis_of;
+use crate::tensor::during;
+use crate::{Tensor, vendor};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scaling {
+    Softmax,
+    /// These two have a gain, and the first a bias too.
+    LayerNorm,
+    RmsNorm,
+}
+
+/// One of them, with its operands.
+pub(crate) struct Rows<'a> {
+    pub scaling: Scaling,
+    pub input: &'a Tensor,
+    /// A tensor of the same shape that is added first.
+    pub residual: Option<&'a Tensor>,
+    /// The gain and the bias, as far as there are any.
+    pub weights: &'a [&'a Tensor],
+    pub epsilon: f64,
+}
+
+/// The exponentials of floats, divided by their sum along `axis`. Half floats are computed in `f32`.
+pub fn softmax(input: &Tensor, axis: isize) -> Result<Tensor> {
+    during("softmax", || {
+        axis_of(axis, input.rank())?;
+        let rows = Rows {
+            scaling: Scaling::Softmax,
+            input: &input.transpose(axis, -1)?,
+            residual: None,
+            weights: &[],
+            epsilon: 0.0,
+        };
+        rows.run()?.transpose(axis, -1)?.contiguous()
+    })
+}
+
+/// `(x - mean) / √(variance + epsilon) * gain + bias`, over the last axes: those that `gain` and `bias` have.
+pub fn layer_norm(input: &Tensor, gain: &Tensor, bias: &Tensor, epsilon: f64) -> Result<Tensor> {
+    during("layer_norm", || {
+        Rows { scaling: Scaling::LayerNorm, input, residual: None, weights: &[gain, bias], epsilon }.run()
+    })
+}
+
+/// `x / √(mean(x²) + epsilon) * gain`, over the last axes: those that `gain` has.
+pub fn rms_norm(input: &Tensor, gain: &Tensor, epsilon: f64) -> Result<Tensor> {
+    during("rms_norm", || Rows { scaling: Scaling::RmsNorm, input, residual: None, weights: &[gain], epsilon }.run())
+}
+
+impl Rows<'_> {
+    pub fn run(&self) -> Result<Tensor> {
+        let (input, shape) = (self.input, self.input.shape());
+        input.dtype().require_float()?;
+        if !(self.epsilon >= 0.0 && self.epsilon.is_finite()) {
+            return Err(Error::argument("norm", format_args!("epsilon is {}, and must be 0 or more", self.epsilon)));
+        }
+        let axes = self.weights.first().map_or_else(|| &shape[shape.len() - 1..], |gain| gain.shape());
+        for (name, weight) in ["gain", "bias"].into_iter().zip(self.weights) {
+            input.check_partner(weight)?;
+            if weight.shape() != axes || axes.is_empty() || !shape.ends_with(axes) {
+                let cause = format_args!(
+                    "the {name} is {:?}; it and any other must be the same last axes of {shape:?}",
+                    weight.shape()
+                );
+                return Err(Error::argument("norm", cause));
+            }
+        }
+        if input.is_empty() {
+            return input.contiguous();
+        }
+        let len = axes.iter().product();
+        let on_cores = input.cores().is_some() && !vendor::is_wanted(input.session());
+        if let Some(residual) =
+            self.residual.filter(|residual| !on_cores || residual.shape() != shape || residual.dtype() != input.dtype())
+        {
+            return Rows { input: &input.add(residual)?, residual: None, ..*self }.run();
+        }
+        let matrix = input.reshape(&[input.len() / len, len])?;
+        let weights =
+            self.weights.iter().map(|weight| weight.contiguous()?.reshape(&[len])).collect::<Result<Vec<_>>>()?;
+        match vendor::rows(self.scaling, &matrix, &weights, self.epsilon)? {
+            Some(result) => result,
+            None if input.cores().is_some() => cpu::run(self, &matrix, &weights)?.cast(input.dtype())?,
+            None => device::run(self, &matrix.in_rows()?, &weights)?,
+        }
+        .reshape(shape)
+    }
+}

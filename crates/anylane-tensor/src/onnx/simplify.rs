@@ -1,0 +1,83 @@
+//! Computes what depends only on constants, and computes once what the graph computes twice.
+
+use std::collections::HashMap;
+
+use anylane_core::Result;
+use anylane_runtime::internal::context;
+use prost::Message;
+
+use super::graph::{ABSENT, Graph, Id, Node};
+use super::operators::Call;
+use crate::Tensor;
+
+/// Equal constants of up to this many elements become one, so that the nodes which use them can too.
+const FEW: usize = 8;
+
+pub(super) fn run(graph: &mut Graph) -> Result<()> {
+    graph.count_uses();
+    let mut same_as: Vec<Id> = (0..graph.values.len()).collect();
+    let (mut constants, mut computed) = (HashMap::new(), HashMap::new());
+    let mut first_like = |graph: &Graph, id: Id| match graph.constant(id).filter(|constant| constant.len() <= FEW) {
+        Some(few) => few.with_bytes(|bytes| {
+            Ok(*constants.entry((few.dtype(), few.shape().to_vec(), bytes.to_vec())).or_insert(id))
+        }),
+        None => Ok(id),
+    };
+    for place in 0..graph.nodes.len() {
+        let Some(mut node) = graph.nodes[place].take() else { continue };
+        for input in &mut node.inputs {
+            *input = first_like(graph, same_as[*input])?;
+        }
+        let attributes: Vec<_> = node.attributes.iter().map(Message::encode_to_vec).collect();
+        let wanted: Vec<_> = node.outputs.iter().map(|&id| id != ABSENT).collect();
+        let outputs = match node.is("Identity") {
+            true => &node.inputs,
+            false => &*computed
+                .entry((node.operator.name, node.inputs.clone(), attributes, wanted))
+                .or_insert(node.outputs.clone()),
+        };
+        if *outputs != node.outputs {
+            node.outputs.iter().zip(outputs).for_each(|(&id, &earlier)| same_as[id] = earlier);
+        } else if let Some(results) = folded(graph, &node) {
+            for (&id, result) in node.outputs.iter().zip(results).filter(|(id, _)| **id != ABSENT) {
+                graph.values[id].constant = Some(result);
+            }
+        } else {
+            graph.nodes[place] = Some(node);
+        }
+    }
+    graph.outputs.iter_mut().for_each(|id| *id = same_as[*id]);
+    graph.count_uses();
+    Ok(())
+}
+
+/// A node that is too large for that, or that fails, is left for the run.
+fn folded(graph: &mut Graph, node: &Node) -> Option<Vec<Tensor>> {
+    let most = context(&graph.host).limits().buffer_bytes;
+    let input = |&id: &Id| {
+        if id == ABSENT {
+            Some(None)
+        } else {
+            graph.constant(id).filter(|constant| constant.len() <= most).cloned().map(Some)
+        }
+    };
+    let inputs = node
+        .inputs
+        .iter()
+        .map(input)
+        .collect::<Option<Vec<_>>>()
+        .filter(|_| !node.operator.is_heavy && graph.budget > 0)?;
+    let outcome = Call { node, inputs: &inputs, session: &graph.host, host: &graph.host }.run();
+    // All the work counts, so that no number of nodes can take long.
+    let is_view =
+        |result: &Tensor| inputs.iter().flatten().any(|input| std::sync::Arc::ptr_eq(&input.bytes, &result.bytes));
+    let work = match &outcome {
+        Ok(results) if results.iter().all(is_view) => 0,
+        Ok(results) => {
+            results.iter().map(|result| result.bytes.size()).chain(inputs.iter().flatten().map(Tensor::len)).max()?
+        }
+        Err(_) => most,
+    };
+    graph.budget = graph.budget.saturating_sub(work);
+    outcome.ok().map(|results| results.into_vec())
+}

@@ -1,0 +1,142 @@
+//! Sums and extremes along axes.
+
+mod cpu;
+pub(crate) mod device;
+
+use anylane_core::{Error, Result};
+
+use crate::elementwise::{Binary, Formula, Unary};
+use crate::layout::{Shape, axes_of};
+use crate::tensor::during;
+use crate::{DType, Tensor, vendor};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reduction {
+    Sum,
+    Product,
+    Max,
+    Min,
+}
+
+impl Reduction {
+    /// What it gives for no elements. An extreme has none, and is not changed by seeing an element twice.
+    fn identity(self) -> Option<f64> {
+        match self {
+            Self::Sum => Some(0.0),
+            Self::Product => Some(1.0),
+            Self::Max | Self::Min => None,
+        }
+    }
+
+    /// The type that it is computed in, which for sums and products is NumPy's.
+    fn accumulator(self, dtype: DType) -> DType {
+        match (self.identity(), dtype) {
+            (Some(_), DType::Bool | DType::I8 | DType::I32) => DType::I64,
+            (Some(_), DType::U8 | DType::U32) => DType::U64,
+            (None, DType::Bool) => DType::U32,
+            _ => dtype.widened(),
+        }
+    }
+}
+
+/// A tensor as `[outer, len, inner]`, whose middle axis is all those that are reduced.
+struct Arranged {
+    elements: Tensor,
+    /// The axes that are left.
+    shape: Shape,
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $method:ident $all:ident => $body:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $method(&self, axes: &[isize]) -> Result<Self> {
+            during(stringify!($method), || $body(self, axes))
+        }
+
+        #[doc = concat!("As [`", stringify!($method), "`](Self::", stringify!($method), "), over every axis.")]
+        pub fn $all(&self) -> Result<Self> {
+            self.$method(&(0..self.rank() as isize).collect::<Vec<_>>())
+        }
+    )*};
+}
+
+/// Reductions over some axes, which are left out of the result.
+impl Tensor {
+    reductions! {
+        /// The sum. Floats are added in a tree, half floats in `f32`. As in NumPy, that of `bool` or of signed
+        /// integers is `i64`, and that of unsigned ones `u64`.
+        sum sum_all => |tensor: &Self, axes| {
+            let sum = tensor.reduced(Reduction::Sum, axes)?;
+            if tensor.dtype().is_float() { sum.cast(tensor.dtype()) } else { Ok(sum) }
+        };
+        /// The mean, which is NaN for no elements. That of integers or of `bool` is `f64`.
+        mean mean_all => Self::averaged;
+        /// The greatest element, or NaN if there is one. For no elements it is an error.
+        max max_all => |tensor: &Self, axes| tensor.reduced(Reduction::Max, axes)?.cast(tensor.dtype());
+        /// The least element, or NaN if there is one. For no elements it is an error.
+        min min_all => |tensor: &Self, axes| tensor.reduced(Reduction::Min, axes)?.cast(tensor.dtype());
+        /// The index of the first greatest element, or of the first NaN, as `i64`. Over several axes, it counts
+        /// through them in row-major order.
+        argmax argmax_all => |tensor: &Self, axes| tensor.place_of(Reduction::Max, axes, Reduction::Min);
+        /// As [`argmax`](Self::argmax), for the least element.
+        argmin argmin_all => |tensor: &Self, axes| tensor.place_of(Reduction::Min, axes, Reduction::Min);
+    }
+
+    fn arranged(&self, axes: &[isize]) -> Result<Arranged> {
+        let mut axes = axes_of(axes, self.rank())?;
+        axes.sort_unstable();
+        let kept: Shape = (0..self.rank()).filter(|axis| !axes.contains(axis)).collect();
+        let (outer, inner) = kept.split_at(kept.partition_point(|axis| Some(axis) < axes.last()));
+        let groups = [outer, &axes, inner];
+        let sizes = groups.map(|group| group.iter().map(|&axis| self.shape()[axis]).product());
+        let elements =
+            self.view(self.layout.permuted(groups.into_iter().flatten().copied())).dense()?.reshape(&sizes)?;
+        Ok(Arranged { elements, shape: self.layout.permuted(kept).shape })
+    }
+
+    /// In the type that it is computed in.
+    pub(crate) fn reduced(&self, reduction: Reduction, axes: &[isize]) -> Result<Self> {
+        let (Arranged { elements, shape }, dtype) = (self.arranged(axes)?, reduction.accumulator(self.dtype()));
+        if elements.is_empty() {
+            let none = || Error::argument("reduce", "an axis that is reduced has no elements");
+            let value = reduction.identity().or((elements.shape()[1] > 0).then_some(0.0)).ok_or_else(none)?;
+            return Self::filled(self.session(), &shape, dtype, value.into());
+        }
+        match vendor::reduce(&elements, reduction)? {
+            Some(result) => result,
+            None if self.cores().is_some() => cpu::reduce(&elements.cast(dtype)?, reduction)?,
+            None => device::reduce(elements, reduction, dtype)?,
+        }
+        .reshape(&shape)
+    }
+
+    fn averaged(&self, axes: &[isize]) -> Result<Self> {
+        let floats = if self.dtype().is_float() { self.clone() } else { self.cast(DType::F64)? };
+        let sum = floats.reduced(Reduction::Sum, axes)?;
+        if self.is_empty() {
+            return Self::filled(self.session(), sum.shape(), floats.dtype(), f64::NAN.into());
+        }
+        Formula::of([&sum], |formula, [total]| {
+            let mean = formula.with(Binary::Div, total, (self.len() / sum.len()) as f64)?;
+            Ok(formula.cast(mean, floats.dtype()))
+        })
+    }
+
+    /// The least or the greatest, by `tie`, of the indices at which the `extreme` lies.
+    pub(crate) fn place_of(&self, extreme: Reduction, axes: &[isize], tie: Reduction) -> Result<Self> {
+        let Arranged { elements, shape } = self.arranged(axes)?;
+        let best = elements.reduced(extreme, &[1])?;
+        let indices = Self::indices(self.session(), DType::U32, elements.shape()[1])?.unsqueeze(1)?;
+        let candidates = Formula::of([&elements, &best.unsqueeze(1)?, &indices], |formula, [x, best, index]| {
+            let x = formula.cast(x, best.dtype);
+            let mut found = formula.binary(Binary::Eq, x, best)?;
+            if x.dtype.is_float() {
+                let is_nan = formula.unary(Unary::IsNan, x)?;
+                found = formula.binary(Binary::Or, found, is_nan)?;
+            }
+            let loser = formula.number(DType::U32, if tie == Reduction::Min { u32::MAX.into() } else { 0.0 })?;
+            formula.select(found, index, loser)
+        })?;
+        candidates.reduced(tie, &[1])?.cast(DType::I64)?.reshape(&shape)
+    }
+}
