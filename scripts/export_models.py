@@ -62,8 +62,34 @@ def sentences(name: str) -> list[Inputs]:
     return [dict(tokenizer(texts, padding=True, return_tensors="pt")) for texts in [TEXTS, TEXTS[:1]]]
 
 
+def single_operators(root: Path) -> None:
+    """Models of one node on rows of 1,024, which the benchmarks time too."""
+    generator = torch.Generator().manual_seed(1)
+    for operator, names in [("Softmax", ["x"]), ("LayerNormalization", ["x", "gain", "bias"]), ("Gelu", ["x"])]:
+        shapes: Inputs = {"x": ["rows", 1024], "y": ["rows", 1024], "gain": [1024], "bias": [1024]}
+        ports = [
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shapes[name]) for name in [*names, "y"]
+        ]
+        graph = onnx.helper.make_graph(
+            [onnx.helper.make_node(operator, names, ["y"])], operator, ports[:-1], ports[-1:]
+        )
+        (root / operator).mkdir(parents=True, exist_ok=True)
+        model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 20)])
+        onnx.save(model, root / operator / "model.onnx")
+        record(
+            root / operator,
+            [
+                {
+                    name: torch.randn(shape, generator=generator)
+                    for name, shape in [("x", [3, 1024]), ("gain", [1024]), ("bias", [1024])]
+                }
+            ],
+        )
+
+
 def main() -> None:
     root = Path(sys.argv[1])
+    single_operators(root)
     for name, file in [("minilm", "model.onnx"), ("minilm-quantised", "model_quantized.onnx")]:
         (root / name).mkdir(parents=True, exist_ok=True)
         source = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))

@@ -3,6 +3,7 @@
 mod closures;
 mod decode;
 mod fft;
+mod inference;
 mod kzg;
 mod matmul;
 mod msm;
@@ -53,5 +54,6 @@ fn main() -> Outcome {
     poseidon::rows(&bench)?;
     signatures::rows(&bench)?;
     kzg::rows(&bench)?;
+    inference::rows(&bench)?;
     matmul::rows(&bench)
 }

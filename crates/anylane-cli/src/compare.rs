@@ -10,7 +10,7 @@ use crate::failure::Outcome;
 
 /// Whether float arithmetic is rounded just as Rust's is. A GPU may fuse operations, or round them less well.
 pub fn is_exact(session: &Session) -> bool {
-    matches!(session.device().backend(), Backend::Cpu | Backend::Simulator)
+    matches!(session.device().backend(), Backend::Cpu | Backend::Onnx | Backend::Simulator)
 }
 
 /// `f32` or `f64`.

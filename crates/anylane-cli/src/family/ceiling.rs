@@ -47,7 +47,7 @@ fn bandwidth(session: &Session, bytes: usize) -> Result<f64> {
     let copy = Function::map(|word: Val<u32>| word);
     let by_kernel = measure(session, || copy.run_into(session, &from, &mut to))?;
     let by_driver = match session.device().backend() {
-        Backend::Cpu => measure(session, || to.copy_from_slice(&words))?,
+        Backend::Cpu | Backend::Onnx => measure(session, || to.copy_from_slice(&words))?,
         _ => measure(session, || from.try_clone())?,
     };
     Ok(2.0 * bytes as f64 / 1e9 / by_kernel.best.min(by_driver.best))

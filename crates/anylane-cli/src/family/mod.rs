@@ -2,6 +2,7 @@
 
 mod ceiling;
 mod kernels;
+mod networks;
 mod tensors;
 mod zk;
 
@@ -14,7 +15,7 @@ pub use self::ceiling::Ceiling;
 use crate::failure::Outcome;
 use crate::timing::Timing;
 
-pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY, zk::FAMILY];
+pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY, networks::FAMILY, zk::FAMILY];
 
 pub struct Family {
     pub demos: &'static [Demo],

@@ -45,13 +45,13 @@ macro_rules! checks {
 use checks;
 
 /// A tensor of random numbers, with a copy on the host.
-struct Operand {
-    tensor: Tensor,
-    values: Vec<f64>,
+pub struct Operand {
+    pub tensor: Tensor,
+    pub values: Vec<f64>,
 }
 
 impl Operand {
-    fn new<T: Real>(session: &Session, seed: u64, shape: &[usize]) -> Result<Self> {
+    pub fn new<T: Real>(session: &Session, seed: u64, shape: &[usize]) -> Result<Self> {
         let values: Vec<T> = random::uniform(seed, -1.0..1.0).take(shape.iter().product()).map(T::nearest).collect();
         let tensor = Tensor::from_slice(session, &values, shape)?;
         Ok(Self { tensor, values: values.into_iter().map(T::into).collect() })

@@ -17,7 +17,11 @@ fn passes_checks(command: &mut Command) -> (usize, String) {
     let (passed, skipped): (Vec<&str>, Vec<&str>) = cases.iter().partition(|line| line.starts_with("ok "));
     assert_eq!(*summary, format!("{} passed, 0 failed, {} skipped", passed.len(), skipped.len()));
     assert!(skipped.iter().all(|line| line.starts_with("skip ") && line.contains("`f64`")), "{skipped:?}");
-    assert!(["kernel/", "matmul/", "gemm/"].iter().all(|kind| passed.iter().any(|line| line.contains(kind))));
+    assert!(
+        ["kernel/", "matmul/", "gemm/", "tensor/", "nn/", "model/"]
+            .iter()
+            .all(|kind| passed.iter().any(|line| line.contains(kind)))
+    );
     (skipped.len(), printed.messages)
 }
 
@@ -63,6 +67,13 @@ fn check_skips_the_cases_that_it_is_told_to() {
 fn check_passes_on_webgpu() {
     if is_present(Backend::WebGpu) {
         passes_checks(&mut anylane("check --backend webgpu"));
+    }
+}
+
+#[test]
+fn check_passes_on_onnx_runtime() {
+    if is_present(Backend::Onnx) {
+        assert_eq!(passes_checks(&mut anylane("check --backend onnx")).0, 0);
     }
 }
 
@@ -143,7 +154,10 @@ fn demo_draws_a_julia_set_in_a_new_directory() {
         let directory = tempfile::tempdir().unwrap();
         let out = directory.path().join("new/pictures");
         let results = anylane(&format!("demo --backend {backend} --out")).arg(&out).exits(0).results;
-        assert!(["map", "julia", "matmul"].iter().all(|job| results.contains(&format!("ok    {job}"))), "{results}");
+        assert!(
+            ["map", "julia", "matmul", "model"].iter().all(|job| results.contains(&format!("ok    {job}"))),
+            "{results}"
+        );
         assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
 
         let mut reader = png::Decoder::new(Cursor::new(fs::read(out.join("julia.png")).unwrap())).read_info().unwrap();

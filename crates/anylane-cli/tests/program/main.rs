@@ -5,4 +5,5 @@ mod commands;
 mod kzg;
 mod matmul;
 mod merkle;
+mod run;
 mod support;

@@ -8,15 +8,15 @@ use tempfile::TempDir;
 
 use crate::support::{Expect, anylane, backends};
 
-/// A directory for `a.npy`, `b.npy` and `c.npy`.
-struct Files(TempDir);
+/// A directory of NumPy files.
+pub struct Files(TempDir);
 
 impl Files {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
-    fn path(&self, name: &str) -> std::path::PathBuf {
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
         self.0.path().join(name)
     }
 
@@ -28,7 +28,7 @@ impl Files {
     }
 
     /// Writes 1, 2, 3 and so on.
-    fn count(&self, name: &str, shape: &[u64]) {
+    pub fn count(&self, name: &str, shape: &[u64]) {
         self.write(name, shape, (1..=shape.iter().product()).map(|n: u64| n as f32));
     }
 
@@ -39,7 +39,11 @@ impl Files {
     }
 
     fn product<T: Deserialize>(&self) -> (Vec<u64>, Vec<T>) {
-        let file = NpyFile::new(File::open(self.path("c.npy")).unwrap()).unwrap();
+        self.read("c.npy")
+    }
+
+    pub fn read<T: Deserialize>(&self, name: &str) -> (Vec<u64>, Vec<T>) {
+        let file = NpyFile::new(File::open(self.path(name)).unwrap()).unwrap();
         (file.shape().to_vec(), file.into_vec().unwrap())
     }
 }

@@ -65,14 +65,13 @@ pub(crate) enum Activation {
     GeluTanh,
 }
 
-/// From here on, what either GELU takes from a ReLU is 0 even in `f64`.
-const FAR: f64 = 32.0;
-
 impl Activation {
     /// A GELU is `x Φ(x)` for a symmetric distribution `Φ`, and so a ReLU less `|x| Φ(-|x|)`.
     #[inline(always)]
     pub fn apply<A: Arithmetic>(self, x: A) -> A {
-        let (relu, size) = (x.at_least(x.constant(0.0)), x.abs().at_most(x.constant(FAR)));
+        // From there on, what is taken from the ReLU is 0. Further out, the polynomial turns and rises.
+        let far = if self == Self::Gelu { 16.0 } else { 32.0 };
+        let (relu, size) = (x.at_least(x.constant(0.0)), x.abs().at_most(x.constant(far)));
         match self {
             Self::Relu => relu,
             Self::Gelu => relu - size * size.polynomial(NORMAL_TAIL).decay(),

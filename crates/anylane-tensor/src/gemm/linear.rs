@@ -95,8 +95,10 @@ impl Linear {
                 let mut result = Tensor::blank(input.session(), &shape, DType::F32)?;
                 if !result.is_empty() {
                     let (a, c, epilogue) = (input.host_elements()?, result.host_mut()?, self.layer.epilogue()?);
-                    context(input.session())
-                        .run_natively(|cores| Ok(weights.multiply(cores.threads(), a, c, epilogue)))?;
+                    context(input.session()).run_natively(|cores| {
+                        weights.multiply(cores.threads(), a, c, epilogue);
+                        Ok(())
+                    })?;
                 }
                 result.cast(self.dtype)
             }

@@ -208,7 +208,8 @@ fn rounded_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f6
     let numbers = [scale.to_scalar()?, zero_point.to_scalar::<u8>()?.into(), top as f32];
     context(input.session()).run_natively(|cores| {
         cpu::share(cores.threads(), values.host_mut()?, 1, 1, &|first, part| {
-            Ok(cores.level().dispatch(Round(&all[first..], part, numbers)))
+            cores.level().dispatch(Round(&all[first..], part, numbers));
+            Ok(())
         })
     })?;
     Ok(values)

@@ -8,6 +8,8 @@ use anylane_core::{Error, Result};
 use super::{operators, proto, types};
 
 const OPSETS: RangeInclusive<i64> = 11..=27;
+/// The operators that were last defined before those, and when. A model of these alone may be as old.
+const OLDER: [(&str, i64); 5] = [("Not", 1), ("And", 7), ("Or", 7), ("Xor", 7), ("MatMulInteger", 10)];
 /// The attributes that hold a type, or 0 for none.
 const TYPED: [&str; 5] = ["to", "output_dtype", "precision", "softmax_precision", "stash_type"];
 
@@ -25,10 +27,12 @@ pub(super) fn check(graph: &proto::Graph, opset: Option<i64>) -> Result<()> {
         });
     }
     if let Some(opset) = opset {
-        lacking.extend(
-            (!OPSETS.contains(&opset))
-                .then(|| format!("opset {opset} (it has {} to {})", OPSETS.start(), OPSETS.end())),
-        );
+        let is_unchanged = |node: &proto::Node| {
+            OLDER.iter().any(|&(name, since)| name == node.operator && (since..*OPSETS.start()).contains(&opset))
+        };
+        if !OPSETS.contains(&opset) && !graph.nodes.iter().all(is_unchanged) {
+            lacking.insert(format!("opset {opset} (it has {} to {})", OPSETS.start(), OPSETS.end()));
+        }
         lacking.extend((!graph.sparse_initializers.is_empty()).then(|| "sparse tensors".to_owned()));
         lacking.extend(graph.tensors().filter_map(|stored| types::lookup(stored.element.into()).err()));
         graph.nodes.iter().for_each(|node| of_node(node, &mut lacking));

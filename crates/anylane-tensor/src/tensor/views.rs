@@ -36,7 +36,8 @@ impl Tensor {
     /// A view with two axes swapped.
     pub fn transpose(&self, one: isize, other: isize) -> Result<Self> {
         let (mut axes, rank): (Shape, _) = ((0..self.rank()).collect(), self.rank());
-        during("transpose", || Ok(axes.swap(axis_of(one, rank)?, axis_of(other, rank)?)))?;
+        let (one, other) = during("transpose", || Ok((axis_of(one, rank)?, axis_of(other, rank)?)))?;
+        axes.swap(one, other);
         Ok(self.view(self.layout.permuted(axes)))
     }
 

@@ -23,11 +23,15 @@ mod matmul;
 #[cfg(feature = "tensor")]
 mod matrix;
 mod misuse;
+#[cfg(feature = "tensor")]
+mod onnx;
 #[cfg(all(feature = "opencl", target_os = "linux"))]
 mod opencl;
 mod random_programs;
 mod sessions;
 mod stand_in;
+#[cfg(feature = "tensor")]
+mod tensor;
 #[cfg(feature = "zk")]
 mod vectors;
 #[cfg(feature = "zk")]

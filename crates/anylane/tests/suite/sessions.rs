@@ -173,7 +173,8 @@ fn options() -> Result<()> {
     assert_eq!(pool.install(|| (own.threads(), callers.threads())), (3, 5));
 
     let mut session = cpu().open()?;
-    assert_refused(session.set_backend(Backend::Onnx), -5, &["onnx"]);
+    let absent = if cfg!(target_os = "macos") { Backend::Rocm } else { Backend::Metal };
+    assert_refused(session.set_backend(absent), -5, &[&absent.to_string()]);
     assert_eq!(session.device(), &Device::cpu());
     let (cpu, guard) = (Device::cpu(), Device::cpu().configure_thread(Capabilities::ANY));
     assert!(

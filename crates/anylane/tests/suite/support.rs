@@ -18,6 +18,14 @@ macro_rules! everywhere {
     };
 }
 
+/// As `everywhere`, and for ONNX Runtime.
+#[cfg(feature = "tensor")]
+macro_rules! with_tensors {
+    ($($test:ident),* $(,)?) => {
+        $(on!($test: serial, haswell, skylake, icelake, neon, simulator, webgpu, webgpu_core, opencl, cuda, rocm, onnx);)*
+    };
+}
+
 /// Makes a test of a function for each of these executors.
 macro_rules! on {
     ($test:ident: $($executor:ident),*) => {
@@ -122,6 +130,16 @@ impl Executor {
         !matches!(self.device().backend(), Backend::WebGpu | Backend::Metal)
     }
 
+    /// Whether to run the case with this number. Where each costs a GPU's compiler, only a soak runs them all.
+    #[cfg(feature = "tensor")]
+    pub fn samples(&self, case: usize) -> bool {
+        let backend = self.device().backend();
+        let shift = backend as usize + usize::from(self.restrictions.without_int64) * 3;
+        matches!(backend, Backend::Cpu | Backend::Onnx)
+            || std::env::var_os("ANYLANE_SOAK").is_some()
+            || (case + shift).is_multiple_of(7)
+    }
+
     pub fn has_f64(&self) -> bool {
         let outcome = Function::map(|x: Val<f64>| x).run(&self.reopen().unwrap(), &[0.0]);
         outcome.map_err(|error| assert_refused(Err::<(), _>(error), -1, &["`f64`, which this device lacks"])).is_ok()
@@ -169,6 +187,25 @@ impl Random {
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * (self.bits() >> 11) as f64 / 2f64.powi(53)
+    }
+
+    /// A copy of a file with a few bytes changed, added or removed.
+    #[cfg(feature = "tensor")]
+    pub fn damage(&mut self, file: &[u8]) -> Vec<u8> {
+        let mut file = file.to_vec();
+        for _ in 0..=self.below(3) {
+            let (place, other) = (self.below(file.len()), file[self.below(file.len())]);
+            match self.below(12) {
+                0 => file.insert(place, other),
+                1 if file.len() > 1 => drop(file.remove(place)),
+                2 | 3 => file[place] = other,
+                4 | 5 => file[place] = self.pick(&[0, 1, 2, 3, 0x7f, 0x80, 0xff, b'9', b'-']),
+                6 => file[place] = self.bits() as u8,
+                7 | 8 => file[place] ^= 1 << self.below(8),
+                _ => file[place] = file[place].wrapping_add(self.pick(&[1, 255])),
+            }
+        }
+        file
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

@@ -18,6 +18,9 @@ use crate::nn::activate;
 
 /// The terms that a tile sums between visits to C.
 const DEPTH: usize = 512;
+/// The sixteenths of the second-level cache for a block of each operand. On Zen 4, from 2 to 8 of either does as well.
+const A_SHARE: usize = 8;
+const B_SHARE: usize = 2;
 
 /// What is done to each element of a product before it is stored.
 #[derive(Clone, Copy)]
@@ -94,10 +97,6 @@ struct Share<'a> {
 // SAFETY: only `run` follows the pointer, and only into its own box.
 unsafe impl Sync for Share<'_> {}
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 impl Work<f32> for Share<'_> {
     type Output = ();
 
@@ -112,7 +111,7 @@ impl Work<f32> for Share<'_> {
             steps(all.len(), step).map(move |part| first + part.start..first + part.end)
         };
         let (height, across) =
-            (even_step(self.rows.len(), fitting(knob("KA", 8), tile::ROWS), tile::ROWS), fitting(knob("KB", 2), width));
+            (even_step(self.rows.len(), fitting(A_SHARE, tile::ROWS), tile::ROWS), fitting(B_SHARE, width));
         for rows in within(&self.rows, height) {
             for depth in steps(b.k, b.depth) {
                 for columns in within(&self.columns, across) {

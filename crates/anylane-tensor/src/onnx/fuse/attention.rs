@@ -47,7 +47,7 @@ fn run(call: &Call<'_>, weights: &Node, scale: f64, is_guarded: bool) -> Result<
         && axis_of(softmax_axis(weights), rank).ok() == Some(rank - 1)
         && let Ok(problem) = Problem::new([query, &keys.transpose(-1, -2)?, value], mask, Some(scale))
     {
-        return problem.solve(true);
+        return problem.solve(rank > 3);
     }
     let scores = query.matmul(keys)?.mul(scale)?;
     let shares = softmax(weights, &mask.map_or(Ok(scores.clone()), |mask| scores.add(mask))?)?;

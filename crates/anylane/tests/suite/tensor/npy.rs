@@ -3,7 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use super::{File, Precision, Values, promote, write};
+use anylane::prelude::*;
+use anylane::tensor::{DType, NpyFile, Tensor};
+
+use super::twin::Twin;
+use crate::support::Random;
 
 fn with_header(version: u8, header: &str, data: &[u8]) -> Vec<u8> {
     let length_bytes = if version == 1 { 2 } else { 4 };
@@ -17,18 +21,25 @@ fn array(type_string: &str, shape: &str, data: &[u8]) -> Vec<u8> {
 }
 
 /// Calls `work` with the path of a file that holds `bytes`, and checks that a failure names the file in one line.
-fn with_file<T>(bytes: &[u8], work: impl FnOnce(&Path) -> Result<T, String>) -> Result<T, String> {
+fn with_file<T>(bytes: &[u8], work: impl FnOnce(&Path) -> Result<T>) -> Result<T, String> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("input.npy");
     fs::write(&path, bytes).unwrap();
-    work(&path).inspect_err(|message| assert!(message.contains("input.npy: ") && !message.contains('\n'), "{message}"))
+    work(&path)
+        .map_err(|error| error.to_string())
+        .inspect_err(|message| assert!(message.contains("input.npy: ") && !message.contains('\n'), "{message}"))
 }
 
-fn load(path: &Path) -> Result<(Vec<usize>, Vec<f64>), String> {
-    let file = File::open(path)?;
-    let shape = file.shape().to_vec();
-    let Values::F64(values) = file.read(Precision::Double)? else { panic!("the wrong precision") };
-    Ok((shape, values))
+fn cpu() -> Session {
+    Session::on(&Device::cpu()).unwrap()
+}
+
+fn load(path: &Path) -> Result<(Vec<usize>, Vec<f64>)> {
+    Tensor::load_npy(&cpu(), path).map(|tensor| Twin::of(&tensor)).map(|Twin { shape, values }| (shape, values))
+}
+
+fn write(path: &Path, shape: &[usize], values: &[f64]) -> Result<()> {
+    Tensor::from_slice(&cpu(), values, shape)?.save_npy(path)
 }
 
 fn read(bytes: &[u8]) -> (Vec<usize>, Vec<f64>) {
@@ -37,7 +48,7 @@ fn read(bytes: &[u8]) -> (Vec<usize>, Vec<f64>) {
 
 #[track_caller]
 fn assert_refused(bytes: &[u8], cause: &str) {
-    let message = with_file(bytes, |path| File::open(path).map(drop)).unwrap_err();
+    let message = with_file(bytes, |path| NpyFile::open(path).map(drop)).unwrap_err();
     assert!(message.contains(cause), "{message}");
 }
 
@@ -63,16 +74,20 @@ fn every_type_in_either_byte_order() {
         for (order, bytes) in [('>', big_endian), ('<', &little_endian)] {
             let file = array(&format!("{order}{name}"), "(3,)", &bytes.repeat(3));
             assert_eq!(read(&file), (vec![3], vec![value; 3]), "{order}{name}");
-            let single = with_file(&file, |path| File::open(path)?.read(Precision::Single));
-            assert_eq!(single, Ok(Values::F32(vec![value as f32; 3])), "{order}{name}");
         }
     }
 }
 
 #[test]
-fn a_long_integer_rounds_to_the_nearest_even_double() {
-    let data = [(1i64 << 53) + 1, (1 << 53) + 3].map(i64::to_le_bytes).concat();
-    assert_eq!(read(&array("<i8", "(2,)", &data)).1, [9_007_199_254_740_992.0, 9_007_199_254_740_996.0]);
+fn a_file_keeps_its_type_but_for_short_integers() {
+    use DType::*;
+    for (name, dtype) in [("b1", Bool), ("i1", I8), ("i2", I32), ("u2", U32), ("u8", U64), ("f2", F16), ("f8", F64)] {
+        let file = with_file(&array(&format!("<{name}"), "(2, 0)", &[]), |path| NpyFile::open(path)).unwrap();
+        assert_eq!(
+            (file.dtype(), file.element_size().to_string(), file.shape()),
+            (dtype, name[1..].into(), &[2, 0][..])
+        );
+    }
 }
 
 #[test]
@@ -118,19 +133,6 @@ fn fortran_order_of_any_rank() {
 }
 
 #[test]
-fn promotion_follows_numpy() {
-    let open = |name: &str| with_file(&array(&format!("<{name}"), "(0,)", &[]), File::open).unwrap();
-    let single = ["f2 f2", "f2 f4", "f4 f4", "f2 b1", "f2 i2", "f4 u1", "f4 u2"];
-    let double = ["f8 f2", "f8 f4", "f4 i4", "f2 u4", "f4 i8", "b1 b1", "i1 u1", "i2 i2", "i8 u8"];
-    for (pairs, precision) in [(&single[..], Precision::Single), (&double, Precision::Double)] {
-        for pair in pairs {
-            let (a, b) = (open(&pair[..2]), open(&pair[3..]));
-            assert_eq!([promote(&a, &b), promote(&b, &a)], [precision; 2], "{pair}");
-        }
-    }
-}
-
-#[test]
 fn a_file_cut_anywhere_is_truncated() {
     let file = array("<f4", "(2, 2)", &[0; 16]);
     (1..file.len()).for_each(|length| assert_refused(&file[..length], "truncated"));
@@ -160,15 +162,17 @@ fn malformed_headers_are_refused() {
 }
 
 #[test]
-fn no_damaged_header_byte_causes_a_panic() {
-    let file = array("<f4", "(2, 2)", &[0; 16]);
+fn fuzzed_files_are_read_or_refused() {
+    let (file, mut random, mut accepted) = (array("<i2", "(2, 2)", &[0; 16]), Random::new(1), 0);
     for position in 0..72 {
         for byte in *b"\0\n\xff'\"\\([{9L" {
             let mut damaged = file.clone();
             damaged[position] = byte;
-            let _ = with_file(&damaged, load);
+            accepted += usize::from(with_file(&damaged, load).is_ok());
         }
     }
+    accepted += (0..super::fuzz_rounds(1000)).filter(|_| with_file(&random.damage(&file), load).is_ok()).count();
+    assert!(accepted > 0);
 }
 
 #[test]
@@ -198,23 +202,29 @@ fn other_files_are_refused_by_name() {
     assert_refused(b"1.0, 2.0\n3.0, 4.0\n", "text");
     assert_refused(b"PK\x03\x04\x2d\0\0\0\0\0", ".npz");
     assert_refused(b"\x80\x04\x95\0\0\0\0\0\0", "pickle");
+    assert_refused(b"version https://git-lfs.github.com/spec/v1\n", "Git LFS");
     assert_refused(b"\x89PNG\r\n\x1a\n", "not a .npy file");
     let directory = tempfile::tempdir().unwrap();
-    assert!(load(directory.path()).unwrap_err().contains("is a directory"));
-    assert!(load(&directory.path().join("absent.npy")).unwrap_err().contains("absent.npy: cannot open"));
+    assert!(load(directory.path()).unwrap_err().to_string().contains("is a directory"));
+    assert!(load(&directory.path().join("absent.npy")).unwrap_err().to_string().contains("absent.npy: cannot open"));
 }
 
 #[test]
 fn a_written_file_follows_the_format() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("output.npy");
-    write(&path, &[1, 2], &Values::F32(vec![1.0, -2.5])).unwrap();
+    Tensor::from_slice(&cpu(), &[1f32, -2.5], &[1, 2]).unwrap().save_npy(&path).unwrap();
     let bytes = fs::read(&path).unwrap();
     assert!(bytes.starts_with(b"\x93NUMPY\x01\x00"));
     assert_eq!(bytes[10 + usize::from(bytes[8])..], [1.0, -2.5].map(f32::to_ne_bytes).concat());
     for (shape, values) in [(vec![], vec![3.0]), (vec![2], vec![3.0, 4.0]), (vec![2, 0], vec![])] {
-        write(&path, &shape, &Values::F64(values.clone())).unwrap();
-        assert_eq!(load(&path), Ok((shape, values)));
+        write(&path, &shape, &values).unwrap();
+        assert_eq!(load(&path).unwrap(), (shape, values));
+    }
+    for &dtype in DType::ALL.iter().filter(|&&dtype| dtype != DType::BF16) {
+        let twin = Twin::random(&mut Random::new(1), &[3, 5], dtype, -100.0..100.0);
+        twin.view(&cpu(), dtype).save_npy(&path).unwrap();
+        twin.assert_is(&Tensor::load_npy(&cpu(), &path).unwrap(), dtype);
     }
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
 }
@@ -222,12 +232,17 @@ fn a_written_file_follows_the_format() {
 #[test]
 fn a_failed_write_leaves_the_old_file() {
     let directory = tempfile::tempdir().unwrap();
-    let (path, values) = (directory.path().join("output.npy"), Values::F32(vec![1.0]));
+    let (path, values) = (directory.path().join("output.npy"), [1.0]);
     fs::write(&path, "old").unwrap();
-    assert!(write(&path, &[2], &values).unwrap_err().contains("output.npy: cannot write"));
+    crate::support::assert_refused(Tensor::zeros(&cpu(), &[1], DType::BF16).unwrap().save_npy(&path), -1, &["bf16"]);
     assert_eq!(fs::read(&path).unwrap(), b"old");
-    assert!(write(directory.path(), &[1], &values).unwrap_err().contains("is a directory"));
-    assert!(write(&directory.path().join("absent/c.npy"), &[1], &values).unwrap_err().contains("c.npy: cannot write"));
+    assert!(write(directory.path(), &[1], &values).unwrap_err().to_string().contains("is a directory"));
+    assert!(
+        write(&directory.path().join("absent/c.npy"), &[1], &values)
+            .unwrap_err()
+            .to_string()
+            .contains("c.npy: cannot write")
+    );
 }
 
 #[cfg(unix)]
@@ -251,13 +266,13 @@ mod unix {
             drop(writer);
             load(&descriptor_path(&reader))
         };
-        assert_eq!(through_pipe(array("|u1", "(2,)", &[1, 2])), Ok((vec![2], vec![1.0, 2.0])));
-        assert!(through_pipe(array("|u1", "(65535, 65535)", &[1, 2])).unwrap_err().contains("holds 2"));
+        assert_eq!(through_pipe(array("|u1", "(2,)", &[1, 2])).unwrap(), (vec![2], vec![1.0, 2.0]));
+        assert!(through_pipe(array("|u1", "(65535, 65535)", &[1, 2])).unwrap_err().to_string().contains("holds 2"));
     }
 
     #[test]
     fn an_open_descriptor_is_written_in_place() {
-        let (values, mut bytes) = (Values::F64(vec![1.5]), Vec::new());
+        let (values, mut bytes) = ([1.5], Vec::new());
         let (mut reader, writer) = std::io::pipe().unwrap();
         write(&descriptor_path(&writer), &[1], &values).unwrap();
         drop(writer);
@@ -276,11 +291,11 @@ mod unix {
         let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
         symlink("target", &link).unwrap();
         fs::write(&ordinary, "").unwrap();
-        write(&link, &[], &Values::F64(vec![1.0])).unwrap();
+        write(&link, &[], &[1.0]).unwrap();
         assert_eq!(mode(&target), mode(&ordinary));
 
         fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
-        write(&link, &[], &Values::F64(vec![2.0])).unwrap();
+        write(&link, &[], &[2.0]).unwrap();
         assert!(link.is_symlink());
         assert_eq!((mode(&target), load(&target).unwrap().1), (0o640, vec![2.0]));
     }

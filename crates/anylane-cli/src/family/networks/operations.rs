@@ -1,0 +1,88 @@
+//! Checks of element-wise operations, views, reductions and quantisation.
+
+use anylane::kernel::Val;
+use anylane::nn::{self, Metric};
+use anylane::prelude::*;
+use anylane::tensor::{DType, Tensor};
+
+use super::{Operand, verify};
+use crate::failure::Outcome;
+use crate::family::Check;
+
+pub const CHECKS: &[Check] = &[
+    ("tensor/arithmetic", arithmetic),
+    ("tensor/types", types),
+    ("tensor/views", views),
+    ("tensor/reductions", reductions),
+    ("nn/quantize", quantized),
+    ("nn/distances", distances),
+];
+
+const SHAPE: [usize; 2] = [37, 132];
+
+fn arithmetic(session: &Session) -> Outcome {
+    let (x, row) = (Operand::new::<f32>(session, 1, &SHAPE)?, Operand::new::<f32>(session, 2, &SHAPE[1..])?);
+    let pairs = || x.values.iter().zip(row.values.iter().cycle());
+    let chosen = x.tensor.lt(&row.tensor)?.select(&x.tensor.mul(&row.tensor)?, 2)?;
+    verify(&chosen, &SHAPE, pairs().map(|(x, y)| if x < y { x * y } else { 2.0 }))?;
+    let mapped = Tensor::zip_map((&x.tensor, &row.tensor), |(x, y): (Val<f32>, Val<f32>)| x.exp() - y)?;
+    verify(&mapped, &SHAPE, pairs().map(|(x, y)| x.exp() - y))
+}
+
+fn types(session: &Session) -> Outcome {
+    let counted = Tensor::arange(session, 0f32, 11.0, 1.0)?;
+    for dtype in [DType::F16, DType::BF16, DType::I64, DType::U8] {
+        let x = counted.cast(dtype)?;
+        verify(&x.mul(&x)?, &[11], (0..11).map(|n| f64::from(n * n)))?;
+    }
+    Ok(())
+}
+
+fn views(session: &Session) -> Outcome {
+    let (x, [rows, columns]) = (Operand::new::<f32>(session, 1, &SHAPE)?, SHAPE);
+    let turned = x.tensor.transpose(0, 1)?;
+    let joined = Tensor::concat(&[turned.slice(0, 5..)?, turned.slice(0, ..5)?], 0)?;
+    verify(
+        &joined,
+        &[columns, rows],
+        (0..rows * columns).map(|at| x.values[at % rows * columns + (at / rows + 5) % columns]),
+    )?;
+    let picked = x.tensor.gather(&Tensor::from_slice(session, &[-1, 0], &[2])?, 0)?;
+    verify(&picked, &[2, columns], [&x.values[(rows - 1) * columns..], &x.values[..columns]].concat())
+}
+
+fn reductions(session: &Session) -> Outcome {
+    let (x, [rows, columns]) = (Operand::new::<f32>(session, 1, &SHAPE)?, SHAPE);
+    verify(
+        &x.tensor.sum(&[0])?,
+        &[columns],
+        (0..columns).map(|first| x.values[first..].iter().step_by(columns).sum()),
+    )?;
+    verify(&x.tensor.mean_all()?, &[], [x.values.iter().sum::<f64>() / x.values.len() as f64])?;
+    let greatest = |row: &[f64]| (0..columns).fold(0, |best, at| if row[at] > row[best] { at } else { best }) as f64;
+    verify(&x.tensor.argmax(&[1])?, &[rows], x.values.chunks(columns).map(greatest))
+}
+
+/// The sum of `term` over each two rows of `values`.
+fn each_two_rows(values: &[f64], term: fn(f64, f64) -> f64) -> impl Iterator<Item = f64> {
+    let rows = || values.chunks(SHAPE[1]);
+    rows().flat_map(move |a| rows().map(move |b| a.iter().zip(b).map(|(&x, &y)| term(x, y)).sum()))
+}
+
+fn quantized(session: &Session) -> Outcome {
+    // These span 255 steps of 1/4, of which 100 lie below 0.
+    let steps: Vec<f64> = (0..SHAPE[0] * SHAPE[1]).map(|at| (at * 7 % 256) as f64 - 100.0).collect();
+    let x = Tensor::from_slice(session, &steps.iter().map(|&step| step as f32 / 4.0).collect::<Vec<_>>(), &SHAPE)?;
+    let (rows, columns) = (nn::quantize(&x, 8)?, nn::quantize(&x.transpose(0, 1)?, 8)?);
+    verify(&nn::dequantize(&rows)?, &SHAPE, steps.iter().map(|step| step / 4.0))?;
+    crate::compare::equal(
+        &nn::integer_matmul(&rows, &columns)?.to_vec()?,
+        each_two_rows(&steps, |x, y| x * y).map(|sum| sum as i32),
+    )
+}
+
+fn distances(session: &Session) -> Outcome {
+    let x = Operand::new::<f32>(session, 1, &SHAPE)?;
+    let found = nn::distances(&x.tensor, &x.tensor, Metric::Euclidean)?;
+    verify(&found, &[SHAPE[0]; 2], each_two_rows(&x.values, |x, y| (x - y).powi(2)).map(f64::sqrt))
+}

@@ -1,0 +1,195 @@
+//! Folders of a model with inputs and outputs: the node tests that PyPI's `onnx` ships, and the models of
+//! `scripts/export_models.py` with ONNX Runtime's outputs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anylane::onnx::Model;
+use anylane::prelude::*;
+use anylane::tensor::{DType, Tensor};
+use anylane::{bf16, f16};
+use prost::Message;
+
+use crate::support::{Executor, skip};
+use crate::tensor::twin::Twin;
+
+on!(node_tests: serial, skylake, simulator, webgpu, opencl, cuda);
+on!(exported_models: haswell, icelake, webgpu, opencl, onnx);
+
+#[derive(Message)]
+struct Stored {
+    #[prost(int64, repeated, tag = "1")]
+    shape: Vec<i64>,
+    #[prost(int32, tag = "2")]
+    element: i32,
+    #[prost(float, repeated, tag = "4")]
+    floats: Vec<f32>,
+    #[prost(int32, repeated, tag = "5")]
+    ints: Vec<i32>,
+    #[prost(int64, repeated, tag = "7")]
+    longs: Vec<i64>,
+    #[prost(bytes = "vec", tag = "9")]
+    raw: Vec<u8>,
+}
+
+fn read(session: &Session, path: &Path) -> Result<Tensor> {
+    let stored = Stored::decode(&fs::read(path).unwrap()[..]).unwrap();
+    let shape: Vec<usize> = stored.shape.iter().map(|&size| size as usize).collect();
+    let listed = stored
+        .floats
+        .iter()
+        .map(|float| float.to_bits().into())
+        .chain(stored.ints.iter().map(|&int| int.into()))
+        .chain(stored.longs);
+    macro_rules! typed {
+        ($($code:literal $word:ty => $convert:expr,)*) => {
+            match stored.element {
+                $($code => {
+                    let words = stored.raw.as_chunks().0.iter().map(|&bytes| <$word>::from_le_bytes(bytes)).chain(listed.map(|bits: i64| bits as $word));
+                    Tensor::from_slice(session, &words.map($convert).collect::<Vec<_>>(), &shape)
+                })*
+                other => panic!("{} has the type {other}", path.display()),
+            }
+        };
+    }
+    typed! {
+        1 u32 => f32::from_bits, 2 u8 => |x| x, 3 i8 => |x| x, 6 i32 => |x| x, 7 i64 => |x| x, 9 u8 => |x| x != 0,
+        10 u16 => f16::from_bits, 11 u64 => f64::from_bits, 12 u32 => |x| x, 13 u64 => |x| x, 16 u16 => bf16::from_bits,
+    }
+}
+
+/// The cases in the directory that `variable` names, in order.
+pub fn folders(variable: &str, needed: &str) -> Vec<PathBuf> {
+    let Some(root) = std::env::var_os(variable) else {
+        skip(needed, &format!("{variable} is not set"));
+        return Vec::new();
+    };
+    let mut folders: Vec<_> = fs::read_dir(root).unwrap().map(|entry| entry.unwrap().path()).collect();
+    folders.sort();
+    folders
+}
+
+/// The inputs or the outputs of one of a case's sets of data.
+pub fn tensors(session: &Session, folder: &Path, set: usize, kind: &str) -> Result<Vec<Tensor>> {
+    let paths = (0..).map(|index| folder.join(format!("test_data_set_{set}/{kind}_{index}.pb")));
+    paths.take_while(|path| path.exists()).map(|path| read(session, &path)).collect()
+}
+
+pub fn run(model: &Model, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let outputs = model.run(&model.inputs().iter().map(|port| port.name()).zip(inputs).collect::<Vec<_>>())?;
+    Ok(outputs.iter().map(|(_, tensor)| tensor.clone()).collect())
+}
+
+/// Each output with its type, beside the one that is expected.
+fn outcomes(model: &Model, folder: &Path, set: usize) -> Result<Vec<(DType, Twin, Twin)>> {
+    let (found, expected) = (
+        run(model, &tensors(model.session(), folder, set, "input")?)?,
+        tensors(&Session::on(&Device::cpu())?, folder, set, "output")?,
+    );
+    let kinds =
+        |tensors: &[Tensor]| tensors.iter().map(|tensor| (tensor.dtype(), tensor.shape().to_vec())).collect::<Vec<_>>();
+    assert_eq!(kinds(&found), kinds(&expected), "{}", folder.display());
+    Ok(found
+        .iter()
+        .zip(&expected)
+        .map(|(found, expected)| (found.dtype(), Twin::of(found), Twin::of(expected)))
+        .collect())
+}
+
+/// By the tolerance of ONNX's own runner, which is 1e-7 plus a thousandth, or 2^-6 for `bf16`.
+fn difference(model: &Model, folder: &Path) -> Result<Option<String>> {
+    Ok(outcomes(model, folder, 0)?.into_iter().find_map(|(dtype, found, expected)| {
+        let share = if dtype == DType::BF16 {
+            1.0 / 64.0
+        } else if dtype.is_float() {
+            1e-3
+        } else {
+            0.0
+        };
+        let agree = |x: f64, y: f64| {
+            x == y || (x.is_nan() && y.is_nan()) || (y.is_finite() && (x - y).abs() <= 1e-7 + share * y.abs())
+        };
+        found.values.into_iter().zip(expected.values).find(|&(x, y)| !agree(x, y)).map(|(x, y)| format!("{x}, not {y}"))
+    }))
+}
+
+fn node_tests(session: &Executor) -> Result<()> {
+    let (all, has_f64) = (folders("ANYLANE_ONNX_NODES", "onnx"), session.has_f64());
+    let (mut passed, mut left_out, mut failures) = (0, Vec::new(), Vec::new());
+    for (_, folder) in all.iter().enumerate().filter(|(number, _)| session.samples(*number)) {
+        let name = folder.file_name().unwrap().to_string_lossy();
+        match Model::load(session, folder.join("model.onnx")).and_then(|model| difference(&model, folder)) {
+            Ok(None) => passed += 1,
+            Err(error)
+                if error.code() == -12 && error.operation() == "load" && error.message().contains("the operator") => {}
+            Err(error) if error.code() == -12 && error.operation() == "load" => {
+                left_out.push(format!("{name}: {}", error.message().split("lacks: ").last().unwrap()))
+            }
+            Err(error) if !has_f64 && error.message().contains("`f64`") => {}
+            Ok(Some(difference)) => failures.push(format!("{name}: {difference}")),
+            Err(error) => failures.push(format!("{name}: {error}")),
+        }
+    }
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+    if session.device().backend() == Backend::Cpu && !all.is_empty() {
+        assert_eq!(
+            (passed, left_out.len()),
+            (949, 201),
+            "docs/models.md has these counts; left out are\n{}",
+            left_out.join("\n")
+        );
+    }
+    Ok(())
+}
+
+/// The cosine between the mean of the states that `mask` keeps and the same of `other`, for each line of the batch.
+fn cosines([states, other]: [&Twin; 2], mask: &Twin) -> Twin {
+    let pooled = |states: &Twin, line, axis| {
+        (0..mask.shape[1]).map(|token| mask.at(&[line, token]) * states.at(&[line, token, axis])).sum::<f64>()
+    };
+    let dot = |a, b, line| (0..states.shape[2]).map(|axis| pooled(a, line, axis) * pooled(b, line, axis)).sum::<f64>();
+    Twin::new(&mask.shape[..1], |line| {
+        dot(states, other, line[0]) / (dot(states, states, line[0]) * dot(other, other, line[0])).sqrt()
+    })
+}
+
+fn exported_models(session: &Executor) -> Result<()> {
+    let is_software_gpu = session.device().is_software();
+    for folder in folders("ANYLANE_ONNX_MODELS", "models") {
+        let name = folder.file_name().unwrap().to_string_lossy();
+        if is_software_gpu && ["gpt2-14", "gpt2-18", "resnet-11"].contains(&&*name) {
+            continue;
+        }
+        let model = Model::load(session, folder.join("model.onnx"))?;
+        for set in (0..2).filter(|set| folder.join(format!("test_data_set_{set}")).exists()) {
+            for (_, found, expected) in outcomes(&model, &folder, set)? {
+                let error = found
+                    .values
+                    .iter()
+                    .zip(&expected.values)
+                    .map(|(x, y)| (x - y).abs())
+                    .max_by(f64::total_cmp)
+                    .unwrap();
+                let largest = expected.values.iter().fold(0.0, |largest, x| x.abs().max(largest));
+                println!("{name}, set {set}: the largest error is {error:.1e}, among values of up to {largest:.1}");
+                if name.contains("quantised") {
+                    let mask = model.inputs().iter().position(|port| port.name() == "attention_mask").unwrap();
+                    let cosines =
+                        cosines([&found, &expected], &Twin::of(&tensors(session, &folder, set, "input")?[mask]));
+                    assert!(cosines.values.iter().all(|&cosine| cosine > 0.995), "{name}: {cosines:?}");
+                } else {
+                    // The logits of GPT-2 are about 100, where an `f32` has steps of 1e-5.
+                    let budget = if name.contains("float16") {
+                        3e-2
+                    } else if name.contains("gpt2") {
+                        1e-5 * largest
+                    } else {
+                        1e-4
+                    };
+                    assert!(error <= budget, "{name}, set {set}: {error}");
+                }
+            }
+        }
+    }
+    Ok(())
+}
