@@ -55,6 +55,8 @@ pub use rand_core::{CryptoRng, Rng};
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 #[doc = include_str!("../../../docs/sessions.md")]
+#[doc = include_str!("../../../docs/tensors.md")]
+#[doc = include_str!("../../../docs/models.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "zk"))]
