@@ -77,7 +77,7 @@ pub const fn exp_polynomial(ty: Type) -> &'static [f64] {
     constants(ty).exp
 }
 
-/// The `P` of `Φ(-x) = exp(P(x))` from 0 to 16, where `Φ` is the normal distribution, with an absolute error of 2^-23.
+/// The `P` of `Φ(-x) = exp(P(x))` from 0 to 16, where `Φ` is the normal distribution, to within `2^-22 / (1 + x)`.
 pub const NORMAL_TAIL: &[f64] = coefficients::NORMAL_TAIL;
 
 const fn constants(ty: Type) -> &'static Constants {

@@ -142,18 +142,18 @@ pub(crate) fn for_windows(
         }
     }
     let (for_each_image, windows) = (volume(&layout.shape[1..])?, volume(&layout.shape).map(|_| padded.view(layout))?);
-    let rows = (UNFOLDED / (for_each_image / counts[0]).max(1)).max(1);
+    let rows = if windows.is_empty() { counts[0] } else { (UNFOLDED / (for_each_image / counts[0])).max(1) };
     let of_images = |images: std::ops::Range<usize>| {
         let parts = steps(counts[0], rows).map(|rows| {
             let part = windows.narrowed(0, images.clone()).narrowed(first, rows);
-            let (elements, count) = (part.shape()[2..first].iter().product(), part.shape()[first..].iter().product());
+            let (elements, count) = (volume(&part.shape()[2..first])?, volume(&part.shape()[first..])?);
             let result = work(part.reshape(&[images.len(), input.shape()[1], elements, count])?)?;
             result.reshape(&[&result.shape()[..2], &part.shape()[first..]].concat())
         });
         joined(parts, 2)
     };
     match input.shape()[0] {
-        0 => of_images(0..0),
+        batch if windows.is_empty() => of_images(0..batch),
         batch => joined(steps(batch, (rows / counts[0]).max(1)).map(of_images), 0),
     }
 }

@@ -1,5 +1,6 @@
 //! ONNX models. A file is read into a graph, simplified, fused and placed on a device; or it goes to ONNX Runtime.
 
+mod census;
 mod fuse;
 mod graph;
 mod needs;
@@ -60,6 +61,9 @@ fn parse(path: &Path) -> Result<(proto::Graph, i64)> {
     let usual =
         if bytes.is_empty() { "the file is empty" } else { "this is not an ONNX model, or it is truncated or damaged" };
     let foreign = || damaged(Source::impostor(&bytes).unwrap_or(usual));
+    if census::parts(&bytes).ok_or_else(foreign)? > census::MOST_PARTS {
+        return Err(damaged(format_args!("it has over {} nodes, names and attributes", census::MOST_PARTS)));
+    }
     let proto::Model { graph, opsets, .. } = proto::Model::decode(bytes.clone()).map_err(|_| foreign())?;
     let opset = opsets.iter().find(|opset| needs::is_standard(&opset.domain)).map_or(0, |opset| opset.version);
     Ok((graph.filter(|graph| !graph.outputs.is_empty() && !opsets.is_empty()).ok_or_else(foreign)?, opset))

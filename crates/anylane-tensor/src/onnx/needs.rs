@@ -35,7 +35,7 @@ pub(super) fn check(graph: &proto::Graph, opset: Option<i64>) -> Result<()> {
         }
         lacking.extend((!graph.sparse_initializers.is_empty()).then(|| "sparse tensors".to_owned()));
         lacking.extend(graph.tensors().filter_map(|stored| types::lookup(stored.element.into()).err()));
-        graph.nodes.iter().for_each(|node| of_node(node, &mut lacking));
+        graph.with_inner().iter().flat_map(|graph| &graph.nodes).for_each(|node| of_node(node, &mut lacking));
     }
     if lacking.is_empty() {
         return Ok(());

@@ -63,6 +63,9 @@ pub(crate) struct Attribute {
     pub text: Vec<u8>,
     #[prost(message, optional, boxed, tag = "5")]
     pub tensor: Option<Box<Tensor>>,
+    /// The body of an `If` or a loop.
+    #[prost(message, optional, boxed, tag = "6")]
+    pub graph: Option<Box<Graph>>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
@@ -169,9 +172,20 @@ pub(crate) struct Axis {
 }
 
 impl Graph {
-    /// The initializers, and the tensors in attributes.
+    fn attributes(&self) -> impl Iterator<Item = &Attribute> {
+        self.nodes.iter().flat_map(|node| &node.attributes)
+    }
+
+    /// This graph, and all those within its nodes.
+    pub fn with_inner(&self) -> Vec<&Self> {
+        let inner = self.attributes().filter_map(|attribute| attribute.graph.as_deref()).flat_map(Self::with_inner);
+        [self].into_iter().chain(inner).collect()
+    }
+
+    /// The initializers and the tensors in attributes, of inner graphs too.
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let attributes = self.nodes.iter().flat_map(|node| &node.attributes);
-        self.initializers.iter().chain(attributes.filter_map(|attribute| attribute.tensor.as_deref()))
+        self.with_inner().into_iter().flat_map(|graph| {
+            graph.initializers.iter().chain(graph.attributes().filter_map(|attribute| attribute.tensor.as_deref()))
+        })
     }
 }

@@ -61,18 +61,18 @@ fn folded(graph: &mut Graph, node: &Node) -> Option<Vec<Tensor>> {
             graph.constant(id).filter(|constant| constant.len() <= most).cloned().map(Some)
         }
     };
-    let inputs = node
-        .inputs
-        .iter()
-        .map(input)
-        .collect::<Option<Vec<_>>>()
-        .filter(|_| !node.operator.is_heavy && graph.budget > 0)?;
+    // A node with many inputs makes a pass for each of them, unless it only joins them.
+    let is_light = !node.operator.is_heavy && (node.inputs.len() <= FEW || node.is("Concat"));
+    let inputs = node.inputs.iter().map(input).collect::<Option<Vec<_>>>().filter(|_| is_light && graph.budget > 0)?;
     let outcome = Call { node, inputs: &inputs, session: &graph.host, host: &graph.host }.run();
-    // All the work counts, so that no number of nodes can take long.
+    // All the work counts, so that no number of nodes can take long. So does a view, which may be copied to a device.
     let is_view =
         |result: &Tensor| inputs.iter().flatten().any(|input| std::sync::Arc::ptr_eq(&input.bytes, &result.bytes));
     let work = match &outcome {
-        Ok(results) if results.iter().all(is_view) => 0,
+        Ok(results) if results.iter().all(is_view) => results
+            .iter()
+            .map(|view| view.unbroadcast().len().saturating_mul(view.dtype().size()))
+            .fold(0, usize::saturating_add),
         Ok(results) => {
             results.iter().map(|result| result.bytes.size()).chain(inputs.iter().flatten().map(Tensor::len)).max()?
         }

@@ -56,8 +56,7 @@ pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Re
     let key = problem.key.widened()?;
     let keys_in_columns = key.layout.strides[key.rank() - 2] == 1 && key.layout.strides[key.rank() - 1] > 1;
     let key = if keys_in_columns { key.transpose(-1, -2)? } else { key }.in_rows()?;
-    let (query, value, mask) =
-        (rows(&problem.query)?, rows(&problem.value)?, problem.mask.as_ref().map(rows).transpose()?);
+    let (query, value, mask) = (rows(&problem.query)?, rows(&problem.value)?, problem.mask_rows()?);
     context(query.session()).run_natively(|cores| {
         with_real!(query.dtype(), T => {
             let matrices = |tensor: &Tensor| tensor.host::<T>().map(|all| Matrices::new(all.as_ptr(), &tensor.layout));
@@ -68,6 +67,7 @@ pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Re
                 keys_in_columns,
                 value: matrices(&value)?,
                 mask: mask.as_ref().map(matrices).transpose()?,
+                mask_is_column: mask.as_ref().is_some_and(|mask| mask.shape().last() == Some(&1)),
                 result: Matrices::new(result.host_mut::<T>()?.as_mut_ptr(), region),
             };
             let (Sizes { queries, keys, depth, value_depth }, heads) = (problem.sizes, operands.query.heads.len());
@@ -88,6 +88,7 @@ struct Operands<'a, T> {
     keys_in_columns: bool,
     value: Matrices<T>,
     mask: Option<Matrices<T>>,
+    mask_is_column: bool,
     result: Matrices<T>,
 }
 
@@ -186,7 +187,10 @@ impl<T: Real> Operands<'_, T> {
                         );
                         for (row, running) in greatests[strip.clone()].iter_mut().enumerate() {
                             let scores = row_of(scores, row, block.len());
-                            if let Some(mask) = mask {
+                            if let Some(mask) = mask.filter(|_| self.mask_is_column) {
+                                let mask = *mask.at(0, first + row, 0).start;
+                                scores.iter_mut().for_each(|score| *score = *score + mask);
+                            } else if let Some(mask) = mask {
                                 let mask =
                                     std::slice::from_raw_parts(mask.at(0, first + row, block.start).start, block.len());
                                 scores.iter_mut().zip(mask).for_each(|(score, &mask)| *score = *score + mask);

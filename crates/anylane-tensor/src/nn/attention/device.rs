@@ -34,7 +34,7 @@ impl Body for Attend {
     fn trace(&self, frame: &Frame) {
         let ([result, query, key, value, row], mask) = (frame.operands(), frame.accesses.get(5));
         let ty = query.dtype.widened().ty();
-        let ([keys, key_stride, value_stride, seen_by_first], [scale]) =
+        let ([keys, key_stride, value_stride, seen_by_first, last_of_mask], [scale]) =
             (frame.settings(Type::U32), frame.settings(ty));
         let seen = (seen_by_first + row.start).cast(Type::I32).max(0).cast(Type::U32).min(keys);
         let places = |moves: usize| (0..moves).step_by(self.lanes).map(|first| frame.lane + first as u32);
@@ -59,7 +59,7 @@ impl Body for Attend {
                 let products = held.iter().zip(part(key, key.start + index * key_stride, self.moves[0]));
                 let score =
                     frame.across_lanes(products.fold(zero, |sum, (&q, k)| q.mul_add(k, sum)), |a, b| a + b) * scale;
-                let added = mask.map_or(zero, |mask| mask.read(mask.start + index));
+                let added = mask.map_or(zero, |mask| mask.read(mask.start + index.min(last_of_mask)));
                 let is_seen = is_seen & !added.lt(lowest(ty));
                 (index, is_seen, is_seen.select(score + added, lowest(ty)))
             });
@@ -89,7 +89,8 @@ impl Body for Attend {
 pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Result<()> {
     let Sizes { keys, depth, value_depth, .. } = problem.sizes;
     let (query, key, value) = (problem.query.in_rows()?, problem.key.in_rows()?, problem.value.in_rows()?);
-    let (mask, rows) = (problem.mask.as_ref().map(Tensor::in_rows).transpose()?, query.rank() - 2);
+    let (mask, rows) = (problem.mask_rows()?, query.rank() - 2);
+    let last_of_mask = mask.as_ref().map_or(0, |mask| mask.shape()[rows + 1] - 1);
     let items = &query.shape()[..=rows];
     let is_aligned = |layout: &Layout| {
         let numbers = layout.strides[..=rows]
@@ -115,13 +116,13 @@ pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Re
         .by(width)
         .count(&row_numbers);
     if let Some(mask) = &mask {
-        job = job.read(mask, &of_query(&mask.layout)).reaching(keys - 1);
+        job = job.read(mask, &of_query(&mask.layout)).reaching(last_of_mask);
     }
     let body = Attend {
         lanes: depth.max(value_depth).div_ceil(HELD).next_power_of_two(),
         moves: [depth / width, value_depth / width],
     };
-    job.settings([keys, key_stride / width, value_stride / width, problem.seen_by_first as usize])
+    job.settings([keys, key_stride / width, value_stride / width, problem.seen_by_first as usize, last_of_mask])
         .bits([Number::Float(problem.scale).bits(query.dtype().widened())?])
         .costing(keys * (depth + value_depth))
         .run(&body)

@@ -167,6 +167,15 @@ impl Problem {
             .map(|()| problem)
     }
 
+    /// The mask in contiguous rows, which have one element if it is the same for all keys.
+    fn mask_rows(&self) -> Result<Option<Tensor>> {
+        let rows = |mask: &Tensor| match mask.rank() - 1 {
+            last if mask.layout.strides[last] == 0 => mask.narrowed(last, 0..1).in_rows(),
+            _ => mask.in_rows(),
+        };
+        self.mask.as_ref().map(rows).transpose()
+    }
+
     /// With `heads_last`, the result is a view of an array whose axis of tokens comes before that of heads, so that
     /// joining the heads afterwards copies nothing.
     pub fn solve(self, heads_last: bool) -> Result<Tensor> {

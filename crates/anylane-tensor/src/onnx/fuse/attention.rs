@@ -4,7 +4,7 @@ use anylane_core::Result;
 
 use super::{Coefficient, either, fused, scaled};
 use crate::Tensor;
-use crate::layout::axis_of;
+use crate::layout::{axis_of, broadcast};
 use crate::nn::attention::Problem;
 use crate::onnx::graph::{ABSENT, Graph, Id, Node};
 use crate::onnx::operators::layers::{softmax, softmax_axis};
@@ -44,12 +44,15 @@ fn run(call: &Call<'_>, weights: &Node, scale: f64, is_guarded: bool) -> Result<
     let rank = query.rank();
     if rank >= 2
         && [keys.rank(), value.rank()] == [rank; 2]
+        && [keys, value].iter().all(|other| broadcast(&query.shape()[..rank - 2], &other.shape()[..rank - 2]).is_ok())
         && axis_of(softmax_axis(weights), rank).ok() == Some(rank - 1)
         && let Ok(problem) = Problem::new([query, &keys.transpose(-1, -2)?, value], mask, Some(scale))
     {
         return problem.solve(rank > 3);
     }
-    let scores = query.matmul(keys)?.mul(scale)?;
-    let shares = softmax(weights, &mask.map_or(Ok(scores.clone()), |mask| scores.add(mask))?)?;
-    if is_guarded { shares.is_nan()?.select(0.0, &shares)? } else { shares }.matmul(value)
+    // The scale may have come before the product, to keep half floats in range.
+    [keys].into_iter().chain(mask).try_for_each(|other| query.check_partner(other))?;
+    let scores = query.widened()?.matmul(&keys.widened()?)?.mul(scale)?;
+    let shares = softmax(weights, &mask.map_or(Ok(scores.clone()), |mask| scores.add(&mask.widened()?))?)?;
+    if is_guarded { shares.is_nan()?.select(0.0, &shares)? } else { shares }.cast(query.dtype())?.matmul(value)
 }

@@ -41,10 +41,12 @@ fn attention(call: &Call<'_>) -> Result<Results> {
     let (dtype, keys, past) = (query.dtype(), key.shape()[2], call.optional(4).map_or(0, |past| past.shape()[2]));
     let places = |len| Tensor::indices(call.session, DType::I64, len);
     let padded = |mask: &Tensor| {
+        // A mask that is too short hides the later keys. Before opset 24, one of a single key broadcasts.
         let mut pads = vec![[0; 2]; mask.rank()];
         pads.iter_mut()
             .zip(mask.shape())
             .next_back()
+            .filter(|(_, len)| call.opset >= 24 || **len != 1)
             .into_iter()
             .for_each(|(pad, len)| pad[1] = keys.saturating_sub(*len));
         additive(mask, dtype)?.cast(dtype)?.padded(&pads, f64::NEG_INFINITY.into())

@@ -88,10 +88,10 @@ pub(super) static OPERATORS: &[Operator] = &[
     pointwise("Where", [3, 3], "", |point| point.formula.select(point.term(0)?, point.term(1)?, point.term(2)?)),
     Operator::one("CastLike", [2, 2], "saturate round_mode", |call| call.tensor(0)?.cast(call.tensor(1)?.dtype()))
         .reading(1),
-    Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max)),
-    Operator::one("Mean", [1, ANY], "", |call| joined(call, Binary::Add)?.div(call.inputs.len() as u64)),
-    Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min)),
-    Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add)),
+    Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max, Ok)),
+    Operator::one("Mean", [1, ANY], "", |call| joined(call, Binary::Add, |sum| sum.div(call.inputs.len() as u64))),
+    Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min, Ok)),
+    Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add, Ok)),
 ];
 
 pub(in crate::onnx) fn gelu_form(node: &Node) -> Result<Activation> {
@@ -143,7 +143,11 @@ fn modulo(point: &mut Point<'_>) -> Result<Term> {
 /// The exponent may have another type.
 fn power(point: &mut Point<'_>) -> Result<Term> {
     let (base, exponent, formula) = (point.term(0)?, point.term(1)?, &mut *point.formula);
-    let wide = if exponent.dtype.is_float() && !base.dtype.is_float() { DType::F64 } else { base.dtype.widened() };
+    let wide = match base.dtype.is_float() {
+        false if exponent.dtype.is_float() => DType::F64,
+        false if exponent.dtype.size() > base.dtype.size() => exponent.dtype,
+        _ => base.dtype.widened(),
+    };
     let x = formula.cast(base, wide);
     let result = match formula.known(exponent).map(|number| number.to_f64()) {
         Some(times @ (2.0 | 3.0)) => {
@@ -157,9 +161,13 @@ fn power(point: &mut Point<'_>) -> Result<Term> {
     Ok(formula.cast(result, base.dtype))
 }
 
-fn joined(call: &Call<'_>, operation: Binary) -> Result<Tensor> {
+/// Half floats are rounded once, after `finish`.
+fn joined(call: &Call<'_>, operation: Binary, finish: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let first = call.tensor(0)?;
     let join = |all: Tensor, index| {
-        Formula::of([&all, call.tensor(index)?], |formula, [a, b]| formula.binary(operation, a, b))
+        let next = call.tensor(index)?;
+        first.check_partner(next)?;
+        Formula::of([&all, &next.widened()?], |formula, [a, b]| formula.binary(operation, a, b))
     };
-    (1..call.inputs.len()).try_fold(call.tensor(0)?.clone(), join)
+    finish((1..call.inputs.len()).try_fold(first.widened()?, join)?)?.cast(first.dtype())
 }

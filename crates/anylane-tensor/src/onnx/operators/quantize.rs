@@ -59,8 +59,9 @@ fn quantize(call: &Call<'_>) -> Result<Tensor> {
 
 fn dequantize(call: &Call<'_>) -> Result<Tensor> {
     let (x, scale) = (call.tensor(0)?, call.tensor(1)?);
-    let scale = spread(call, &scale.cast(named_type(call, "output_dtype")?.unwrap_or(scale.dtype()))?)?;
-    restored(x, &scale, &zero_point(call, x.dtype())?)
+    let dtype = named_type(call, "output_dtype")?.unwrap_or(scale.dtype());
+    let scale = if dtype == scale.dtype() { scale.clone() } else { scale.widened()? };
+    restored(x, &spread(call, &scale)?, &zero_point(call, x.dtype())?)?.cast(dtype)
 }
 
 fn quantize_dynamically(call: &Call<'_>) -> Result<Results> {

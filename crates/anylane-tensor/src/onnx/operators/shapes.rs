@@ -87,6 +87,9 @@ fn shape(call: &Call<'_>) -> Result<Tensor> {
 
 fn split(call: &Call<'_>) -> Result<Results> {
     let (x, count) = (call.tensor(0)?, call.outputs.len());
+    if let Some(stated) = call.int("num_outputs").filter(|&stated| stated != count as i64) {
+        return Err(invalid(format_args!("its num_outputs is {stated}, and it has {count} outputs")));
+    }
     let axis = axis_of(call.axis(0), x.rank())?;
     let (len, even) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
     let parts = match call.list(1, "split")? {

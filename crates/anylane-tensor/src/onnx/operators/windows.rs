@@ -75,6 +75,11 @@ fn convolution(call: &Call<'_>) -> Result<Tensor> {
             x.shape()
         )));
     }
+    if let Some(stated) =
+        call.ints("kernel_shape").filter(|&stated| sizes(stated).ok().as_deref() != Some(&weights.shape()[2..]))
+    {
+        return Err(invalid(format_args!("its kernel_shape is {stated:?}, and its weights are {:?}", weights.shape())));
+    }
     convolve(x, weights, call.optional(2), &slides)
 }
 
@@ -119,9 +124,11 @@ fn greatest(call: &Call<'_>) -> Result<Results> {
             let (mut element, mut place) = (*index as usize, 0);
             for (axis, slide) in slides.iter().enumerate().rev() {
                 let count = within.shape()[2 + axis];
-                place += (window % count * slide.stride + element % slide.size * slide.dilation)
-                    .saturating_sub(slide.padding[0])
-                    * strides[axis] as usize;
+                let padded = window % count * slide.stride + element % slide.size * slide.dilation;
+                // Padding wins only a tie, and then so does the first element after it.
+                let skipped = slide.padding[0].saturating_sub(padded).next_multiple_of(slide.dilation);
+                place +=
+                    (padded + skipped - slide.padding[0]).min(image[axis].saturating_sub(1)) * strides[axis] as usize;
                 (window, element) = (window / count, element / slide.size);
             }
             *index = (window * image.iter().product::<usize>() + place) as i64;

@@ -44,6 +44,18 @@ fn all_that_is_lacking_is_named() {
 }
 
 #[test]
+fn operators_within_a_branch_are_named() {
+    let graph = with("z = Relu x").branch(&with("y = Det x"));
+    assert_refused(load(&cpu(), &graph.file(13)), -12, &["operator If", "operator Det"]);
+}
+
+#[test]
+fn millions_of_empty_nodes_are_refused_before_they_take_memory() {
+    let file = [with("y = Relu x").file(13), bytes(7, bytes(1, []).repeat(5 << 20))].concat();
+    assert_refused(load(&cpu(), &file), -11, &["over 4194304 nodes"]);
+}
+
+#[test]
 fn damaged_graphs_are_named() {
     let cases = [
         (with("a = Add x y; y = Relu a"), "cycle"),

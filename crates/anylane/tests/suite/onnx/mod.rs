@@ -1,6 +1,7 @@
 //! ONNX models: the standard's own cases, exported models, fusion, and files that are wrong.
 
 mod cases;
+mod corners;
 mod fusion;
 mod fuzz;
 mod loading;

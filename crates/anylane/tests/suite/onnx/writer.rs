@@ -98,6 +98,11 @@ impl Graph {
         })
     }
 
+    /// An `If` that has only this branch.
+    pub fn branch(self, inner: &Self) -> Self {
+        self.with(1, &[bytes(4, "If"), bytes(5, [bytes(1, "then_branch"), bytes(6, &inner.0)].concat())])
+    }
+
     pub fn file(&self, opset: i64) -> Vec<u8> {
         [number(1, 8), bytes(7, &self.0), bytes(8, number(2, opset))].concat()
     }

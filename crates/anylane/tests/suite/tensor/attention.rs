@@ -80,6 +80,9 @@ fn a_query_that_sees_nothing_gives_zeros(session: &Executor) -> Result<()> {
             "attention",
         );
     }
+    let by_query = Tensor::from_slice(session, &[false, true], &[2, 1])?;
+    let found = nn::attention(&Tensor::zeros(session, &[2, 2], DType::F32)?, &x, &x, Some(&by_query))?;
+    Twin { shape: vec![2, 2], values: vec![0.0, 0.0, 2.0, 3.0] }.assert_near(&found, DType::F32, 2.0, "attention");
     assert_refused(nn::attention(&x, &x.slice(1, 1..)?, &x, None), -1, &["[2, 1]", "depth"]);
     assert_refused(nn::attention(&x, &x, &x, Some(&Tensor::zeros(session, &[3], DType::Bool)?)), -1, &["mask", "[3]"]);
     Ok(())
@@ -94,7 +97,7 @@ fn sixteen_thousand_tokens_need_no_matrix_of_scores() -> Result<()> {
     let (query, value) =
         (Tensor::ones(&session, &[TOKENS, 16], DType::F32)?, Twin::new(&[TOKENS, 16], |index| (index[0] % 2) as f64));
     let (values, before) = (value.tensor(&session, DType::F32), session.stats().allocations());
-    let found = Attention::new().causal(true).apply(&query, &query, &values, None)?;
+    let found = Attention::new().causal(true).apply(&query, &query, &values, Some(&query.slice(1, ..1)?))?;
     assert_eq!(session.stats().allocations() - before, 1);
     Twin::new(&value.shape, |index| index[0].div_ceil(2) as f64 / (index[0] + 1) as f64).assert_near(
         &found,
