@@ -1,12 +1,15 @@
 //! Alternates Anylane and a peer on the same inputs, checks that they agree, and prints their times. See `bench/run`.
 
+mod ckks;
 mod closures;
 mod decode;
 mod fft;
+mod gates;
 mod inference;
 mod kzg;
 mod matmul;
 mod msm;
+mod ntt;
 mod poseidon;
 mod signatures;
 mod table;
@@ -54,6 +57,9 @@ fn main() -> Outcome {
     poseidon::rows(&bench)?;
     signatures::rows(&bench)?;
     kzg::rows(&bench)?;
+    ntt::rows(&bench)?;
+    gates::rows(&bench)?;
+    ckks::rows(&bench)?;
     inference::rows(&bench)?;
     matmul::rows(&bench)
 }

@@ -3,12 +3,14 @@
 
 mod decode;
 mod fft;
+mod gates;
 #[cfg(target_arch = "x86_64")]
 mod julia;
 mod kzg;
 mod loops;
-#[cfg(feature = "faer")]
+#[cfg(feature = "avx512")]
 mod matmul;
 mod msm;
+mod ntt;
 mod poseidon;
 mod signatures;

@@ -13,6 +13,8 @@ pub enum Failure {
     Job(String),
     /// The library refused or failed.
     Library(anylane::Error),
+    /// The case was not run.
+    TooSlow,
 }
 
 impl Failure {
@@ -47,6 +49,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Call(message) | Self::Job(message) => f.write_str(message),
+            Self::TooSlow => f.write_str("it would take too long on this device"),
             // A driver's message may have several lines, and each case of a command has one.
             Self::Library(error) => f.write_str(&error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")),
         }

@@ -11,6 +11,15 @@ const MOST_LINKS: usize = 40;
 ///
 /// A file that is replaced keeps its permissions. A pipe or a device, such as `/dev/stdout`, is written directly.
 pub fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    write(path, false, fill)
+}
+
+/// As [`replace`], for a secret. On Unix only its owner may read the file, from its first byte on.
+pub fn replace_privately(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    write(path, true, fill)
+}
+
+fn write(path: &Path, is_private: bool, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let existing = match fs::metadata(path) {
         Ok(metadata) if metadata.is_dir() => return Err(io::Error::other("it is a directory")),
         Ok(metadata) => Some(metadata),
@@ -27,15 +36,18 @@ pub fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::R
         OpenOptions::new().write(true).open(&target)?;
     }
     // `File::create_new` gives the permissions of any new file, where `tempfile`'s own would be private.
-    let temporary =
-        tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(&target), |name| File::create_new(name))?;
-    if let Some(metadata) = &existing {
+    let (mut builder, directory) = (tempfile::Builder::new(), directory_of(&target));
+    let temporary = match builder.prefix(".anylane-") {
+        builder if is_private => builder.tempfile_in(directory),
+        builder => builder.make_in(directory, |name| File::create_new(name)),
+    }?;
+    if let Some(metadata) = existing.as_ref().filter(|_| !is_private) {
         // Some file systems have no permissions to set.
         let _ = temporary.as_file().set_permissions(metadata.permissions());
     }
     fill(temporary.as_file())?;
-    if existing.is_some() {
-        // A full disk may be reported only now, and the old contents must outlive that.
+    if existing.is_some() || is_private {
+        // A full disk may be reported only now. The old contents must outlive that, and a secret cannot be made again.
         temporary.as_file().sync_all()?;
     }
     temporary.persist(&target).map(drop).map_err(|failure| failure.error)

@@ -90,6 +90,11 @@ impl Context {
         *self.total_memory.get_or_init(|| self.device.total_memory())
     }
 
+    /// The cores, for what is done on the host in any session.
+    pub fn cores(&self) -> &Cores {
+        &self.cores
+    }
+
     /// The cores, if this is a session on the CPU, where operations run their own Rust code.
     pub fn cores_for_work(&self) -> Option<&Cores> {
         self.device.backend().is_on_host().then_some(&self.cores)

@@ -17,6 +17,7 @@ mod launch;
 mod library;
 #[cfg(feature = "cuda")]
 mod loan;
+mod operation;
 mod options;
 mod placement;
 mod recycle;
@@ -44,6 +45,7 @@ pub mod internal {
     pub use crate::context::{Context, context};
     #[cfg(any(feature = "cuda", feature = "rocm"))]
     pub use crate::library::{Call, Library};
+    pub use crate::operation::{kernels, values, watch};
     pub use crate::options::restricted;
     pub use crate::placement::Cryptography;
     pub use crate::untyped::{Bytes, UntypedKernel};

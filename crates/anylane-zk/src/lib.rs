@@ -6,7 +6,6 @@ pub mod bls;
 mod builtin;
 mod decode;
 mod fft;
-mod kernels;
 pub mod kzg;
 mod lists;
 mod merkle;
@@ -15,10 +14,10 @@ mod pairing;
 mod pieces;
 pub mod polynomial;
 mod poseidon;
-mod values;
-mod watch;
 
-pub use builtin::kernels;
+use anylane_runtime::internal::{kernels, values, watch};
+
+pub use builtin::kernels as device_kernels;
 pub use decode::{decode_points, decode_points_unchecked};
 pub use fft::{Fft, Order, PrimeField, Transform};
 pub use merkle::MerkleTree;

@@ -23,8 +23,13 @@ impl Builtin {
         let kernels: &[(&str, [Printer; 2])] = &[];
         let all = kernels.iter().map(|&(name, [printer, for_f64])| Self { name, printer, for_f64: Some(for_f64) });
         #[cfg(feature = "zk")]
-        let all =
-            all.chain(anylane_zk::kernels().into_iter().map(|(name, printer)| Self { name, printer, for_f64: None }));
+        let all = all.chain(anylane_zk::device_kernels().into_iter().map(|(name, printer)| Self {
+            name,
+            printer,
+            for_f64: None,
+        }));
+        #[cfg(feature = "fhe")]
+        let all = all.chain(anylane_fhe::KERNELS.iter().map(|&(name, printer)| Self { name, printer, for_f64: None }));
         all.collect()
     }
 

@@ -17,6 +17,7 @@
 //! | `tensor` | tensors, neural networks and ONNX models |
 //! | `zk` | FFT, MSM, polynomials, Poseidon and Merkle trees, BLS signatures and KZG |
 //! | `mainnet-setup` | the points of Ethereum's KZG ceremony |
+//! | `fhe` | the NTT, and homomorphic encryption by TFHE and CKKS |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
 //! | `metal` | Apple GPUs as [`Backend::Metal`] |
 //! | `cuda` | NVIDIA GPUs, through their driver alone |
@@ -30,6 +31,8 @@
 pub mod bls;
 mod builtin;
 pub mod curve;
+#[cfg(feature = "fhe")]
+pub mod fhe;
 pub mod field;
 pub mod kernel;
 #[cfg(feature = "zk")]
@@ -67,6 +70,10 @@ struct ProversManual;
 #[cfg(all(doctest, feature = "mainnet-setup"))]
 #[doc = include_str!("../../../docs/ethereum.md")]
 struct EthereumManual;
+
+#[cfg(all(doctest, feature = "fhe"))]
+#[doc = include_str!("../../../docs/encryption.md")]
+struct EncryptionManual;
 
 /// What nearly every program needs.
 pub mod prelude {

@@ -47,7 +47,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
             let (name, work) = (benchmark.name_at(size), (benchmark.work)(size));
             progress.begin(&name);
             let timed = if work / rate > LONGEST_RUN {
-                Err("it would take too long on this device".to_owned())
+                Err(Failure::TooSlow.to_string())
             } else {
                 match (benchmark.run)(&session, size).map_err(Failure::from) {
                     Ok(timing) => Ok(timing.best),

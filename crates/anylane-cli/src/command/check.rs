@@ -1,7 +1,7 @@
 //! `anylane check`: every kind of operation against its reference.
 
 use crate::console::{self, Progress};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::family::FAMILIES;
 use crate::options::{Options, describe};
 
@@ -24,7 +24,9 @@ pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
         let (count, line) = match (!arguments.skip.iter().any(|text| name.contains(text))).then(|| check(&session)) {
             None => (&mut skipped, format!("skip  {name}: --skip names it")),
             Some(Ok(())) => (&mut passed, format!("ok    {name}")),
-            Some(Err(failure)) if failure.lacks_f64() => (&mut skipped, format!("skip  {name}: {failure}")),
+            Some(Err(failure)) if failure.lacks_f64() || matches!(failure, Failure::TooSlow) => {
+                (&mut skipped, format!("skip  {name}: {failure}"))
+            }
             Some(Err(failure)) => (&mut failed, format!("FAIL  {name}: {failure}")),
         };
         *count += 1;

@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod devices;
 mod emit;
+mod fhe;
 mod kzg;
 mod matmul;
 mod merkle;
@@ -33,6 +34,8 @@ pub enum Command {
     Merkle(merkle::Arguments),
     /// Commit to Ethereum's blobs, and make and verify their proofs
     Kzg(kzg::Arguments),
+    /// Run a circuit in Bristol Fashion on encrypted numbers, through files
+    Fhe(fhe::Arguments),
 }
 
 impl Command {
@@ -47,6 +50,7 @@ impl Command {
             Self::Run(arguments) => run::run(options, arguments),
             Self::Merkle(arguments) => merkle::run(options, arguments),
             Self::Kzg(arguments) => kzg::run(options, arguments),
+            Self::Fhe(arguments) => fhe::run(options, arguments),
         }
     }
 }

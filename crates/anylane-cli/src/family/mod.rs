@@ -1,8 +1,10 @@
 //! The families of operations: each is a module with its cases for `demo`, `check`, `bench` and `emit`.
 
 mod ceiling;
+mod fhe;
 mod kernels;
 mod networks;
+mod scale;
 mod tensors;
 mod zk;
 
@@ -15,7 +17,7 @@ pub use self::ceiling::Ceiling;
 use crate::failure::Outcome;
 use crate::timing::Timing;
 
-pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY, networks::FAMILY, zk::FAMILY];
+pub const FAMILIES: &[Family] = &[kernels::FAMILY, tensors::FAMILY, networks::FAMILY, zk::FAMILY, fhe::FAMILY];
 
 pub struct Family {
     pub demos: &'static [Demo],

@@ -16,9 +16,11 @@ fn passes_checks(command: &mut Command) -> (usize, String) {
     let (summary, cases) = lines.split_last().unwrap();
     let (passed, skipped): (Vec<&str>, Vec<&str>) = cases.iter().partition(|line| line.starts_with("ok "));
     assert_eq!(*summary, format!("{} passed, 0 failed, {} skipped", passed.len(), skipped.len()));
+    let skipped: Vec<_> =
+        skipped.into_iter().filter(|line| !line.starts_with("skip  tfhe/gates: it would take too long")).collect();
     assert!(skipped.iter().all(|line| line.starts_with("skip ") && line.contains("`f64`")), "{skipped:?}");
     assert!(
-        ["kernel/", "matmul/", "gemm/", "tensor/", "nn/", "model/"]
+        ["kernel/", "matmul/", "gemm/", "tensor/", "nn/", "model/", "ntt/", "ckks"]
             .iter()
             .all(|kind| passed.iter().any(|line| line.contains(kind)))
     );

@@ -2,6 +2,7 @@
 
 mod calls;
 mod commands;
+mod fhe;
 mod kzg;
 mod matmul;
 mod merkle;

@@ -51,7 +51,8 @@ impl Statements for Printer<'_> {
     }
 
     fn bind(&mut self, value: Value, expression: impl std::fmt::Display) {
-        self.line(format_args!("const {} = {expression};", self.declared(value)));
+        // Clang follows each `const` to its initialiser, which takes exponential time along a chain of selects.
+        self.line(format_args!("{} = {expression};", self.declared(value)));
     }
 
     fn variable(&mut self, value: Value, start: Value) {

@@ -59,6 +59,31 @@ pub trait Lanes<T>: Copy {
     /// The lanes `a[0], b[0], a[1], b[1], ...`, over two vectors.
     fn interleave(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
 
+    /// The even lanes of two vectors, and their odd ones: the inverse of `interleave`.
+    #[inline(always)]
+    fn deinterleave(self, mut a: Self::Vector, mut b: Self::Vector) -> [Self::Vector; 2] {
+        for _ in 0..Self::COUNT.ilog2() {
+            [a, b] = self.interleave(a, b);
+        }
+        [a, b]
+    }
+
+    /// Fills a vector with copies of `count` elements.
+    ///
+    /// # Safety
+    /// `count` must be a power of two of at most `COUNT`, and that many elements at `from` must be readable.
+    #[inline(always)]
+    unsafe fn load_repeating(self, from: *const T, count: usize) -> Self::Vector {
+        let mut vector = MaybeUninit::<Self::Vector>::uninit();
+        // SAFETY: the copies cover the vector's `COUNT` elements; the caller vouches for `from`.
+        unsafe {
+            for lane in 0..Self::COUNT {
+                vector.as_mut_ptr().cast::<T>().add(lane).write(from.add(lane % count).read());
+            }
+            vector.assume_init()
+        }
+    }
+
     /// Reads a vector.
     ///
     /// # Safety
@@ -222,6 +247,17 @@ pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// As [`prefetch`], for a line that is wanted later, and so should stay out of the first cache.
+#[inline(always)]
+pub fn prefetch_far<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     let _ = address;
 }

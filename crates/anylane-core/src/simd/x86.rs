@@ -138,7 +138,18 @@ lanes! {
     fn interleave(a: __m256d, b: __m256d) -> [__m256d; 2] {
         let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
         [_mm256_permute2f128_pd::<0x20>(low, high), _mm256_permute2f128_pd::<0x31>(low, high)]
+    }
+    fn deinterleave(a: __m256d, b: __m256d) -> [__m256d; 2] {
+        let (low, high) = (_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b));
+        [_mm256_unpacklo_pd(low, high), _mm256_unpackhi_pd(low, high)]
     };
+    unsafe fn load_repeating(from: *const f64, count: usize) -> __m256d {
+        match count {
+            1 => _mm256_set1_pd(*from),
+            2 => _mm256_broadcast_pd(&_mm_loadu_pd(from)),
+            _ => _mm256_loadu_pd(from),
+        }
+    }
     unsafe fn load_first(from: *const f64, count: usize) -> __m256d {
         let lanes = _mm256_setr_epi64x(0, 1, 2, 3);
         _mm256_maskload_pd(from, _mm256_cmpgt_epi64(_mm256_set1_epi64x(count as i64), lanes))
@@ -190,7 +201,20 @@ lanes! {
         let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
         let high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
         [_mm512_permutex2var_pd(a, low, b), _mm512_permutex2var_pd(a, high, b)]
+    }
+    fn deinterleave(a: __m512d, b: __m512d) -> [__m512d; 2] {
+        let even = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
+        let odd = _mm512_add_epi64(even, _mm512_set1_epi64(1));
+        [_mm512_permutex2var_pd(a, even, b), _mm512_permutex2var_pd(a, odd, b)]
     };
+    unsafe fn load_repeating(from: *const f64, count: usize) -> __m512d {
+        match count {
+            1 => _mm512_set1_pd(*from),
+            2 => _mm512_broadcast_f64x2(_mm_loadu_pd(from)),
+            4 => _mm512_broadcast_f64x4(_mm256_loadu_pd(from)),
+            _ => _mm512_loadu_pd(from),
+        }
+    }
     unsafe fn load_first(from: *const f64, count: usize) -> __m512d {
         _mm512_maskz_loadu_pd(((1u32 << count) - 1) as __mmask8, from)
     }

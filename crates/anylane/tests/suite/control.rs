@@ -9,6 +9,18 @@ fn numbers() -> Vec<u32> {
     (0..333).collect()
 }
 
+on!(a_long_chain_of_selects_compiles: serial, webgpu, opencl, rocm);
+
+fn a_long_chain_of_selects_compiles(executor: &Executor) -> Result<()> {
+    let swap_by_bits = Function::map(|n: Val<u32>| {
+        let swap = |(a, b), bit: u32| select(((n * (2 * bit + 1)) & 64).eq(0), (a, b), (b, a));
+        (0..80).fold((n, n + 1), swap).0
+    });
+    let expected = |n: u32| n + (0..80).filter(|bit| (n * (2 * bit + 1)) & 64 != 0).count() as u32 % 2;
+    assert_same(&swap_by_bits.run(executor, &numbers())?, numbers().into_iter().map(expected));
+    Ok(())
+}
+
 fn branches(executor: &Executor) -> Result<()> {
     let fizz = Function::map(|n: Val<u32>| {
         when((n % 15).eq(0), || (n / 15, true))

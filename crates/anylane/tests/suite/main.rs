@@ -15,6 +15,8 @@ mod drivers;
 mod elementary;
 #[cfg(feature = "tensor")]
 mod faults;
+#[cfg(feature = "fhe")]
+mod fhe;
 mod groups;
 mod layouts;
 mod limits;

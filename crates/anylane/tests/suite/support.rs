@@ -190,7 +190,7 @@ impl Random {
     }
 
     /// A copy of a file with a few bytes changed, added or removed.
-    #[cfg(feature = "tensor")]
+    #[cfg(any(feature = "tensor", feature = "fhe"))]
     pub fn damage(&mut self, file: &[u8]) -> Vec<u8> {
         let mut file = file.to_vec();
         for _ in 0..=self.below(3) {

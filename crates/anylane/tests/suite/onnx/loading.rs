@@ -40,7 +40,8 @@ fn all_that_is_lacking_is_named() {
         assert_refused(load(&cpu(), &with("y = Relu x").file(opset)), -12, &[&format!("opset {opset}"), "11 to 27"]);
     }
     assert!((11..=27).all(|opset| load(&cpu(), &with("y = Relu x").file(opset)).is_ok()));
-    assert!(Model::operators().is_sorted() && Model::operators().contains(&"Relu"));
+    let manual = include_str!("../../../../../docs/models.md").split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(Model::operators().is_sorted() && manual.contains(&format!(": {}.", Model::operators().join(", "))));
 }
 
 #[test]

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use crate::Session;
+use crate::internal::context;
 use anylane_core::Result;
-use anylane_runtime::Session;
-use anylane_runtime::internal::context;
 
-use crate::watch::Meter;
+use super::watch::Meter;
 
 /// The process's one `T`. A generic type cannot be a `static`.
-pub(crate) fn shared<T: Any + Default + Sync>() -> &'static T {
+pub fn shared<T: Any + Default + Sync>() -> &'static T {
     static ALL: Mutex<BTreeMap<TypeId, &'static (dyn Any + Sync)>> = Mutex::new(BTreeMap::new());
     let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
     let one: &'static dyn Any = *all.entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::<T>::default()));
@@ -20,33 +20,30 @@ pub(crate) fn shared<T: Any + Default + Sync>() -> &'static T {
 }
 
 /// What `cell` holds, which is made outside its lock: work that rayon steals meanwhile may ask for it too.
-pub(crate) fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 /// The most bytes that a body puts in one binding: what the device allows, and a share of its memory that leaves
 /// room for the others.
-pub(crate) fn binding_room(session: &Session) -> usize {
+pub fn binding_room(session: &Session) -> usize {
     const MOST: u64 = 1 << 31;
     let share = context(session).total_memory().map_or(MOST, |bytes| (bytes / 8).min(MOST));
     context(session).limits().binding_bytes.min(usize::try_from(share).unwrap_or(usize::MAX))
 }
 
 /// A binding of `T` starts on a multiple of this many elements, which is a power of two.
-pub(crate) fn granule<T>(session: &Session) -> usize {
+pub fn granule<T>(session: &Session) -> usize {
     (context(session).limits().binding_alignment >> size_of::<T>().trailing_zeros()).max(1)
 }
 
 /// `range` in pieces of at most `len`.
-pub(crate) fn pieces(
-    range: Range<usize>,
-    len: usize,
-) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
+pub fn pieces(range: Range<usize>, len: usize) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
     let end = range.end;
     range.step_by(len).map(move |start| start..end.min(start + len))
 }
 
 /// Counts queued work as done, after waiting for it if anyone is watching.
-pub(crate) fn finish(session: &Session, meter: Meter<'_>) -> Result<()> {
+pub fn finish(session: &Session, meter: Meter<'_>) -> Result<()> {
     if meter.is_watched() { session.sync().and_then(|()| meter.finish()) } else { Ok(()) }
 }

@@ -30,7 +30,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Runs `work` with a meter for all of it, as the user's call `operation`.
-    pub(crate) fn run<T>(&self, operation: &'static str, work: impl FnOnce(Meter<'_>) -> Result<T>) -> Result<T> {
+    #[doc(hidden)]
+    pub fn run<T>(&self, operation: &'static str, work: impl FnOnce(Meter<'_>) -> Result<T>) -> Result<T> {
         let meter = Meter { watch: self, done: &Mutex::new(Some(0.0)), share: 1.0 };
         let result = meter.part(0.0).finish().and_then(|()| work(meter)).map_err(|error| error.during(operation))?;
         self.progress.iter().for_each(|progress| progress(1.0));
@@ -46,7 +47,7 @@ impl fmt::Debug for Watch<'_> {
 
 /// A share of a watched call's work.
 #[derive(Clone, Copy)]
-pub(crate) struct Meter<'a> {
+pub struct Meter<'a> {
     watch: &'a Watch<'a>,
     /// The share of the whole call that is done, until it is cancelled.
     done: &'a Mutex<Option<f64>>,

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::internal::{Part, context, host_slice, part};
+use crate::{Buffer, Session};
 use anylane_core::Result;
 use anylane_kernel::lang::Element;
-use anylane_runtime::internal::{Part, context, host_slice, part};
-use anylane_runtime::{Buffer, Session};
 
-use crate::kernels::granule;
+use super::kernels::granule;
 
 /// A slice, an array, a `Vec` or a [`Buffer`] of `T`.
 pub trait Values<T> {
@@ -22,12 +22,16 @@ pub trait ValuesMut<T> {
     fn data_mut(&mut self) -> DataMut<'_, T>;
 }
 
+/// Where some elements are.
 #[derive(Clone, Copy)]
+#[expect(missing_docs)]
 pub enum Data<'a, T> {
     Host(&'a [T]),
     Device(&'a Buffer<T>),
 }
 
+/// As [`Data`], for changing them.
+#[expect(missing_docs)]
 pub enum DataMut<'a, T> {
     Host(&'a mut [T]),
     Device(&'a mut Buffer<T>),
@@ -69,20 +73,23 @@ impl<T, V: ValuesMut<T> + ?Sized> ValuesMut<T> for &mut V {
     }
 }
 
+#[expect(clippy::len_without_is_empty)]
 impl<'a, T: Element> Data<'a, T> {
-    pub(crate) fn len(self) -> usize {
+    /// The number of elements.
+    pub fn len(self) -> usize {
         match self {
             Self::Host(values) => values.len(),
             Self::Device(buffer) => buffer.len(),
         }
     }
 
-    pub(crate) fn is_on_host(self) -> bool {
+    /// Whether they are a slice.
+    pub fn is_on_host(self) -> bool {
         matches!(self, Self::Host(_))
     }
 
     /// Fails for a buffer of another session.
-    pub(crate) fn check_session(self, session: &Session) -> Result<()> {
+    pub fn check_session(self, session: &Session) -> Result<()> {
         match self {
             Self::Host(_) => Ok(()),
             Self::Device(buffer) => context(session).owns(buffer.session()),
@@ -90,7 +97,7 @@ impl<'a, T: Element> Data<'a, T> {
     }
 
     /// `range` on the device; a copy, if it is on the host.
-    pub(crate) fn bind(self, session: &Session, range: Range<usize>) -> Result<Bound<'a, T>> {
+    pub fn bind(self, session: &Session, range: Range<usize>) -> Result<Bound<'a, T>> {
         let lead = if self.is_on_host() { 0 } else { (range.start % granule::<T>(session)) as u32 };
         Ok(match self {
             Self::Host(values) => Bound {
@@ -105,7 +112,7 @@ impl<'a, T: Element> Data<'a, T> {
     }
 
     /// The elements in host memory; a copy, if they are on a GPU.
-    pub(crate) fn on_host(self) -> Result<Cow<'a, [T]>> {
+    pub fn on_host(self) -> Result<Cow<'a, [T]>> {
         match self {
             Self::Host(values) => Ok(values.into()),
             Self::Device(buffer) if context(buffer.session()).cores_for_work().is_some() => {
@@ -117,7 +124,7 @@ impl<'a, T: Element> Data<'a, T> {
 }
 
 /// Some elements on the device, as a kernel can be given them.
-pub(crate) struct Bound<'a, T> {
+pub struct Bound<'a, T> {
     buffer: Held<'a, T>,
     range: Range<usize>,
     /// The elements that come before them, since a binding cannot start just anywhere.
@@ -130,6 +137,7 @@ enum Held<'a, T> {
 }
 
 impl<'a, T: Element> Bound<'a, T> {
+    /// All of a buffer.
     pub fn whole(buffer: &'a Buffer<T>, lead: u32) -> Self {
         Self { buffer: Held::Borrowed(buffer), range: 0..buffer.len(), lead }
     }
@@ -142,6 +150,7 @@ impl<'a, T: Element> Bound<'a, T> {
         }
     }
 
+    /// The kernel's argument.
     pub fn part(&self) -> Part<&Buffer<T>> {
         part(self.buffer(), self.range.clone())
     }
@@ -150,7 +159,7 @@ impl<'a, T: Element> Bound<'a, T> {
 impl<T: Element> DataMut<'_, T> {
     /// Lets `change` work on `range`, which starts where a binding can, as a range of a buffer. Host elements go to the
     /// device for that, if it `reads` them, and come back.
-    pub(crate) fn update(
+    pub fn update(
         &mut self,
         session: &Session,
         range: Range<usize>,
@@ -168,7 +177,8 @@ impl<T: Element> DataMut<'_, T> {
         }
     }
 
-    pub(crate) fn shared(&self) -> Data<'_, T> {
+    /// The same elements, for reading.
+    pub fn shared(&self) -> Data<'_, T> {
         match self {
             Self::Host(values) => Data::Host(values),
             Self::Device(buffer) => Data::Device(buffer),

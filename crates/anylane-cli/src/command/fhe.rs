@@ -1,0 +1,220 @@
+//! `anylane fhe`: a circuit on encrypted numbers, with a file for each key and each list of numbers.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anylane::fhe::Watch;
+use anylane::fhe::tfhe::{self, Circuit, ClientKey, Numbers, Params, ServerKey};
+use anylane::prelude::*;
+use num_bigint::BigUint;
+
+use crate::console::{self, Progress};
+use crate::failure::{Failure, Outcome};
+use crate::options::Options;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    step: Step,
+}
+
+#[derive(clap::Subcommand)]
+enum Step {
+    /// Make a secret client key, and a server key that cannot decrypt
+    Keygen {
+        /// Where the secret key goes; only you may read it
+        #[arg(long, value_name = "FILE", default_value = "client.key")]
+        client_key: PathBuf,
+        /// Where the server's key goes
+        #[arg(long, value_name = "FILE", default_value = "server.key")]
+        server_key: PathBuf,
+        /// The parameter set
+        #[arg(long, ignore_case = true, default_value = "default")]
+        params: Set,
+        /// Replace existing files; what the old keys encrypted is then lost
+        #[arg(long)]
+        force: bool,
+    },
+    /// Encrypt numbers into a file
+    Encrypt {
+        /// Each in decimal or 0x hexadecimal; - reads one from each line of standard input, which others cannot see
+        #[arg(required = true)]
+        numbers: Vec<String>,
+        /// The bits of every number, or of each in turn with commas between
+        #[arg(long, required = true, value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+        bits: Vec<u32>,
+        /// The secret key
+        #[arg(long, value_name = "FILE", default_value = "client.key")]
+        client_key: PathBuf,
+        /// Where the encrypted numbers go
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Run a circuit, with the server key alone
+    Eval {
+        /// A text in Bristol Fashion; the first wire of a number is its lowest bit
+        circuit: PathBuf,
+        /// Files of encrypted numbers, which in order are the circuit's inputs
+        #[arg(required = true)]
+        inputs: Vec<PathBuf>,
+        /// The server's key
+        #[arg(long, value_name = "FILE", default_value = "server.key")]
+        server_key: PathBuf,
+        /// Where the encrypted outputs go
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Print the numbers in a file, one on each line
+    Decrypt {
+        /// A file of encrypted numbers
+        input: PathBuf,
+        /// The secret key
+        #[arg(long, value_name = "FILE", default_value = "client.key")]
+        client_key: PathBuf,
+        /// Print 0x hexadecimal
+        #[arg(long)]
+        hex: bool,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Set {
+    /// 132 bits of security
+    Default,
+    /// At least 128 bits, with polynomials of 1024
+    N1024,
+    /// About 120 bits
+    #[value(alias = "tfhe_lib")]
+    TfheLib,
+}
+
+pub fn run(options: &Options, Arguments { step }: &Arguments) -> Outcome {
+    match step {
+        Step::Keygen { client_key, server_key, params, force } => {
+            keygen([client_key, server_key], *params, *force, options)
+        }
+        Step::Encrypt { numbers, bits, client_key, output } => {
+            encrypt(&ClientKey::load(client_key)?, numbers, bits, output)
+        }
+        Step::Eval { circuit, inputs, server_key, output } => eval(options, circuit, inputs, server_key, output),
+        Step::Decrypt { input, client_key, hex } => decrypt(&ClientKey::load(client_key)?, input, *hex),
+    }
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A private directory beside `path`, which shows that a file can be made there.
+fn directory_beside(path: &Path) -> Outcome<tempfile::TempDir> {
+    let made = if path.is_dir() {
+        Err(std::io::Error::other("it is a directory"))
+    } else {
+        tempfile::tempdir_in(directory_of(path))
+    };
+    made.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))
+}
+
+fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Outcome {
+    let places = paths.map(|path| (fs::canonicalize(directory_of(path)).unwrap_or(path.clone()), path.file_name()));
+    if places[0] == places[1] {
+        return Err(Failure::Call("the two keys need different files".into()));
+    }
+    let check = |path: &PathBuf| match path.symlink_metadata() {
+        Ok(_) if !force => Err(text::about(path, "it exists; --force replaces it")),
+        Ok(_) if path.exists() && !path.is_file() => Err(text::about(path, "it is not a plain file")),
+        _ => directory_beside(path),
+    };
+    let (directories, progress) = ([check(paths[0])?, check(paths[1])?], Progress::new(1));
+    progress.begin("making the keys");
+    // Keys are made on the host, so no device needs to hold them.
+    let session = Session::builder().device(&Device::cpu()).threads(options.open()?.threads()).open()?;
+    let (client, server) = tfhe::keygen(&session, [Params::DEFAULT, Params::N1024, Params::TFHE_LIB][set as usize])?;
+    // Both are whole before either takes its name, and the old secret is the last to go.
+    let written = directories.each_ref().map(|directory| directory.path().join("key"));
+    client.save(&written[0]).and_then(|()| server.save(&written[1]))?;
+    for (written, path) in written.into_iter().zip(paths).rev() {
+        let named = tempfile::TempPath::try_from_path(written)
+            .and_then(|file| Ok(if force { file.persist(path) } else { file.persist_noclobber(path) }?));
+        named.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))?;
+    }
+    console::message(format_args!(
+        "Keep {} secret, and give {} to the server.",
+        paths[0].display(),
+        paths[1].display()
+    ));
+    Ok(())
+}
+
+fn number(word: &str) -> Result<BigUint, String> {
+    let digits = text::digits(word);
+    let number = BigUint::parse_bytes(digits.as_bytes(), if digits.len() < word.len() { 16 } else { 10 });
+    number.ok_or_else(|| format!("{word:.80?} is not a whole number from 0 up, in decimal or 0x hexadecimal"))
+}
+
+fn encrypt(client: &ClientKey, words: &[String], bits: &[u32], output: &Path) -> Outcome {
+    let (mut numbers, input) = (Vec::new(), Path::new("-"));
+    for word in words {
+        match word.trim() {
+            "-" => {
+                text::for_each_line(input, text::open(input)?, |line| number(line).map(|number| numbers.push(number)))?
+            }
+            word => numbers.push(number(word).map_err(Failure::Call)?),
+        }
+    }
+    if numbers.is_empty() || (bits.len() != 1 && bits.len() != numbers.len()) {
+        return Err(Failure::Call(format!(
+            "there are {} numbers, and --bits has {} widths",
+            numbers.len(),
+            bits.len()
+        )));
+    }
+    let encrypted =
+        numbers.iter().zip(bits.iter().cycle()).zip(1..).map(|((number, &bits), place)| match number.bits() {
+            needed if needed > bits.into() => {
+                Err(Failure::Call(format!("number {place} needs {needed} bits, and --bits gives it {bits}")))
+            }
+            _ => Ok((0..bits).map(|bit| client.encrypt(number.bit(bit.into()))).collect()),
+        });
+    Ok(encrypted.collect::<Outcome<Numbers>>()?.save(output)?)
+}
+
+fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, output: &Path) -> Outcome {
+    let (circuit, progress) = (Circuit::load(circuit)?, Progress::bar("loading"));
+    let files = inputs.iter().map(Numbers::load).collect::<Result<Vec<_>>>()?;
+    // The work may take hours, so what would refuse its result is found out first.
+    if output.is_file() && output.metadata().is_ok_and(|file| file.len() > 0) && Numbers::load(output).is_err() {
+        return Err(text::about(output, "it holds something other than encrypted numbers, and is not overwritten"));
+    } else if output.is_file() || output.is_dir() || !output.exists() {
+        directory_beside(output)?;
+    }
+    let server = ServerKey::load(&options.open()?, key)?;
+    for (file, path) in files.iter().zip(inputs) {
+        file.iter()
+            .flatten()
+            .take(1)
+            .try_for_each(|bit| server.not(bit).map(drop))
+            .map_err(|error| text::about(path, error.message()))?;
+    }
+    progress.name(format_args!("{} gates in {} levels", circuit.gates(), circuit.depth()));
+    let numbers: Vec<_> = files.iter().flat_map(|file| file.iter().cloned()).collect();
+    Ok(server
+        .evaluate_with(&circuit, &numbers, &Watch::new().on_progress(|done| progress.reach(done)))?
+        .save(output)?)
+}
+
+fn decrypt(client: &ClientKey, input: &Path, is_hex: bool) -> Outcome {
+    for bits in Numbers::load(input)?.iter() {
+        let mut number = BigUint::ZERO;
+        for (bit, place) in bits.iter().zip(0..) {
+            number.set_bit(place, client.decrypt(bit).map_err(|error| text::about(input, error.message()))?);
+        }
+        console::result(if is_hex {
+            format!("{number:#0width$x}", width = 2 + bits.len().div_ceil(4))
+        } else {
+            number.to_string()
+        })?;
+    }
+    Ok(())
+}

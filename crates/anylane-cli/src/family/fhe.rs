@@ -1,0 +1,113 @@
+//! The family of homomorphic encryption: the NTT, TFHE and CKKS, against plain arithmetic.
+
+use std::path::Path;
+
+use anylane::fhe::tfhe::{self, Gate};
+use anylane::fhe::{Ntt, Word, Wrap, ckks};
+use anylane::prelude::*;
+
+use super::scale::{each, few, size_for};
+use super::{Benchmark, Demonstrated, Family};
+use crate::failure::{Failure, Outcome};
+use crate::timing::{Timing, measure};
+use crate::{compare, random};
+
+pub const FAMILY: Family = Family {
+    demos: &[("fhe", demonstrate)],
+    checks: &[&[
+        ("ntt/30", |session| products::<u32>(session, 30, Wrap::Negacyclic)),
+        ("ntt/50", |session| products::<u64>(session, 50, Wrap::Negacyclic)),
+        ("ntt/62/cyclic", |session| products::<u64>(session, 62, Wrap::Cyclic)),
+        ("tfhe/gates", gates),
+        ("ckks", |session| neighbours(session, |_, _| Ok(()))),
+    ]],
+    benchmarks: &[
+        each("ntt/4096/resident", &[1 << 12, 1 << 16, 1 << 20, 1 << 24], time_transforms),
+        few("tfhe/gates", &[1, 64, 1024, 8192], time_gates),
+        Benchmark { work: |_| 1.0, ..few("ckks/multiply", &[4096, 16_384], time_product) },
+    ],
+    kernels: &[],
+};
+
+/// The second factor has two terms, so that the reference is quick at any length.
+fn products<W: Word + TryFrom<u64>>(session: &Session, bits: u32, wrap: Wrap) -> Outcome {
+    let (len, narrow) = (size_for(session, [64, 1 << 13, 1 << 17])?, |words: &[u64]| {
+        Vec::from_iter(words.iter().flat_map(|&word| W::try_from(word)))
+    });
+    let primes = Ntt::primes(len, bits, 2)?;
+    let (a, mut b) = (Vec::from_iter(random::words(1).take(2 * len).map(|word| word % primes[1])), vec![0; 2 * len]);
+    [b[0], b[3], b[len], b[len + 3]] = [5, 1, 5, 1];
+    let expected = (0..2 * len).map(|at| {
+        let (prime, moved) = (u128::from(primes[at / len]), u128::from(a[at / len * len + (at + len - 3) % len]));
+        ((5 * u128::from(a[at]) + if at % len < 3 && wrap == Wrap::Negacyclic { prime - moved } else { moved }) % prime)
+            as u64
+    });
+    let product = Ntt::with_moduli(session, len, &narrow(&primes), wrap)?.multiply(&narrow(&a), &narrow(&b))?;
+    compare::equal(&Vec::from_iter(product.into_iter().map(Into::into)), expected)
+}
+
+fn bits(client: &tfhe::ClientKey, seed: u64, count: usize) -> (Vec<bool>, Vec<tfhe::Ciphertext>) {
+    random::words(seed).take(count).map(|word| (word % 2 == 1, client.encrypt(word % 2 == 1))).unzip()
+}
+
+/// No secure key is small, and one gate takes an emulated device minutes.
+fn refuse_if_slow(session: &Session) -> Outcome {
+    let is_slow = size_for(session, [0, 1, 2])? == 0 && session.device().backend() != Backend::Cpu;
+    if is_slow { Err(Failure::TooSlow) } else { Ok(()) }
+}
+
+fn gates(session: &Session) -> Outcome {
+    refuse_if_slow(session)?;
+    let ((client, server), count) = (tfhe::keygen(session, tfhe::Params::DEFAULT)?, size_for(session, [2, 8, 500])?);
+    let [(a, x), (b, y), (c, z)] = [1, 2, 3].map(|seed| bits(&client, seed, count));
+    let results = server.muxes(&server.gates(Gate::Xor, &x, &y)?, &z, &server.gates(Gate::Nand, &x, &z)?)?;
+    let found = results.iter().map(|bit| client.decrypt(bit)).collect::<Result<Vec<_>>>()?;
+    compare::equal(&found, (0..count).map(|at| if a[at] ^ b[at] { c[at] } else { !(a[at] && c[at]) }))?;
+    compare::equal(&[client.decrypt_digit(&server.lookup(&[3, 0, 1, 1], &client.encrypt_digit(2, 4)?)?)?], [1])
+}
+
+/// Checks `x * rotate(x) + x`, and gives `afterwards` the number of slots and that computation.
+fn neighbours<T>(
+    session: &Session,
+    afterwards: impl FnOnce(usize, &dyn Fn() -> Result<ckks::Ciphertext>) -> Outcome<T>,
+) -> Outcome<T> {
+    let builder = ckks::Params::builder()
+        .scale_bits(size_for(session, [30, 40, 40])? as u32)
+        .depth(size_for(session, [1, 2, 7])?);
+    let (client, server) = ckks::keygen(session, builder.rotations(&[1]).build()?)?;
+    let values = Vec::from_iter(random::uniform(1, -1.0..1.0).take(client.slots()));
+    let x = client.encrypt(&values)?;
+    let compute = || server.add(&server.multiply(&x, &server.rotate(&x, 1)?)?, &x);
+    let expected = values.iter().zip(values.iter().cycle().skip(1)).map(|(value, next)| value * next + value);
+    compare::each(&client.decrypt(&compute()?)?, expected, |found, expected| (found - expected).abs() < 1e-3)?;
+    afterwards(values.len(), &compute)
+}
+
+fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
+    neighbours(session, |slots, compute| {
+        let job = format!("a rotation, a product and a sum of {slots} encrypted numbers");
+        Ok(Demonstrated { job, timing: measure(session, compute)? })
+    })
+}
+
+fn time_transforms(session: &Session, entries: usize) -> Result<Timing> {
+    let prime = Ntt::primes(4096, 50, 1)?[0];
+    let values = Vec::from_iter(random::words(1).take(entries).map(|word| word % prime));
+    let (ntt, mut values) = (Ntt::new(session, 4096, prime)?, Buffer::from_slice(session, &values)?);
+    measure(session, || ntt.forward(&mut values))
+}
+
+fn time_gates(session: &Session, count: usize) -> Result<Timing> {
+    let (client, server) = tfhe::keygen(session, tfhe::Params::DEFAULT)?;
+    let [(_, a), (_, b)] = [1, 2].map(|seed| bits(&client, seed, count));
+    measure(session, || server.gates(Gate::Nand, &a, &b))
+}
+
+/// At the greatest depth that the degree allows with a scale of 40 bits, or of 30 for the least degree.
+fn time_product(session: &Session, degree: usize) -> Result<Timing> {
+    let (depth, scale_bits) = if degree == 4096 { (1, 30) } else { (degree / 2048 - 1, 40) };
+    let (client, server) =
+        ckks::keygen(session, ckks::Params::builder().degree(degree).depth(depth).scale_bits(scale_bits).build()?)?;
+    let x = client.encrypt(&[1.0])?;
+    measure(session, || server.multiply(&x, &x))
+}

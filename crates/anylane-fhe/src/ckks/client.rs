@@ -1,0 +1,253 @@
+//! The secret key and the public one: encryption and decryption, on the host.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anylane_core::Result;
+use anylane_runtime::Session;
+use zeroize::Zeroizing;
+
+use super::chain::{SPECIAL, primes_at};
+use super::ciphertext::{Owner, read_poly};
+use super::encoding::Encoder;
+use super::rns::{Place, Poly, Rns};
+use super::{Ciphertext, Complex, Params};
+use crate::during;
+use crate::random::{Entropy, Seed, Stream};
+use crate::stored::{Reader, Writer, damaged, stored};
+
+/// The standard deviation of each error, which the Homomorphic Encryption Standard's bounds assume.
+const DEVIATION: f64 = 3.2;
+
+/// Mask `number` of a seed. Each row has its own stream, and is drawn already transformed.
+pub(super) fn mask(rns: &Rns, primes: Range<usize>, seed: &Seed, number: usize) -> Result<Poly> {
+    rns.one_by_rows(primes, |primes| {
+        let row = |prime: usize| {
+            let (mut stream, modulus) =
+                (Stream::new(seed, number * rns.chain.primes.len() + prime), rns.chain.primes[prime]);
+            (0..rns.chain.degree).map(move |_| stream.below(modulus))
+        };
+        rns.upload(primes.clone(), &primes.flat_map(row).collect::<Vec<_>>())
+    })
+}
+
+fn ternary(stream: &mut Stream) -> f64 {
+    stream.below(3) as f64 - 1.0
+}
+
+/// What both kinds of key encrypt with.
+pub(super) struct Encryptor {
+    pub owner: Owner,
+    pub rns: Rns,
+    encoder: Encoder,
+    pub entropy: Entropy,
+}
+
+impl Encryptor {
+    fn new(session: &Session, owner: Owner, entropy: Entropy) -> Result<Self> {
+        let rns = Rns::new(session, &owner.chain, Place::Secret)?;
+        Ok(Self { owner, encoder: Encoder::new(&rns)?, rns, entropy })
+    }
+
+    pub fn all_primes(&self) -> Range<usize> {
+        0..self.owner.chain.primes.len()
+    }
+
+    fn draw(&self, coefficient: impl Fn(&mut Stream) -> f64) -> Zeroizing<Vec<f64>> {
+        let mut stream = self.entropy.stream();
+        Zeroizing::new((0..self.owner.chain.degree).map(|_| coefficient(&mut stream)).collect())
+    }
+
+    fn small(&self, integers: &[f64]) -> Result<Poly> {
+        self.rns.one_by_rows(self.all_primes(), |primes| self.rns.transformed(primes, integers))
+    }
+
+    /// `e + sign * a * b`, for a new error.
+    fn noisy_product(&self, sign: f64, a: &Poly, b: &Poly) -> Result<Poly> {
+        let (rns, error) = (&self.rns, self.draw(|stream| stream.noise(DEVIATION)));
+        rns.one_by_rows(a.primes.clone(), |primes| {
+            rns.add(primes.clone(), &rns.transformed(primes.clone(), &error)?, sign, &rns.dot(primes, &[[a, b]])?)
+        })
+    }
+
+    /// Adds the values to an encryption of zero.
+    fn encrypt(
+        &self,
+        values: impl ExactSizeIterator<Item = Complex>,
+        zero: impl FnOnce() -> Result<[Poly; 2]>,
+    ) -> Result<Ciphertext> {
+        during("encrypt", || {
+            let (rns, plain) = (&self.rns, self.encoder.encode(&self.rns, values, self.owner.chain.depth())?);
+            let [body, mask] = zero()?;
+            let body = rns.one_by_rows(body.primes.clone(), |primes| rns.add(primes, &body, 1.0, &plain))?;
+            Ok(Ciphertext::new(&self.owner, false, [body, mask]))
+        })
+    }
+}
+
+/// The secret key. It is wiped when its last clone is dropped, and `Debug` does not show it.
+#[derive(Clone)]
+pub struct ClientKey(pub(super) Arc<Secret>);
+
+pub(super) struct Secret {
+    pub encryptor: Encryptor,
+    coefficients: Zeroizing<Vec<f64>>,
+    pub secret: Poly,
+}
+
+impl Secret {
+    /// What makes an encryption of zero of a mask.
+    pub fn body(&self, mask: &Poly) -> Result<Poly> {
+        self.encryptor.noisy_product(-1.0, mask, &self.secret)
+    }
+
+    fn zero(&self) -> Result<[Poly; 2]> {
+        let Encryptor { owner, rns, entropy, .. } = &self.encryptor;
+        let mask = mask(rns, primes_at(owner.chain.depth()), &entropy.seed(), 0)?;
+        Ok([self.body(&mask)?, mask])
+    }
+}
+
+macro_rules! encrypting {
+    () => {
+        /// Encrypts real values, at the top level. The slots beyond them are zero.
+        ///
+        /// A value that is not finite, or is beyond [`Params::headroom`], is an error.
+        pub fn encrypt(&self, values: &[f64]) -> Result<Ciphertext> {
+            self.0.encryptor.encrypt(values.iter().map(|&value| value.into()), || self.0.zero())
+        }
+
+        /// As [`encrypt`](Self::encrypt), for complex values.
+        pub fn encrypt_complex(&self, values: &[Complex]) -> Result<Ciphertext> {
+            self.0.encryptor.encrypt(values.iter().copied(), || self.0.zero())
+        }
+
+        /// The values in a ciphertext.
+        pub fn slots(&self) -> usize {
+            self.0.encryptor.owner.chain.slots()
+        }
+    };
+}
+
+impl ClientKey {
+    pub(super) fn generate(session: &Session, params: &Params, entropy: Entropy) -> Result<Self> {
+        let identity = entropy.seed();
+        let owner = Owner { chain: Arc::clone(&params.chain), identity: std::array::from_fn(|at| identity[at]) };
+        let encryptor = Encryptor::new(session, owner, entropy)?;
+        Self::new(encryptor.draw(ternary), encryptor)
+    }
+
+    fn new(coefficients: Zeroizing<Vec<f64>>, encryptor: Encryptor) -> Result<Self> {
+        Ok(Self(Arc::new(Secret { secret: encryptor.small(&coefficients)?, coefficients, encryptor })))
+    }
+
+    encrypting!();
+
+    /// The real part of every slot. A ciphertext under another key is an error.
+    ///
+    /// **Do not show the values to anyone who saw the ciphertext**: their noise gives the key away.
+    pub fn decrypt(&self, ciphertext: &Ciphertext) -> Result<Vec<f64>> {
+        Ok(self.decrypt_complex(ciphertext)?.into_iter().map(|slot| slot.re).collect())
+    }
+
+    /// As [`decrypt`](Self::decrypt), with the imaginary parts.
+    pub fn decrypt_complex(&self, ciphertext: &Ciphertext) -> Result<Vec<Complex>> {
+        during("decrypt", || {
+            let Encryptor { owner, rns, encoder, .. } = &self.0.encryptor;
+            let parts = ciphertext.parts_for(owner, rns)?;
+            let plain = rns.one_by_rows(parts[0].primes.clone(), |primes| {
+                let step = |sum: Poly, part| {
+                    rns.add(primes.clone(), part, 1.0, &rns.dot(primes.clone(), &[[&sum, &self.0.secret]])?)
+                };
+                parts.iter().rev().skip(1).try_fold(parts[parts.len() - 1].clone(), step)
+            })?;
+            encoder.decode(rns, &plain, ciphertext.scale())
+        })
+    }
+
+    /// A new key with which anyone can encrypt for this one.
+    pub fn public_key(&self) -> Result<PublicKey> {
+        during("public_key", || {
+            let own = &self.0.encryptor;
+            let encryptor =
+                Encryptor::new(&own.rns.session, own.owner.clone(), Entropy::from_seed(own.entropy.seed()))?;
+            let seed = *own.entropy.seed();
+            let mask = mask(&own.rns, own.all_primes(), &seed, 0)?;
+            Ok(PublicKey(Arc::new(Public { encryptor, seed, zero: [self.0.body(&mask)?, mask] })))
+        })
+    }
+
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        self.0.encryptor.owner.write(writer)?;
+        self.0.coefficients.iter().try_for_each(|&coefficient| writer.bytes(&(coefficient as i8).to_le_bytes()))
+    }
+
+    fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
+        let owner = Owner::read(reader)?;
+        let coefficients = Zeroizing::new(Vec::from_iter(
+            reader.bytes(owner.chain.degree)?.iter().map(|byte| f64::from(byte.cast_signed())),
+        ));
+        if coefficients.iter().any(|coefficient| coefficient.abs() > 1.0) {
+            return Err(damaged("it is damaged: its secret is not made of -1, 0 and 1"));
+        }
+        Self::new(coefficients, Encryptor::new(session, owner, Entropy::from_system()?)?)
+    }
+}
+
+stored!(ClientKey, CKKS_CLIENT, session);
+
+/// What encrypts, and cannot decrypt.
+#[derive(Clone)]
+pub struct PublicKey(Arc<Public>);
+
+struct Public {
+    encryptor: Encryptor,
+    /// Of the mask.
+    seed: Seed,
+    zero: [Poly; 2],
+}
+
+impl Public {
+    /// It is made with the special prime too, so dividing by that leaves only the noise of rounding.
+    fn zero(&self) -> Result<[Poly; 2]> {
+        let Self { encryptor, zero, .. } = self;
+        let blind = encryptor.small(&encryptor.draw(ternary))?;
+        let part = |part: usize| encryptor.rns.divide(&encryptor.noisy_product(1.0, &zero[part], &blind)?, SPECIAL);
+        Ok([part(0)?, part(1)?])
+    }
+}
+
+impl PublicKey {
+    encrypting!();
+
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        let owner = &self.0.encryptor.owner;
+        owner
+            .write(writer)
+            .and_then(|()| writer.bytes(&self.0.seed))
+            .and_then(|()| writer.words(&self.0.zero[0].words()?))
+    }
+
+    fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
+        let (owner, seed) = (Owner::read(reader)?, reader.array()?);
+        let body = read_poly(reader, &owner.chain, 0..owner.chain.primes.len())?;
+        let encryptor = Encryptor::new(session, owner, Entropy::from_system()?)?;
+        let zero = [body, mask(&encryptor.rns, encryptor.all_primes(), &seed, 0)?];
+        Ok(Self(Arc::new(Public { encryptor, seed, zero })))
+    }
+}
+
+stored!(PublicKey, CKKS_PUBLIC, session);
+
+impl fmt::Debug for ClientKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientKey").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PublicKey({} slots)", self.slots())
+    }
+}

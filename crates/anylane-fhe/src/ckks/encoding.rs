@@ -1,0 +1,119 @@
+//! Slots as polynomials. Slot `j` is the value at `e^(iπ 5^j / degree)`, so `X -> X^5` moves each one down.
+
+use anylane_core::{Error, Result};
+use anylane_runtime::internal::context;
+use zeroize::Zeroizing;
+
+use super::chain::primes_at;
+use super::host::reduce;
+use super::rns::{Poly, Rns};
+use crate::aligned::Aligned;
+use crate::fourier::Fourier;
+use crate::modular;
+use crate::ntt::cpu::linear;
+use crate::words::Prime;
+
+/// The value of a slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Complex {
+    /// The real part.
+    pub re: f64,
+    /// The imaginary part.
+    pub im: f64,
+}
+
+impl Complex {
+    /// `re + im·i`.
+    pub const fn new(re: f64, im: f64) -> Self {
+        Self { re, im }
+    }
+}
+
+impl From<f64> for Complex {
+    fn from(re: f64) -> Self {
+        Self { re, im: 0.0 }
+    }
+}
+
+/// Fails for what a slot at `level` cannot hold. The message does not show the value, which may be a secret.
+pub(super) fn check(rns: &Rns, value: Complex, level: usize) -> Result<()> {
+    let headroom = rns.chain.headroom(level);
+    match value.re.hypot(value.im) {
+        size if size <= headroom => Ok(()),
+        _ if !value.re.is_finite() || !value.im.is_finite() => {
+            Err(Error::argument("encode", "a value is NaN or infinite"))
+        }
+        _ => Err(Error::argument(
+            "encode",
+            format_args!("a value is too large for level {level}, whose headroom is {headroom:.3e}"),
+        )),
+    }
+}
+
+pub(super) struct Encoder {
+    fourier: Fourier,
+    /// Of each slot, in the transform.
+    places: Vec<usize>,
+}
+
+impl Encoder {
+    pub fn new(rns: &Rns) -> Result<Self> {
+        let fourier = Fourier::new(rns.chain.degree, context(&rns.session).cores().level())?;
+        let exponents = modular::series(1, 5, 2 * rns.chain.degree as u64).take(rns.chain.slots());
+        Ok(Self { places: exponents.map(|exponent| fourier.place(exponent as usize)).collect(), fourier })
+    }
+
+    /// At the scale of `level`. Slots beyond the values are zero.
+    pub fn encode(&self, rns: &Rns, values: impl ExactSizeIterator<Item = Complex>, level: usize) -> Result<Poly> {
+        let slots = self.places.len();
+        if values.len() > slots {
+            return Err(Error::argument(
+                "encode",
+                format_args!("there are {} values, and {slots} slots", values.len()),
+            ));
+        }
+        let (mut floats, scale) = (Zeroizing::new(Aligned::zeros(2 * slots)?), rns.chain.scales[level] / slots as f64);
+        for (index, (value, &place)) in values.zip(&self.places).enumerate() {
+            check(rns, value, level).map_err(|error| error.at(index))?;
+            [floats[place], floats[slots + place]] = [value.re * scale, value.im * scale];
+        }
+        self.fourier.inverse(&mut floats);
+        floats.iter_mut().for_each(|float| *float = float.round());
+        let integers = &floats[..];
+        rns.one_by_rows(primes_at(level), |primes| rns.transformed(primes, integers))
+    }
+
+    /// For a polynomial on the host.
+    pub fn decode(&self, rns: &Rns, poly: &Poly, scale: f64) -> Result<Vec<Complex>> {
+        let (degree, level) = (rns.chain.degree, context(&rns.session).cores().level());
+        let coefficients = rns.one_by_rows(poly.primes.clone(), |primes| rns.coefficients(primes, poly))?;
+        let mut rows = Zeroizing::new(
+            poly.primes.clone().map(|prime| Ok(coefficients.row(prime)?.to_vec())).collect::<Result<Vec<_>>>()?,
+        );
+        let (mut floats, mut weight) = (Zeroizing::new(Aligned::zeros(degree)?), 1.0 / scale);
+        let [mut digits, mut residues, mut rest] = [(); 3].map(|()| Zeroizing::new(vec![0; degree]));
+        // Garner's digits, centred: those above a small number are zero, so nothing large cancels.
+        for (row, from) in poly.primes.clone().enumerate() {
+            let (base, lowering) = (rns.chain.primes[from], rns.lowering(from));
+            reduce(level, &mut digits, base, (&rows[row], base), base / 2);
+            floats
+                .iter_mut()
+                .zip(&*digits)
+                .for_each(|(float, &digit)| *float += (digit as i64 - (base / 2) as i64) as f64 * weight);
+            for (later, prime) in rows[row + 1..].iter_mut().zip(from + 1..) {
+                let (modulus, inverse) = (rns.chain.primes[prime], rns.inverses[from][prime]);
+                reduce(level, &mut residues, modulus, (&digits, base), lowering(prime));
+                linear(
+                    &Prime::new(modulus, 0, degree, level),
+                    &mut rest,
+                    [(later, inverse), (&residues, modulus - inverse)],
+                    0,
+                );
+                std::mem::swap(later, &mut rest);
+            }
+            weight *= base as f64;
+        }
+        self.fourier.forward(&mut floats);
+        Ok(self.places.iter().map(|&place| Complex::new(floats[place], floats[degree / 2 + place])).collect())
+    }
+}

@@ -1,0 +1,81 @@
+//! The keys that switch a ciphertext back to the secret: from its square, and from its images under `X -> X^g`.
+
+use anylane_core::Result;
+
+use super::Params;
+use super::chain::{SPECIAL, primes_at};
+use super::ciphertext::read_poly;
+use super::client::{Secret, mask};
+use super::rns::{ONE, Poly, Rns, ZERO};
+use crate::modular::{self, reversed};
+use crate::random::Seed;
+use crate::stored::{Reader, Writer};
+
+/// For each prime of a ciphertext, an encryption of the other secret times the special prime, modulo that prime alone.
+pub(super) struct Key {
+    pub pairs: Vec<[Poly; 2]>,
+    /// What `X -> X^g` does to a transformed row. The key for squares has none.
+    pub sources: Vec<u32>,
+}
+
+/// The key for squares, that for each step, and any for conjugation.
+pub(super) struct Keys {
+    seed: Seed,
+    pub all: Vec<Key>,
+}
+
+/// The `g` of each key.
+fn exponents(params: &Params) -> impl Iterator<Item = Option<usize>> {
+    let order = 2 * params.degree();
+    let rotations = params.steps.iter().map(move |&step| modular::power(5, step as u64, order as u64) as usize);
+    [None].into_iter().chain(rotations.chain(params.conjugates.then_some(order - 1)).map(Some))
+}
+
+/// Entry `i` is the value at the root's power `2 * reversed(i) + 1`.
+fn sources(degree: usize, exponent: usize) -> Vec<u32> {
+    (0..degree)
+        .map(|entry| reversed((2 * reversed(entry, degree) + 1) * exponent % (2 * degree) / 2, degree) as u32)
+        .collect()
+}
+
+impl Keys {
+    pub fn generate(rns: &Rns, params: &Params, client: &Secret) -> Result<Self> {
+        let (host, all, secret) = (&client.encryptor.rns, client.encryptor.all_primes(), &client.secret);
+        let (seed, digits) = (*client.encryptor.entropy.seed(), primes_at(params.depth()));
+        let key = |(number, exponent): (usize, Option<usize>)| {
+            let sources = exponent.map_or(Vec::new(), |exponent| sources(params.degree(), exponent));
+            let other = if exponent.is_some() {
+                host.permute(all.clone(), secret, &sources)
+            } else {
+                host.dot(all.clone(), &[[secret; 2]])
+            }?;
+            let pair = |digit: usize| {
+                let mask = mask(host, all.clone(), &seed, number * digits.end + digit)?;
+                let weight =
+                    |prime| if prime == digit { rns.chain.primes[SPECIAL] % rns.chain.primes[prime] } else { 0 };
+                let body = host.linear(all.clone(), &[(&client.body(&mask)?, ONE), (&other, &weight)], ZERO)?;
+                Ok([rns.adopt(&body)?, rns.adopt(&mask)?])
+            };
+            Ok(Key { pairs: digits.clone().map(pair).collect::<Result<_>>()?, sources })
+        };
+        Ok(Self { seed, all: exponents(params).enumerate().map(key).collect::<Result<_>>()? })
+    }
+
+    pub fn write(&self, writer: &mut Writer) -> Result<()> {
+        writer.bytes(&self.seed)?;
+        self.all.iter().flat_map(|key| &key.pairs).try_for_each(|[body, _]| writer.words(&body.words()?))
+    }
+
+    pub fn read(reader: &mut Reader<'_>, rns: &Rns, params: &Params) -> Result<Self> {
+        let (seed, digits, all) = (reader.array()?, primes_at(params.depth()), 0..rns.chain.primes.len());
+        let key = |(number, exponent): (usize, Option<usize>)| {
+            let pair = |digit: usize| {
+                let body = rns.adopt(&read_poly(reader, &rns.chain, all.clone())?)?;
+                Ok([body, mask(rns, all.clone(), &seed, number * digits.end + digit)?])
+            };
+            let pairs = digits.clone().map(pair).collect::<Result<_>>()?;
+            Ok(Key { pairs, sources: exponent.map_or(Vec::new(), |exponent| sources(params.degree(), exponent)) })
+        };
+        Ok(Self { seed, all: exponents(params).enumerate().map(key).collect::<Result<_>>()? })
+    }
+}

@@ -1,0 +1,56 @@
+//! CKKS in full RNS, after Cheon, Kim, Kim and Song (2017) and Cheon, Han, Kim, Kim and Song (2018).
+//!
+//! A ciphertext is polynomials `c0` and `c1`, for which `c0 + c1·s` is the encoded slots times a scale, with some noise.
+//! All are kept transformed.
+
+mod chain;
+mod ciphertext;
+mod client;
+pub(crate) mod device;
+mod encoding;
+mod host;
+mod keys;
+mod operand;
+mod params;
+mod polynomial;
+mod rns;
+mod server;
+
+use anylane_core::Result;
+use anylane_runtime::Session;
+use rand_core::CryptoRng;
+
+pub use self::ciphertext::Ciphertext;
+pub use self::client::{ClientKey, PublicKey};
+pub use self::encoding::Complex;
+pub use self::operand::Operand;
+pub use self::params::{Params, ParamsBuilder, insecure};
+pub use self::server::ServerKey;
+use crate::during;
+use crate::random::Entropy;
+
+/// New keys, from the operating system's generator. The server's computes in `session`.
+pub fn keygen(session: &Session, params: Params) -> Result<(ClientKey, ServerKey)> {
+    during("keygen", || generate(session, params, Entropy::from_system()?))
+}
+
+/// As [`keygen`], from your own generator. That also decides the randomness of this client key's encryptions.
+pub fn keygen_with(
+    session: &Session,
+    params: Params,
+    generator: &mut (impl CryptoRng + ?Sized),
+) -> Result<(ClientKey, ServerKey)> {
+    during("keygen", || generate(session, params, Entropy::from_generator(generator)))
+}
+
+fn generate(session: &Session, params: Params, entropy: Entropy) -> Result<(ClientKey, ServerKey)> {
+    // Keys for other steps would share this secret and its masks.
+    let context = format!("{:?} {:?} {}", params.chain.primes, params.steps, params.conjugates);
+    let client = ClientKey::generate(
+        session,
+        &params,
+        entropy.bound_to(context.as_bytes()).bound_to(&(params.degree() as u64).to_le_bytes()),
+    )?;
+    let server = ServerKey::generate(session, params, &client)?;
+    Ok((client, server))
+}

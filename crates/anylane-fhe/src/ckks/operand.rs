@@ -1,0 +1,53 @@
+//! What a ciphertext can be added to or multiplied by.
+
+use super::{Ciphertext, Complex};
+
+/// A `&Ciphertext`; an `f64` or a [`Complex`], for every slot; or a slice, an array or a `Vec` of either, by reference,
+/// with zeros in the slots beyond it.
+pub trait Operand: Sealed {}
+
+impl<T: Sealed> Operand for T {}
+
+pub trait Sealed {
+    fn kind(&self) -> Kind<'_>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind<'a> {
+    Encrypted(&'a Ciphertext),
+    Number(Complex),
+    Reals(&'a [f64]),
+    Complexes(&'a [Complex]),
+}
+
+impl Sealed for &Ciphertext {
+    fn kind(&self) -> Kind<'_> {
+        Kind::Encrypted(self)
+    }
+}
+
+macro_rules! plain {
+    ($($element:ty: $kind:ident;)*) => {$(
+        impl Sealed for $element {
+            fn kind(&self) -> Kind<'_> {
+                Kind::Number((*self).into())
+            }
+        }
+
+        plain!(@list $kind [] [$element]);
+        plain!(@list $kind [] Vec<$element>);
+        plain!(@list $kind [const N: usize] [$element; N]);
+    )*};
+    (@list $kind:ident [$($generics:tt)*] $list:ty) => {
+        impl<$($generics)*> Sealed for &$list {
+            fn kind(&self) -> Kind<'_> {
+                Kind::$kind(&self[..])
+            }
+        }
+    };
+}
+
+plain! {
+    f64: Reals;
+    Complex: Complexes;
+}

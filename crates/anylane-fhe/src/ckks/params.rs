@@ -1,0 +1,202 @@
+//! What a key is made for, and the builder that keeps it secure.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result};
+
+use super::chain::{BOUNDS, Chain, INSECURE, MOST_PRIME_BITS, SCALE_BITS};
+
+/// Unless it is asked for, the first prime has from 8 to 20 bits more than the scale: as many as fit.
+const SPARE_BITS: [u32; 2] = [8, 20];
+
+/// The ring, the levels and the rotations of a key.
+#[derive(Clone, PartialEq)]
+pub struct Params {
+    pub(super) chain: Arc<Chain>,
+    /// From 1 to below the number of slots.
+    pub(super) steps: BTreeSet<usize>,
+    pub(super) conjugates: bool,
+}
+
+/// Chooses [`Params`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ParamsBuilder {
+    degree: Option<usize>,
+    depth: usize,
+    scale_bits: u32,
+    headroom_bits: Option<u32>,
+    steps: Vec<isize>,
+    sums: usize,
+    conjugates: bool,
+}
+
+/// For tests alone: what `builder` describes, in a ring that hides nothing.
+pub fn insecure(builder: ParamsBuilder) -> Result<Params> {
+    builder.within(&[INSECURE])
+}
+
+impl ParamsBuilder {
+    /// 4096, 8192, 16384 or 32768, for half as many slots. Without this, it is the least that is secure.
+    pub fn degree(self, degree: usize) -> Self {
+        Self { degree: Some(degree), ..self }
+    }
+
+    /// The products that may follow one another. It is 1 unless you set it.
+    pub fn depth(self, depth: usize) -> Self {
+        Self { depth, ..self }
+    }
+
+    /// From 20 to 50, and 40 unless you set it. About 14 of these bits go to noise, and the rest are precision.
+    pub fn scale_bits(self, scale_bits: u32) -> Self {
+        Self { scale_bits, ..self }
+    }
+
+    /// Values below 2 to this power fit at the last level. Without this, it is from 6 to 18: as much as is secure.
+    pub fn headroom_bits(self, bits: u32) -> Self {
+        Self { headroom_bits: Some(bits), ..self }
+    }
+
+    /// Adds a key for each of these steps of [`rotate`](super::ServerKey::rotate).
+    pub fn rotations(mut self, steps: &[isize]) -> Self {
+        self.steps.extend(steps);
+        self
+    }
+
+    /// Adds the keys that [`sum_slots`](super::ServerKey::sum_slots) needs for up to `count` slots.
+    pub fn sums(self, count: usize) -> Self {
+        Self { sums: self.sums.max(count), ..self }
+    }
+
+    /// Whether there is a key for [`conjugate`](super::ServerKey::conjugate).
+    pub fn conjugation(self, conjugates: bool) -> Self {
+        Self { conjugates, ..self }
+    }
+
+    /// Finds the primes. It refuses a modulus over the Homomorphic Encryption Standard's bound for 128 bits of security,
+    /// and names the degree that would do.
+    pub fn build(self) -> Result<Params> {
+        self.within(&BOUNDS)
+    }
+
+    fn within(self, bounds: &[(usize, u32)]) -> Result<Params> {
+        let Self { depth, scale_bits, .. } = self;
+        let refuse = |cause: fmt::Arguments<'_>| Err(Error::argument("build", cause));
+        if !SCALE_BITS.contains(&scale_bits) {
+            return refuse(format_args!(
+                "a scale has from {} to {} bits, not {scale_bits}",
+                SCALE_BITS.start(),
+                SCALE_BITS.end()
+            ));
+        }
+        // One bit is for the sign, and one for the distance of the prime and the scale from their powers of two.
+        let [least, most] = self
+            .headroom_bits
+            .map_or(SPARE_BITS, |bits| [bits.saturating_add(2); 2])
+            .map(|bits| bits.saturating_add(scale_bits));
+        if least > MOST_PRIME_BITS {
+            return refuse(format_args!(
+                "the scale and the headroom have at most {} bits together",
+                MOST_PRIME_BITS - 2
+            ));
+        }
+        if let Some(degree) = self.degree.filter(|&degree| bounds.iter().all(|bound| bound.0 != degree)) {
+            return refuse(format_args!("the degree is 4096, 8192, 16384 or 32768, not {degree}"));
+        }
+        let needed = depth.saturating_mul(scale_bits as usize).saturating_add(2 * least as usize);
+        for (place, &(degree, bound)) in bounds
+            .iter()
+            .enumerate()
+            .filter(|(_, bound)| bound.0 >= self.degree.unwrap_or(0) && needed <= bound.1 as usize)
+        {
+            let mut chains =
+                (least..=most.min(MOST_PRIME_BITS)).rev().map(|bits| Chain::search(degree, depth, scale_bits, bits));
+            match (chains.find(|chain| !chain.as_ref().is_ok_and(|chain| chain.bits() > bound)), self.degree) {
+                (None, _) => {}
+                (Some(_), Some(asked)) if asked != degree => {
+                    let allowed = bounds[..place].iter().find(|bound| bound.0 == asked).map_or(0, |bound| bound.1);
+                    let needed = needed.max(allowed as usize + 1);
+                    return refuse(format_args!(
+                        "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {needed} bits, and degree {asked} is secure only up to {allowed}; degree {degree} would do"
+                    ));
+                }
+                (Some(chain), _) => return Ok(self.with_chain(chain?)),
+            }
+        }
+        let (degree, bound) = bounds[bounds.len() - 1];
+        refuse(format_args!(
+            "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {} bits, and no degree would do: even {degree} is secure only up to {bound}",
+            needed.max(bound as usize + 1)
+        ))
+    }
+
+    fn with_chain(self, chain: Chain) -> Params {
+        let slots = chain.slots();
+        let powers = (0..slots.ilog2()).map(|power| 1 << power).take_while(|&step| step < self.sums);
+        let steps = self.steps.iter().map(|step| step.rem_euclid(slots as isize) as usize).chain(powers);
+        Params { steps: steps.filter(|&step| step != 0).collect(), chain: Arc::new(chain), conjugates: self.conjugates }
+    }
+}
+
+impl Params {
+    /// Starts a choice.
+    pub fn builder() -> ParamsBuilder {
+        ParamsBuilder {
+            degree: None,
+            depth: 1,
+            scale_bits: 40,
+            headroom_bits: None,
+            steps: Vec::new(),
+            sums: 0,
+            conjugates: false,
+        }
+    }
+
+    /// The degree of the ring.
+    pub fn degree(&self) -> usize {
+        self.chain.degree
+    }
+
+    /// The values in a ciphertext.
+    pub fn slots(&self) -> usize {
+        self.chain.slots()
+    }
+
+    /// The level of a fresh ciphertext. Each product takes one, down to 0.
+    pub fn depth(&self) -> usize {
+        self.chain.depth()
+    }
+
+    /// The bits of the whole modulus, with the prime of key switching.
+    pub fn modulus_bits(&self) -> u32 {
+        self.chain.bits()
+    }
+
+    /// The greatest magnitude that every slot may have at a level, if there is such a level.
+    pub fn headroom(&self, level: usize) -> Option<f64> {
+        (level <= self.depth()).then(|| self.chain.headroom(level))
+    }
+
+    /// The steps that have keys, each in the shorter direction.
+    pub fn rotations(&self) -> Vec<isize> {
+        self.steps
+            .iter()
+            .map(|&step| step as isize - if step > self.slots() / 2 { self.slots() as isize } else { 0 })
+            .collect()
+    }
+}
+
+impl fmt::Debug for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Params")
+            .field("degree", &self.degree())
+            .field("depth", &self.depth())
+            .field("scale_bits", &self.chain.scale_bits)
+            .field("modulus_bits", &self.modulus_bits())
+            .field("rotations", &self.rotations())
+            .field("conjugation", &self.conjugates)
+            .finish()
+    }
+}

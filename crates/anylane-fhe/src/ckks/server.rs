@@ -1,0 +1,334 @@
+//! The server's key: arithmetic on ciphertexts, with their levels and scales matched.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result};
+use anylane_runtime::Session;
+use anylane_runtime::internal::{Cryptography, context};
+
+use super::chain::primes_at;
+use super::ciphertext::Owner;
+use super::encoding::{self, Encoder};
+use super::keys::{Key, Keys};
+use super::operand::Kind;
+use super::rns::{Number, ONE, Place, Poly, Rns, ZERO};
+use super::{Ciphertext, ClientKey, Complex, Operand, Params};
+use crate::during;
+use crate::stored::{Reader, Writer, damaged, stored};
+
+/// What computes on encrypted vectors, slot by slot. It cannot decrypt. Clones share their memory.
+///
+/// Operands may be at any levels: the higher is brought down to the lower, at the lower's exact scale.
+#[derive(Clone)]
+pub struct ServerKey(Arc<Inner>);
+
+struct Inner {
+    owner: Owner,
+    params: Params,
+    rns: Rns,
+    encoder: Encoder,
+    keys: Keys,
+}
+
+/// An operand that is not encrypted, at a level's scale.
+enum Plain {
+    Integer(f64),
+    Polynomial(Poly),
+}
+
+impl ServerKey {
+    fn new(
+        session: &Session,
+        owner: Owner,
+        params: Params,
+        keys: impl FnOnce(&Rns, &Params) -> Result<Keys>,
+    ) -> Result<Self> {
+        // Keys are resident, so a session that chose its own device decides once, by the cost of a product.
+        let (rows, degree) = (params.depth() + 2, params.degree());
+        let job = Cryptography {
+            products: (rows * (rows + 3) * degree * degree.ilog2() as usize) as f64,
+            limbs: 1,
+            bytes: 0,
+            launches: rows + 6,
+        };
+        let rns = Rns::new(
+            session,
+            &owner.chain,
+            if context(session).keeps_on_host(Some(job)) { Place::Host } else { Place::Device },
+        )?;
+        Ok(Self(Arc::new(Inner { owner, keys: keys(&rns, &params)?, encoder: Encoder::new(&rns)?, params, rns })))
+    }
+
+    pub(super) fn generate(session: &Session, params: Params, ClientKey(client): &ClientKey) -> Result<Self> {
+        Self::new(session, client.encryptor.owner.clone(), params, |rns, params| Keys::generate(rns, params, client))
+    }
+
+    /// Its parameters.
+    pub fn params(&self) -> &Params {
+        &self.0.params
+    }
+
+    /// A handle to the context that it computes in.
+    pub fn session(&self) -> &Session {
+        &self.0.rns.session
+    }
+
+    fn parts(&self, x: &Ciphertext) -> Result<Arc<[Poly]>> {
+        x.parts_for(&self.0.owner, &self.0.rns)
+    }
+
+    fn made(&self, is_squared: bool, parts: impl Into<Arc<[Poly]>>) -> Ciphertext {
+        Ciphertext::new(&self.0.owner, is_squared, parts)
+    }
+
+    /// Each part at `level`, times an integer.
+    fn scaled(&self, x: &Ciphertext, level: usize, times: f64, is_squared: bool) -> Result<Ciphertext> {
+        let (rns, times) = (&self.0.rns, self.0.rns.number(times));
+        let part = |part| rns.one_by_rows(primes_at(level), |primes| rns.linear(primes, &[(part, &times)], ZERO));
+        Ok(self.made(is_squared, self.parts(x)?.iter().map(part).collect::<Result<Vec<_>>>()?))
+    }
+
+    /// Relinearised and rescaled, if it has not been.
+    pub(super) fn settled(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        let (x, rns) = (self.relinearized(x)?, &self.0.rns);
+        let parts = self.parts(&x)?;
+        Ok(if x.is_squared { self.made(false, rns.both(|part| rns.divide(&parts[part], x.level() + 1))?) } else { x })
+    }
+
+    fn relinearized(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        let (rns, parts) = (&self.0.rns, self.parts(x)?);
+        let Some(square) = parts.get(2) else { return Ok(x.clone()) };
+        let switched = rns.switch(square, &self.0.keys.all[0].pairs)?;
+        let sum =
+            |primes: &std::ops::Range<usize>, part: usize| rns.add(primes.clone(), &parts[part], 1.0, &switched[part]);
+        Ok(self.made(true, rns.by_rows(square.primes.clone(), |primes| Ok([sum(&primes, 0)?, sum(&primes, 1)?]))?))
+    }
+
+    /// Both, settled, at the lower of their levels.
+    fn matched(&self, a: &Ciphertext, b: &Ciphertext) -> Result<[Ciphertext; 2]> {
+        let (a, b, scales) = (self.settled(a)?, self.settled(b)?, &self.0.owner.chain.scales);
+        let level = a.level().min(b.level());
+        let lowered = |x: Ciphertext| match x.level() {
+            own if own == level => Ok(x),
+            own => {
+                self.settled(&self.scaled(&x, level + 1, (scales[level + 1].powi(2) / scales[own]).round(), true)?)
+            }
+        };
+        Ok([lowered(a)?, lowered(b)?])
+    }
+
+    fn plain(&self, operand: Kind<'_>, level: usize) -> Result<Plain> {
+        let Inner { rns, encoder, params, .. } = &*self.0;
+        Ok(match operand {
+            Kind::Number(value @ Complex { re, im: 0.0 }) => {
+                encoding::check(rns, value, level).map(|()| Plain::Integer((re * rns.chain.scales[level]).round()))?
+            }
+            Kind::Number(value) => Plain::Polynomial(encoder.encode(rns, repeat_n(value, params.slots()), level)?),
+            Kind::Reals(values) => {
+                Plain::Polynomial(encoder.encode(rns, values.iter().map(|&value| value.into()), level)?)
+            }
+            Kind::Complexes(values) => Plain::Polynomial(encoder.encode(rns, values.iter().copied(), level)?),
+            Kind::Encrypted(_) => return Err(Error::argument("ckks", "internal error: a ciphertext is not plain")),
+        })
+    }
+
+    /// `a + sign * b`.
+    pub(super) fn sum(&self, a: &Ciphertext, sign: f64, b: Kind<'_>) -> Result<Ciphertext> {
+        let rns = &self.0.rns;
+        let linear = |terms: &[(&Poly, Number<'_>)], addend: Number<'_>| {
+            rns.one_by_rows(terms[0].0.primes.clone(), |primes| rns.linear(primes, terms, addend))
+        };
+        let Kind::Encrypted(b) = b else {
+            let parts = self.parts(&self.settled(a)?)?;
+            let body = match self.plain(b, parts[0].primes.len() - 1)? {
+                Plain::Integer(integer) => linear(&[(&parts[0], ONE)], &rns.number(sign * integer)),
+                Plain::Polynomial(plain) => linear(&[(&parts[0], ONE), (&plain, &rns.number(sign))], ZERO),
+            };
+            return Ok(self.made(false, [body?, parts[1].clone()]));
+        };
+        let [a, b] = if (a.level(), a.is_squared) == (b.level(), b.is_squared) {
+            [a.clone(), b.clone()]
+        } else {
+            self.matched(a, b)?
+        };
+        let (first, second, sign) = (self.parts(&a)?, self.parts(&b)?, rns.number(sign));
+        let part = |index: usize| {
+            let terms =
+                [first.get(index).map(|part| (part, ONE)), second.get(index).map(|part| (part, &sign as Number<'_>))];
+            linear(&Vec::from_iter(terms.into_iter().flatten()), ZERO)
+        };
+        Ok(self.made(a.is_squared, (0..first.len().max(second.len())).map(part).collect::<Result<Vec<_>>>()?))
+    }
+
+    pub(super) fn check_level(&self, level: usize, needed: usize) -> Result<()> {
+        let depth = self.params().depth();
+        let lack = if level == 0 {
+            "no level remains".into()
+        } else {
+            format!("this takes {needed} levels, and {level} remain")
+        };
+        let cure = format_args!("build them with a `depth` of at least {}", (depth + needed).saturating_sub(level));
+        if level >= needed {
+            Ok(())
+        } else {
+            Err(Error::limit("multiply", format_args!("{lack}: the parameters have a depth of {depth}; {cure}")))
+        }
+    }
+
+    pub(super) fn product(&self, a: &Ciphertext, b: Kind<'_>) -> Result<Ciphertext> {
+        let rns = &self.0.rns;
+        let [a, other] =
+            if let Kind::Encrypted(b) = b { self.matched(a, b)? } else { self.settled(a).map(|a| [a.clone(), a])? };
+        self.check_level(a.level(), 1)?;
+        let (x, y, all) = (self.parts(&a)?, self.parts(&other)?, primes_at(a.level()));
+        if let Kind::Encrypted(_) = b {
+            let parts = rns.by_rows(all, |primes| {
+                let dot = |pairs: &[[&Poly; 2]]| rns.dot(primes.clone(), pairs);
+                Ok([dot(&[[&x[0], &y[0]]])?, dot(&[[&x[0], &y[1]], [&x[1], &y[0]]])?, dot(&[[&x[1], &y[1]]])?])
+            })?;
+            return Ok(self.made(true, parts));
+        }
+        match self.plain(b, a.level())? {
+            Plain::Integer(integer) => self.scaled(&a, a.level(), integer, true),
+            Plain::Polynomial(plain) => {
+                let both = |primes: std::ops::Range<usize>| {
+                    Ok([rns.dot(primes.clone(), &[[&x[0], &plain]])?, rns.dot(primes, &[[&x[1], &plain]])?])
+                };
+                Ok(self.made(true, rns.by_rows(all, both)?))
+            }
+        }
+    }
+
+    /// Applies the key's `X -> X^g`.
+    fn mapped(&self, x: &Ciphertext, key: &Key) -> Result<Ciphertext> {
+        let (rns, parts) = (&self.0.rns, self.parts(&self.relinearized(x)?)?);
+        let moved = |primes, part: usize| rns.permute(primes, &parts[part], &key.sources);
+        let [body, mask] =
+            rns.switch(&rns.one_by_rows(primes_at(x.level()), |primes| moved(primes, 1))?, &key.pairs)?;
+        let body =
+            rns.one_by_rows(primes_at(x.level()), |primes| rns.add(primes.clone(), &body, 1.0, &moved(primes, 0)?))?;
+        Ok(self.made(x.is_squared, [body, mask]))
+    }
+
+    fn rotation_key(&self, steps: isize) -> Option<&Key> {
+        let step = steps.rem_euclid(self.params().slots() as isize) as usize;
+        self.params().steps.iter().position(|&known| known == step).map(|place| &self.0.keys.all[1 + place])
+    }
+
+    /// `a + b`.
+    pub fn add(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
+        during("add", || self.sum(a, 1.0, b.kind()))
+    }
+
+    /// `a - b`.
+    pub fn subtract(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
+        during("subtract", || self.sum(a, -1.0, b.kind()))
+    }
+
+    /// `-x`.
+    pub fn negate(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        during("negate", || self.scaled(x, x.level(), -1.0, x.is_squared))
+    }
+
+    /// `a * b`, relinearised and rescaled. It takes a level, whatever `b` is.
+    pub fn multiply(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
+        during("multiply", || self.settled(&self.product(a, b.kind())?))
+    }
+
+    /// `a * b`, neither relinearised nor rescaled. Such products at one level add up as they are, so a sum of them pays for
+    /// those steps once. Any call that needs them takes them.
+    pub fn multiply_lazily(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
+        during("multiply_lazily", || self.product(a, b.kind()))
+    }
+
+    /// Brings a lazy product back to two polynomials. Any other ciphertext stays as it is.
+    pub fn relinearize(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        during("relinearize", || self.relinearized(x))
+    }
+
+    /// Relinearises a lazy product, and takes it a level down, to that level's scale. Any other ciphertext stays as it is.
+    pub fn rescale(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        during("rescale", || self.settled(x))
+    }
+
+    /// Slot `i` gets the value of slot `i + steps`, round the end. The step needs its own key, unless it is 0.
+    pub fn rotate(&self, x: &Ciphertext, steps: isize) -> Result<Ciphertext> {
+        during("rotate", || match self.rotation_key(steps) {
+            Some(key) => self.mapped(x, key),
+            None if steps % self.params().slots() as isize == 0 => self.parts(x).map(|_| x.clone()),
+            None => Err(Error::argument(
+                "rotate",
+                format_args!(
+                    "there is no key for the step {steps}, only for {:?}: add it to the parameters' `rotations`",
+                    self.params().rotations()
+                ),
+            )),
+        })
+    }
+
+    /// The complex conjugate of each slot.
+    pub fn conjugate(&self, x: &Ciphertext) -> Result<Ciphertext> {
+        during("conjugate", || match self.0.keys.all.last().filter(|_| self.params().conjugates) {
+            Some(key) => self.mapped(x, key),
+            None => Err(Error::argument(
+                "conjugate",
+                "there is no key for it: build the parameters with `conjugation(true)`",
+            )),
+        })
+    }
+
+    /// Slot `i` gets the sum of the `count` slots from `i` on, round the end. `count` is a power of two; if it is the
+    /// number of slots, each gets the sum of all.
+    pub fn sum_slots(&self, x: &Ciphertext, count: usize) -> Result<Ciphertext> {
+        during("sum_slots", || {
+            let slots = self.params().slots();
+            if !count.is_power_of_two() || count > slots {
+                return Err(Error::argument(
+                    "sum_slots",
+                    format_args!("{count} is not a power of two of at most {slots}"),
+                ));
+            }
+            let key = |power: u32| {
+                let cause = format_args!(
+                    "there is no key for the step {}: build the parameters with `sums({count})`",
+                    1 << power
+                );
+                self.rotation_key(1 << power).ok_or_else(|| Error::argument("sum_slots", cause))
+            };
+            let keys = (0..count.ilog2()).map(key).collect::<Result<Vec<_>>>()?;
+            keys.into_iter().try_fold(self.relinearized(x)?, |sum, key| {
+                self.sum(&sum, 1.0, Kind::Encrypted(&self.mapped(&sum, key)?))
+            })
+        })
+    }
+
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        let Inner { owner, params: Params { steps, conjugates, .. }, keys, .. } = &*self.0;
+        owner.write(writer)?;
+        [usize::from(*conjugates), steps.len()].iter().chain(steps).try_for_each(|&number| writer.number(number))?;
+        keys.write(writer)
+    }
+
+    fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
+        let (owner, conjugates, count) = (Owner::read(reader)?, reader.number()?, reader.number()?);
+        let listed = Vec::from_iter(reader.words::<u32>(count)?.into_iter().map(|step| step as usize));
+        let steps: BTreeSet<_> =
+            listed.iter().copied().filter(|step| (1..owner.chain.slots()).contains(step)).collect();
+        if conjugates > 1 || !steps.iter().eq(&listed) {
+            return Err(damaged("it is damaged: its rotations are impossible"));
+        }
+        let params = Params { chain: Arc::clone(&owner.chain), steps, conjugates: conjugates == 1 };
+        Self::new(session, owner, params, |rns, params| Keys::read(reader, rns, params))
+    }
+}
+
+stored!(ServerKey, CKKS_SERVER, session);
+
+impl fmt::Debug for ServerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ServerKey({:?}) on {}", self.params(), self.session().device())
+    }
+}

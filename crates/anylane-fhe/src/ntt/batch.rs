@@ -1,0 +1,177 @@
+//! Takes a batch of polynomials through some steps, on the cores or on the device.
+
+use anylane_core::memory::vec_with_capacity;
+use anylane_core::{Error, Result};
+use anylane_runtime::internal::kernels::{binding_room, get_or_make, granule, pieces};
+use anylane_runtime::internal::values::{Bound, Data, DataMut};
+use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
+use rayon::prelude::*;
+
+use super::{Ntt, cpu, device};
+use crate::words::Word;
+
+/// A thread is given at least this many entries, which take about 30 µs.
+const TASK_ENTRIES: usize = 1 << 15;
+
+#[derive(Clone, Copy)]
+pub(super) struct Steps<'a, W> {
+    pub forward: bool,
+    /// What the entries are then multiplied by, and whether it is transformed first.
+    pub factor: Option<(Data<'a, W>, bool)>,
+    pub inverse: bool,
+}
+
+impl<W: Word> Ntt<W> {
+    /// Nothing is changed unless all the operands are right.
+    pub(super) fn run(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
+        let (other, total) = (steps.factor.map(|(other, _)| other), values.shared().len());
+        if let Some(other) = other.filter(|other| other.len() != total) {
+            return Err(Error::argument(
+                "ntt",
+                format_args!("one operand has {total} coefficients, and the other {}", other.len()),
+            ));
+        }
+        let (len, count) = (self.len(), self.0.domains.len());
+        if !total.is_multiple_of(len * count) {
+            let each = if count > 1 { format!(" for each of {count} moduli") } else { String::new() };
+            return Err(Error::argument(
+                "ntt",
+                format_args!("{total} coefficients are not whole polynomials of {len}{each}"),
+            ));
+        }
+        let operands = [Some(values.shared()), other].into_iter().flatten();
+        let job = Cryptography {
+            products: (total * len.ilog2() as usize * if other.is_some() { 3 } else { 1 }) as f64 / 2.0,
+            limbs: 1,
+            bytes: total * size_of::<W>() * (2 + usize::from(other.is_some())),
+            launches: 2,
+        };
+        let is_on_host = context(self.session()).keeps_on_host(operands.clone().all(Data::is_on_host).then_some(job));
+        for (operand, name) in
+            operands.zip(if other.is_some() { ["of the first operand ", "of the second operand "] } else { [""; 2] })
+        {
+            operand.check_session(self.session())?;
+            if let Some(index) = self.first_unreduced(operand, is_on_host)? {
+                let modulus = self.0.domains[index / len % count].modulus;
+                let cause = format_args!(
+                    "coefficient {} of polynomial {} {name}is not below the modulus {modulus}",
+                    index % len,
+                    index / len
+                );
+                return Err(Error::argument("ntt", cause).at(index));
+            }
+        }
+        match &mut values {
+            DataMut::Host(values) if is_on_host => self.on_cores(values, steps),
+            DataMut::Device(buffer) if is_on_host => self.on_cores(host_slice_mut(buffer)?, steps),
+            _ => self.on_device(values, steps),
+        }
+    }
+
+    fn cpu_plans(&self) -> Result<&Vec<cpu::Plan<W>>> {
+        get_or_make(&self.0.cpu, || self.0.domains.iter().map(|domain| cpu::Plan::new(domain, self.0.level)).collect())
+    }
+
+    fn device_plans(&self) -> Result<&device::Plans<W>> {
+        get_or_make(&self.0.device, || device::Plans::new(self.session(), &self.0.domains))
+    }
+
+    /// Makes the tables that most calls will use.
+    pub(super) fn prepare(&self) -> Result<()> {
+        if context(self.session()).keeps_on_host(None) {
+            self.cpu_plans().map(drop)
+        } else {
+            self.device_plans().map(drop)
+        }
+    }
+
+    /// The entries that a device takes at once.
+    fn piece(&self) -> usize {
+        let whole = self.len().max(granule::<W>(self.session()));
+        (binding_room(self.session()) / size_of::<W>() / whole).max(1) * whole
+    }
+
+    fn first_unreduced(&self, values: Data<'_, W>, is_on_host: bool) -> Result<Option<usize>> {
+        let (len, domains) = (self.len(), &self.0.domains);
+        if is_on_host || values.is_on_host() {
+            let (values, share) = (values.on_host()?, len.max(8 * TASK_ENTRIES));
+            let of_task = |(task, values): (usize, &[W])| {
+                values.chunks(len).zip(task * share / len..).find_map(|(polynomial, row)| {
+                    cpu::first_unreduced(&self.0.primes[row % domains.len()], polynomial).map(|index| row * len + index)
+                })
+            };
+            return Ok(match values.len() > share && self.session().threads() > 1 {
+                true => context(self.session())
+                    .cores()
+                    .install(|| values.par_chunks(share).enumerate().find_map_first(of_task)),
+                false => of_task((0, &values)),
+            });
+        }
+        let plans = self.device_plans()?;
+        for range in pieces(0..values.len(), self.piece()) {
+            let (rows, bound) = (plans.rows(&range, &(0..domains.len())), values.bind(self.session(), range.clone())?);
+            if let Some(index) = plans.first_unreduced(&bound, rows)? {
+                return Ok(Some(range.start + index));
+            }
+        }
+        Ok(None)
+    }
+
+    fn on_cores(&self, values: &mut [W], steps: Steps<'_, W>) -> Result<()> {
+        let (plans, len, share) = (self.cpu_plans()?, self.len(), self.len().max(TASK_ENTRIES));
+        let factor =
+            steps.factor.map(|(other, transforms)| other.on_host().map(|other| (other, transforms))).transpose()?;
+        let of_task = |(task, values): (usize, &mut [W])| {
+            let mut copy = vec_with_capacity(if matches!(factor, Some((_, true))) { len } else { 0 })?;
+            for (polynomial, row) in values.chunks_mut(len).zip(task * share / len..) {
+                let plan = &plans[row % plans.len()];
+                if steps.forward {
+                    plan.forward(polynomial);
+                }
+                if let Some((other, transforms)) = &factor {
+                    let mut other = &other[row * len..][..len];
+                    if *transforms {
+                        other.clone_into(&mut copy);
+                        plan.forward(&mut copy);
+                        other = &copy;
+                    }
+                    plan.multiply(polynomial, other);
+                }
+                if steps.inverse {
+                    plan.inverse(polynomial);
+                }
+            }
+            Ok(())
+        };
+        let context = context(self.session());
+        if values.len() > share && self.session().threads() > 1 {
+            context.run_natively(|_| values.par_chunks_mut(share).enumerate().try_for_each(of_task))
+        } else {
+            context.run_on(anylane_runtime::Executor::Native, || of_task((0, values)))
+        }
+    }
+
+    fn on_device(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
+        let (plans, session) = (self.device_plans()?, self.session());
+        for piece in pieces(0..values.shared().len(), self.piece()) {
+            let rows = plans.rows(&piece, &(0..self.0.domains.len()));
+            values.update(session, piece.clone(), true, |buffer, range| {
+                if steps.forward {
+                    plans.transform(buffer, range.clone(), rows, false)?;
+                }
+                if let Some((other, transforms)) = steps.factor {
+                    let other = other.bind(session, piece)?;
+                    let copy = transforms.then(|| plans.transformed(&other, rows, false)).transpose()?;
+                    plans.multiply(
+                        buffer,
+                        range.clone(),
+                        &copy.as_ref().map_or(other, |copy| Bound::whole(copy, 0)),
+                        rows,
+                    )?;
+                }
+                if steps.inverse { plans.transform(buffer, range, rows, true) } else { Ok(()) }
+            })?;
+        }
+        Ok(())
+    }
+}

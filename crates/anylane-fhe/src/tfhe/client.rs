@@ -1,0 +1,128 @@
+//! The secret key: encryption and decryption.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result};
+use zeroize::Zeroizing;
+
+use super::ciphertext::{EIGHTH, Lwe, Owner};
+use super::{Ciphertext, Digit, Params};
+use crate::during;
+use crate::random::{Entropy, Stream};
+use crate::stored::{Reader, Writer, damaged, stored};
+
+/// The secret key. It is wiped when its last clone is dropped, and `Debug` does not show it.
+#[derive(Clone)]
+pub struct ClientKey(pub(super) Arc<Secret>);
+
+pub(super) struct Secret {
+    pub owner: Owner,
+    /// The `n` bits that ciphertexts are under, and then the `k` polynomials of bits that accumulators are.
+    bits: Zeroizing<Vec<u32>>,
+    pub entropy: Entropy,
+}
+
+/// Noise of that deviation, on a torus of 2^32.
+pub(super) fn noise(stream: &mut Stream, deviation: f64) -> u32 {
+    stream.noise(deviation * 2f64.powi(32)) as i64 as u32
+}
+
+impl Secret {
+    pub fn short(&self) -> &[u32] {
+        &self.bits[..self.owner.params.dimension]
+    }
+
+    pub fn long(&self) -> &[u32] {
+        &self.bits[self.owner.params.dimension..]
+    }
+
+    fn masking(&self, mask: &[u32]) -> u32 {
+        mask.iter().zip(self.short()).fold(0, |sum, (word, &bit)| word.wrapping_mul(bit).wrapping_add(sum))
+    }
+
+    /// The body that goes with a mask.
+    pub fn body(&self, mask: &[u32], message: u32, stream: &mut Stream) -> u32 {
+        self.masking(mask).wrapping_add(message).wrapping_add(noise(stream, self.owner.params.lwe_noise))
+    }
+
+    fn encrypt(&self, message: u32) -> Lwe {
+        let (mut stream, dimension) = (self.entropy.stream(), self.owner.params.dimension);
+        let mut words: Vec<u32> = (0..=dimension).map(|_| stream.word()).collect();
+        words[dimension] = self.body(&words, message, &mut stream);
+        Lwe::on_host(self.owner, words)
+    }
+
+    pub fn phase(&self, lwe: &Lwe) -> Result<u32> {
+        during("decrypt", || {
+            self.owner.check(lwe.owner())?;
+            let words: Vec<u32> = lwe.words()?.collect();
+            Ok(words[self.owner.params.dimension].wrapping_sub(self.masking(&words)))
+        })
+    }
+}
+
+impl ClientKey {
+    pub(super) fn generate(params: Params, entropy: Entropy) -> Self {
+        let (mut stream, identity) = (entropy.stream(), entropy.seed());
+        let bits = Zeroizing::new((0..params.dimension + params.long()).map(|_| stream.word() & 1).collect());
+        Self(Arc::new(Secret {
+            owner: Owner { params, identity: std::array::from_fn(|at| identity[at]) },
+            bits,
+            entropy,
+        }))
+    }
+
+    /// Its parameters.
+    pub fn params(&self) -> Params {
+        self.0.owner.params
+    }
+
+    /// Encrypts a bit.
+    pub fn encrypt(&self, bit: bool) -> Ciphertext {
+        Ciphertext(self.0.encrypt((u32::from(bit) * 2 * EIGHTH).wrapping_sub(EIGHTH)))
+    }
+
+    /// Decrypts a bit. One under another key is an error.
+    pub fn decrypt(&self, bit: &Ciphertext) -> Result<bool> {
+        Ok(self.0.phase(&bit.0)?.cast_signed() >= 0)
+    }
+
+    /// Encrypts a `value` below `base`, which is at most [`Params::largest_table`].
+    pub fn encrypt_digit(&self, value: usize, base: usize) -> Result<Digit> {
+        during("encrypt", || {
+            Digit::check_base(&self.params(), base)?;
+            if value >= base {
+                return Err(Error::argument("encrypt", format_args!("the digit is not below its base, {base}")));
+            }
+            Ok(Digit { lwe: self.0.encrypt(Digit::encode(2 * value, base)), base })
+        })
+    }
+
+    /// Decrypts a digit. One under another key is an error.
+    pub fn decrypt_digit(&self, digit: &Digit) -> Result<usize> {
+        let raised = self.0.phase(&digit.lwe)?.wrapping_add(Digit::encode(1, digit.base));
+        Ok(((u64::from(raised) * digit.base as u64) >> 31) as usize % digit.base)
+    }
+
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        self.0.owner.write(writer).and_then(|()| writer.words(&self.0.bits))
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let owner = Owner::read(reader)?;
+        let bits = Zeroizing::new(reader.words::<u32>(owner.params.dimension + owner.params.long())?);
+        if bits.iter().any(|&bit| bit > 1) {
+            return Err(damaged("it is damaged: its secret is not made of bits"));
+        }
+        Ok(Self(Arc::new(Secret { owner, bits, entropy: Entropy::from_system()? })))
+    }
+}
+
+stored!(ClientKey, TFHE_CLIENT);
+
+impl fmt::Debug for ClientKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientKey").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+//! The device body of the bootstrap: its keys in the kernels' form, and the launches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anylane_core::Result;
+use anylane_runtime::internal::context;
+use anylane_runtime::internal::kernels::{binding_room, pieces};
+use anylane_runtime::{Buffer, Session};
+
+use super::Params;
+use super::ciphertext::Lwe;
+use super::gadget::Torus;
+use super::kernels::{self, GROUP, Kernels, PRIMES, Residues, Twiddle};
+use super::keys::{Keys, for_chunks};
+use super::server::{Job, Sum};
+use crate::modular;
+use crate::ntt::cpu::{Plan, linear};
+use crate::ntt::{Domain, Wrap};
+
+/// The accumulators of one launch: several for each multiprocessor of a large card.
+pub(super) const TOGETHER: usize = 4096;
+/// A launch takes this many bytes of the key, so that its workgroups find them in the cache.
+const KEY_BYTES: usize = 8 << 20;
+
+pub(super) struct Bootstrapper {
+    params: Params,
+    kernels: Arc<Kernels>,
+    /// Runs of steps, transformed, and multiplied by `2^32 / N`.
+    bootstrapping: Vec<Buffer<Residues>>,
+    switching: Buffer<u32>,
+    twiddles: Buffer<Twiddle>,
+}
+
+impl Bootstrapper {
+    pub fn new(session: &Session, keys: &Keys) -> Result<Self> {
+        let (params, level) = (keys.owner.params, context(session).cores().level());
+        let (len, step_len) = (params.len, params.rows() * params.accumulator());
+        let domains = PRIMES.map(|prime| Domain::new(len, Wrap::Negacyclic, prime.modulus));
+        let plans = [Plan::<u32>::new(&domains[0], level)?, Plan::new(&domains[1], level)?];
+        let transform = |step: usize, residues: &mut [Residues]| {
+            // With its top bit flipped, a word is 2^31 more than it is as a signed number.
+            let (raised, mut values) =
+                (Vec::from_iter(keys.step(step).into_iter().map(|word| word ^ 1 << 31)), vec![0; step_len]);
+            for (prime, (plan, domain)) in plans.iter().zip(&domains).enumerate() {
+                let times = modular::multiply(PRIMES[prime].radix(), domain.share(), domain.modulus);
+                linear(
+                    &plan.prime,
+                    &mut values,
+                    [(&raised, times)],
+                    modular::multiply(domain.modulus - times, 1 << 31, domain.modulus),
+                );
+                values.chunks_mut(len).for_each(|polynomial| plan.forward(polynomial));
+                residues.iter_mut().zip(&values).for_each(|(residues, &value)| residues[prime] = value);
+            }
+        };
+        let upload = |steps: std::ops::Range<usize>| {
+            let mut residues = vec![[0; 2]; steps.len() * step_len];
+            for_chunks(session, &mut residues, step_len, |step, residues| {
+                transform(steps.start + step, residues);
+                Ok(())
+            })?;
+            Buffer::from_slice(session, &residues)
+        };
+        let steps = (binding_room(session).min(KEY_BYTES) / (step_len * size_of::<Residues>())).max(1);
+        let twiddles = [false, true].into_iter().flat_map(|is_inverse| {
+            let tables = domains.map(|domain| domain.twiddles(is_inverse));
+            (0..len).map(move |node| [0, 1].map(|prime| PRIMES[prime].factor(tables[prime][node])))
+        });
+        Ok(Self {
+            params,
+            kernels: kernels::of(&params),
+            bootstrapping: pieces(0..params.dimension, steps).map(upload).collect::<Result<_>>()?,
+            switching: Buffer::from_slice(session, &keys.switching_key(session, params.words())?)?,
+            twiddles: Buffer::from_slice(session, &twiddles.collect::<Vec<_>>())?,
+        })
+    }
+
+    /// The words of the sums. Terms that are on the device stay there.
+    fn add_up(&self, session: &Session, sums: &[Sum<'_>]) -> Result<Buffer<u32>> {
+        let (words, mut resident) = (self.params.words(), BTreeMap::new());
+        let mut start = vec![0; sums.len() * words];
+        for (index, (sum, start)) in sums.iter().zip(start.chunks_mut(words)).enumerate() {
+            start[words - 1] = sum.constant;
+            for (times, term) in sum.terms {
+                match term.batch.device.as_ref().filter(|buffer| context(session).owns(buffer.session()).is_ok()) {
+                    Some(buffer) => {
+                        let (_, terms) = resident.entry(Arc::as_ptr(&term.batch)).or_insert((buffer, Vec::new()));
+                        terms.push([index as u32, term.index as u32, times.wrapping_mul(term.sign)]);
+                    }
+                    None => start
+                        .iter_mut()
+                        .zip(term.words()?)
+                        .for_each(|(sum, word)| *sum = sum.plus(word.wrapping_mul(times))),
+                }
+            }
+        }
+        let mut sums = Buffer::from_slice(session, &start)?;
+        for (ciphertexts, terms) in resident.into_values() {
+            let operands = (&mut sums, ciphertexts, &Buffer::from_slice(session, &terms)?);
+            self.kernels.add.launch(session, (terms.len() * words).div_ceil(GROUP), operands)?;
+        }
+        Ok(sums)
+    }
+
+    pub fn run(&self, session: &Session, job: &Job<'_>) -> Result<Vec<Lwe>> {
+        let (params, table, mut all) = (&self.params, Buffer::from_slice(session, job.table)?, Vec::new());
+        let room = (binding_room(session) / (params.accumulator() * size_of::<u32>())).min(TOGETHER);
+        for sums in job.sums.chunks((room / job.per_result).max(1) * job.per_result) {
+            let (words, mut first) = (self.add_up(session, sums)?, 0);
+            let mut accumulators = Buffer::zeros(session, sums.len() * params.accumulator())?;
+            for key in &self.bootstrapping {
+                let steps = (key.len() / (params.rows() * params.accumulator())) as u32;
+                let operands = (&mut accumulators, &words, &table, key, &self.twiddles);
+                self.kernels.rotate.launch_with(session, sums.len(), operands, &[first, steps])?;
+                first += steps;
+            }
+            let mut results = Buffer::zeros(session, sums.len() / job.per_result * params.words())?;
+            let (groups, operands) = (results.len().div_ceil(GROUP), (&mut results, &accumulators, &self.switching));
+            self.kernels.switch.launch_with(session, groups, operands, &[job.per_result as u32, job.addend])?;
+            all.extend(Lwe::on_device(job.owner, results));
+        }
+        Ok(all)
+    }
+}

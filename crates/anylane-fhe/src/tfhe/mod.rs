@@ -1,0 +1,48 @@
+//! TFHE over a torus of 32 bits, as Chillotti, Gama, Georgieva and Izabachène give it (Journal of Cryptology, 2020).
+//!
+//! A ciphertext is a mask `a` and a body `b`, whose phase `b - a·s` is a message with some noise. A bootstrap turns a table
+//! by the phase, takes its constant coefficient, and switches that back to the short key.
+
+mod bristol;
+mod ciphertext;
+mod circuit;
+mod client;
+mod cpu;
+mod device;
+mod gadget;
+pub(crate) mod kernels;
+mod keys;
+mod params;
+mod server;
+
+use anylane_core::Result;
+use anylane_runtime::Session;
+use rand_core::CryptoRng;
+
+pub use self::ciphertext::{Ciphertext, Digit, Numbers};
+pub use self::circuit::Circuit;
+pub use self::client::ClientKey;
+pub use self::params::{INSECURE, Params};
+pub use self::server::{Gate, ServerKey};
+use crate::during;
+use crate::random::Entropy;
+
+/// New keys, from the operating system's generator. The server's computes in `session`.
+pub fn keygen(session: &Session, params: Params) -> Result<(ClientKey, ServerKey)> {
+    during("keygen", || generate(session, params, Entropy::from_system()?))
+}
+
+/// As [`keygen`], from your own generator. That also decides the randomness of this client key's encryptions.
+pub fn keygen_with(
+    session: &Session,
+    params: Params,
+    generator: &mut (impl CryptoRng + ?Sized),
+) -> Result<(ClientKey, ServerKey)> {
+    during("keygen", || generate(session, params, Entropy::from_generator(generator)))
+}
+
+fn generate(session: &Session, params: Params, entropy: Entropy) -> Result<(ClientKey, ServerKey)> {
+    let client = ClientKey::generate(params, entropy.bound_to(params.name().as_bytes()));
+    let server = ServerKey::new(session, keys::Keys::generate(session, &client)?)?;
+    Ok((client, server))
+}

@@ -1,0 +1,238 @@
+//! The server's key: gates and tables, as bootstraps of sums.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anylane_core::{Error, Result};
+use anylane_runtime::Session;
+use anylane_runtime::internal::{Cryptography, context};
+
+use super::ciphertext::{EIGHTH, Lwe, Owner};
+use super::keys::Keys;
+use super::{Ciphertext, Digit, Params, cpu, device};
+use crate::during;
+use crate::stored::{Reader, Writer, stored};
+
+/// A gate with two inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum Gate {
+    And,
+    Or,
+    Xor,
+    Nand,
+    Nor,
+    Xnor,
+}
+
+impl Gate {
+    /// What is in the first half of the torus if the gate is true.
+    pub(super) fn sum<'a>(self, a: &'a Ciphertext, b: &'a Ciphertext) -> Sum<'a> {
+        let (times, eighths): (i32, i32) = match self {
+            Self::And => (1, -1),
+            Self::Or => (1, 1),
+            Self::Xor => (2, 2),
+            Self::Nand => (-1, 1),
+            Self::Nor => (-1, -1),
+            Self::Xnor => (-2, -2),
+        };
+        Sum { terms: [a, b].map(|bit| (times as u32, &bit.0)), constant: EIGHTH.wrapping_mul(eighths as u32) }
+    }
+}
+
+/// Multiples of ciphertexts, and a constant.
+pub(super) struct Sum<'a> {
+    pub terms: [(u32, &'a Lwe); 2],
+    pub constant: u32,
+}
+
+pub(super) struct Job<'a> {
+    pub owner: Owner,
+    pub sums: &'a [Sum<'a>],
+    /// What each stretch of the first half of the torus becomes. The second half becomes the negation.
+    pub table: &'a [u32],
+    /// A result is the sum of that for one or two sums, and `addend`.
+    pub per_result: usize,
+    pub addend: u32,
+}
+
+/// What computes on encrypted bits. It cannot decrypt. Clones share their memory, of about 140 MB.
+#[derive(Clone)]
+pub struct ServerKey(Arc<Inner>);
+
+struct Inner {
+    session: Session,
+    keys: Keys,
+    body: Body,
+}
+
+enum Body {
+    Cpu(cpu::Bootstrapper),
+    Device(device::Bootstrapper),
+}
+
+/// The one length of a batch's lists.
+fn check_lengths(lists: &[&[Ciphertext]]) -> Result<()> {
+    match Vec::from_iter(lists.iter().map(|list| list.len())) {
+        lengths if lengths.iter().all(|&len| len == lengths[0]) => Ok(()),
+        lengths => {
+            Err(Error::argument("gates", format_args!("the lists of inputs have different lengths, {lengths:?}")))
+        }
+    }
+}
+
+macro_rules! gates {
+    ($($method:ident $gate:ident $doc:literal,)*) => {$(
+        #[doc = $doc]
+        pub fn $method(&self, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
+            during(stringify!($method), || Ok(self.decide(&[Gate::$gate.sum(a, b)], 1)?.remove(0)))
+        }
+    )*};
+}
+
+impl ServerKey {
+    pub(super) fn new(session: &Session, keys: Keys) -> Result<Self> {
+        // Keys are resident, so a session that chose its own device decides once, as for a large batch.
+        let job = Cryptography { products: 1e10, limbs: 1, bytes: 0, launches: 0 };
+        let body = match context(session).keeps_on_host(Some(job)) {
+            true => Body::Cpu(cpu::Bootstrapper::new(session, &keys)?),
+            false => Body::Device(device::Bootstrapper::new(session, &keys)?),
+        };
+        Ok(Self(Arc::new(Inner { session: session.clone(), keys, body })))
+    }
+
+    /// Its parameters.
+    pub fn params(&self) -> Params {
+        self.owner().params
+    }
+
+    /// A handle to the context that it computes in.
+    pub fn session(&self) -> &Session {
+        &self.0.session
+    }
+
+    pub(super) fn owner(&self) -> &Owner {
+        &self.0.keys.owner
+    }
+
+    /// The gates that keep its device busy.
+    pub(super) fn full_batch(&self) -> usize {
+        if matches!(self.0.body, Body::Cpu(_)) { cpu::TOGETHER * self.session().threads() } else { device::TOGETHER }
+    }
+
+    fn bootstrap(&self, sums: &[Sum<'_>], table: &[u32], per_result: usize, addend: u32) -> Result<Vec<Lwe>> {
+        for (index, sum) in sums.iter().enumerate() {
+            let owned = sum.terms.iter().try_for_each(|(_, term)| self.owner().check(term.owner()));
+            owned.map_err(|error| if sums.len() > per_result { error.at(index / per_result) } else { error })?;
+        }
+        let job = Job { owner: *self.owner(), sums, table, per_result, addend };
+        match &self.0.body {
+            _ if sums.is_empty() => Ok(Vec::new()),
+            Body::Cpu(body) => body.run(self.session(), &job),
+            Body::Device(body) => body.run(self.session(), &job),
+        }
+    }
+
+    /// Whether each sum is in the first half of the torus; or, for pairs of which at most one is, whether either is.
+    pub(super) fn decide(&self, sums: &[Sum<'_>], per_result: usize) -> Result<Vec<Ciphertext>> {
+        let results =
+            self.bootstrap(sums, &vec![EIGHTH; self.params().len], per_result, (per_result as u32 - 1) * EIGHTH)?;
+        Ok(results.into_iter().map(Ciphertext).collect())
+    }
+
+    /// A bit that hides nothing, for use beside encrypted ones.
+    pub fn constant(&self, bit: bool) -> Ciphertext {
+        let mut words = vec![0; self.params().words()];
+        words[self.params().dimension] = if bit { EIGHTH } else { EIGHTH.wrapping_neg() };
+        Ciphertext(Lwe::on_host(*self.owner(), words))
+    }
+
+    /// Not `a`. It needs no bootstrap.
+    pub fn not(&self, a: &Ciphertext) -> Result<Ciphertext> {
+        during("not", || self.owner().check(a.0.owner()).map(|()| !a))
+    }
+
+    gates! {
+        and And "Both.",
+        or Or "Either or both.",
+        xor Xor "Just one.",
+        nand Nand "Not both.",
+        nor Nor "Neither.",
+        xnor Xnor "Both or neither.",
+    }
+
+    /// `a` if `condition` is true, and otherwise `b`. It costs two gates.
+    pub fn mux(&self, condition: &Ciphertext, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
+        let [condition, a, b] = [condition, a, b].map(std::slice::from_ref);
+        during("mux", || Ok(self.muxes(condition, a, b)?.remove(0)))
+    }
+
+    /// The gate on each bit of `a` and that of `b` in its place. A batch shares its pass over the key, and uses every core.
+    pub fn gates(&self, gate: Gate, a: &[Ciphertext], b: &[Ciphertext]) -> Result<Vec<Ciphertext>> {
+        during("gates", || {
+            check_lengths(&[a, b])?;
+            self.decide(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| gate.sum(a, b))), 1)
+        })
+    }
+
+    /// As [`mux`](Self::mux), for a batch.
+    pub fn muxes(&self, conditions: &[Ciphertext], a: &[Ciphertext], b: &[Ciphertext]) -> Result<Vec<Ciphertext>> {
+        during("muxes", || {
+            check_lengths(&[conditions, a, b])?;
+            let opposites: Vec<_> = conditions.iter().map(|condition| !condition).collect();
+            let both = |at: usize| [Gate::And.sum(&conditions[at], &a[at]), Gate::And.sum(&opposites[at], &b[at])];
+            self.decide(&Vec::from_iter((0..a.len()).flat_map(both)), 2)
+        })
+    }
+
+    /// `table[digit]`, by one bootstrap. The table has an entry for each value of the digit, and each is below its base.
+    pub fn lookup(&self, table: &[usize], digit: &Digit) -> Result<Digit> {
+        during("lookup", || Ok(self.lookups(table, std::slice::from_ref(digit))?.remove(0)))
+    }
+
+    /// As [`lookup`](Self::lookup), for a batch.
+    pub fn lookups(&self, table: &[usize], digits: &[Digit]) -> Result<Vec<Digit>> {
+        during("lookups", || {
+            let (base, len) = (table.len(), self.params().len);
+            Digit::check_base(&self.params(), base)?;
+            if let Some(entry) = table.iter().find(|&&entry| entry >= base) {
+                return Err(Error::argument(
+                    "lookup",
+                    format_args!("the entry {entry} is not below the table's length, {base}"),
+                ));
+            }
+            if let Some(digit) = digits.iter().find(|digit| digit.base != base) {
+                return Err(Error::argument(
+                    "lookup",
+                    format_args!("the table has {base} entries, and a digit's base is {}", digit.base),
+                ));
+            }
+            let sums = digits
+                .iter()
+                .map(|Digit { lwe, .. }| Sum { terms: [(1, lwe), (0, lwe)], constant: Digit::encode(1, base) });
+            let stretched: Vec<_> = (0..len).map(|at| Digit::encode(2 * table[at * base / len], base)).collect();
+            Ok(self
+                .bootstrap(&Vec::from_iter(sums), &stretched, 1, 0)?
+                .into_iter()
+                .map(|lwe| Digit { lwe, base })
+                .collect())
+        })
+    }
+
+    fn write(&self, writer: &mut Writer) -> Result<()> {
+        self.0.keys.write(writer)
+    }
+
+    fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
+        Self::new(session, Keys::read(reader)?)
+    }
+}
+
+stored!(ServerKey, TFHE_SERVER, session);
+
+impl fmt::Debug for ServerKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ServerKey({}) on {}", self.params().name(), self.session().device())
+    }
+}

@@ -1,0 +1,325 @@
+//! Arithmetic modulo a prime `q` of one word, written once for scalars, vectors and traced values.
+//!
+//! The multiplier works in a radix `R` of at least `4q`, and values are reduced lazily, as in Harvey's "Faster arithmetic
+//! for number-theoretic transforms" (2014).
+#![allow(unsafe_code)]
+
+mod scalar;
+pub(crate) mod traced;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use anylane_core::Capabilities;
+use anylane_core::simd::Level;
+use anylane_kernel::lang::Unsigned;
+
+use crate::modular;
+use crate::network::Butterflies;
+
+/// What holds a coefficient: `u64`, or `u32` for a prime below 2^30.
+pub trait Word: Sealed {}
+
+impl Word for u32 {}
+impl Word for u64 {}
+
+pub trait Sealed: Unsigned + Ord + Default + Into<u64> {
+    const BITS: u32 = 8 * size_of::<Self>() as u32;
+
+    fn low_bits_of(wide: u64) -> Self;
+
+    #[doc(hidden)]
+    fn dispatch<T: Task<Self>>(unit: Unit, task: T);
+}
+
+/// A constant that others are multiplied by, and its quotient by `q` as a fraction of `R` (Shoup's method).
+pub(crate) type Factor<V> = [V; 2];
+
+/// Arithmetic that wraps.
+pub trait Words: Copy {
+    type Value: Copy;
+
+    fn add(self, a: Self::Value, b: Self::Value) -> Self::Value;
+    fn sub(self, a: Self::Value, b: Self::Value) -> Self::Value;
+    /// `x`, less `bound` if it reaches that.
+    fn lower(self, x: Self::Value, bound: Self::Value) -> Self::Value;
+    /// `y * factor` modulo `q`, below `2q`, for any `y` below `R`.
+    fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value;
+    /// `a * b / R` modulo `q`, below `2q`, for `a` and `b` below `q`.
+    fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value;
+}
+
+/// A multiplier of integers.
+pub(crate) trait Halves: Words {
+    /// The product modulo `R`.
+    fn low(self, a: Self::Value, b: Self::Value) -> Self::Value;
+    /// The product divided by `R`.
+    fn high(self, a: Self::Value, b: Self::Value) -> Self::Value;
+}
+
+/// Words in registers. A value of such a type proves that the CPU has its instructions.
+pub trait Packed: Words {
+    type Word: Copy;
+    const LANES: usize = size_of::<Self::Value>() / size_of::<Self::Word>();
+
+    /// Runs `work` compiled for those instructions. Mark the closure, and all it calls, `#[inline(always)]`.
+    fn vectorize(self, work: impl FnOnce());
+    /// Copies of the `count` words at `from`.
+    ///
+    /// # Safety
+    /// They are readable, and `count` is a power of two of at most `LANES`.
+    unsafe fn repeat(self, from: *const Self::Word, count: usize) -> Self::Value;
+    fn interleave(self, a: Self::Value, b: Self::Value) -> [Self::Value; 2];
+    fn deinterleave(self, a: Self::Value, b: Self::Value) -> [Self::Value; 2];
+
+    #[inline(always)]
+    fn splat(self, word: Self::Word) -> Self::Value {
+        // SAFETY: there is one word.
+        unsafe { self.repeat(&word, 1) }
+    }
+
+    #[inline(always)]
+    fn load(self, words: &[Self::Word], at: usize) -> Self::Value {
+        // SAFETY: the slice is as long as a register.
+        unsafe { self.repeat(words[at..][..Self::LANES].as_ptr(), Self::LANES) }
+    }
+
+    #[inline(always)]
+    fn store(self, words: &mut [Self::Word], at: usize, value: Self::Value) {
+        // SAFETY: as above.
+        unsafe { words[at..][..Self::LANES].as_mut_ptr().cast::<Self::Value>().write_unaligned(value) }
+    }
+}
+
+/// Work that is generic over the registers.
+pub trait Task<W> {
+    fn run<P: Packed<Word = W>>(self, words: P);
+}
+
+/// The integers modulo `q`.
+#[derive(Clone, Copy)]
+pub struct Ring<W: Words> {
+    pub(crate) words: W,
+    pub(crate) modulus: W::Value,
+    /// `1 / q`, modulo `R`.
+    pub(crate) inverse: W::Value,
+}
+
+impl<W: Words> Ring<W> {
+    #[inline(always)]
+    fn twice(self) -> W::Value {
+        self.words.add(self.modulus, self.modulus)
+    }
+
+    /// From below `4q` to below `2q`.
+    #[inline(always)]
+    pub(crate) fn fold(self, x: W::Value) -> W::Value {
+        self.words.lower(x, self.twice())
+    }
+
+    /// From below `2q` to below `q`.
+    #[inline(always)]
+    pub(crate) fn reduce(self, x: W::Value) -> W::Value {
+        self.words.lower(x, self.modulus)
+    }
+
+    /// Below `4q`, for operands below `2q`.
+    #[inline(always)]
+    pub(crate) fn difference(self, a: W::Value, b: W::Value) -> W::Value {
+        self.words.sub(self.words.add(a, self.twice()), b)
+    }
+
+    /// Below `2q`, as the operands are.
+    #[inline(always)]
+    pub(crate) fn sum(self, a: W::Value, b: W::Value) -> W::Value {
+        self.fold(self.words.add(a, b))
+    }
+
+    /// See [`Words::scale`].
+    #[inline(always)]
+    pub(crate) fn scale(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
+        W::scale(self, y, factor)
+    }
+
+    /// The same, below `q`.
+    #[inline(always)]
+    pub(crate) fn times(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
+        self.reduce(self.scale(y, factor))
+    }
+
+    /// See [`Words::product`].
+    #[inline(always)]
+    pub(crate) fn product(self, a: W::Value, b: W::Value) -> W::Value {
+        W::product(self, a, b)
+    }
+}
+
+#[expect(private_bounds)]
+impl<W: Halves> Ring<W> {
+    /// [`Words::scale`], where `R` is what the words wrap at.
+    #[inline(always)]
+    fn shoup(self, y: W::Value, [value, quotient]: Factor<W::Value>) -> W::Value {
+        self.words.sub(self.words.low(y, value), self.words.low(self.words.high(y, quotient), self.modulus))
+    }
+
+    /// `(low + high * R) / R` modulo `q`, below `2q`, for a `high` below `q`.
+    #[inline(always)]
+    pub(crate) fn divide_by_radix(self, low: W::Value, high: W::Value) -> W::Value {
+        let multiple = self.words.high(self.words.low(low, self.inverse), self.modulus);
+        self.words.sub(self.words.add(high, self.modulus), multiple)
+    }
+
+    #[inline(always)]
+    fn montgomery(self, a: W::Value, b: W::Value) -> W::Value {
+        self.divide_by_radix(self.words.low(a, b), self.words.high(a, b))
+    }
+}
+
+/// The forward butterfly keeps values below `4q`, and the inverse one below `2q`.
+impl<W: Words> Butterflies for Ring<W> {
+    type Value = W::Value;
+    type Twiddle = Factor<W::Value>;
+
+    #[inline(always)]
+    fn forward(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle) -> [W::Value; 2] {
+        let (x, y) = (self.fold(x), self.scale(y, twiddle));
+        [self.words.add(x, y), self.difference(x, y)]
+    }
+
+    #[inline(always)]
+    fn inverse(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle) -> [W::Value; 2] {
+        [self.sum(x, y), self.scale(self.difference(x, y), twiddle)]
+    }
+}
+
+/// A multiplier that this CPU has. Only [`Prime::new`] picks one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Scalar,
+    Avx2,
+    Avx512,
+    /// These three take primes below 2^50.
+    Avx2Floats,
+    Avx512Floats,
+    Ifma,
+}
+
+/// A prime, and the multiplier that its constants are made for.
+#[derive(Clone, Copy)]
+pub(crate) struct Prime<W> {
+    pub modulus: u64,
+    pub inverse: W,
+    unit: Unit,
+}
+
+impl<W: Word> Prime<W> {
+    /// For a device, or a scalar.
+    pub fn plain(modulus: u64) -> Self {
+        Self::with_unit(modulus, Kind::Scalar)
+    }
+
+    /// For arrays of a multiple of `len` words, which are below `modulus` or below `other`.
+    pub fn new(modulus: u64, other: u64, len: usize, level: Level) -> Self {
+        let (is_wide, is_short) = (W::BITS == 64, W::BITS == 64 && modulus.max(other) < 1 << 50);
+        let kind = match level.capability() {
+            // A transform starts from eight registers.
+            _ if len * size_of::<W>() < 8 * 64 => Kind::Scalar,
+            Capabilities::SKYLAKE if is_short && level.usable().has(Capabilities::ICELAKE) => Kind::Ifma,
+            Capabilities::SKYLAKE if is_short => Kind::Avx512Floats,
+            Capabilities::SKYLAKE => Kind::Avx512,
+            Capabilities::HASWELL if is_short => Kind::Avx2Floats,
+            Capabilities::HASWELL if !is_wide => Kind::Avx2,
+            _ => Kind::Scalar,
+        };
+        Self::with_unit(modulus, kind)
+    }
+
+    fn with_unit(modulus: u64, kind: Kind) -> Self {
+        // Each of Newton's steps doubles the bits that are right, from three.
+        let step = |inverse: u64, _| inverse.wrapping_mul(2u64.wrapping_sub(modulus.wrapping_mul(inverse)));
+        let inverse = match Unit(kind).radix_bits::<W>() {
+            Some(_) => (0..5).fold(modulus, step),
+            None => (1.0 / modulus as f64).to_bits(),
+        };
+        Self { modulus, inverse: W::low_bits_of(inverse), unit: Unit(kind) }
+    }
+
+    /// For a `value` below the prime.
+    pub fn factor(&self, value: u64) -> Factor<W> {
+        debug_assert!(value < self.modulus);
+        match self.unit.radix_bits::<W>() {
+            Some(bits) => [value, ((u128::from(value) << bits) / u128::from(self.modulus)) as u64],
+            None => [value as f64, value as f64 / self.modulus as f64].map(f64::to_bits),
+        }
+        .map(W::low_bits_of)
+    }
+
+    /// What [`Words::product`] divides by.
+    pub fn radix(&self) -> u64 {
+        modular::power(2, self.unit.radix_bits::<W>().unwrap_or(0).into(), self.modulus)
+    }
+
+    pub fn dispatch(&self, task: impl Task<W>) {
+        W::dispatch(self.unit, task);
+    }
+
+    #[inline(always)]
+    pub fn ring<P: Packed<Word = W>>(&self, words: P) -> Ring<P> {
+        Ring { words, modulus: words.splat(W::low_bits_of(self.modulus)), inverse: words.splat(self.inverse) }
+    }
+}
+
+impl Unit {
+    /// Floats have no radix: their constants are the bits of plain quotients, and their products are not divided.
+    fn radix_bits<W: Word>(self) -> Option<u32> {
+        match self.0 {
+            Kind::Avx2Floats | Kind::Avx512Floats => None,
+            Kind::Ifma => Some(52),
+            _ => Some(W::BITS),
+        }
+    }
+}
+
+macro_rules! words {
+    ($($word:ty: $($kind:ident => $token:ident),*;)*) => {$(
+        impl Sealed for $word {
+            #[inline(always)]
+            fn low_bits_of(wide: u64) -> Self {
+                wide as Self
+            }
+
+            fn dispatch<T: Task<Self>>(unit: Unit, task: T) {
+                match unit.0 {
+                    $(
+                        #[cfg(target_arch = "x86_64")]
+                        Kind::$kind => task.run(x86::$token),
+                    )*
+                    _ => task.run(scalar::Scalar::<Self>::default()),
+                }
+            }
+        }
+    )*};
+}
+
+words! {
+    u32: Avx2 => Narrow256, Avx512 => Narrow512;
+    u64: Avx2Floats => Floats256, Avx512Floats => Floats512, Avx512 => Wide512, Ifma => Ifma;
+}
+
+/// The items of [`Words`] for a multiplier of whole words.
+macro_rules! by_halves {
+    () => {
+        #[inline(always)]
+        fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+            ring.shoup(y, factor)
+        }
+
+        #[inline(always)]
+        fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value {
+            ring.montgomery(a, b)
+        }
+    };
+}
+use by_halves;

@@ -1,0 +1,258 @@
+//! Words in the registers of AVX2 and AVX-512. Only `dispatch` names these tokens, for a unit that the CPU has.
+
+use std::arch::x86_64::*;
+
+use pastey::paste;
+
+use super::{Factor, Halves, Packed, Ring, Words, by_halves};
+
+/// Methods whose bodies are intrinsics.
+macro_rules! methods {
+    ($(fn $name:ident $arguments:tt -> $output:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name $arguments -> $output {
+            // SAFETY: the token proves that the instructions exist.
+            unsafe { $body }
+        }
+    )*};
+}
+
+/// Declares a token, with all but its multiplier.
+macro_rules! token {
+    ($token:ident, $width:tt, $bits:tt, $features:literal, { $($multiplier:tt)* }) => {paste! {
+        #[derive(Clone, Copy)]
+        pub(super) struct $token;
+
+        impl Words for $token {
+            type Value = [<__m $width i>];
+
+            methods! {
+                fn add(self, a: Self::Value, b: Self::Value) -> Self::Value { [<_mm $width _add_epi $bits>](a, b) }
+                fn sub(self, a: Self::Value, b: Self::Value) -> Self::Value { [<_mm $width _sub_epi $bits>](a, b) }
+                fn lower(self, x: Self::Value, bound: Self::Value) -> Self::Value {
+                    let less = self.sub(x, bound);
+                    token!(@least $width $bits x less)
+                }
+            }
+
+            $($multiplier)*
+        }
+
+        impl Packed for $token {
+            type Word = [<u $bits>];
+
+            #[inline(always)]
+            fn vectorize(self, work: impl FnOnce()) {
+                #[target_feature(enable = $features)]
+                fn with_features(work: impl FnOnce()) {
+                    work();
+                }
+                // SAFETY: the token proves that the CPU has these features.
+                unsafe { with_features(work) }
+            }
+
+            #[inline(always)]
+            unsafe fn repeat(self, from: *const Self::Word, count: usize) -> Self::Value {
+                // SAFETY: the token proves that the instructions exist, and the caller vouches for the bytes.
+                unsafe { [<repeat_ $width>](from.cast(), count * size_of::<Self::Word>()) }
+            }
+
+            methods! {
+                fn interleave(self, a: Self::Value, b: Self::Value) -> [Self::Value; 2] { token!(@interleave $width $bits a b) }
+                fn deinterleave(self, a: Self::Value, b: Self::Value) -> [Self::Value; 2] { token!(@deinterleave $width $bits a b) }
+            }
+        }
+    }};
+    // AVX2 has no minimum of 64 bits, and the values are below 2^63.
+    (@least 256 64 $x:ident $less:ident) => {
+        _mm256_castpd_si256(_mm256_blendv_pd(_mm256_castsi256_pd($less), _mm256_castsi256_pd($x), _mm256_castsi256_pd($less)))
+    };
+    (@least $width:tt $bits:tt $x:ident $less:ident) => { paste!([<_mm $width _min_epu $bits>]($x, $less)) };
+    (@interleave 256 $bits:tt $a:ident $b:ident) => {
+        paste!(swap_halves([<_mm256_unpacklo_epi $bits>]($a, $b), [<_mm256_unpackhi_epi $bits>]($a, $b)))
+    };
+    (@deinterleave 256 64 $a:ident $b:ident) => {{
+        let [low, high] = swap_halves($a, $b);
+        [_mm256_unpacklo_epi64(low, high), _mm256_unpackhi_epi64(low, high)]
+    }};
+    (@deinterleave 256 32 $a:ident $b:ident) => {{
+        let [low, high] = swap_halves($a, $b);
+        let (low, high) = (_mm256_castsi256_ps(low), _mm256_castsi256_ps(high));
+        [_mm256_castps_si256(_mm256_shuffle_ps::<0x88>(low, high)), _mm256_castps_si256(_mm256_shuffle_ps::<0xdd>(low, high))]
+    }};
+    (@interleave 512 $bits:tt $a:ident $b:ident) => { token!(@pick $bits $a $b |place| place / 2 + place % 2 * (512 / $bits)) };
+    (@deinterleave 512 $bits:tt $a:ident $b:ident) => { token!(@pick $bits $a $b |place| place % (512 / $bits) * 2 + place / (512 / $bits)) };
+    // Each place of two registers gets the lane that `source` names.
+    (@pick $bits:tt $a:ident $b:ident |$place:ident| $source:expr) => {paste! {{
+        let [first, second] = const {
+            let (mut sources, mut $place) = ([0 as [<u $bits>]; 1024 / $bits], 0);
+            while $place < sources.len() {
+                sources[$place] = $source as _;
+                $place += 1;
+            }
+            std::mem::transmute::<[[<u $bits>]; 1024 / $bits], [__m512i; 2]>(sources)
+        };
+        [[<_mm512_permutex2var_epi $bits>]($a, first, $b), [<_mm512_permutex2var_epi $bits>]($a, second, $b)]
+    }}};
+}
+
+/// The low halves of both, and their high ones.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn swap_halves(a: __m256i, b: __m256i) -> [__m256i; 2] {
+    [_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)]
+}
+
+#[inline(always)]
+unsafe fn repeat_256(from: *const u8, bytes: usize) -> __m256i {
+    // SAFETY: the caller vouches for AVX2 and for the bytes.
+    unsafe {
+        match bytes {
+            4 => _mm256_set1_epi32(from.cast::<i32>().read_unaligned()),
+            8 => _mm256_set1_epi64x(from.cast::<i64>().read_unaligned()),
+            16 => _mm256_broadcastsi128_si256(from.cast::<__m128i>().read_unaligned()),
+            _ => from.cast::<__m256i>().read_unaligned(),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn repeat_512(from: *const u8, bytes: usize) -> __m512i {
+    // SAFETY: the caller vouches for AVX-512 and for the bytes.
+    unsafe {
+        match bytes {
+            4 => _mm512_set1_epi32(from.cast::<i32>().read_unaligned()),
+            8 => _mm512_set1_epi64(from.cast::<i64>().read_unaligned()),
+            16 => _mm512_broadcast_i32x4(from.cast::<__m128i>().read_unaligned()),
+            32 => _mm512_broadcast_i64x4(from.cast::<__m256i>().read_unaligned()),
+            _ => from.cast::<__m512i>().read_unaligned(),
+        }
+    }
+}
+
+token!(Narrow256, 256, 32, "avx2,fma", {
+    by_halves!();
+});
+token!(Narrow512, 512, 32, "avx512f,avx512dq,avx512bw,avx512vl", {
+    by_halves!();
+});
+
+impl Halves for Narrow256 {
+    methods! {
+        fn low(self, a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
+        fn high(self, a: __m256i, b: __m256i) -> __m256i {
+            let odd = _mm256_mul_epu32(_mm256_shuffle_epi32::<0xf5>(a), _mm256_shuffle_epi32::<0xf5>(b));
+            _mm256_blend_epi32::<0x55>(odd, _mm256_shuffle_epi32::<0xf5>(_mm256_mul_epu32(a, b)))
+        }
+    }
+}
+
+impl Halves for Narrow512 {
+    methods! {
+        fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
+        fn high(self, a: __m512i, b: __m512i) -> __m512i {
+            _mm512_mask_shuffle_epi32::<0xf5>(_mm512_mul_epu32(upper(a), upper(b)), 0x5555, _mm512_mul_epu32(a, b))
+        }
+    }
+}
+
+/// The upper half of each 64 bits, where `mul_epu32` reads it. A shuffle leaves the shifters free.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn upper(x: __m512i) -> __m512i {
+    _mm512_shuffle_epi32::<0xf5>(x)
+}
+
+token!(Wide512, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl", {
+    methods! {
+        // Without the carries of the low products the quotient is up to 2 short, so this starts below `4q`.
+        fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+            let (this, [value, quotient]) = (ring.words, factor);
+            let (first, second) = (_mm512_mul_epu32(upper(y), quotient), _mm512_mul_epu32(y, upper(quotient)));
+            let crossed = this.add(_mm512_srli_epi64::<32>(first), _mm512_srli_epi64::<32>(second));
+            let times = this.add(_mm512_mul_epu32(upper(y), upper(quotient)), crossed);
+            ring.fold(this.sub(this.low(y, value), this.low(times, ring.modulus)))
+        }
+    }
+
+    #[inline(always)]
+    fn product(ring: Ring<Self>, a: __m512i, b: __m512i) -> __m512i {
+        ring.montgomery(a, b)
+    }
+});
+
+impl Halves for Wide512 {
+    methods! {
+        fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi64(a, b) }
+        fn high(self, a: __m512i, b: __m512i) -> __m512i {
+            let first = self.add(_mm512_mul_epu32(upper(a), b), _mm512_srli_epi64::<32>(_mm512_mul_epu32(a, b)));
+            let second = self.add(_mm512_mul_epu32(a, upper(b)), _mm512_maskz_mov_epi32(0x5555, first));
+            let carries = self.add(_mm512_srli_epi64::<32>(first), _mm512_srli_epi64::<32>(second));
+            self.add(_mm512_mul_epu32(upper(a), upper(b)), carries)
+        }
+    }
+}
+
+token!(Ifma, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl,avx512ifma", {
+    methods! {
+        fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+            let (this, negated) = (ring.words, ring.words.sub(_mm512_setzero_si512(), ring.modulus));
+            let rest = _mm512_madd52lo_epu64(this.low(y, factor[0]), this.high(y, factor[1]), negated);
+            _mm512_and_si512(rest, _mm512_set1_epi64((1 << 52) - 1))
+        }
+    }
+
+    #[inline(always)]
+    fn product(ring: Ring<Self>, a: __m512i, b: __m512i) -> __m512i {
+        ring.montgomery(a, b)
+    }
+});
+
+impl Halves for Ifma {
+    methods! {
+        fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_madd52lo_epu64(_mm512_setzero_si512(), a, b) }
+        fn high(self, a: __m512i, b: __m512i) -> __m512i { _mm512_madd52hi_epu64(_mm512_setzero_si512(), a, b) }
+    }
+}
+
+/// From here to twice as much, the floats are the integers, and their low bits count from 0.
+const INTEGERS: f64 = (1u64 << 52) as f64;
+
+/// A fused multiply-add gives what a product of floats rounded away, so the remainder is exact. The quotient is off by
+/// less than 1: by a half for its rounding, and by at most three eighths for those of its factors.
+macro_rules! floats {
+    ($token:ident, $width:tt, $features:literal) => {paste! {
+        token!($token, $width, 64, $features, {
+            methods! {
+                fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+                    let (value, quotient) = ([<_mm $width _castsi $width _pd>](factor[0]), [<_mm $width _castsi $width _pd>](factor[1]));
+                    Self::remainder(ring, ring.words.float(y), value, [ring.words.float(y), quotient])
+                }
+                fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value {
+                    let (a, b) = (ring.words.float(a), ring.words.float(b));
+                    Self::remainder(ring, a, b, [[<_mm $width _mul_pd>](a, b), [<_mm $width _castsi $width _pd>](ring.inverse)])
+                }
+            }
+        });
+
+        impl $token {
+            methods! {
+                fn float(self, x: [<__m $width i>]) -> [<__m $width d>] {
+                    let start = [<_mm $width _set1_pd>](INTEGERS);
+                    [<_mm $width _sub_pd>]([<_mm $width _or_pd>]([<_mm $width _castsi $width _pd>](x), start), start)
+                }
+                // `a * b`, less `q` times the rounded product of `estimate`, plus `q`.
+                fn remainder(ring: Ring<Self>, a: [<__m $width d>], b: [<__m $width d>], estimate: [[<__m $width d>]; 2]) -> [<__m $width i>] {
+                    let (start, modulus, rounded) = ([<_mm $width _set1_pd>](INTEGERS), ring.words.float(ring.modulus), [<_mm $width _mul_pd>](a, b));
+                    let times = [<_mm $width _sub_pd>]([<_mm $width _fmadd_pd>](estimate[0], estimate[1], start), start);
+                    let lost = [<_mm $width _add_pd>]([<_mm $width _fmsub_pd>](a, b, rounded), modulus);
+                    let rest = [<_mm $width _add_pd>]([<_mm $width _fnmadd_pd>](times, modulus, rounded), lost);
+                    [<_mm $width _castpd_si $width>]([<_mm $width _xor_pd>]([<_mm $width _add_pd>](rest, start), start))
+                }
+            }
+        }
+    }};
+}
+
+floats!(Floats256, 256, "avx2,fma");
+floats!(Floats512, 512, "avx512f,avx512dq,avx512bw,avx512vl");

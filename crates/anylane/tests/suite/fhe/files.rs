@@ -1,0 +1,136 @@
+//! Stored keys and ciphertexts. Those in `tests/fixtures` are in format 1, with insecure parameters, and never change.
+
+use std::fs;
+
+use anylane::fhe::{ckks, tfhe};
+use anylane::prelude::*;
+
+use super::tfhe::decrypted;
+use super::{HEADER, contents, cpu, resealed};
+use crate::support::{Executor, Random, assert_refused};
+
+on!(the_fixtures_open_and_compute: serial, simulator);
+
+const NAMES: [&str; 8] = [
+    "tfhe-client",
+    "tfhe-server",
+    "tfhe-bits",
+    "tfhe-digit",
+    "ckks-client",
+    "ckks-public",
+    "ckks-server",
+    "ckks-slots",
+];
+
+fn fixture(name: &str) -> String {
+    format!("tests/fixtures/{name}.v1")
+}
+
+fn fixtures() -> [Vec<u8>; 8] {
+    NAMES.map(|name| fs::read(fixture(name)).unwrap())
+}
+
+/// Opens bytes as the kind at that place in `NAMES`, and stores them again.
+fn reopened(session: &Session, kind: usize, bytes: &[u8]) -> Result<Vec<u8>> {
+    match kind {
+        0 => tfhe::ClientKey::from_bytes(bytes)?.to_bytes(),
+        1 => tfhe::ServerKey::from_bytes(session, bytes)?.to_bytes(),
+        2 => tfhe::Numbers::from_bytes(bytes)?.to_bytes(),
+        3 => tfhe::Digit::from_bytes(bytes)?.to_bytes(),
+        4 => ckks::ClientKey::from_bytes(session, bytes)?.to_bytes(),
+        5 => ckks::PublicKey::from_bytes(session, bytes)?.to_bytes(),
+        6 => ckks::ServerKey::from_bytes(session, bytes)?.to_bytes(),
+        _ => ckks::Ciphertext::from_bytes(bytes)?.to_bytes(),
+    }
+}
+
+/// The bits are 1, 0 and then 1, the digit is 2 of 3, and the slots are the lazy square of 1.5, -2 and 3.
+fn compute(session: &Session, files: &[Vec<u8>; 8], is_tfhe: bool) -> Result<Vec<f64>> {
+    if is_tfhe {
+        let (client, server) =
+            (tfhe::ClientKey::from_bytes(&files[0])?, tfhe::ServerKey::from_bytes(session, &files[1])?);
+        let bits = tfhe::Numbers::from_bytes(&files[2])?.concat();
+        let bits = server.gates(tfhe::Gate::Nand, &bits, &vec![client.encrypt(true); bits.len()])?;
+        let digit = client.decrypt_digit(&server.lookup(&[2, 0, 1], &tfhe::Digit::from_bytes(&files[3])?)?)?;
+        return Ok(decrypted(&client, &bits).into_iter().map(f64::from).chain([digit as f64]).collect());
+    }
+    let (client, server) =
+        (ckks::ClientKey::from_bytes(session, &files[4])?, ckks::ServerKey::from_bytes(session, &files[6])?);
+    let factor =
+        ckks::PublicKey::from_bytes(session, &files[5])?.encrypt_complex(&[ckks::Complex::new(0.0, 2.0); 3])?;
+    let product = server.multiply(&ckks::Ciphertext::from_bytes(&files[7])?, &factor)?;
+    let slots = client.decrypt_complex(&server.conjugate(&server.rotate(&product, -1)?)?)?;
+    Ok(slots[..4].iter().map(|slot| (slot.im * 1e4).round() / 1e4).collect())
+}
+
+fn the_fixtures_open_and_compute(session: &Executor) -> Result<()> {
+    let files = fixtures();
+    assert_eq!(
+        [compute(session, &files, true)?, compute(session, &files, false)?],
+        [[0.0, 1.0, 0.0, 1.0], [0.0, -4.5, -8.0, -18.0]]
+    );
+    assert!(tfhe::Numbers::load(fixture("tfhe-bits"))?.iter().map(Vec::len).eq([2, 1]));
+    for (kind, file) in files.iter().enumerate() {
+        assert!(reopened(session, kind, file)? == *file, "{}", NAMES[kind]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_truncated_altered_or_foreign_file_is_named() {
+    let (files, session) = (fixtures(), cpu());
+    for (kind, file) in files.iter().enumerate() {
+        let refused = |bytes: &[u8], cause: &str| assert_refused(reopened(&session, kind, bytes), -11, &[cause]);
+        let altered = |at: usize| [&file[..at], &[file[at] ^ 2], &file[at + 1..]].concat();
+        [1, 9, HEADER, file.len() / 2, file.len() - 1].into_iter().for_each(|len| refused(&file[..len], "truncated"));
+        [9, HEADER, file.len() / 2, file.len() - 1].into_iter().for_each(|at| refused(&altered(at), "altered"));
+        refused(&[&file[..], &[0]].concat(), "altered");
+        refused(&altered(16), "format 3");
+        refused(b"", "empty");
+        refused(b"\x89PNG\r\n", "any other file of Anylane's");
+        refused(&files[(kind + 4) % 8], if kind < 4 { "it holds a CKKS" } else { "TFHE" });
+        refused(&resealed(file, &[contents(file), &[0]].concat()), "more than it should");
+    }
+    assert_refused(
+        tfhe::ServerKey::load(&session, fixture("tfhe-client")),
+        -11,
+        &["tfhe-client.v1", "client key, not a TFHE server key"],
+    );
+    assert_refused(tfhe::Ciphertext::load(fixture("tfhe-bits")), -11, &["3 bits"]);
+    assert_refused(tfhe::Digit::load("absent"), -11, &["absent: cannot read"]);
+    assert_refused(tfhe::Digit::load("."), -11, &["cannot read"]);
+    #[cfg(unix)]
+    assert_refused(tfhe::Digit::load("/dev/zero"), -11, &["not a TFHE digit"]);
+}
+
+#[test]
+fn a_secret_is_private_and_no_key_is_overwritten() -> Result<()> {
+    let (directory, client) = (tempfile::tempdir().unwrap(), tfhe::ClientKey::load(fixture("tfhe-client"))?);
+    let [first, second, bit] = ["first", "second", "bit"].map(|name| directory.path().join(name));
+    fs::write(&second, "readable by all").unwrap();
+    client.save(&first).and(ckks::ClientKey::load(&cpu(), fixture("ckks-client"))?.save(&second))?;
+    for path in [&first, &second] {
+        #[cfg(unix)]
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+        assert_refused(client.encrypt(true).save(path), -11, &["client key, which is never overwritten"]);
+    }
+    client.encrypt(false).save(&bit).and(client.encrypt(true).save(&bit))?;
+    assert!(tfhe::ClientKey::load(&first)?.decrypt(&tfhe::Ciphertext::load(&bit)?)?);
+    assert_refused(client.save(bit.join("below")), -11, &["cannot write"]);
+    Ok(())
+}
+
+/// The checksum is made right, so that the damage reaches the readers and whatever uses what they accept.
+#[test]
+fn fuzzed_files_hold_no_panic() {
+    let (mut random, session, whole, mut used) =
+        (Random::new(76), Session::builder().device(&Device::cpu()).threads(1).open().unwrap(), fixtures(), 0);
+    for round in 0..if std::env::var_os("ANYLANE_SOAK").is_some() { 40_000 } else { 2400 } {
+        let (kind, mut files) = (round % 8, whole.clone());
+        let (start, rest) =
+            contents(&whole[kind]).split_at(contents(&whole[kind]).len().min(random.pick(&[16, 48, 100, usize::MAX])));
+        files[kind] = resealed(&whole[kind], &[&random.damage(start), rest].concat());
+        used += usize::from(compute(&session, &files, kind < 4).is_ok());
+    }
+    assert!(used > 200, "{used}");
+}
