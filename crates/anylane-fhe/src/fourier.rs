@@ -66,13 +66,13 @@ impl<S: Lanes<f64>> Butterflies for Complexes<S> {
     type Twiddle = [Vector<S>; 2];
 
     #[inline(always)]
-    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Value) -> [Self::Value; 2] {
+    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Value, _: bool) -> [Self::Value; 2] {
         let (simd, y) = (self.0, self.mul(y, twiddle));
         [[simd.add(x[0], y[0]), simd.add(x[1], y[1])], [simd.sub(x[0], y[0]), simd.sub(x[1], y[1])]]
     }
 
     #[inline(always)]
-    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Value) -> [Self::Value; 2] {
+    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Value, _: bool) -> [Self::Value; 2] {
         let (simd, conjugate) = (self.0, [twiddle[0], self.negated(twiddle[1])]);
         [
             [simd.add(x[0], y[0]), simd.add(x[1], y[1])],
@@ -170,9 +170,9 @@ impl<const INVERSE: bool> Task for Transform<'_, INVERSE> {
         // SAFETY: the table is as long as the polynomial, and the level was chosen so that it has enough registers.
         unsafe {
             if const { S::REGISTERS == 32 } {
-                network::transform::<_, 8, INVERSE>(folded);
+                network::transform::<_, 8, 4, INVERSE>(folded);
             } else {
-                network::transform::<_, 4, INVERSE>(folded);
+                network::transform::<_, 4, 2, INVERSE>(folded);
             }
         }
     }

@@ -14,10 +14,10 @@ pub(crate) trait Butterflies: Copy {
     type Value: Copy;
     type Twiddle: Copy;
 
-    /// `x + wy` and `x - wy`.
-    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle) -> [Self::Value; 2];
-    /// `x + y` and `(x - y) / w`.
-    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle) -> [Self::Value; 2];
+    /// `x + wy` and `x - wy`. At an edge, the operands are a transform's input, and so are reduced.
+    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2];
+    /// `x + y` and `(x - y) / w`. At an edge, they are its input too, or the sum goes straight to [`Network::finish`].
+    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2];
 }
 
 /// A polynomial in memory, with its table.
@@ -65,8 +65,9 @@ pub(crate) fn butterfly<B: Butterflies>(
     is_inverse: bool,
     [x, y]: [B::Value; 2],
     twiddle: B::Twiddle,
+    is_edge: bool,
 ) -> [B::Value; 2] {
-    if is_inverse { arithmetic.inverse(x, y, twiddle) } else { arithmetic.forward(x, y, twiddle) }
+    if is_inverse { arithmetic.inverse(x, y, twiddle, is_edge) } else { arithmetic.forward(x, y, twiddle, is_edge) }
 }
 
 /// All the stages on 2, 4 or 8 evenly spaced entries of a block. `twiddle` takes a depth below the block's node, and an
@@ -74,7 +75,7 @@ pub(crate) fn butterfly<B: Butterflies>(
 #[inline(always)]
 pub(crate) fn stages<B: Butterflies>(
     arithmetic: B,
-    is_inverse: bool,
+    [is_inverse, is_root]: [bool; 2],
     values: &mut [B::Value],
     twiddle: impl Fn(usize, usize) -> B::Twiddle,
 ) {
@@ -95,6 +96,7 @@ pub(crate) fn stages<B: Butterflies>(
                         is_inverse,
                         [values[first], values[first + half]],
                         twiddle(depth, pair / half),
+                        is_root && depth == 0,
                     );
                 },
             );
@@ -102,38 +104,43 @@ pub(crate) fn stages<B: Butterflies>(
     );
 }
 
-/// Transforms a polynomial, holding up to `K` registers at a time. The inverse leaves it `len` times too large.
+/// Transforms a polynomial, holding `K` registers in a pass and `PAIRS` pairs of them in its leaves. The inverse leaves it
+/// `len` times too large.
 ///
 /// # Safety
-/// The network's memory is valid, and its length is a power of two of at least `K` registers.
-pub(crate) unsafe fn transform<N: Network, const K: usize, const INVERSE: bool>(network: N) {
+/// The network's memory is valid, and its length is a power of two of at least `PAIRS` pairs of registers.
+pub(crate) unsafe fn transform<N: Network, const K: usize, const PAIRS: usize, const INVERSE: bool>(network: N) {
     // SAFETY: the whole is a block.
-    unsafe { descend::<N, K, INVERSE>(network, 0..network.len(), network.len()) }
+    unsafe { descend::<N, K, PAIRS, INVERSE>(network, 0..network.len(), network.len()) }
 }
 
 /// All the stages of the blocks of `size` that fill `range`.
-unsafe fn descend<N: Network, const K: usize, const INVERSE: bool>(network: N, range: Range<usize>, size: usize) {
-    let stages = (size / (K * N::LANES)).ilog2();
-    // SAFETY: each block is in the polynomial, and has at least `K` registers.
+unsafe fn descend<N: Network, const K: usize, const PAIRS: usize, const INVERSE: bool>(
+    network: N,
+    range: Range<usize>,
+    size: usize,
+) {
+    let stages = (size / N::LANES).ilog2();
+    // SAFETY: each block is in the polynomial, and each range is all of it or has `CACHED` registers.
     unsafe {
         if stages == 0 {
-            return leaves::<N, K, INVERSE>(network, range);
+            return leaves::<N, PAIRS, INVERSE>(network, range);
         }
         let radix = 2 << ((stages - 1) % K.ilog2());
-        let own = || match (radix, INVERSE && size == network.len()) {
+        let own = || match (radix, size == network.len()) {
             (2, false) => pass::<N, 2, INVERSE, false>(network, range.clone(), size),
-            (2, true) => pass::<N, 2, INVERSE, INVERSE>(network, range.clone(), size),
+            (2, true) => pass::<N, 2, INVERSE, true>(network, range.clone(), size),
             (_, false) if radix == K => pass::<N, K, INVERSE, false>(network, range.clone(), size),
-            (_, true) if radix == K => pass::<N, K, INVERSE, INVERSE>(network, range.clone(), size),
+            (_, true) if radix == K => pass::<N, K, INVERSE, true>(network, range.clone(), size),
             (_, false) => pass::<N, 4, INVERSE, false>(network, range.clone(), size),
-            (_, true) => pass::<N, 4, INVERSE, INVERSE>(network, range.clone(), size),
+            (_, true) => pass::<N, 4, INVERSE, true>(network, range.clone(), size),
         };
         if !INVERSE {
             own();
         }
         let piece = (size / radix).max(CACHED * N::LANES).min(range.len());
         for start in range.clone().step_by(piece) {
-            descend::<N, K, INVERSE>(network, start..start + piece, size / radix);
+            descend::<N, K, PAIRS, INVERSE>(network, start..start + piece, size / radix);
         }
         if INVERSE {
             own();
@@ -142,7 +149,7 @@ unsafe fn descend<N: Network, const K: usize, const INVERSE: bool>(network: N, r
 }
 
 /// The first stages of each block, as many as `K` entries have.
-unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const LAST: bool>(
+unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const ROOT: bool>(
     network: N,
     range: Range<usize>,
     size: usize,
@@ -173,7 +180,7 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const LAST: bool
                     );
                     stages(
                         arithmetic,
-                        INVERSE,
+                        [INVERSE, ROOT],
                         &mut values,
                         #[inline(always)]
                         |depth, index| twiddles[(1 << depth) - 1 + index],
@@ -182,8 +189,11 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const LAST: bool
                         K,
                         #[inline(always)]
                         |row| {
-                            let value =
-                                if LAST { network.finish::<INVERSE>(values[row], row < K / 2) } else { values[row] };
+                            let value = if INVERSE && ROOT {
+                                network.finish::<INVERSE>(values[row], row < K / 2)
+                            } else {
+                                values[row]
+                            };
                             network.store(at + row * stride, value);
                         },
                     );
@@ -195,79 +205,59 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const LAST: bool
     );
 }
 
-/// All the stages of blocks of `K` registers. Within a pair of registers, each perfect shuffle brings the next stage's
-/// partners into one lane, and leaves its twiddles in the table's order.
-unsafe fn leaves<N: Network, const K: usize, const INVERSE: bool>(network: N, range: Range<usize>) {
+/// The stages within registers. In a pair of them, each perfect shuffle brings the next stage's partners into one lane, and
+/// leaves its twiddles in the table's order. Several pairs hide each other's latency.
+unsafe fn leaves<N: Network, const PAIRS: usize, const INVERSE: bool>(network: N, range: Range<usize>) {
     // SAFETY: as in `pass`.
     network.vectorize(
         #[inline(always)]
         move || unsafe {
-            let (arithmetic, size, shuffles) = (network.arithmetic(), K * N::LANES, N::LANES.ilog2() as usize);
-            let mut at = range.start;
+            let (arithmetic, width, mut at) = (network.arithmetic(), 2 * N::LANES, range.start);
             while at < range.end {
-                let (node, mut values) = ((network.len() + at) / size, [network.load(at); K]);
+                let (node, mut pairs) = ((network.len() + at) / width, [[network.load(at); 2]; PAIRS]);
                 unrolled(
-                    K,
+                    PAIRS,
                     #[inline(always)]
-                    |row| values[row] = network.load(at + row * N::LANES),
+                    |pair| pairs[pair] = [network.load(at + pair * width), network.load(at + pair * width + N::LANES)],
                 );
-                if !INVERSE {
-                    stages(
-                        arithmetic,
-                        false,
-                        &mut values,
-                        #[inline(always)]
-                        |depth, index| network.twiddles((node << depth) + index, 1),
-                    );
-                }
                 unrolled(
-                    shuffles,
+                    N::LANES.ilog2() as usize,
                     #[inline(always)]
                     |stage| {
                         let count = if INVERSE { N::LANES >> stage } else { 2 << stage };
+                        let is_outermost = N::ORDERED && count == N::LANES;
                         unrolled(
-                            K / 2,
+                            PAIRS,
                             #[inline(always)]
                             |pair| {
-                                let twiddles = network.twiddles((node * (K / 2) + pair) * count, count);
-                                let (mut x, mut y) = (values[2 * pair], values[2 * pair + 1]);
-                                let is_outermost = N::ORDERED && count == N::LANES;
-                                if INVERSE {
+                                let ([mut x, mut y], twiddles) =
+                                    (pairs[pair], network.twiddles((node + pair) * count, count));
+                                pairs[pair] = if INVERSE {
                                     [x, y] = if is_outermost { network.deinterleave(x, y) } else { [x, y] };
-                                    [x, y] = arithmetic.inverse(x, y, twiddles);
-                                    [x, y] = network.deinterleave(x, y);
+                                    [x, y] = arithmetic.inverse(x, y, twiddles, stage == 0);
+                                    network.deinterleave(x, y)
                                 } else {
                                     [x, y] = network.interleave(x, y);
-                                    [x, y] = arithmetic.forward(x, y, twiddles);
-                                    [x, y] = if is_outermost { network.interleave(x, y) } else { [x, y] };
-                                }
-                                [values[2 * pair], values[2 * pair + 1]] = [x, y];
+                                    [x, y] = arithmetic.forward(x, y, twiddles, false);
+                                    if is_outermost { network.interleave(x, y) } else { [x, y] }
+                                };
                             },
                         );
                     },
                 );
-                if INVERSE {
-                    stages(
-                        arithmetic,
-                        true,
-                        &mut values,
-                        #[inline(always)]
-                        |depth, index| network.twiddles((node << depth) + index, 1),
-                    );
-                }
-                if !INVERSE || size == network.len() {
-                    unrolled(
-                        K,
-                        #[inline(always)]
-                        |row| values[row] = network.finish::<INVERSE>(values[row], row < K / 2),
-                    );
-                }
                 unrolled(
-                    K,
+                    PAIRS,
                     #[inline(always)]
-                    |row| network.store(at + row * N::LANES, values[row]),
+                    |pair| {
+                        let [x, y] = pairs[pair];
+                        network.store(at + pair * width, if INVERSE { x } else { network.finish::<false>(x, true) });
+                        network.store(
+                            at + pair * width + N::LANES,
+                            if INVERSE { y } else { network.finish::<false>(y, true) },
+                        );
+                    },
                 );
-                at += size;
+                at += PAIRS * width;
             }
         },
     );

@@ -225,6 +225,12 @@ impl Rns {
         })
     }
 
+    /// Runs `work` among the cores, so that they are woken once and not for each of its steps.
+    pub fn together<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let cores = context(&self.session).cores();
+        if self.is_on_host && cores.threads() > 1 { cores.install(|| rayon::scope(|_| work())) } else { work() }
+    }
+
     /// Lets `make` give each of two polynomials, at once if there are cores for that.
     pub fn both(&self, make: impl Fn(usize) -> Result<Poly> + Sync) -> Result<[Poly; 2]> {
         let cores = context(&self.session).cores();

@@ -235,7 +235,8 @@ impl ServerKey {
 
     /// `a * b`, relinearised and rescaled. It takes a level, whatever `b` is.
     pub fn multiply(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
-        during("multiply", || self.settled(&self.product(a, b.kind())?))
+        let b = b.kind();
+        during("multiply", || self.0.rns.together(|| self.settled(&self.product(a, b)?)))
     }
 
     /// `a * b`, neither relinearised nor rescaled. Such products at one level add up as they are, so a sum of them pays for
@@ -257,7 +258,7 @@ impl ServerKey {
     /// Slot `i` gets the value of slot `i + steps`, round the end. The step needs its own key, unless it is 0.
     pub fn rotate(&self, x: &Ciphertext, steps: isize) -> Result<Ciphertext> {
         during("rotate", || match self.rotation_key(steps) {
-            Some(key) => self.mapped(x, key),
+            Some(key) => self.0.rns.together(|| self.mapped(x, key)),
             None if steps % self.params().slots() as isize == 0 => self.parts(x).map(|_| x.clone()),
             None => Err(Error::argument(
                 "rotate",

@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 use anylane_core::Result;
-use anylane_core::simd::Level;
+use anylane_core::simd::{Level, prefetch_far};
 
 use super::Domain;
 use crate::aligned::Aligned;
 use crate::network::{self, Network};
 use crate::words::{Factor, Packed, Prime, Ring, Task, Word};
+
+/// The words by which a sum of products reads ahead: a key has more rows than the hardware follows.
+const AHEAD: usize = 128;
 
 pub(crate) struct Plan<W> {
     pub prime: Prime<W>,
@@ -118,6 +121,7 @@ impl<W: Word> Task<W> for Dot<'_, W> {
                 for at in (0..values.len()).step_by(P::LANES) {
                     let mut sum = ring.product(words.load(pairs[0][0], at), words.load(pairs[0][1], at));
                     for [a, b] in &pairs[1..] {
+                        prefetch_far(b.as_ptr().wrapping_add(at + AHEAD));
                         sum = ring.sum(sum, ring.product(words.load(a, at), words.load(b, at)));
                     }
                     words.store(values, at, ring.times(sum, radix));
@@ -157,14 +161,14 @@ impl<W: Word, const INVERSE: bool> Task<W> for Transform<'_, W, INVERSE> {
         assert_eq!(len, table[0].len());
         let (share, table) = ([table[0][0], table[1][0]], [table[0].as_ptr(), table[1].as_ptr()]);
         let polynomial = Polynomial { words, prime: *prime, values: values.as_mut_ptr(), len, table, share };
-        // SAFETY: the table is as long as the polynomial, which has eight registers unless they are scalars.
+        // SAFETY: the table is as long as the polynomial, which has sixteen registers unless they are scalars.
         unsafe {
             if const { size_of::<P::Value>() == 64 } {
-                network::transform::<_, 8, INVERSE>(polynomial);
-            } else if const { P::LANES == 1 } && len == 2 {
-                network::transform::<_, 2, INVERSE>(polynomial);
+                network::transform::<_, 8, 8, INVERSE>(polynomial);
+            } else if const { P::LANES == 1 } {
+                network::transform::<_, 4, 1, INVERSE>(polynomial);
             } else {
-                network::transform::<_, 4, INVERSE>(polynomial);
+                network::transform::<_, 4, 4, INVERSE>(polynomial);
             }
         }
     }
@@ -177,6 +181,7 @@ struct Polynomial<P: Packed> {
     values: *mut P::Word,
     len: usize,
     table: Factor<*const P::Word>,
+    /// The table's first entry: 1, or for the inverse `1 / len`.
     share: Factor<P::Word>,
 }
 
@@ -236,9 +241,8 @@ impl<P: Packed<Word: Word>> Network for Polynomial<P> {
     fn finish<const INVERSE: bool>(self, value: P::Value, is_in_first_half: bool) -> P::Value {
         let ring = self.arithmetic();
         ring.reduce(match (INVERSE, is_in_first_half) {
-            (false, _) => ring.fold(value),
             (true, true) => ring.scale(value, splat(self.words, self.share)),
-            (true, false) => value,
+            _ => P::tighten(ring, value, INVERSE, splat(self.words, self.share)),
         })
     }
 }

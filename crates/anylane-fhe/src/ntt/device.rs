@@ -99,7 +99,7 @@ fn pass<W: Word>(is_inverse: bool, pass: Val<Pass>, group: Group, (values, prime
             let node = ((1u32 << rows.log_len) + (entry & mask(rows.log_len))) >> (rows.log_len - pass.depth - stage);
             let twiddle = twiddles.read((prime << rows.log_len) + node).to_array();
             let [x, y] =
-                butterfly(ring_of(primes, prime).0, is_inverse, [tile.read(slot), tile.read(partner)], twiddle);
+                butterfly(ring_of(primes, prime).0, is_inverse, [tile.read(slot), tile.read(partner)], twiddle, false);
             tile.write(slot, x);
             tile.write(partner, y);
         });

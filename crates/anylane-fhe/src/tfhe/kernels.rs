@@ -91,12 +91,12 @@ impl Butterflies for Rings {
     type Value = Val<Residues>;
     type Twiddle = Val<Twiddle>;
 
-    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle) -> [Self::Value; 2] {
-        self.each(|ring, prime| ring.forward(x[prime], y[prime], twiddle[prime].to_array()))
+    fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2] {
+        self.each(|ring, prime| ring.forward(x[prime], y[prime], twiddle[prime].to_array(), is_edge))
     }
 
-    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle) -> [Self::Value; 2] {
-        self.each(|ring, prime| ring.inverse(x[prime], y[prime], twiddle[prime].to_array()))
+    fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2] {
+        self.each(|ring, prime| ring.inverse(x[prime], y[prime], twiddle[prime].to_array(), is_edge))
     }
 }
 
@@ -136,7 +136,7 @@ impl Tile {
             let twiddles: Vec<_> = (1..radix as u32)
                 .map(|index| self.twiddles.read(((node - 1) << index.ilog2()) + (index + table)))
                 .collect();
-            stages(self.rings, is_inverse, values, |below, index| twiddles[(1 << below) - 1 + index]);
+            stages(self.rings, [is_inverse, false], values, |below, index| twiddles[(1 << below) - 1 + index]);
         }
         values
     }

@@ -46,6 +46,32 @@ pub trait Words: Copy {
     fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value;
     /// `a * b / R` modulo `q`, below `2q`, for `a` and `b` below `q`.
     fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value;
+
+    // The steps of a transform. Its values are *loose*: only their bits below `R` count.
+
+    /// As `scale`.
+    #[inline(always)]
+    fn scale_loosely(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+        Self::scale(ring, y, factor)
+    }
+
+    /// Lets a value of the forward transform, which is below `4q` unless this says otherwise, grow by `2q` again.
+    #[inline(always)]
+    fn make_room(ring: Ring<Self>, x: Self::Value) -> Self::Value {
+        ring.fold(x)
+    }
+
+    /// Adds `2q` to a value from `-2q` to below `2q`, if it is negative.
+    #[inline(always)]
+    fn raise(ring: Ring<Self>, x: Self::Value) -> Self::Value {
+        ring.fold(ring.words.add(x, ring.twice()))
+    }
+
+    /// A result of either transform, below `2q` and no longer loose. `one` is 1 as a factor.
+    #[inline(always)]
+    fn tighten(ring: Ring<Self>, x: Self::Value, is_inverse: bool, _one: Factor<Self::Value>) -> Self::Value {
+        if is_inverse { x } else { ring.fold(x) }
+    }
 }
 
 /// A multiplier of integers.
@@ -174,20 +200,21 @@ impl<W: Halves> Ring<W> {
     }
 }
 
-/// The forward butterfly keeps values below `4q`, and the inverse one below `2q`.
 impl<W: Words> Butterflies for Ring<W> {
     type Value = W::Value;
     type Twiddle = Factor<W::Value>;
 
     #[inline(always)]
-    fn forward(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle) -> [W::Value; 2] {
-        let (x, y) = (self.fold(x), self.scale(y, twiddle));
+    fn forward(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle, is_edge: bool) -> [W::Value; 2] {
+        let (x, y) = (if is_edge { x } else { W::make_room(self, x) }, W::scale_loosely(self, y, twiddle));
         [self.words.add(x, y), self.difference(x, y)]
     }
 
     #[inline(always)]
-    fn inverse(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle) -> [W::Value; 2] {
-        [self.sum(x, y), self.scale(self.difference(x, y), twiddle)]
+    fn inverse(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle, is_edge: bool) -> [W::Value; 2] {
+        let (words, less) = (self.words, self.words.sub(y, self.twice()));
+        let sum = if is_edge { words.add(x, y) } else { W::raise(self, words.add(x, less)) };
+        [sum, W::scale_loosely(self, words.sub(x, less), twiddle)]
     }
 }
 
@@ -224,8 +251,8 @@ impl<W: Word> Prime<W> {
     pub fn new(modulus: u64, other: u64, len: usize, level: Level) -> Self {
         let (is_wide, is_short) = (W::BITS == 64, W::BITS == 64 && modulus.max(other) < 1 << 50);
         let kind = match level.capability() {
-            // A transform starts from eight registers.
-            _ if len * size_of::<W>() < 8 * 64 => Kind::Scalar,
+            // A transform starts from sixteen registers.
+            _ if len * size_of::<W>() < 16 * 64 => Kind::Scalar,
             Capabilities::SKYLAKE if is_short && level.usable().has(Capabilities::ICELAKE) => Kind::Ifma,
             Capabilities::SKYLAKE if is_short => Kind::Avx512Floats,
             Capabilities::SKYLAKE => Kind::Avx512,

@@ -151,7 +151,7 @@ impl Halves for Narrow512 {
     methods! {
         fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn high(self, a: __m512i, b: __m512i) -> __m512i {
-            _mm512_mask_shuffle_epi32::<0xf5>(_mm512_mul_epu32(upper(a), upper(b)), 0x5555, _mm512_mul_epu32(a, b))
+            upper_halves(_mm512_mul_epu32(a, b), _mm512_mul_epu32(upper(a), upper(b)))
         }
     }
 }
@@ -161,6 +161,20 @@ impl Halves for Narrow512 {
 #[target_feature(enable = "avx512f")]
 fn upper(x: __m512i) -> __m512i {
     _mm512_shuffle_epi32::<0xf5>(x)
+}
+
+/// The upper half of each 64 bits of `even` and of `odd`, in turn. From intrinsics, the compiler makes a slower shuffle.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn upper_halves(even: __m512i, mut odd: __m512i) -> __m512i {
+    // SAFETY: it touches only these registers.
+    unsafe {
+        std::arch::asm!(
+            "vpshufd {}{{{}}}, {}, 0xf5",
+            inout(zmm_reg) odd, in(kreg) 0x5555u16, in(zmm_reg) even, options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    odd
 }
 
 token!(Wide512, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl", {
@@ -193,13 +207,34 @@ impl Halves for Wide512 {
     }
 }
 
+// IFMA reads only 52 bits, and no other step of a transform looks at the rest, so nothing clears them until its end.
 token!(Ifma, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl,avx512ifma", {
     methods! {
-        fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
-            let (this, negated) = (ring.words, ring.words.sub(_mm512_setzero_si512(), ring.modulus));
-            let rest = _mm512_madd52lo_epu64(this.low(y, factor[0]), this.high(y, factor[1]), negated);
-            _mm512_and_si512(rest, _mm512_set1_epi64((1 << 52) - 1))
+        fn tighten(ring: Ring<Self>, x: __m512i, is_inverse: bool, one: Factor<__m512i>) -> __m512i {
+            let x = if is_inverse { x } else { Self::less_multiple(ring, x, ring.words.high(x, one[1])) };
+            _mm512_and_si512(x, _mm512_set1_epi64((1 << 52) - 1))
         }
+    }
+
+    #[inline(always)]
+    fn scale_loosely(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+        Self::less_multiple(ring, ring.words.low(y, factor[0]), ring.words.high(y, factor[1]))
+    }
+
+    /// The forward transform's values take up all 52 bits.
+    #[inline(always)]
+    fn make_room(ring: Ring<Self>, x: __m512i) -> __m512i {
+        ring.words.sub(x, Self::twice_if_top(ring, x))
+    }
+
+    #[inline(always)]
+    fn raise(ring: Ring<Self>, x: __m512i) -> __m512i {
+        ring.words.add(x, Self::twice_if_top(ring, x))
+    }
+
+    #[inline(always)]
+    fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+        Self::tighten(ring, Self::scale_loosely(ring, y, factor), true, factor)
     }
 
     #[inline(always)]
@@ -207,6 +242,19 @@ token!(Ifma, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl,avx512ifma", {
         ring.montgomery(a, b)
     }
 });
+
+impl Ifma {
+    methods! {
+        // `2q` where bit 51 is set, and otherwise 0. On Zen 4 a test or a minimum would wait for the multipliers' ports.
+        fn twice_if_top(ring: Ring<Self>, x: __m512i) -> __m512i {
+            let choices = _mm512_castsi512_pd(_mm512_maskz_mov_epi64(0xaa, ring.twice()));
+            _mm512_castpd_si512(_mm512_permutevar_pd(choices, _mm512_srli_epi64::<50>(x)))
+        }
+        fn less_multiple(ring: Ring<Self>, x: __m512i, times: __m512i) -> __m512i {
+            _mm512_madd52lo_epu64(x, times, ring.words.sub(_mm512_setzero_si512(), ring.modulus))
+        }
+    }
+}
 
 impl Halves for Ifma {
     methods! {

@@ -68,7 +68,7 @@ fn tfhe_has_its_stated_noise_before_and_after_a_bootstrap() -> Result<()> {
             0.1,
             params,
         );
-        assert_eq!((params.log_failure().ceil(), params.largest_table()), (log_failure, table), "{params:?}");
+        assert_eq!((params.log_failure().round(), params.largest_table()), (log_failure, table), "{params:?}");
     }
     Ok(())
 }
