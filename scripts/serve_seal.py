@@ -20,7 +20,8 @@ def main() -> None:
     generator, keys = seal.KeyGenerator(context), seal.RelinKeys()
     generator.create_relin_keys(keys)
     encoder, evaluator = seal.CKKSEncoder(context), seal.Evaluator(context)
-    plain, product, factors = seal.Plaintext(), seal.Ciphertext(), []
+    plain, product = seal.Plaintext(), seal.Ciphertext()
+    factors: list[seal.Ciphertext] = []
     for line in sys.stdin:
         reply = ""
         if line == "multiply\n":

@@ -21,7 +21,7 @@ fn values(session: &Executor) -> Result<()> {
         .floats("column", &[2, 1], &[0.0, 0.0])
         .stored("hundred", 3, &[1], bytes(9, [100]))
         .integers("huge", &[1 << 32]);
-    let cases: [(&str, &[usize], &[f32], &[f32]); 6] = [
+    let cases: [(_, &[_], &[_], &[_]); _] = [
         ("h = Cast x to=10; m = Mean h h; y = Cast m to=1", &[1], &[60_000.0], &[60_000.0]),
         // 1e-6 is 17 times the least `f16`, and the scale alone rounds to 0.
         ("h = DequantizeLinear hundred tiny output_dtype=10; y = Cast h to=1", &[1], &[0.0], &[17.0 / 16_777_216.0]),
