@@ -1,6 +1,7 @@
 //! The randomness of keys and encryptions, all from ChaCha20.
 
 use std::f64::consts::TAU;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anylane_core::{Error, Result};
@@ -15,15 +16,20 @@ pub(crate) type Seed = [u8; 32];
 pub(crate) struct Entropy {
     seed: Zeroizing<Seed>,
     drawn: AtomicU64,
-    process: u32,
+    /// From the system. Without it, the seed decides every draw.
+    salt: OnceLock<Zeroizing<Seed>>,
+}
+
+fn system_seed() -> Result<Zeroizing<Seed>> {
+    let mut seed = Zeroizing::new(Seed::default());
+    getrandom::fill(&mut *seed)
+        .map_err(|cause| Error::unavailable("keygen", format_args!("the system gives no randomness: {cause}")))?;
+    Ok(seed)
 }
 
 impl Entropy {
     pub fn from_system() -> Result<Self> {
-        let mut seed = Zeroizing::new(Seed::default());
-        getrandom::fill(&mut *seed)
-            .map_err(|cause| Error::unavailable("keygen", format_args!("the system gives no randomness: {cause}")))?;
-        Ok(Self::from_seed(seed))
+        Ok(Self { salt: system_seed()?.into(), ..Self::from_seed(system_seed()?) })
     }
 
     pub fn from_generator(generator: &mut (impl CryptoRng + ?Sized)) -> Self {
@@ -32,20 +38,34 @@ impl Entropy {
         Self::from_seed(seed)
     }
 
-    pub fn from_seed(seed: Zeroizing<Seed>) -> Self {
-        Self { seed, drawn: AtomicU64::new(0), process: std::process::id() }
+    fn from_seed(seed: Zeroizing<Seed>) -> Self {
+        Self { seed, drawn: AtomicU64::new(0), salt: OnceLock::new() }
     }
 
     /// Makes all that is drawn depend on `context`, so that one seed gives unrelated keys under other parameters.
     pub fn bound_to(self, context: &[u8]) -> Self {
-        Self::from_seed(Zeroizing::new(Sha256::new().chain_update(*self.seed).chain_update(context).finalize().into()))
+        let seed = Sha256::new().chain_update(*self.seed).chain_update(context).finalize().into();
+        Self { seed: Zeroizing::new(seed), ..self }
     }
 
-    /// A new secret. A process that was forked does not repeat those of its parent.
+    /// Makes later draws differ from those of any other run with this seed.
+    pub fn stir(&self) -> Result<()> {
+        system_seed().map(|salt| drop(self.salt.set(salt)))
+    }
+
+    pub fn child(&self) -> Self {
+        Self { salt: self.salt.clone(), ..Self::from_seed(self.seed()) }
+    }
+
+    /// A new secret.
     pub fn seed(&self) -> Zeroizing<Seed> {
-        let (number, fork) = (self.drawn.fetch_add(1, Ordering::Relaxed), std::process::id() ^ self.process);
-        let hasher = Sha256::new().chain_update(*self.seed).chain_update(number.to_le_bytes());
-        Zeroizing::new(hasher.chain_update(fork.to_le_bytes()).finalize().into())
+        let number = self.drawn.fetch_add(1, Ordering::Relaxed);
+        let mut hasher = Sha256::new().chain_update(*self.seed).chain_update(number.to_le_bytes());
+        if let Some(salt) = self.salt.get() {
+            // A fork, or a copy of a virtual machine, has our whole state, so only fresh bytes tell it from us.
+            hasher = hasher.chain_update(**salt).chain_update(*system_seed().unwrap_or_default());
+        }
+        Zeroizing::new(hasher.finalize().into())
     }
 
     pub fn stream(&self) -> Stream {

@@ -103,13 +103,19 @@ fn run(path: &std::path::Path, bias: f64, weights: &[f64]) -> Outcome {
         ckks::keygen(&Session::auto()?, Params::builder().depth(1 + TERMS.ilog2() as usize).build()?)?;
     let mut output = io::stdout().lock();
     writeln!(output, "encrypted,plain")?;
+    // Values and weights are both rounded to a fixed point, so each column is brought to a size of 1.
+    let size = |column: usize| rows.iter().map(|row| row[column].abs()).fold(f64::MIN_POSITIVE, f64::max);
+    let sizes = Vec::from_iter((0..weights.len()).map(size));
+    let scaled = Vec::from_iter(weights.iter().zip(&sizes).map(|(weight, size)| weight * size));
     for rows in rows.chunks(client.slots()) {
         // The slots beyond the rows repeat them, so that they too stay within reach.
         let column = |column: usize| {
-            client.encrypt(&Vec::from_iter(rows.iter().cycle().take(client.slots()).map(|row| row[column])))
+            client.encrypt(&Vec::from_iter(
+                rows.iter().cycle().take(client.slots()).map(|row| row[column] / sizes[column]),
+            ))
         };
         let columns = (0..weights.len()).map(column).collect::<Result<Vec<_>>>()?;
-        for (found, row) in client.decrypt(&score(&server, &columns, bias, weights)?)?.into_iter().zip(rows) {
+        for (found, row) in client.decrypt(&score(&server, &columns, bias, &scaled)?)?.into_iter().zip(rows) {
             writeln!(output, "{:.3},{:.3}", found.clamp(0.0, 1.0), sigmoid(sum(row)))?;
         }
     }

@@ -94,9 +94,7 @@ pub fn run(options: &Options, Arguments { step }: &Arguments) -> Outcome {
         Step::Keygen { client_key, server_key, params, force } => {
             keygen([client_key, server_key], *params, *force, options)
         }
-        Step::Encrypt { numbers, bits, client_key, output } => {
-            encrypt(&ClientKey::load(client_key)?, numbers, bits, output)
-        }
+        Step::Encrypt { numbers, bits, client_key, output } => encrypt(client_key, numbers, bits, output),
         Step::Eval { circuit, inputs, server_key, output } => eval(options, circuit, inputs, server_key, output),
         Step::Decrypt { input, client_key, hex } => decrypt(&ClientKey::load(client_key)?, input, *hex),
     }
@@ -118,6 +116,8 @@ fn directory_beside(path: &Path) -> Outcome<tempfile::TempDir> {
 
 fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Outcome {
     let places = paths.map(|path| (fs::canonicalize(directory_of(path)).unwrap_or(path.clone()), path.file_name()));
+    // Some file systems take no notice of case.
+    let places = places.map(|(directory, name)| (directory, name.map(|name| name.to_string_lossy().to_lowercase())));
     if places[0] == places[1] {
         return Err(Failure::Call("the two keys need different files".into()));
     }
@@ -147,20 +147,25 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
     Ok(())
 }
 
+/// The error does not show the word, which may be a secret.
 fn number(word: &str) -> Result<BigUint, String> {
     let digits = text::digits(word);
     let number = BigUint::parse_bytes(digits.as_bytes(), if digits.len() < word.len() { 16 } else { 10 });
-    number.ok_or_else(|| format!("{word:.80?} is not a whole number from 0 up, in decimal or 0x hexadecimal"))
+    number.ok_or_else(|| "it is not a whole number from 0 up, in decimal or 0x hexadecimal".into())
 }
 
-fn encrypt(client: &ClientKey, words: &[String], bits: &[u32], output: &Path) -> Outcome {
+fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome {
+    let client = ClientKey::load(key)?;
+    if client.params().security_bits() == 0 {
+        return Err(text::about(key, "its parameters are for tests, and hide nothing"));
+    }
     let (mut numbers, input) = (Vec::new(), Path::new("-"));
-    for word in words {
+    for (word, place) in words.iter().zip(1..) {
         match word.trim() {
             "-" => {
                 text::for_each_line(input, text::open(input)?, |line| number(line).map(|number| numbers.push(number)))?
             }
-            word => numbers.push(number(word).map_err(Failure::Call)?),
+            word => numbers.push(number(word).map_err(|cause| Failure::Call(format!("number {place}: {cause}")))?),
         }
     }
     if numbers.is_empty() || (bits.len() != 1 && bits.len() != numbers.len()) {
@@ -198,20 +203,21 @@ fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, outpu
             .map_err(|error| text::about(path, error.message()))?;
     }
     progress.name(format_args!("{} gates in {} levels", circuit.gates(), circuit.depth()));
-    let numbers: Vec<_> = files.iter().flat_map(|file| file.iter().cloned()).collect();
+    let numbers: Vec<_> = files.into_iter().flatten().collect();
     Ok(server
         .evaluate_with(&circuit, &numbers, &Watch::new().on_progress(|done| progress.reach(done)))?
         .save(output)?)
 }
 
 fn decrypt(client: &ClientKey, input: &Path, is_hex: bool) -> Outcome {
-    for bits in Numbers::load(input)?.iter() {
+    for bits in Numbers::load(input)? {
         let mut number = BigUint::ZERO;
         for (bit, place) in bits.iter().zip(0..) {
             number.set_bit(place, client.decrypt(bit).map_err(|error| text::about(input, error.message()))?);
         }
         console::result(if is_hex {
-            format!("{number:#0width$x}", width = 2 + bits.len().div_ceil(4))
+            let digits = number.to_str_radix(16);
+            format!("0x{}{digits}", "0".repeat(bits.len().div_ceil(4).saturating_sub(digits.len())))
         } else {
             number.to_string()
         })?;

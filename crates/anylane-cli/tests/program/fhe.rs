@@ -13,7 +13,7 @@ fn a_circuit_runs_through_files() {
     let (path, fhe) = (
         |name: &str| directory.path().join(name),
         |arguments: &str| {
-            let mut command = anylane(&format!("fhe {arguments} --backend cpu"));
+            let mut command = anylane(&format!("fhe --backend cpu {arguments}"));
             command.current_dir(&directory);
             command
         },
@@ -34,7 +34,9 @@ fn a_circuit_runs_through_files() {
     assert_eq!(fhe("decrypt wide --hex --client-key mine").exits(0).results, "0x0a0000000000000000\n0x007\n");
 
     fhe("encrypt 4 --bits 2 --client-key mine -o a").refuses(2, &["needs 3 bits"]);
-    fhe("encrypt 1.5 --bits 2 --client-key mine -o a").refuses(2, &["\"1.5\" is not a whole number"]);
+    fhe("encrypt 1.5 --bits 2 --client-key mine -o a").refuses(2, &["number 1: it is not a whole number"]);
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../anylane/tests/fixtures/tfhe-client.v1");
+    fhe("encrypt 1 --bits 2 -o a --client-key").arg(fixture).refuses(1, &["hide nothing"]);
     fhe("encrypt 1 2 3 --bits 2,2 --client-key mine -o a").refuses(2, &["3 numbers", "2 widths"]);
     fhe("eval circuit a wide -o sum").refuses(1, &["[2, 2] bits, not [2, 70, 9]"]);
     fhe("eval circuit a b -o sum --server-key mine").refuses(1, &["mine", "client key, not a TFHE server key"]);
@@ -45,7 +47,7 @@ fn a_circuit_runs_through_files() {
 
     fhe("keygen --client-key mine --server-key new").refuses(1, &["mine: it exists", "--force"]);
     fhe("keygen").refuses(1, &["server.key: it exists"]);
-    fhe("keygen --client-key same --server-key ./same").refuses(2, &["different files"]);
+    fhe("keygen --client-key same --server-key ./Same").refuses(2, &["different files"]);
     fhe("keygen --force --client-key mine --server-key absent/key").refuses(1, &["cannot write"]);
     fhe("encrypt 1 --bits 1 --client-key mine -o mine").refuses(1, &["never overwritten"]);
     fhe("eval circuit a b -o server.key").refuses(1, &["not overwritten"]);

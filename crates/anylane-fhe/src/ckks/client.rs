@@ -170,8 +170,7 @@ impl ClientKey {
     pub fn public_key(&self) -> Result<PublicKey> {
         during("public_key", || {
             let own = &self.0.encryptor;
-            let encryptor =
-                Encryptor::new(&own.rns.session, own.owner.clone(), Entropy::from_seed(own.entropy.seed()))?;
+            let encryptor = Encryptor::new(&own.rns.session, own.owner.clone(), own.entropy.child())?;
             let seed = *own.entropy.seed();
             let mask = mask(&own.rns, own.all_primes(), &seed, 0)?;
             Ok(PublicKey(Arc::new(Public { encryptor, seed, zero: [self.0.body(&mask)?, mask] })))

@@ -10,6 +10,8 @@ use super::chain::{BOUNDS, Chain, INSECURE, MOST_PRIME_BITS, SCALE_BITS};
 
 /// Unless it is asked for, the first prime has from 8 to 20 bits more than the scale: as many as fit.
 const SPARE_BITS: [u32; 2] = [8, 20];
+/// About 300 rotations in the largest ring.
+const MOST_KEY_BYTES: u64 = 64 << 30;
 
 /// The ring, the levels and the rotations of a key.
 #[derive(Clone, PartialEq)]
@@ -39,7 +41,8 @@ pub fn insecure(builder: ParamsBuilder) -> Result<Params> {
 }
 
 impl ParamsBuilder {
-    /// 4096, 8192, 16384 or 32768, for half as many slots. Without this, it is the least that is secure.
+    /// 4096, 8192, 16384 or 32768, for half as many slots. Without this, it is the least that is secure with the
+    /// whole headroom.
     pub fn degree(self, degree: usize) -> Self {
         Self { degree: Some(degree), ..self }
     }
@@ -49,12 +52,13 @@ impl ParamsBuilder {
         Self { depth, ..self }
     }
 
-    /// From 20 to 50, and 40 unless you set it. About 14 of these bits go to noise, and the rest are precision.
+    /// From 20 to 50, and 40 unless you set it. From 13 to 18 of these bits go to noise, and the rest are precision.
     pub fn scale_bits(self, scale_bits: u32) -> Self {
         Self { scale_bits, ..self }
     }
 
-    /// Values below 2 to this power fit at the last level. Without this, it is from 6 to 18: as much as is secure.
+    /// Values below 2 to this power fit at the last level. Without this it is 18, or what the scale leaves of 58;
+    /// in a ring that has no room for that, it is as much as is secure, and at least 6.
     pub fn headroom_bits(self, bits: u32) -> Self {
         Self { headroom_bits: Some(bits), ..self }
     }
@@ -111,18 +115,20 @@ impl ParamsBuilder {
             .enumerate()
             .filter(|(_, bound)| bound.0 >= self.degree.unwrap_or(0) && needed <= bound.1 as usize)
         {
-            let mut chains =
-                (least..=most.min(MOST_PRIME_BITS)).rev().map(|bits| Chain::search(degree, depth, scale_bits, bits));
+            let most = most.min(MOST_PRIME_BITS);
+            // A result that outgrows its headroom cannot be detected, so a larger ring is better than less of it.
+            let least = if self.degree.is_none() && place + 1 < bounds.len() { most } else { least };
+            let mut chains = (least..=most).rev().map(|bits| Chain::search(degree, depth, scale_bits, bits));
             match (chains.find(|chain| !chain.as_ref().is_ok_and(|chain| chain.bits() > bound)), self.degree) {
                 (None, _) => {}
-                (Some(_), Some(asked)) if asked != degree => {
+                (Some(Ok(_)), Some(asked)) if asked != degree => {
                     let allowed = bounds[..place].iter().find(|bound| bound.0 == asked).map_or(0, |bound| bound.1);
                     let needed = needed.max(allowed as usize + 1);
                     return refuse(format_args!(
                         "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {needed} bits, and degree {asked} is secure only up to {allowed}; degree {degree} would do"
                     ));
                 }
-                (Some(chain), _) => return Ok(self.with_chain(chain?)),
+                (Some(chain), _) => return self.with_chain(chain?),
             }
         }
         let (degree, bound) = bounds[bounds.len() - 1];
@@ -132,11 +138,24 @@ impl ParamsBuilder {
         ))
     }
 
-    fn with_chain(self, chain: Chain) -> Params {
+    fn with_chain(self, chain: Chain) -> Result<Params> {
         let slots = chain.slots();
         let powers = (0..slots.ilog2()).map(|power| 1 << power).take_while(|&step| step < self.sums);
         let steps = self.steps.iter().map(|step| step.rem_euclid(slots as isize) as usize).chain(powers);
-        Params { steps: steps.filter(|&step| step != 0).collect(), chain: Arc::new(chain), conjugates: self.conjugates }
+        let steps: BTreeSet<_> = steps.filter(|&step| step != 0).collect();
+        let keys = (1 + steps.len() + usize::from(self.conjugates)) as u64;
+        match keys * (16 * chain.degree * chain.primes.len() * (chain.depth() + 1)) as u64 {
+            bytes if bytes > MOST_KEY_BYTES => Err(Error::limit(
+                "build",
+                format_args!(
+                    "a server key with {} rotations would take {} GiB, over the limit of {} GiB",
+                    steps.len(),
+                    bytes.div_ceil(1 << 30),
+                    MOST_KEY_BYTES >> 30
+                ),
+            )),
+            _ => Ok(Params { steps, chain: Arc::new(chain), conjugates: self.conjugates }),
+        }
     }
 }
 

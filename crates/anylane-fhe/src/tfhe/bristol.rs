@@ -16,6 +16,8 @@ use super::{Circuit, Gate};
 const MOST_BITS: usize = 1 << 24;
 /// About 40 million gates.
 const MOST_BYTES: u64 = 1 << 30;
+/// On one line: over a million gates in a `MAND`.
+const MOST_WORDS: usize = 1 << 22;
 
 type Parsed<T> = Result<T, String>;
 
@@ -110,7 +112,8 @@ impl Wires {
 fn parse(text: &str, line: &mut usize) -> Parsed<Circuit> {
     let lines =
         text.trim_start_matches('\u{feff}').split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
-    let mut lines = lines.zip(1..).map(|(text, number)| (Vec::from_iter(text.split_whitespace()), number));
+    let mut lines =
+        lines.zip(1..).map(|(text, number)| (Vec::from_iter(text.split_whitespace().take(MOST_WORDS + 1)), number));
     let mut next = || {
         let (words, number) = lines.find(|(words, _)| !words.is_empty()).unzip();
         *line = number.unwrap_or(0);
@@ -124,6 +127,9 @@ fn parse(text: &str, line: &mut usize) -> Parsed<Circuit> {
     let (mut wires, mut found) =
         (Wires { count, input_bits: inputs.iter().sum(), written: HashMap::new(), nodes: Vec::new() }, 0);
     while let Some(words) = next() {
+        if words.len() > MOST_WORDS {
+            return Err(format!("it is over the limit of {MOST_WORDS} words"));
+        }
         wires.gate(&words)?;
         found += 1;
     }

@@ -167,6 +167,24 @@ impl FromIterator<Vec<Ciphertext>> for Numbers {
     }
 }
 
+impl IntoIterator for Numbers {
+    type Item = Vec<Ciphertext>;
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'a> IntoIterator for &'a Numbers {
+    type Item = &'a Vec<Ciphertext>;
+    type IntoIter = std::slice::Iter<'a, Vec<Ciphertext>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
 /// An encrypted number below a small base, which a table can be looked up with.
 #[derive(Clone)]
 pub struct Digit {

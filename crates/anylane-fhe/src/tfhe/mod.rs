@@ -32,8 +32,18 @@ pub fn keygen(session: &Session, params: Params) -> Result<(ClientKey, ServerKey
     during("keygen", || generate(session, params, Entropy::from_system()?))
 }
 
-/// As [`keygen`], from your own generator. That also decides the randomness of this client key's encryptions.
+/// As [`keygen`], from your own generator. Encryptions still take their randomness from the operating system.
 pub fn keygen_with(
+    session: &Session,
+    params: Params,
+    generator: &mut (impl CryptoRng + ?Sized),
+) -> Result<(ClientKey, ServerKey)> {
+    let keys = repeatable_keys(session, params, generator)?;
+    keys.0.0.entropy.stir().map(|()| keys)
+}
+
+/// For tests alone: the generator decides the encryptions too, so two runs give away the difference of their messages.
+pub fn repeatable_keys(
     session: &Session,
     params: Params,
     generator: &mut (impl CryptoRng + ?Sized),

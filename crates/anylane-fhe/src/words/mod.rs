@@ -23,8 +23,10 @@ impl Word for u32 {}
 impl Word for u64 {}
 
 pub trait Sealed: Unsigned + Ord + Default + Into<u64> {
+    #[doc(hidden)]
     const BITS: u32 = 8 * size_of::<Self>() as u32;
 
+    #[doc(hidden)]
     fn low_bits_of(wide: u64) -> Self;
 
     #[doc(hidden)]

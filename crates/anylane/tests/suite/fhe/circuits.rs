@@ -44,7 +44,7 @@ fn number(client: &ClientKey, bits: &[Ciphertext]) -> usize {
 
 fn an_adder_adds(session: &Executor) -> Result<()> {
     let ((client, server), circuit) =
-        (tfhe::keygen_with(session, INSECURE[0], &mut seeded(13))?, adder(6).parse::<Circuit>()?);
+        (anylane_fhe::tfhe::repeatable_keys(session, INSECURE[0], &mut seeded(13))?, adder(6).parse::<Circuit>()?);
     // No output depends on the last carry.
     assert_eq!(
         (circuit.input_widths(), circuit.output_widths(), circuit.gates(), circuit.depth()),

@@ -38,7 +38,7 @@ fn plus(a: Complex, b: Complex) -> Complex {
 /// Checks each operation, and gives the stored form of a result that has been through all that ciphertexts share.
 fn operations(session: &Session, params: Params) -> Result<Vec<u8>> {
     let (keys, mut random, slots) =
-        (ckks::keygen_with(&cpu(), params.clone(), &mut seeded(9))?, Random::new(73), params.slots());
+        (anylane_fhe::ckks::repeatable_keys(&cpu(), params.clone(), &mut seeded(9))?, Random::new(73), params.slots());
     let (client, server) = (keys.0, ckks::ServerKey::from_bytes(session, &keys.1.to_bytes()?)?);
     let [a, b] = [(); 2].map(|()| {
         Vec::from_iter((0..slots).map(|_| Complex::new(random.between(-1.0, 1.0), random.between(-1.0, 1.0))))
@@ -105,7 +105,8 @@ fn a_real_ring_gives_the_same_bits(session: &Executor) -> Result<()> {
 #[test]
 fn seven_squarings_keep_four_digits() -> Result<()> {
     let params = Params::builder().degree(16_384).depth(7).scale_bits(40).build()?;
-    let ((client, server), mut random) = (ckks::keygen_with(&cpu(), params, &mut seeded(10))?, Random::new(74));
+    let ((client, server), mut random) =
+        (anylane_fhe::ckks::repeatable_keys(&cpu(), params, &mut seeded(10))?, Random::new(74));
     let values = Vec::from_iter((0..8192).map(|_| random.between(0.99, 1.0)));
     let end = (0..7).try_fold(client.public_key()?.encrypt(&values)?, |x, _| server.multiply(&x, &x))?;
     let errors = client.decrypt(&end)?.into_iter().zip(&values).map(|(found, value)| (found - value.powi(128)).abs());
@@ -117,7 +118,7 @@ fn seven_squarings_keep_four_digits() -> Result<()> {
 #[test]
 fn what_other_libraries_got_wrong() -> Result<()> {
     let params = Params::builder().depth(2).rotations(&[1]).build()?;
-    let (client, server) = ckks::keygen_with(&cpu(), params.clone(), &mut seeded(11))?;
+    let (client, server) = anylane_fhe::ckks::repeatable_keys(&cpu(), params.clone(), &mut seeded(11))?;
     let x = client.encrypt(&[1.0, 2.0, 3.0])?;
     assert_slots(&client, &server.multiply(&x, 0.0046)?, [0.0046, 0.0092, 0.0138], 1e-7);
     assert_slots(&client, &server.multiply(&x, 0.0)?, [0.0], 1e-7);
@@ -174,7 +175,11 @@ fn what_other_libraries_got_wrong() -> Result<()> {
 
 #[test]
 fn every_slot_gets_the_sum_of_all() -> Result<()> {
-    let (client, server) = ckks::keygen_with(&cpu(), Params::builder().depth(0).sums(2048).build()?, &mut seeded(12))?;
+    let (client, server) = anylane_fhe::ckks::repeatable_keys(
+        &cpu(),
+        Params::builder().degree(4096).depth(0).sums(2048).build()?,
+        &mut seeded(12),
+    )?;
     assert_slots(&client, &server.sum_slots(&client.encrypt(&[1.0, 2.0, 4.5])?, 2048)?, [7.5; 2048], 1e-4);
     Ok(())
 }
@@ -203,6 +208,11 @@ fn the_builder_keeps_to_the_standard() -> Result<()> {
     let params = Params::builder().depth(3).headroom_bits(18).rotations(&[0, -1, 8193]).build()?;
     assert!(params.headroom(0) > Some(262_144.0));
     assert_eq!((params.degree(), params.rotations()), (16_384, vec![1, -1]));
+    for depth in 0..=19 {
+        assert!(Params::builder().depth(depth).build()?.headroom(0) > Some(262_144.0), "depth {depth}");
+    }
+    let steps = Vec::from_iter(1..16_384);
+    assert_refused(Params::builder().depth(19).rotations(&steps).build(), -2, &["16383 rotations", "64 GiB"]);
     // The largest ring works too.
     let (client, server) = ckks::keygen(&cpu(), Params::builder().degree(32_768).scale_bits(50).depth(2).build()?)?;
     assert_slots(&client, &server.polynomial(&client.encrypt(&[3.0])?, &[0.0, 1.0, 1.0])?, [12.0], 1e-8);

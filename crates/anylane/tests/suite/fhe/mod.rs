@@ -67,3 +67,19 @@ fn the_fixed_calls() -> Result<()> {
     can_be_shared((client.public_key()?, client, server, sum));
     Ok(())
 }
+
+#[test]
+fn a_generator_decides_the_keys_and_not_the_encryptions() -> Result<()> {
+    use anylane::fhe::{ckks, tfhe};
+
+    let run = || {
+        let bits = tfhe::keygen_with(&cpu(), anylane_fhe::tfhe::INSECURE[0], &mut seeded(14))?;
+        let slots = ckks::keygen_with(&cpu(), anylane_fhe::ckks::insecure(ckks::Params::builder())?, &mut seeded(14))?;
+        let keys = [bits.0.to_bytes()?, bits.1.to_bytes()?, slots.0.to_bytes()?, slots.1.to_bytes()?];
+        let (secret, public) = (slots.0.encrypt(&[])?, slots.0.public_key()?.encrypt(&[])?);
+        Result::<_>::Ok((keys, [bits.0.encrypt(true).to_bytes()?, secret.to_bytes()?, public.to_bytes()?]))
+    };
+    let (first, second) = (run()?, run()?);
+    assert!(first.0 == second.0 && first.1.iter().zip(&second.1).all(|(first, second)| first != second));
+    Ok(())
+}

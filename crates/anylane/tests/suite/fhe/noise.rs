@@ -1,7 +1,7 @@
 //! What keys and ciphertexts are made of, as their stored forms show it.
 
 use anylane::fhe::ckks;
-use anylane::fhe::tfhe::{self, Ciphertext, ClientKey, Gate};
+use anylane::fhe::tfhe::{Ciphertext, ClientKey, Gate};
 use anylane::prelude::*;
 
 use super::tfhe::{SETS, decrypted};
@@ -54,7 +54,7 @@ fn tfhe_has_its_stated_noise_before_and_after_a_bootstrap() -> Result<()> {
     let stated =
         [(5.861_589_664_267_133_6e-6, -321.0, 4), (5.861_589_664_267_133_6e-6, -199.0, 4), (2f64.powi(-15), -297.0, 5)];
     for (params, (fresh_noise, log_failure, table)) in SETS.into_iter().zip(stated) {
-        let (client, server) = tfhe::keygen_with(&cpu(), params, &mut seeded(5))?;
+        let (client, server) = anylane_fhe::tfhe::repeatable_keys(&cpu(), params, &mut seeded(5))?;
         let fresh: Vec<_> = (0..2048).map(|_| client.encrypt(true)).collect();
         assert_near(noise(&client, &fresh), fresh_noise, 0.05, params);
         let masks: Vec<u32> =
@@ -75,14 +75,18 @@ fn tfhe_has_its_stated_noise_before_and_after_a_bootstrap() -> Result<()> {
 
 #[test]
 fn another_key_decrypts_to_chance() -> Result<()> {
-    let [client, stranger] = [6, 7].map(|seed| tfhe::keygen_with(&cpu(), SETS[0], &mut seeded(seed)).unwrap().0);
+    let [client, stranger] =
+        [6, 7].map(|seed| anylane_fhe::tfhe::repeatable_keys(&cpu(), SETS[0], &mut seeded(seed)).unwrap().0);
     let [own, foreign] = [&client, &stranger].map(|key| key.to_bytes().unwrap());
     let impostor =
         ClientKey::from_bytes(&resealed(&own, &[&contents(&own)[..20], &contents(&foreign)[20..]].concat()))?;
     let bits: Vec<_> = (0..2000).map(|_| client.encrypt(true)).collect();
     assert_uniform(2, decrypted(&impostor, &bits).into_iter().map(usize::from));
 
-    let keys = |seed| ckks::keygen_with(&cpu(), ckks::Params::builder().build()?, &mut seeded(seed)).map(|keys| keys.0);
+    let keys = |seed| {
+        anylane_fhe::ckks::repeatable_keys(&cpu(), ckks::Params::builder().build()?, &mut seeded(seed))
+            .map(|keys| keys.0)
+    };
     let (client, foreign) = (keys(6)?, keys(7)?.to_bytes()?);
     let (own, start) = (client.to_bytes()?, contents(&foreign).len() - 2 * client.slots());
     let impostor = ckks::ClientKey::from_bytes(
@@ -98,7 +102,7 @@ fn another_key_decrypts_to_chance() -> Result<()> {
 #[test]
 fn ckks_has_its_stated_noise_and_uniform_masks() -> Result<()> {
     let params = ckks::Params::builder().degree(8192).depth(2).rotations(&[1]).build()?;
-    let ((client, server), degree) = (ckks::keygen_with(&cpu(), params, &mut seeded(8))?, 8192.0f64);
+    let ((client, server), degree) = (anylane_fhe::ckks::repeatable_keys(&cpu(), params, &mut seeded(8))?, 8192.0f64);
     // The real part of a slot is a sum of all the coefficients, each times a cosine.
     let in_coefficients =
         |x| Result::<_>::Ok(deviation(client.decrypt(x)?.into_iter()) * 2f64.powi(40) / (degree / 2.0).sqrt());

@@ -67,7 +67,7 @@ fn truth_tables(client: &ClientKey, server: &ServerKey) -> Result<Vec<Vec<u8>>> 
 #[test]
 fn every_truth_table_holds_for_each_set() -> Result<()> {
     SETS.into_iter().try_for_each(|params| {
-        tfhe::keygen_with(&cpu(), params, &mut seeded(1))
+        anylane_fhe::tfhe::repeatable_keys(&cpu(), params, &mut seeded(1))
             .and_then(|(client, server)| truth_tables(&client, &server))
             .map(drop)
     })
@@ -77,7 +77,7 @@ fn every_truth_table_holds_for_each_set() -> Result<()> {
 fn small_keys_give_the_same_bits(executor: &Executor) -> Result<()> {
     for params in INSECURE {
         let results = |session| {
-            tfhe::keygen_with(session, params, &mut seeded(2))
+            anylane_fhe::tfhe::repeatable_keys(session, params, &mut seeded(2))
                 .and_then(|(client, server)| truth_tables(&client, &server))
         };
         // The bootstrapping key then takes two bindings.
@@ -98,7 +98,7 @@ fn small_keys_give_the_same_bits(executor: &Executor) -> Result<()> {
 
 fn real_keys(session: &Executor) -> Result<()> {
     for params in SETS {
-        let (client, server) = tfhe::keygen_with(session, params, &mut seeded(3))?;
+        let (client, server) = anylane_fhe::tfhe::repeatable_keys(session, params, &mut seeded(3))?;
         let [a, b] = [[true, true], [true, false]].map(|bits| bits.map(|bit| client.encrypt(bit)));
         let (found, widest) = (server.gates(Gate::Nand, &a, &b)?, ServerKey::from_bytes(&cpu(), &server.to_bytes()?)?);
         assert_eq!(decrypted(&client, &found), [false, true]);
@@ -110,7 +110,8 @@ fn real_keys(session: &Executor) -> Result<()> {
 #[test]
 #[ignore = "it takes a minute"]
 fn a_chain_of_ten_thousand_gates_ends_right() -> Result<()> {
-    let ((client, server), mut random) = (tfhe::keygen_with(&cpu(), Params::DEFAULT, &mut seeded(4))?, Random::new(72));
+    let ((client, server), mut random) =
+        (anylane_fhe::tfhe::repeatable_keys(&cpu(), Params::DEFAULT, &mut seeded(4))?, Random::new(72));
     let mut bits = [true, false].map(|bit| (bit, client.encrypt(bit)));
     for step in 0..10_000 {
         let (_, single, truth) = random.pick(&GATES);
