@@ -6,6 +6,7 @@
 mod adx;
 pub mod algebra;
 pub mod curve;
+pub mod foreign;
 mod inverse;
 pub mod limbs;
 mod montgomery;

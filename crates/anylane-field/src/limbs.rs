@@ -200,10 +200,14 @@ pub enum Malformed {
 
 /// Reads decimal digits, or hexadecimal ones after `0x`, in either letter case.
 pub const fn parse(text: &str) -> Result<Integer, Malformed> {
-    let (radix, mut digits) = match text.as_bytes() {
-        [b'0', b'x' | b'X', digits @ ..] => (16, digits),
-        digits => (10, digits),
-    };
+    match text.as_bytes() {
+        [b'0', b'x' | b'X', digits @ ..] => parse_digits(digits, 16),
+        digits => parse_digits(digits, 10),
+    }
+}
+
+/// Reads digits in `radix`, with no prefix.
+pub const fn parse_digits(mut digits: &[u8], radix: u32) -> Result<Integer, Malformed> {
     if digits.is_empty() {
         return Err(Malformed::NoNumber);
     }

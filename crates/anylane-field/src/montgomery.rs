@@ -71,6 +71,15 @@ impl Montgomery {
         self.modulus[..self.len].iter().flat_map(|&limb| [limb as u32, (limb >> 32) as u32])
     }
 
+    /// The number of times that 2 divides one less than the modulus.
+    pub const fn two_adicity(&self) -> usize {
+        let mut count = 1;
+        while limbs::bits(&self.modulus, count, 1) == 0 {
+            count += 1;
+        }
+        count
+    }
+
     /// Whether twice the modulus fits in its limbs.
     #[inline(always)]
     pub const fn has_spare_bit(&self) -> bool {

@@ -29,7 +29,6 @@ pub trait Modulus: Copy + Eq + Hash + Debug + Send + Sync + 'static {
 /// A field's generator, and its roots of unity whose order is a power of two.
 pub struct Roots {
     generator: Integer,
-    two_adicity: u32,
     /// The generator to the power of the odd part of the group's order.
     root: Integer,
 }
@@ -48,10 +47,7 @@ impl Montgomery {
 impl Roots {
     /// The roots that follow from the generator that `prime_field!` was given. It panics only while compiling.
     pub const fn declared(field: &Montgomery, generator: u64) -> Self {
-        let mut two_adicity = 1;
-        while limbs::bits(&field.modulus, two_adicity, 1) == 0 {
-            two_adicity += 1;
-        }
+        let two_adicity = field.two_adicity();
         let generator = field.product(&field.radix, &widen(&[generator]));
         let root = field.power(&generator, &limbs::shift_right(&field.modulus, two_adicity));
         let (mut sign, mut order) = (root, two_adicity);
@@ -62,7 +58,12 @@ impl Roots {
             limbs::is_equal(&sign, &field.negation(&field.one)),
             "the modulus is not prime, or the generator is a square and so generates only part of the field"
         );
-        Self { generator, two_adicity: two_adicity as u32, root }
+        Self { generator, root }
+    }
+
+    /// The residues that another library has.
+    pub const fn given(generator: Integer, root: Integer) -> Self {
+        Self { generator, root }
     }
 }
 
@@ -123,7 +124,7 @@ impl<M: Modulus> Fp<M> {
     /// The bits of the prime.
     pub const BITS: u32 = M::FIELD.bits as u32;
     /// The largest `k` for which the field has a root of unity of order `2^k`.
-    pub const TWO_ADICITY: u32 = M::ROOTS.two_adicity;
+    pub const TWO_ADICITY: u32 = M::FIELD.two_adicity() as u32;
     /// The root of unity of order 2^`TWO_ADICITY`.
     pub(crate) const TWO_ADIC_ROOT: Self = Self(narrow(&M::ROOTS.root));
 

@@ -13,6 +13,7 @@ use crate::backend::cpu::Cores;
 use crate::backend::faulty::Faulty;
 use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions, downcast};
 use crate::definition::Traced;
+use crate::embedded::Loaded;
 use crate::placement::Cryptography;
 use crate::recycle::Idle;
 use crate::stats::{Count, Counters};
@@ -35,8 +36,7 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    fn open(device: &Device, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Self> {
-        let driver = device.adapter.open(cores, restrictions)?;
+    fn new(driver: Box<dyn Driver>, restrictions: Restrictions) -> Result<Self> {
         let driver = if let Some(plan) = restrictions.faults { Faulty::wrap(driver, plan)? } else { driver };
         let mut limits = driver.limits();
         limits.binding_bytes = limits.binding_bytes.min(restrictions.binding_bytes.unwrap_or(usize::MAX));
@@ -59,6 +59,8 @@ pub struct Context {
     /// The CPU beside a GPU that the session chose itself, for the jobs that it does sooner.
     pub(crate) host_engine: Option<Engine>,
     pub(crate) counters: Counters,
+    /// The programs that were opened on it.
+    pub(crate) embedded: Mutex<Vec<&'static Loaded>>,
     /// The failure after which nothing on the device can be trusted.
     poison: OnceLock<Error>,
     total_memory: OnceLock<Option<u64>>,
@@ -66,15 +68,27 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn open(device: &Device, options: &SessionBuilder, cores: &Arc<Cores>, chosen: bool) -> Result<Self> {
+        Self::with_driver(device, device.adapter.open(cores, options.restrictions)?, options, cores, chosen)
+    }
+
+    pub(crate) fn with_driver(
+        device: &Device,
+        driver: Box<dyn Driver>,
+        options: &SessionBuilder,
+        cores: &Arc<Cores>,
+        chosen: bool,
+    ) -> Result<Self> {
+        let cpu = || Engine::new(Device::cpu().adapter.open(cores, Restrictions::default())?, Restrictions::default());
         Ok(Self {
             device: device.clone(),
             options: options.clone(),
             cores: Arc::clone(cores),
             idle: Mutex::default(),
             kept: OnceLock::new(),
-            engine: Engine::open(device, cores, options.restrictions)?,
-            host_engine: chosen.then(|| Engine::open(&Device::cpu(), cores, Restrictions::default())).transpose()?,
+            engine: Engine::new(driver, options.restrictions)?,
+            host_engine: chosen.then(cpu).transpose()?,
             counters: Counters::default(),
+            embedded: Mutex::default(),
             poison: OnceLock::new(),
             total_memory: OnceLock::new(),
         })
@@ -255,7 +269,7 @@ impl Context {
                 ));
             }
         }
-        let compiled = Arc::new(self.settle(engine.driver.compile(program))?);
+        let compiled = Arc::new(self.settle(engine.driver.compile(traced))?);
         self.counters.add(Count::Compilations, 1);
         Ok(Arc::clone(slot.insert(compiled)))
     }

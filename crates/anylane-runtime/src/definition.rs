@@ -9,10 +9,42 @@ use anylane_codegen::ptx;
 use anylane_codegen::wgsl::{self, Features};
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Program;
+#[cfg(any(feature = "opencl", feature = "webgpu"))]
+use anylane_kernel::ir::Type;
+
+use crate::embedded::SourceKernel;
+use crate::embedded::bundle::Forms;
 
 pub(crate) struct Traced {
     pub program: Program,
     pub cost: u64,
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl", feature = "webgpu")), expect(dead_code))]
+    pub forms: Forms,
+    /// The user's own kernel, for which the program only declares the arguments.
+    pub source: Option<SourceKernel>,
+}
+
+/// Each form is the one that was printed at build time, if the device's features would give the same.
+impl Traced {
+    #[cfg(feature = "cuda")]
+    pub fn ptx(&self) -> Result<ptx::Module, String> {
+        self.forms.ptx.clone().map_or_else(|| ptx::print(&self.program), Ok)
+    }
+
+    #[cfg(feature = "opencl")]
+    pub fn opencl(&self, features: c_family::Features) -> Result<c_family::Source, String> {
+        let serves = features.int64 && (features.float64 || !self.program.has_type(Type::is_wide));
+        let printed = self.forms.opencl.clone().filter(|_| serves);
+        printed.map_or_else(|| c_family::print(&self.program, Dialect::OpenCl, features), Ok)
+    }
+
+    #[cfg(feature = "webgpu")]
+    pub fn wgsl(&self, features: Features) -> Result<wgsl::Shader, String> {
+        let shuffles = || self.program.any(|step| matches!(step.op, anylane_kernel::ir::Op::ShuffleXor(..)));
+        let has_types = features.int64 && features.float64 || !self.program.has_type(Type::is_wide);
+        let printed = self.forms.wgsl.clone().filter(|_| has_types && !(features.subgroups.is_some() && shuffles()));
+        printed.map_or_else(|| wgsl::print(&self.program, features), Ok)
+    }
 }
 
 /// The program, or what was wrong with its closure. Contexts know a program by its address.
@@ -21,7 +53,11 @@ pub(crate) struct Definition(Result<Arc<Traced>, String>);
 
 impl Definition {
     pub fn new(traced: Result<Program, String>) -> Self {
-        Self(traced.map(|program| Arc::new(Traced { cost: program.cost(), program })))
+        traced.map_or_else(|cause| Self(Err(cause)), |program| Self::printed(program, Forms::default(), None))
+    }
+
+    pub fn printed(program: Program, forms: Forms, source: Option<SourceKernel>) -> Self {
+        Self(Ok(Arc::new(Traced { cost: program.cost(), program, forms, source })))
     }
 
     pub fn get(&self) -> Result<&Arc<Traced>> {

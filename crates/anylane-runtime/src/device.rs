@@ -117,6 +117,22 @@ impl Device {
     }
 }
 
+/// Whether two devices are one real card, which two back ends may both list.
+pub fn is_same_card(a: &Device, b: &Device) -> bool {
+    if a.backend.is_on_host() || b.backend.is_on_host() || a.is_software() || b.is_software() {
+        return false;
+    }
+    let bus = |device: &Device| device.adapter.describe().bus;
+    let is_alike = |x: &Device, y: &Device| match bus(a).and(bus(b)) {
+        Some(_) => bus(x) == bus(y),
+        None => x.name() == y.name(),
+    };
+    // Cards of one name, or with one number in several domains of buses, are paired off in their order.
+    let rank =
+        |device: &Device| Device::of(device.backend).take(device.ordinal).filter(|x| is_alike(x, device)).count();
+    is_alike(a, b) && rank(a) == rank(b)
+}
+
 /// Stands for a thread that [`Device::configure_thread`] has prepared, and so stays on it.
 #[derive(Debug)]
 #[must_use = "keep it for as long as the thread uses the capabilities"]

@@ -20,9 +20,9 @@ use crate::{Grid, Session, Sink, Source, Target};
 /// each run, and changing it compiles nothing. A closure that misuses the language makes every run an error that
 /// names its line.
 pub struct Function<In, Out, Config = ()> {
-    definition: Definition,
+    pub(crate) definition: Definition,
     /// Whether the inputs are read at the output's index, and so must all have its length.
-    aligned: bool,
+    pub(crate) aligned: bool,
     types: PhantomData<fn(In, Config) -> Out>,
 }
 
@@ -49,7 +49,11 @@ impl<In, Out> Function<In, Out> {
 
 impl<In, Out, Config: Element> Function<In, Out, Config> {
     fn new(traced: Result<Program, String>, aligned: bool) -> Self {
-        Self { definition: Definition::new(traced), aligned, types: PhantomData }
+        Self::defined_by(Definition::new(traced), aligned)
+    }
+
+    pub(crate) fn defined_by(definition: Definition, aligned: bool) -> Self {
+        Self { definition, aligned, types: PhantomData }
     }
 
     /// As [`map`](Function::map), with a configuration.

@@ -19,7 +19,7 @@ use crate::{Arguments, Session, Target};
 /// Workgroups run in any order. If two invocations use one element with no barrier between them, and one of them
 /// writes it other than atomically, its value is unspecified; the simulator reports both lines.
 pub struct Kernel<P, Config = ()> {
-    definition: Definition,
+    pub(crate) definition: Definition,
     group_size: usize,
     types: PhantomData<fn(P, Config)>,
 }
@@ -44,6 +44,11 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
         let site = Location::caller();
         let traced = define::grouped(group_size, |config, group| body(config, group, P::declare(site)));
         Self { definition: Definition::new(traced), group_size, types: PhantomData }
+    }
+
+    pub(crate) fn defined_by(definition: Definition) -> Self {
+        let group_size = definition.get().ok().and_then(|traced| traced.program.group_size).unwrap_or(1) as usize;
+        Self { definition, group_size, types: PhantomData }
     }
 
     /// As [`launch`](Kernel::launch), with a configuration.

@@ -86,7 +86,8 @@ impl<'l> Launch<'_, 'l> {
     fn choose_engine(&self) -> &Engine {
         let stays = |_: &&Engine| {
             let bytes: usize = self.buffers().map(|(declared, argument)| declared.layout.size * argument.len).sum();
-            self.list.arguments.iter().all(|argument| matches!(argument.place, Place::Host(_)))
+            self.traced.source.is_none()
+                && self.list.arguments.iter().all(|argument| matches!(argument.place, Place::Host(_)))
                 && placement::kernel_stays_on_host(
                     self.invocations as f64 * self.traced.cost as f64,
                     bytes as f64,

@@ -10,6 +10,7 @@ mod cache;
 mod context;
 mod definition;
 mod device;
+mod embedded;
 mod function;
 mod kernel;
 mod launch;
@@ -30,6 +31,7 @@ pub use backend::Backend;
 pub use buffer::Buffer;
 pub use definition::Target;
 pub use device::{Device, ThreadGuard};
+pub use embedded::{Call, Embeddable, Program};
 pub use function::Function;
 pub use kernel::Kernel;
 pub use options::{Blas, SessionBuilder};
@@ -43,10 +45,12 @@ pub mod internal {
     pub use crate::backend::{Limits, Mishap, Restrictions, cpu::Cores, faulty::FaultPlan};
     pub use crate::buffer::{Part, host_slice, host_slice_mut, part, part_mut};
     pub use crate::context::{Context, context};
+    pub use crate::device::is_same_card;
+    pub use crate::embedded::{Embedded, bundle, entry};
     #[cfg(any(feature = "cuda", feature = "rocm"))]
     pub use crate::library::{Call, Library};
     pub use crate::operation::{kernels, values, watch};
-    pub use crate::options::restricted;
+    pub use crate::options::{PREFERENCE, restricted};
     pub use crate::placement::Cryptography;
     pub use crate::untyped::{Bytes, UntypedKernel};
     #[cfg(feature = "cuda")]

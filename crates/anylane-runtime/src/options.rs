@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::{Backend, Device, Session, device};
 
 /// The GPU back ends, in the order in which they are tried.
-const PREFERENCE: [Backend; 5] = [Backend::Metal, Backend::Cuda, Backend::Rocm, Backend::WebGpu, Backend::OpenCl];
+pub const PREFERENCE: [Backend; 5] = [Backend::Metal, Backend::Cuda, Backend::Rocm, Backend::WebGpu, Backend::OpenCl];
 
 /// More threads than this are a slip of the keyboard, and would take minutes to start.
 const MOST_THREADS: usize = 4096;
@@ -137,6 +137,12 @@ impl SessionBuilder {
             .or_else(|| ordinal.map(|_| best()))
             .map(|backend| Device::new(backend, ordinal.unwrap_or(0)))
             .transpose()
+    }
+
+    /// A session on a driver of `device` that is open already.
+    #[cfg(feature = "wgpu-31")]
+    pub(crate) fn open_with(self, device: &Device, driver: Box<dyn crate::backend::Driver>) -> Result<Session> {
+        Context::with_driver(device, driver, &self, &self.cores()?, false).map(|context| Session(Arc::new(context)))
     }
 
     /// Opens the session.

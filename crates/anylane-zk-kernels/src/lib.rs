@@ -8,4 +8,5 @@
 pub mod buckets;
 pub mod fft;
 pub mod polynomial;
+pub mod recipes;
 pub mod sort;

@@ -3,17 +3,18 @@
 use anylane_core::Result;
 use anylane_field::curve::bls12_381::{FrModulus, G1, G2};
 use anylane_runtime::Target;
+use anylane_zk_kernels::recipes::{Fft, Msm};
 
-use crate::kernels::shared;
+use crate::kernels::{shared, traced};
 use crate::poseidon::{Job, Shape};
-use crate::{Instance, fft, merkle, msm, polynomial, poseidon};
+use crate::{Instance, merkle, polynomial, poseidon};
 
 /// The name of each device kernel, with its printer.
 #[allow(clippy::type_complexity)]
 pub fn kernels() -> Vec<(&'static str, fn(Target) -> Result<String>)> {
-    macro_rules! listed {
-        ($($kernels:ty { $($name:literal: $kernel:ident $(($argument:expr))?),* })*) => {
-            vec![$($(($name, |target| shared::<$kernels>().$kernel$(($argument))?.source(target)),)*)*]
+    macro_rules! polynomials {
+        ($($name:literal: $kernel:ident),*) => {
+            [$(($name, |target| shared::<polynomial::Kernels<FrModulus>>().$kernel.source(target)),)*]
         };
     }
     macro_rules! hashing {
@@ -21,21 +22,26 @@ pub fn kernels() -> Vec<(&'static str, fn(Target) -> Result<String>)> {
             |target| poseidon::kernels::hashing(Job::of_rows(Instance::$instance, $len)?.shape).source(target)
         };
     }
-    let mut all: Vec<(_, fn(_) -> _)> = listed! {
-        fft::Kernels<FrModulus> { "fft": pass(usize::MAX), "fft-exchange": exchange, "fft-join": join }
-        msm::Kernels<G1> {
-            "msm-count": count, "msm-reserve": reserve, "msm-place": place, "msm-g1-accumulate": accumulate,
-            "msm-g1-merge": merge, "msm-g1-fold": fold, "msm-g1-collect": collect, "msm-g1-precompute": precompute
+    macro_rules! recipes {
+        ($($kernels:ty { $($name:literal: $kernel:ident($($argument:expr)?)),* })*) => {
+            vec![$($(($name, |target| traced(<$kernels>::$kernel($($argument)?)).source(target)),)*)*]
+        };
+    }
+    let mut all: Vec<(_, fn(_) -> _)> = recipes! {
+        Fft<FrModulus> { "fft": pass(usize::MAX), "fft-exchange": exchange(), "fft-join": join() }
+        Msm<G1> {
+            "msm-count": count(), "msm-reserve": reserve(), "msm-place": place(), "msm-g1-accumulate": accumulate(),
+            "msm-g1-merge": merge(), "msm-g1-fold": fold(), "msm-g1-collect": collect(), "msm-g1-precompute": precompute()
         }
-        msm::Kernels<G2> {
-            "msm-g2-accumulate": accumulate, "msm-g2-merge": merge, "msm-g2-fold": fold, "msm-g2-collect": collect,
-            "msm-g2-precompute": precompute
-        }
-        polynomial::Kernels<FrModulus> {
-            "polynomial-add": add, "polynomial-subtract": subtract, "polynomial-multiply": multiply,
-            "polynomial-scale": scale, "polynomial-contract": contract, "polynomial-expand": expand
+        Msm<G2> {
+            "msm-g2-accumulate": accumulate(), "msm-g2-merge": merge(), "msm-g2-fold": fold(), "msm-g2-collect": collect(),
+            "msm-g2-precompute": precompute()
         }
     };
+    all.extend::<[(_, fn(_) -> _); _]>(polynomials! {
+        "polynomial-add": add, "polynomial-subtract": subtract, "polynomial-multiply": multiply,
+        "polynomial-scale": scale, "polynomial-contract": contract, "polynomial-expand": expand
+    });
     all.extend::<[(_, fn(_) -> _); _]>([
         ("poseidon-gnark", hashing!(Poseidon2Gnark, 2)),
         ("poseidon-horizen", hashing!(Poseidon2Horizen, 2)),

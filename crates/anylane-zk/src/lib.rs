@@ -6,6 +6,7 @@ pub mod bls;
 mod builtin;
 mod decode;
 mod fft;
+mod foreign;
 pub mod kzg;
 mod lists;
 mod merkle;
@@ -13,15 +14,17 @@ mod msm;
 mod pairing;
 mod pieces;
 pub mod polynomial;
+mod pool;
 mod poseidon;
 
 use anylane_runtime::internal::{kernels, values, watch};
 
 pub use builtin::kernels as device_kernels;
 pub use decode::{decode_points, decode_points_unchecked};
-pub use fft::{Fft, Order, PrimeField, Transform};
+pub use fft::{Fft, Order, Transform};
 pub use merkle::MerkleTree;
 pub use msm::{Bases, BasesBuilder, msm, msm_with};
+pub use pool::{FftKernel, MultiexpKernel, Pool};
 pub use poseidon::{Hasher, Instance};
 pub use values::{Values, ValuesMut};
 pub use watch::Watch;

@@ -25,7 +25,14 @@
 //! | `opencl` | devices of OpenCL 1.2 and later |
 //! | `onnx` | ONNX Runtime as [`Backend::Onnx`]; our own kernels run models without it |
 //!
-//! The feature `ndarray-0_17`, which is off, adds conversions between tensors and that crate's arrays.
+//! | Feature, off by default | Adds |
+//! |---|---|
+//! | `ark-0_6`, `blstrs-0_8`, `halo2curves-0_10`, `pasta_curves-0_6` | that library's elements and points, in FFTs and MSMs |
+//! | `ff` | any `ff::PrimeField` of version 0.14, in `zk::FftKernel` |
+//! | `blst-0_3` | conversions with its keys and signatures |
+//! | `glam-0_34` | its vectors, in kernels |
+//! | `ndarray-0_17` | conversions between tensors and its arrays |
+//! | `wgpu-31` | sessions on a device of your own, and shared buffers |
 
 #[cfg(feature = "zk")]
 pub mod bls;
@@ -48,11 +55,30 @@ pub mod zk;
 
 pub use anylane_core::{Capabilities, Error, ErrorCategory, Result};
 pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
-#[doc(hidden)]
-pub use anylane_kernel::__private;
-pub use anylane_runtime::{Backend, Blas, Buffer, Device, Executor, Session, SessionBuilder, Stats, ThreadGuard};
+pub use anylane_runtime::{
+    Backend, Blas, Buffer, Device, Executor, Program, Session, SessionBuilder, Stats, ThreadGuard,
+};
 pub use half::{bf16, f16};
 pub use rand_core::{CryptoRng, Rng};
+
+/// What macros refer to.
+#[doc(hidden)]
+pub mod __private {
+    pub use anylane_kernel::__private::*;
+    pub use anylane_runtime::internal::Embedded;
+}
+
+/// The [`Program`] that this crate's build script made with `anylane_build::generate`, as a [`Result`]: on a [`Device`],
+/// which it opens, or on a [`Session`].
+#[macro_export]
+macro_rules! program {
+    ($site:expr $(,)?) => {{
+        static EMBEDDED: $crate::__private::Embedded = $crate::__private::Embedded::new(::core::include_bytes!(
+            ::core::env!("ANYLANE_PROGRAM", "`program!` needs a build script that calls `anylane_build::generate`")
+        ));
+        EMBEDDED.open(&$site)
+    }};
+}
 
 #[cfg(all(doctest, feature = "tensor"))]
 #[doc = include_str!("../../../README.md")]

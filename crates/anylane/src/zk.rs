@@ -20,7 +20,8 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+pub use anylane_field::foreign::{AnyField, Foreign, Point, PrimeField};
 pub use anylane_zk::{
-    Bases, BasesBuilder, Fft, Hasher, Instance, MerkleTree, Order, PrimeField, Transform, Values, ValuesMut, Watch,
-    decode_points, decode_points_unchecked, gpu_available, msm, msm_with, polynomial,
+    Bases, BasesBuilder, Fft, FftKernel, Hasher, Instance, MerkleTree, MultiexpKernel, Order, Pool, Transform, Values,
+    ValuesMut, Watch, decode_points, decode_points_unchecked, gpu_available, msm, msm_with, polynomial,
 };

@@ -13,7 +13,7 @@ mod lowering;
 mod memory;
 mod statement;
 
-use anylane_kernel::ir::{Program, Type};
+use anylane_kernel::ir::{Op, Program, Type};
 
 use crate::text::{GROUP_SIZE, Lines, Statements};
 pub use dialect::Dialect;
@@ -34,6 +34,7 @@ pub struct Features {
 }
 
 /// A printed kernel.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Source {
     /// The translation unit.
     pub text: String,
@@ -63,15 +64,47 @@ pub fn print(program: &Program, dialect: Dialect, features: Features) -> Result<
 
     printer.preamble();
     printer.line(format_args!("typedef struct {{ u32 word[{words}]; }} Words;"));
-    printer.declare_tables();
-    for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
-        printer.function(index, function);
-    }
+    printer.functions();
     printer.entry(group_size);
     Ok(Source { text: printer.lines.text, group_size, shared_bytes: memory::shared_bytes(program), words_in_memory })
 }
 
+/// The functions of a program, for other source to call.
+pub struct Functions {
+    /// Their definitions, after those of the [`TYPES`].
+    pub text: String,
+    /// For each call in the program's body, the name of the function, and that of the struct of its results `r0` on.
+    pub calls: Vec<[String; 2]>,
+}
+
+/// The names that printed text may define for types.
+pub const TYPES: [&str; 8] = ["u8", "u16", "u32", "i32", "f32", "u64", "i64", "f64"];
+
+/// Prints `program` without its kernel.
+pub fn print_functions(program: &Program, dialect: Dialect, features: Features) -> Result<Functions, String> {
+    let spelling = dialect.spelling();
+    let program = &lowering::lower(program, spelling, features)?;
+    let (mut printer, mut calls) =
+        (Printer { program, spelling, lines: Lines::default(), words_in_memory: false }, Vec::new());
+    printer.preamble();
+    printer.functions();
+    program.body.walk(&mut |instruction| {
+        if let Op::Call(index) = instruction.op {
+            calls.push([format!("function{index}"), format!("Results{index}")]);
+        }
+    });
+    Ok(Functions { text: printer.lines.text, calls })
+}
+
 impl Printer<'_> {
+    fn functions(&mut self) {
+        self.declare_tables();
+        for (index, function) in self.program.functions.iter().enumerate().filter(|(_, block)| !block.yields.is_empty())
+        {
+            self.function(index, function);
+        }
+    }
+
     /// Names the types as Rust does. A device that lacks a 64-bit type may refuse even its name.
     fn preamble(&mut self) {
         let Spelling { preamble, enable_double, long, .. } = self.spelling;

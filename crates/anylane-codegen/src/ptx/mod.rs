@@ -28,6 +28,7 @@ const WARP: u32 = 32;
 const WORD_BYTES: usize = 3072;
 
 /// A printed kernel.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Module {
     /// The PTX.
     pub text: String,
@@ -100,6 +101,19 @@ pub fn print(program: &Program) -> Result<Module, String> {
         words_in_memory,
         has_calls: program.any(|instruction| matches!(instruction.op, Op::Call(_))),
     })
+}
+
+/// The size of each parameter of the kernel `name` in another compiler's PTX, if it has that kernel.
+pub fn parameter_sizes(text: &str, name: &str) -> Option<Vec<usize>> {
+    let list =
+        text.split(".entry ").skip(1).find_map(|entry| entry.strip_prefix(name)?.trim_start().strip_prefix('('))?;
+    // A parameter is such as `.param .u64 .ptr .align 1 name`, or `.param .align 8 .b8 name[32]`.
+    let size = |parameter: &str| {
+        let width = |word: &str| word.strip_prefix('.')?.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok();
+        let count = parameter.split_once('[').map_or(Some(1), |(_, count)| count.split(']').next()?.parse().ok());
+        Some(parameter.split_whitespace().find_map(width)? / 8 * count?)
+    };
+    list.split(')').next()?.split(',').filter(|parameter| !parameter.trim().is_empty()).map(size).collect()
 }
 
 fn word_count(program: &Program) -> usize {

@@ -29,6 +29,7 @@ pub struct Features {
 }
 
 /// A printed kernel.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Shader {
     /// The WGSL.
     pub source: String,

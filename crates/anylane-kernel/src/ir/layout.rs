@@ -1,9 +1,11 @@
 //! How an element lies in memory. It is the host's own layout on every device, so nothing is repacked.
 
+use serde::{Deserialize, Serialize};
+
 use super::Type;
 
 /// One scalar of an element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// Its first byte, a multiple of `bytes`.
     pub offset: usize,
@@ -14,7 +16,7 @@ pub struct Field {
 }
 
 /// The scalars of an element, in the order of their declaration.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
     /// The distance between elements.
     pub size: usize,

@@ -7,12 +7,14 @@ mod bounds;
 mod cost;
 mod layout;
 pub mod semantics;
+mod stored;
 mod uniformity;
 mod verify;
 
 use std::panic::Location;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use anylane_field::Montgomery;
@@ -26,7 +28,7 @@ pub use verify::verify;
 pub type Site = &'static Location<'static>;
 
 /// The type of a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Type {
     Bool,
@@ -96,7 +98,7 @@ impl Type {
 }
 
 /// An operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Value {
     /// A constant, as zero-extended bits.
     Constant(Type, u64),
@@ -123,7 +125,7 @@ impl Value {
 }
 
 /// Arithmetic with one result and no effect. Operands have one type, unless a variant says otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Operation {
     Neg,
@@ -184,7 +186,7 @@ impl Operation {
 }
 
 /// An invocation's place in one dispatch. A launch that is split adds its offsets through [`Uniform`]s.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Builtin {
     /// `Group * group_size + Local`.
     Invocation,
@@ -195,7 +197,7 @@ pub enum Builtin {
 }
 
 /// What the host puts in a word of the uniform block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Uniform {
     /// The low (0) or high (1) word of a scalar of the configuration.
     Config {
@@ -219,7 +221,7 @@ pub enum Uniform {
 }
 
 /// An array that a kernel can index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Memory {
     /// An argument of the launch.
     Buffer(u32),
@@ -228,7 +230,7 @@ pub enum Memory {
 }
 
 /// A read-modify-write on a 32-bit integer, which gives the old value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Atomic {
     /// Stores the operation's result on the old value and the operand: `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
@@ -239,7 +241,7 @@ pub enum Atomic {
 }
 
 /// What a read past the end of an array says about the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Overrun {
     /// It has a fault, which the simulator reports.
     Fault,
@@ -248,27 +250,30 @@ pub enum Overrun {
 }
 
 /// What an instruction does.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     /// Arithmetic.
     Pure(Operation),
     /// Arithmetic on two Montgomery residues, each as its `U32` words from the lowest up. Both are below the modulus,
     /// though the second factor of a product need not be. It stays whole until a target's own lowering.
-    Field(FieldOperation, &'static Montgomery),
+    Field(
+        #[serde(with = "stored::FieldOperation")] FieldOperation,
+        #[serde(with = "stored::field")] &'static Montgomery,
+    ),
     /// A `U32` that places this invocation.
     Builtin(Builtin),
     /// The uniform block from this word on, as the result's type.
     Uniform(u32),
     /// Reads the element at the operand, a field a result; zeros past the end.
-    Load(Memory, Site, Overrun),
+    Load(Memory, #[serde(skip, default = "stored::site")] Site, Overrun),
     /// Writes the element at the first operand from the others; nothing happens past the end.
-    Store(Memory, Site),
+    Store(Memory, #[serde(skip, default = "stored::site")] Site),
     /// Updates the element at the first operand.
-    Atomic(Memory, Atomic, Site),
+    Atomic(Memory, Atomic, #[serde(skip, default = "stored::site")] Site),
     /// Waits for the workgroup, and orders its accesses to memory.
-    Barrier(Site),
+    Barrier(#[serde(skip, default = "stored::site")] Site),
     /// The operand, as the invocation at `Local ^ mask` has it.
-    ShuffleXor(u32, Site),
+    ShuffleXor(u32, #[serde(skip, default = "stored::site")] Site),
     /// Calls one of [`Program::functions`].
     Call(u32),
     /// Runs the first block where the operand holds, and the second elsewhere. Its results are their yields.
@@ -281,13 +286,15 @@ pub enum Op {
 }
 
 /// One step of a block.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Instruction {
     /// What it does.
     pub op: Op,
     /// What it reads.
+    #[serde(with = "stored::values")]
     pub operands: SmallVec<[Value; 3]>,
     /// What it defines.
+    #[serde(with = "stored::values")]
     pub results: SmallVec<[Value; 1]>,
 }
 
@@ -327,7 +334,7 @@ impl Instruction {
 }
 
 /// Instructions that run in order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Block {
     /// A loop's carried values, or a function's arguments.
     pub parameters: Vec<Value>,
@@ -365,7 +372,7 @@ impl Block {
 }
 
 /// An argument of the launch.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Buffer {
     /// The layout of an element.
     pub layout: Layout,
@@ -377,7 +384,7 @@ pub struct Buffer {
 }
 
 /// Where an array lives.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Space {
     /// One for each workgroup, zero at its start.
     Shared,
@@ -388,7 +395,7 @@ pub enum Space {
 }
 
 /// An array that the kernel declares.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Array {
     /// The layout of an element.
     pub layout: Layout,
@@ -418,7 +425,7 @@ impl Array {
 }
 
 /// A whole kernel.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Program {
     /// The number of invocations in a workgroup, where the kernel depends on it.
     pub group_size: Option<u32>,

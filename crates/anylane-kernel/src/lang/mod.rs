@@ -6,10 +6,13 @@ mod control;
 mod element;
 mod field;
 mod float;
+#[cfg(feature = "glam-0_34")]
+mod glam;
 mod group;
 mod integer;
 mod memory;
 mod operators;
+mod recipe;
 mod seq;
 mod signature;
 mod val;
@@ -22,10 +25,20 @@ pub use field::Traced;
 pub use group::Group;
 pub use memory::{Input, Input2d, Local, Output, Shared, Table};
 pub use operators::Operand;
+pub use recipe::{Part, Recipe, Signature};
 pub use seq::{Bounded, Seq, Unbounded};
 pub use signature::{Allocate, Collections, Columns, Parameters, Planes, Sources, define};
 pub use val::{IntoVal, Val, Vals};
 pub use vector::{Xy, Xyz, Xyzw, vec2, vec3, vec4};
+
+/// What users are given of the language.
+pub mod public {
+    pub use super::{
+        Bits, Bounded, Columns, Element, Float, Group, Input, Input2d, Integer, IntoVal, Local, Number, Numeric,
+        Operand, Output, Parameters, Planes, Scalar, Seq, Shared, Signature, Signed, Sources, Struct, Subroutine,
+        Table, Unbounded, Unsigned, Val, Vals, When, Xy, Xyz, Xyzw, select, vec2, vec3, vec4, when,
+    };
+}
 
 /// Closes the language's traits to other crates.
 pub trait Sealed {}

@@ -16,13 +16,19 @@ macro_rules! vectors {
             $(pub $rest: Val<T>,)*
         }
 
+        impl<T: Element> $view<T> {
+            #[allow(unsafe_code)]
+            pub(super) fn of(components: &[Val<T>; $count]) -> &Self {
+                // SAFETY: a `repr(C)` struct of fields of one type has the layout of an array of them.
+                unsafe { &*(&raw const *components).cast() }
+            }
+        }
+
         impl<T: Element> Deref for Val<[T; $count]> {
             type Target = $view<T>;
 
-            #[allow(unsafe_code)]
             fn deref(&self) -> &$view<T> {
-                // SAFETY: a `repr(C)` struct of fields of one type has the layout of an array of them.
-                unsafe { &*(&raw const self.0).cast() }
+                $view::of(&self.0)
             }
         }
 

@@ -86,6 +86,7 @@ pub(crate) fn adapters() -> &'static [Arc<dyn Adapter>] {
             compiled: detect::compiled(),
             software: false,
             float64: true,
+            bus: None,
         }))]
     });
     &*ADAPTERS

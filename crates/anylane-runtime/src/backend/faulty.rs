@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anylane_core::{Error, ErrorCategory, Result};
-use anylane_kernel::ir::Program;
 
 use super::{Compiled, Dispatch, Driver, Handle, Limits};
+use crate::definition::Traced;
 
 /// The calls that a session's driver has had, and the one that is to fail.
 #[derive(Debug, Default)]
@@ -89,8 +89,8 @@ impl Driver for Faulty {
         unsafe { self.call("copy")?.copy(from, to, bytes) }
     }
 
-    fn compile(&self, program: &Program) -> Result<Compiled> {
-        self.call("compile")?.compile(program)
+    fn compile(&self, traced: &Traced) -> Result<Compiled> {
+        self.call("compile")?.compile(traced)
     }
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {

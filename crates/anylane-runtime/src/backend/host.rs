@@ -10,6 +10,7 @@ use anylane_kernel::ir::Program;
 use smallvec::SmallVec;
 
 use super::{Binding, Compiled, Dispatch, Driver, Handle, Limits, MemoryState, downcast};
+use crate::definition::Traced;
 
 /// What differs between the drivers that keep their buffers in host memory.
 pub(super) trait HostDriver: Send + Sync + 'static {
@@ -69,8 +70,8 @@ impl<D: HostDriver> Driver for D {
         Ok(())
     }
 
-    fn compile(&self, program: &Program) -> Result<Compiled> {
-        HostDriver::compile(self, program)
+    fn compile(&self, traced: &Traced) -> Result<Compiled> {
+        HostDriver::compile(self, &traced.program)
     }
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {

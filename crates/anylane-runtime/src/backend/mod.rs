@@ -23,9 +23,9 @@ use std::sync::Arc;
 
 use anylane_core::{Capabilities, Error, Result};
 use anylane_kernel::interpret::RawBuffer;
-use anylane_kernel::ir::Program;
 
 use crate::Executor;
+use crate::definition::Traced;
 
 /// A way of running kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,6 +120,8 @@ pub(crate) struct Description {
     /// Whether it is a GPU interface that the CPU emulates.
     pub software: bool,
     pub float64: bool,
+    /// The number of its PCI bus, if its driver tells.
+    pub bus: Option<u32>,
 }
 
 /// In bytes.
@@ -280,7 +282,7 @@ pub(crate) trait Driver: Any + Send + Sync {
     /// As for a `read` of `from` and a `write` of `to`.
     unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()>;
 
-    fn compile(&self, program: &Program) -> Result<Compiled>;
+    fn compile(&self, traced: &Traced) -> Result<Compiled>;
 
     /// # Safety
     /// The uniforms and bindings match the kernel's declarations, and nothing else is using a writable one.

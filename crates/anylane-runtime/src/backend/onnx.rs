@@ -107,7 +107,7 @@ fn runtime() -> Result<&'static Runtime, String> {
         let adapter = |provider: &&Provider| {
             let (name, detected) = (format!("ONNX Runtime on {}", provider.name), detect::detected());
             let description =
-                Description { name, detected, compiled: detect::compiled(), software: false, float64: true };
+                Description { name, detected, compiled: detect::compiled(), software: false, float64: true, bus: None };
             Arc::new(OnnxAdapter(description)) as Arc<dyn Adapter>
         };
         if providers.is_empty() {

@@ -24,6 +24,7 @@ pub(super) fn adapters() -> &'static [Arc<dyn Adapter>] {
             compiled: serial,
             software: true,
             float64: true,
+            bus: None,
         }))]
     });
     &*ADAPTERS

@@ -3,13 +3,15 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use crate::Session;
-use crate::internal::context;
 use anylane_core::Result;
+use anylane_kernel::lang::{Element, Parameters, Recipe};
 
 use super::watch::Meter;
+use crate::definition::Definition;
+use crate::internal::context;
+use crate::{Kernel, Session};
 
 /// The process's one `T`. A generic type cannot be a `static`.
 pub fn shared<T: Any + Default + Sync>() -> &'static T {
@@ -17,6 +19,21 @@ pub fn shared<T: Any + Default + Sync>() -> &'static T {
     let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
     let one: &'static dyn Any = *all.entry(TypeId::of::<T>()).or_insert_with(|| Box::leak(Box::<T>::default()));
     one.downcast_ref().expect("it was filed under its own type")
+}
+
+/// The kernel of `recipe`: from a program that was opened on `session`, or else traced, once in the process.
+pub fn kernel<P: Parameters, Config: Element>(session: &Session, recipe: Recipe<P, Config>) -> Kernel<P, Config> {
+    let programs = session.0.embedded.lock().unwrap_or_else(PoisonError::into_inner);
+    let built = programs.iter().find_map(|program| program.built_in.get(&recipe.name)).cloned();
+    drop(programs);
+    built.map_or_else(|| traced(recipe), Kernel::defined_by)
+}
+
+/// The kernel of `recipe`, which is traced once in the process.
+pub fn traced<P: Parameters, Config: Element>(Recipe { name, trace, .. }: Recipe<P, Config>) -> Kernel<P, Config> {
+    static ALL: Mutex<BTreeMap<String, Arc<OnceLock<Definition>>>> = Mutex::new(BTreeMap::new());
+    let slot = Arc::clone(ALL.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default());
+    Kernel::defined_by(slot.get_or_init(|| Definition::new(trace())).clone())
 }
 
 /// What `cell` holds, which is made outside its lock: work that rayon steals meanwhile may ask for it too.

@@ -30,6 +30,10 @@ impl Image {
             Some(&[architecture, sum, text]) if sum == checksum(text) => {
                 Ok(Self::Binary { architecture: architecture.into(), text: text.into() })
             }
+            // A fatbin starts with the bytes 50 ED 55 BA, and holds machine code, which nothing here can run.
+            None if image.starts_with("P\u{fffd}U\u{fffd}") => {
+                Err(Fault::blameless(NO_BINARY_FOR_GPU, "the fatbin has no code for this device"))
+            }
             None if !image.starts_with('\x7f') && image.contains(".version") => Ok(Self::Text(image.into())),
             _ => Err(Fault::new(INVALID_IMAGE, "the image is neither PTX nor a whole binary")),
         }

@@ -1,6 +1,8 @@
 //! BLS signatures on BLS12-381, with keys in G1.
 
 mod batch;
+#[cfg(feature = "blst-0_3")]
+mod blst_types;
 mod hash;
 mod points;
 mod scheme;

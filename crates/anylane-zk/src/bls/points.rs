@@ -19,14 +19,14 @@ pub struct PublicKey(pub(super) G1Affine);
 pub struct Signature(pub(super) G2Affine);
 
 impl PublicKey {
-    fn of_group(point: G1Affine) -> Result<Self> {
+    pub(super) fn of_group(point: G1Affine) -> Result<Self> {
         let refusal = || Error::argument("from_bytes", "the identity is not a public key");
         (!point.is_identity()).then_some(Self(point)).ok_or_else(refusal)
     }
 }
 
 impl Signature {
-    fn of_group(point: G2Affine) -> Result<Self> {
+    pub(super) fn of_group(point: G2Affine) -> Result<Self> {
         Ok(Self(point))
     }
 }

@@ -1,36 +1,18 @@
-//! The FFT over a prime field: the entry point, which checks its operands and picks a body.
+//! The FFT over a prime field: its options and its entry point.
 
 mod cpu;
 mod device;
+mod plan;
 
 use std::fmt;
-use std::sync::OnceLock;
 
-use anylane_core::{Error, Result};
+use anylane_core::Result;
+use anylane_field::foreign::PrimeField;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
 
-use crate::kernels::get_or_make;
-use crate::values::DataMut;
-use crate::{ValuesMut, Watch};
-pub(crate) use device::Kernels;
-
-/// The kernels index a polynomial in 32 bits.
-const LONGEST: usize = 1 << 30;
-
-/// A field that an [`Fft`] can work over: any that `prime_field!` declares.
-pub trait PrimeField: Sealed {}
-
-pub trait Sealed {
-    type Modulus: Modulus;
-}
-
-impl<M: Modulus> PrimeField for Fp<M> {}
-
-impl<M: Modulus> Sealed for Fp<M> {
-    type Modulus = M;
-}
+use crate::{ValuesMut, Watch, foreign};
+pub(crate) use plan::Plan;
 
 /// Where each entry of a polynomial lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -107,115 +89,81 @@ impl<'a, F> Transform<'a, F> {
     }
 }
 
+impl<'a, F: PrimeField> Transform<'a, F> {
+    pub(crate) fn to_own(&self) -> Transform<'a, Fp<F::Modulus>> {
+        Transform { watch: self.watch.clone(), ..self.unwatched() }
+    }
+
+    pub(crate) fn unwatched(&self) -> Transform<'static, Fp<F::Modulus>> {
+        let Job { inverse, coset, input, output } = self.job;
+        let job = Job { inverse, coset: coset.as_ref().map(F::to_own), input, output };
+        Transform { job, polynomials: self.polynomials, watch: Watch::new() }
+    }
+
+    pub(crate) fn hooks(&self) -> &Watch<'a> {
+        &self.watch
+    }
+
+    /// The length of a polynomial, where there are `given` values in all.
+    pub(crate) fn len_in(&self, given: usize) -> usize {
+        given / self.polynomials.max(1)
+    }
+}
+
 /// A plan for FFTs of one length over the field `F`, in place, on slices or on buffers.
 ///
 /// A call that is refused changes nothing. One that is cancelled, or that a device fails, leaves valid elements whose
 /// values are unspecified.
 pub struct Fft<F: PrimeField> {
-    session: Session,
-    log_len: u32,
-    root: F,
-    /// Each is made when it is first needed.
-    on_host: OnceLock<cpu::Plan<F::Modulus>>,
-    on_device: OnceLock<device::Plan<F::Modulus>>,
+    pub(crate) plan: Plan<F::Modulus>,
 }
 
 #[allow(clippy::len_without_is_empty)]
-impl<M: Modulus> Fft<Fp<M>> {
-    /// A plan for `len` entries, a power of two, with the root of unity that arkworks uses.
+impl<F: PrimeField> Fft<F> {
+    /// A plan for `len` entries, a power of two, with the root of unity that the field's own library uses. For our
+    /// fields that is the root of arkworks.
     pub fn new(session: &Session, len: usize) -> Result<Self> {
-        Self::with_root(session, len, Self::usual_root(len)?)
+        let root = F::usual_root(Plan::<F::Modulus>::log_len(len)?);
+        Self::with_root(session, len, root.unwrap_or(F::from_own(Fp::ZERO)))
     }
 
     /// A plan with the caller's own root of unity, whose order is exactly `len`.
-    pub fn with_root(session: &Session, len: usize, root: Fp<M>) -> Result<Self> {
-        Self::usual_root(len)?;
-        if root.pow([len.div_ceil(2) as u64]) != if len == 1 { Fp::ONE } else { -Fp::ONE } {
-            return Err(Error::argument("plan fft", format_args!("{root} is not a root of unity of order {len}")));
-        }
-        if len > LONGEST {
-            return Err(Error::limit("plan fft", format_args!("the length {len} is over the limit of {LONGEST}")));
-        }
-        Ok(Self {
-            session: session.clone(),
-            log_len: len.ilog2(),
-            root,
-            on_host: OnceLock::new(),
-            on_device: OnceLock::new(),
-        })
-    }
-
-    fn usual_root(len: usize) -> Result<Fp<M>> {
-        Fp::root_of_unity(len).ok_or_else(|| match len.is_power_of_two() {
-            false => Error::argument("plan fft", format_args!("the length {len} is not a power of two")),
-            true => Error::argument(
-                "plan fft",
-                format_args!(
-                    "the length is 2^{}, and {} has roots of unity up to 2^{}",
-                    len.ilog2(),
-                    M::NAME,
-                    Fp::<M>::TWO_ADICITY
-                ),
-            ),
-        })
+    pub fn with_root(session: &Session, len: usize, root: F) -> Result<Self> {
+        Plan::new(session, len, root.to_own()).map(|plan| Self { plan })
     }
 
     /// The number of entries in a polynomial.
     pub fn len(&self) -> usize {
-        1 << self.log_len
+        1 << self.plan.log_len
     }
 
     /// The root of unity.
-    pub fn root(&self) -> Fp<M> {
-        self.root
+    pub fn root(&self) -> F {
+        F::from_own(self.plan.root)
     }
 
     /// Turns coefficients into the values at the powers of the root, both in natural order.
-    pub fn forward(&self, values: &mut (impl ValuesMut<Fp<M>> + ?Sized)) -> Result<()> {
+    pub fn forward(&self, values: &mut (impl ValuesMut<F> + ?Sized)) -> Result<()> {
         self.run(values, &Transform::forward())
     }
 
     /// Undoes [`forward`](Self::forward).
-    pub fn inverse(&self, values: &mut (impl ValuesMut<Fp<M>> + ?Sized)) -> Result<()> {
+    pub fn inverse(&self, values: &mut (impl ValuesMut<F> + ?Sized)) -> Result<()> {
         self.run(values, &Transform::inverse())
     }
 
     /// Transforms `values` as `transform` says: on a coset, in other orders, or many polynomials at once.
-    pub fn run(&self, values: &mut (impl ValuesMut<Fp<M>> + ?Sized), transform: &Transform<'_, Fp<M>>) -> Result<()> {
-        let (values, Transform { job, polynomials, watch }) = (values.data_mut(), transform);
-        watch.run("fft", |meter| {
-            let (given, len) = (values.shared().len(), self.len());
-            if Some(given) != len.checked_mul(*polynomials) {
-                let times = if *polynomials == 1 { String::new() } else { format!("{polynomials} polynomials of ") };
-                return Err(Error::argument(
-                    "fft",
-                    format_args!("there are {given} values, and the plan is for {times}{len}"),
-                ));
-            }
-            if job.coset == Some(Fp::ZERO) {
-                return Err(Error::argument("fft", "the shift of a coset cannot be zero"));
-            }
-            values.shared().check_session(&self.session)?;
-            let (products, bytes) = (given as f64 * f64::from(self.log_len), 2 * given * size_of::<Fp<M>>());
-            let estimate = Cryptography { products, limbs: M::FIELD.len, bytes, launches: 2 };
-            if !context(&self.session).keeps_on_host(values.shared().is_on_host().then_some(estimate)) {
-                let plan = get_or_make(&self.on_device, || device::Plan::new(&self.session, self.log_len, self.root))?;
-                return plan.run(values, job, meter);
-            }
-            let values = match values {
-                DataMut::Host(values) => values,
-                DataMut::Device(buffer) => host_slice_mut(buffer)?,
-            };
-            context(&self.session).run_natively(|cores| {
-                get_or_make(&self.on_host, || cpu::Plan::new(cores, self.log_len, self.root))?
-                    .run(cores, values, job, meter)
+    pub fn run(&self, values: &mut (impl ValuesMut<F> + ?Sized), transform: &Transform<'_, F>) -> Result<()> {
+        transform.watch.run("fft", |meter| {
+            foreign::update(&self.plan.session, values.data_mut(), |own| {
+                self.plan.run(own, &transform.unwatched(), meter)
             })
         })
     }
 }
 
-impl<M: Modulus> fmt::Debug for Fft<Fp<M>> {
+impl<F: PrimeField> fmt::Debug for Fft<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Fft<{}> of {} on {}", M::NAME, self.len(), self.session.device())
+        write!(f, "Fft<{}> of {} on {}", F::Modulus::NAME, self.len(), self.plan.session.device())
     }
 }

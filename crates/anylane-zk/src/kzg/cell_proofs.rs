@@ -5,7 +5,7 @@
 //! are a correlation with the setup's points, which is a product of their FFTs.
 
 use anylane_core::Result;
-use anylane_field::curve::bls12_381::{Fr, G1, G1Projective};
+use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective};
 
 use super::Ethereum;
 use super::bytes::{BLOB, CELL, CELLS};
@@ -28,7 +28,7 @@ fn by_frequency<T: Copy>(transforms: &[T]) -> Vec<T> {
 }
 
 impl Ethereum {
-    pub(super) fn cell_bases(&self) -> Result<&Bases<G1>> {
+    pub(super) fn cell_bases(&self) -> Result<&Bases<G1Affine>> {
         get_or_make(&self.cell_bases, || {
             let mut points: Vec<_> = by_residue(&self.string.g1, 0).into_iter().map(G1Projective::from).collect();
             Engine::run(&self.string.session, |engine, _| point_fft::forward(engine, &mut points, CELLS))?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anylane_core::{Error, Result, memory};
-use anylane_field::curve::bls12_381::{Fr, G1};
+use anylane_field::curve::bls12_381::{Fr, G1Affine};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use sha2::{Digest, Sha256};
@@ -34,7 +34,7 @@ const BLOBS_AT_A_TIME: usize = 32;
 pub struct Ethereum {
     pub(super) string: ReferenceString,
     pub(super) plans: Plans,
-    pub(super) cell_bases: OnceLock<Bases<G1>>,
+    pub(super) cell_bases: OnceLock<Bases<G1Affine>>,
     /// The inverse of the point of each even entry of a blob.
     inverse_points: Vec<Fr>,
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use anylane_core::{Error, Result, memory};
 use anylane_field::curve::Projective;
-use anylane_field::curve::bls12_381::{Fr, G1, G1Affine, G1Projective, G2Affine};
+use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2Affine};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use sha2::{Digest, Sha256};
@@ -44,7 +44,7 @@ pub struct ReferenceString {
     pub(super) g1: Vec<G1Affine>,
     pub(super) g2: Vec<G2Affine>,
     precomputes: bool,
-    bases: OnceLock<Bases<G1>>,
+    bases: OnceLock<Bases<G1Affine>>,
 }
 
 /// Claims that polynomials leave given remainders over `X^n - root`, where `n` is the length of a remainder. Each
@@ -229,12 +229,12 @@ impl ReferenceString {
         self.bases()?.msm_range(..coefficients.len(), coefficients)
     }
 
-    pub(super) fn bases(&self) -> Result<&Bases<G1>> {
+    pub(super) fn bases(&self) -> Result<&Bases<G1Affine>> {
         get_or_make(&self.bases, || self.prepare(&self.g1, self.g1.len()))
     }
 
     /// `points`, for sums of `span` of them.
-    pub(super) fn prepare(&self, points: &[G1Affine], span: usize) -> Result<Bases<G1>> {
+    pub(super) fn prepare(&self, points: &[G1Affine], span: usize) -> Result<Bases<G1Affine>> {
         let builder = if self.precomputes { Bases::builder() } else { Bases::builder().memory(size_of_val(points)) };
         builder.build_for(&self.session, Data::Host(points), span)
     }

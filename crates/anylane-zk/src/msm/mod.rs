@@ -10,17 +10,24 @@ use std::ops::{Bound, Range, RangeBounds};
 use anylane_core::{Error, Result};
 use anylane_field::algebra::Field;
 use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_field::foreign::Point;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{Cores, Cryptography, context};
 
+use crate::foreign::own;
 use crate::lists::same_lengths;
 use crate::values::Data;
 use crate::{Values, Watch};
-pub(crate) use device::Kernels;
 
 /// What [`Bases`] may keep, unless the caller says otherwise or the points alone need more.
 const DEFAULT_MEMORY: usize = 256 << 20;
+
+type Scalar<P> = Fp<<<P as Point>::Curve as Curve>::Order>;
+
+fn finished<P: Point>(sum: Projective<P::Curve>) -> P {
+    P::from_own(sum.to_affine())
+}
 
 fn check_lengths(points: usize, scalars: usize) -> Result<()> {
     same_lengths("msm", [("bases", points), ("scalars", scalars)]).map(drop)
@@ -47,39 +54,40 @@ fn stays_on_host<C: Curve>(session: &Session, len: usize, bytes: usize, on_host:
 /// The sum of each point times its scalar, from slices or buffers of one length.
 ///
 /// Every point must lie in the group of prime order, as all do that did not come from an `_unchecked` call.
-pub fn msm<C: Curve>(
+pub fn msm<P: Point>(
     session: &Session,
-    points: &(impl Values<Affine<C>> + ?Sized),
-    scalars: &(impl Values<Fp<C::Order>> + ?Sized),
-) -> Result<Affine<C>> {
+    points: &(impl Values<P> + ?Sized),
+    scalars: &(impl Values<P::Scalar> + ?Sized),
+) -> Result<P> {
     msm_with(session, points, scalars, &Watch::new())
 }
 
 /// As [`msm`], with hooks for cancelling it and following its progress.
-pub fn msm_with<C: Curve>(
+pub fn msm_with<P: Point>(
     session: &Session,
-    points: &(impl Values<Affine<C>> + ?Sized),
-    scalars: &(impl Values<Fp<C::Order>> + ?Sized),
+    points: &(impl Values<P> + ?Sized),
+    scalars: &(impl Values<P::Scalar> + ?Sized),
     watch: &Watch<'_>,
-) -> Result<Affine<C>> {
-    let (points, scalars) = (points.data(), scalars.data());
+) -> Result<P> {
     watch.run("msm", |meter| {
+        let (points, scalars) = (own(session, points.data())?, own(session, scalars.data())?);
+        let (points, scalars) = (points.data(), scalars.data());
         check_lengths(points.len(), scalars.len())?;
         points.check_session(session).and(scalars.check_session(session))?;
-        let bytes = size_of::<Affine<C>>() + size_of::<Fp<C::Order>>();
-        if !stays_on_host::<C>(session, points.len(), bytes, points.is_on_host() && scalars.is_on_host()) {
-            return device::msm(session, points, scalars, meter).map(Affine::from);
+        let bytes = size_of::<P::Own>() + size_of::<Scalar<P>>();
+        if !stays_on_host::<P::Curve>(session, points.len(), bytes, points.is_on_host() && scalars.is_on_host()) {
+            return device::msm(session, points, scalars, meter).map(finished);
         }
         let (points, scalars) = (points.on_host()?, scalars.on_host()?);
-        context(session).run_natively(|cores| cpu::msm(cores, &points, &scalars, meter)).map(Affine::from)
+        context(session).run_natively(|cores| cpu::msm(cores, &points, &scalars, meter)).map(finished)
     })
 }
 
 /// Points that many sums use. They stay on the device, with as many precomputed multiples as pay and fit.
-pub struct Bases<C: Curve> {
+pub struct Bases<P: Point> {
     session: Session,
     len: usize,
-    tables: Tables<C>,
+    tables: Tables<P::Curve>,
 }
 
 enum Tables<C: Curve> {
@@ -90,13 +98,13 @@ enum Tables<C: Curve> {
 /// The options of [`Bases`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct BasesBuilder<'a, C> {
+pub struct BasesBuilder<'a, P> {
     memory: Option<usize>,
     watch: Watch<'a>,
-    curve: PhantomData<C>,
+    point: PhantomData<P>,
 }
 
-impl<'a, C: Curve> BasesBuilder<'a, C> {
+impl<'a, P: Point> BasesBuilder<'a, P> {
     /// Keeps at most this many bytes, the points included; the default is 256 MiB, or what the points alone need.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: Some(bytes), ..self }
@@ -108,15 +116,16 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
     }
 
     /// Prepares `points`, which must lie in the group of prime order.
-    pub fn build(self, session: &Session, points: &(impl Values<Affine<C>> + ?Sized)) -> Result<Bases<C>> {
+    pub fn build(self, session: &Session, points: &(impl Values<P> + ?Sized)) -> Result<Bases<P>> {
+        let points = own(session, points.data()).map_err(|error| error.during("prepare bases"))?;
         self.build_for(session, points.data(), points.data().len())
     }
 
     /// Prepares `points` for sums of `span` of them: of all, or of the blocks of [`Bases::block_sums`].
-    pub(crate) fn build_for(self, session: &Session, points: Data<'_, Affine<C>>, span: usize) -> Result<Bases<C>> {
+    pub(crate) fn build_for(self, session: &Session, points: Data<'_, P::Own>, span: usize) -> Result<Bases<P>> {
         self.watch.run("prepare bases", |meter| {
             points.check_session(session)?;
-            let (len, least) = (points.len(), points.len() * size_of::<Affine<C>>());
+            let (len, least) = (points.len(), points.len() * size_of::<P::Own>());
             let memory = self.memory.unwrap_or(DEFAULT_MEMORY.max(least));
             if memory < least {
                 return Err(Error::limit(
@@ -124,7 +133,7 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
                     format_args!("{len} points need {least} bytes, and may have {memory}"),
                 ));
             }
-            let tables = if stays_on_host::<C>(session, len, size_of::<Fp<C::Order>>(), points.is_on_host()) {
+            let tables = if stays_on_host::<P::Curve>(session, len, size_of::<Scalar<P>>(), points.is_on_host()) {
                 let points = points.on_host()?;
                 Tables::Host(
                     context(session).run_natively(|cores| cpu::Tables::new(cores, &points, span, memory, meter))?,
@@ -137,15 +146,15 @@ impl<'a, C: Curve> BasesBuilder<'a, C> {
     }
 }
 
-impl<C: Curve> Bases<C> {
+impl<P: Point> Bases<P> {
     /// Prepares `points`, which must lie in the group of prime order.
-    pub fn new(session: &Session, points: &(impl Values<Affine<C>> + ?Sized)) -> Result<Self> {
+    pub fn new(session: &Session, points: &(impl Values<P> + ?Sized)) -> Result<Self> {
         Self::builder().build(session, points)
     }
 
     /// Options, for a budget of memory or a [`Watch`].
-    pub fn builder<'a>() -> BasesBuilder<'a, C> {
-        BasesBuilder { memory: None, watch: Watch::new(), curve: PhantomData }
+    pub fn builder<'a>() -> BasesBuilder<'a, P> {
+        BasesBuilder { memory: None, watch: Watch::new(), point: PhantomData }
     }
 
     /// The number of points.
@@ -167,21 +176,17 @@ impl<C: Curve> Bases<C> {
     }
 
     /// The sum of each point times its scalar. There are exactly as many scalars as points.
-    pub fn msm(&self, scalars: &(impl Values<Fp<C::Order>> + ?Sized)) -> Result<Affine<C>> {
+    pub fn msm(&self, scalars: &(impl Values<P::Scalar> + ?Sized)) -> Result<P> {
         self.msm_range(.., scalars)
     }
 
     /// As [`msm`](Self::msm), over a range of the points, such as `..scalars.len()`.
-    pub fn msm_range(
-        &self,
-        range: impl RangeBounds<usize>,
-        scalars: &(impl Values<Fp<C::Order>> + ?Sized),
-    ) -> Result<Affine<C>> {
+    pub fn msm_range(&self, range: impl RangeBounds<usize>, scalars: &(impl Values<P::Scalar> + ?Sized)) -> Result<P> {
         self.msm_with(range, &[scalars], &Watch::new()).map(|sums| sums[0])
     }
 
     /// [`msm`](Self::msm) for each vector of scalars, which is faster than one call for each.
-    pub fn msm_many(&self, vectors: &[impl Values<Fp<C::Order>>]) -> Result<Vec<Affine<C>>> {
+    pub fn msm_many(&self, vectors: &[impl Values<P::Scalar>]) -> Result<Vec<P>> {
         self.msm_with(.., vectors, &Watch::new())
     }
 
@@ -189,16 +194,18 @@ impl<C: Curve> Bases<C> {
     pub fn msm_with(
         &self,
         range: impl RangeBounds<usize>,
-        vectors: &[impl Values<Fp<C::Order>>],
+        vectors: &[impl Values<P::Scalar>],
         watch: &Watch<'_>,
-    ) -> Result<Vec<Affine<C>>> {
-        let vectors: Vec<Data<'_, _>> = vectors.iter().map(Values::data).collect();
+    ) -> Result<Vec<P>> {
         watch.run("msm", |meter| {
+            let vectors =
+                vectors.iter().map(|scalars| own(&self.session, scalars.data())).collect::<Result<Vec<_>>>()?;
+            let vectors: Vec<Data<'_, _>> = vectors.iter().map(|scalars| scalars.data()).collect();
             let range = self.resolve(range)?;
             for scalars in &vectors {
                 check_lengths(range.len(), scalars.len()).and(scalars.check_session(&self.session))?;
             }
-            let sums: Vec<Projective<C>> = match &self.tables {
+            let sums: Vec<Projective<P::Curve>> = match &self.tables {
                 Tables::Device(tables) => tables.msm(&self.session, range, &vectors, meter)?,
                 Tables::Host(tables) => {
                     let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
@@ -206,12 +213,12 @@ impl<C: Curve> Bases<C> {
                     context(&self.session).run_natively(|cores| tables.msm(cores, range, &vectors, meter))?
                 }
             };
-            Ok(sums.into_iter().map(Affine::from).collect())
+            Ok(sums.into_iter().map(finished).collect())
         })
     }
 
     /// A sum for each block of `span` points, for each of the vectors that lie end to end in `scalars`.
-    pub(crate) fn block_sums(&self, span: usize, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
+    pub(crate) fn block_sums(&self, span: usize, scalars: &[Scalar<P>]) -> Result<Vec<Projective<P::Curve>>> {
         match &self.tables {
             Tables::Device(tables) => {
                 let sums = scalars.chunks(self.len).map(|scalars| tables.block_sums(&self.session, span, scalars));
@@ -241,8 +248,8 @@ impl<C: Curve> Bases<C> {
     }
 }
 
-impl<C: Curve> fmt::Debug for Bases<C> {
+impl<P: Point> fmt::Debug for Bases<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Bases<{}> of {} on {}", C::NAME, self.len, self.session.device())
+        write!(f, "Bases<{}> of {} on {}", P::Curve::NAME, self.len, self.session.device())
     }
 }

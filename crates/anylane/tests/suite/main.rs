@@ -5,6 +5,8 @@ mod support;
 
 mod api;
 mod arithmetic;
+#[cfg(all(feature = "blstrs-0_8", feature = "ark-0_6"))]
+mod built;
 mod casts;
 mod compilers;
 mod control;
@@ -30,6 +32,8 @@ mod onnx;
 #[cfg(all(feature = "opencl", target_os = "linux"))]
 mod opencl;
 mod random_programs;
+#[cfg(all(feature = "glam-0_34", feature = "wgpu-31"))]
+mod renderers;
 mod sessions;
 mod stand_in;
 #[cfg(feature = "tensor")]

@@ -5,10 +5,14 @@ use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
-use anylane_codegen::c_family::{self, Dialect};
+use anylane_codegen::c_family;
 use anylane_core::{Error, Result};
-use anylane_kernel::ir::{Array, Program, Space};
-use opencl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_work_group_info, release_kernel};
+use anylane_kernel::ir::{Array, Space};
+use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
+use opencl3::kernel::{
+    CL_KERNEL_NUM_ARGS, CL_KERNEL_WORK_GROUP_SIZE, create_kernel, get_kernel_info, get_kernel_work_group_info,
+    release_kernel,
+};
 use opencl3::program::{
     CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, build_program, create_program_with_binary, create_program_with_source,
     get_program_build_info, get_program_info, release_program,
@@ -17,6 +21,8 @@ use opencl3::program::{
 use super::object::{Object, error, from};
 use super::properties::Properties;
 use crate::cache;
+use crate::definition::Traced;
+use crate::embedded::SourceKernel;
 
 /// A driver for CPUs puts the local arrays of a whole workgroup on one thread's stack.
 const LOCAL_BYTES_IN_A_GROUP: usize = 256 << 10;
@@ -28,6 +34,7 @@ pub(super) struct Kernel {
     pub object: Mutex<Object>,
     pub group_size: usize,
     pub words_in_memory: bool,
+    pub source: Option<SourceKernel>,
 }
 
 pub(super) struct Compiler<'a> {
@@ -36,10 +43,14 @@ pub(super) struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    pub fn compile(&self, program: &Program) -> Result<Kernel> {
-        let Properties { device, limits, features, .. } = *self.properties;
-        let source =
-            c_family::print(program, Dialect::OpenCl, features).map_err(|cause| Error::argument("compile", cause))?;
+    pub fn compile(&self, traced: &Traced) -> Result<Kernel> {
+        let (&Properties { device, limits, features, .. }, program) = (self.properties, &traced.program);
+        let refused = |cause| Error::argument("compile", cause);
+        let own = |kernel: &SourceKernel| {
+            let (text, group_size) = (kernel.appended.opencl.clone()?, program.group_size.unwrap_or(1));
+            Ok(c_family::Source { text, group_size, shared_bytes: 0, words_in_memory: false })
+        };
+        let source = traced.source.as_ref().map_or_else(|| traced.opencl(features), own).map_err(refused)?;
         let over = |needed: usize, what: &str, limit: usize| {
             Error::limit("compile", format_args!("the kernel has {needed} {what}, and the driver allows it {limit}"))
         };
@@ -51,7 +62,12 @@ impl Compiler<'_> {
         if tables as u64 > self.properties.table_bytes {
             return Err(over(tables, "bytes of tables", self.properties.table_bytes as usize));
         }
-        let kernel = self.load_or_build(&source.text)?;
+        let entry = traced.source.as_ref().map_or(c_family::ENTRY, |kernel| &kernel.name);
+        let kernel = create(&self.load_or_build(&source.text)?, entry)?;
+        if let Some(own) = &traced.source {
+            let declared = get_kernel_info(kernel.raw(), CL_KERNEL_NUM_ARGS).map_err(from("clGetKernelInfo"))?;
+            own.check_count(u32::from(declared) as usize).map_err(refused)?;
+        }
         let most = get_kernel_work_group_info(kernel.raw(), device.id(), CL_KERNEL_WORK_GROUP_SIZE);
         let most = usize::from(most.map_err(from("clGetKernelWorkGroupInfo"))?).min(limits.group_size);
         let wanted = source.group_size as usize;
@@ -63,7 +79,12 @@ impl Compiler<'_> {
                 1 << wanted.min(most).min(LOCAL_BYTES_IN_A_GROUP / local.sum::<usize>().max(1)).max(1).ilog2()
             }
         };
-        Ok(Kernel { object: Mutex::new(kernel), group_size, words_in_memory: source.words_in_memory })
+        Ok(Kernel {
+            object: Mutex::new(kernel),
+            group_size,
+            words_in_memory: source.words_in_memory,
+            source: traced.source.clone(),
+        })
     }
 
     /// Without `-w`, some drivers print their warnings on the program's standard error.
@@ -80,7 +101,7 @@ impl Compiler<'_> {
         key.extend(driver.iter().map(String::as_bytes));
         let load = |binary: &[u8]| {
             // SAFETY: the device is the context's, this driver made the binary, and the program is new.
-            self.build(&unsafe {
+            self.build(unsafe {
                 let created = create_program_with_binary(context, &[device.id()], &[binary]);
                 Object::new("clCreateProgramWithBinary", created, release_program)?
             })
@@ -90,22 +111,32 @@ impl Compiler<'_> {
             // SAFETY: the program is new.
             let program = unsafe { Object::new("clCreateProgramWithSource", created, release_program)? };
             // Asking for the binary makes some drivers compile again.
-            Ok((self.build(&program)?, cache::is_enabled().then(|| binary(&program)).flatten()))
+            let program = self.build(program)?;
+            let binary = cache::is_enabled().then(|| binary(&program)).flatten();
+            Ok((program, binary))
         };
         cache::load_or_build(&key, load, build)
     }
 
-    /// Builds `program`, and gives its kernel, which keeps it alive.
-    fn build(&self, program: &Object) -> Result<Object> {
+    fn build(&self, program: Object) -> Result<Object> {
         let device = self.properties.device.id();
         build_program(program.raw(), &[device], self.options(), None, null_mut()).map_err(|status| {
             let log = get_program_build_info(program.raw(), device, CL_PROGRAM_BUILD_LOG).map(String::from);
             let words = log.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
             error(format_args!("clBuildProgram, whose log is: {words:.LOG_CHARACTERS$}"), status)
         })?;
-        let entry = CString::new(c_family::ENTRY).unwrap_or_default();
+        Ok(program)
+    }
+}
+
+/// The kernel `entry` of a program that has been built, which it keeps alive.
+fn create(program: &Object, entry: &str) -> Result<Object> {
+    match create_kernel(program.raw(), &CString::new(entry).unwrap_or_default()) {
+        Err(CL_INVALID_KERNEL_NAME) => {
+            Err(Error::argument("compile", format_args!("the source has no kernel {entry:?}")))
+        }
         // SAFETY: the kernel is new.
-        unsafe { Object::new("clCreateKernel", create_kernel(program.raw(), &entry), release_kernel) }
+        created => unsafe { Object::new("clCreateKernel", created, release_kernel) },
     }
 }
 

@@ -8,7 +8,6 @@ use std::sync::PoisonError;
 
 use anylane_core::Result;
 use anylane_core::memory::vec_with_capacity;
-use anylane_kernel::ir::Program;
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
 };
@@ -27,6 +26,7 @@ use super::properties::Properties;
 use super::queue::Queue;
 use crate::Executor;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
+use crate::definition::Traced;
 
 pub(super) struct OpenCl {
     queue: Queue,
@@ -135,8 +135,8 @@ impl Driver for OpenCl {
         }
     }
 
-    fn compile(&self, program: &Program) -> Result<Compiled> {
-        let kernel = Compiler { context: &self.context, properties: &self.properties }.compile(program)?;
+    fn compile(&self, traced: &Traced) -> Result<Compiled> {
+        let kernel = Compiler { context: &self.context, properties: &self.properties }.compile(traced)?;
         Ok(Compiled { group_size: kernel.group_size, handle: Box::new(kernel), executor: Executor::Device })
     }
 
@@ -159,7 +159,13 @@ impl Driver for OpenCl {
         let (local, global) = (kernel.group_size, (dispatch.invocations as usize).next_multiple_of(kernel.group_size));
         // SAFETY: the caller vouches for the arguments, the lock is held, and the launch gives a new event.
         unsafe {
-            if kernel.words_in_memory {
+            if let Some(source) = &kernel.source {
+                let pointers = buffers.drain(..).map(|buffer| buffer.expose_provenance().to_ne_bytes().into());
+                for (index, argument) in (0..).zip(source.arguments(dispatch.uniforms, pointers)) {
+                    set_argument(&object, index, &argument[..])
+                        .map_err(|error| error.within(format_args!("argument {}", index + 1)))?;
+                }
+            } else if kernel.words_in_memory {
                 let (flags, size) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size_of_val(&words[..]));
                 set_argument(&object, 0, &hold(self.buffer(flags, size, words.as_mut_ptr().cast())?))?;
             } else {

@@ -79,6 +79,7 @@ fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
             compiled: Capabilities::OPENCL,
             software: properties.kind == Kind::Cpu,
             float64: properties.features.float64,
+            bus: properties.bus,
         };
         Arc::new(OpenClAdapter { properties, description })
     };

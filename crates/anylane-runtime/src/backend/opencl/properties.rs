@@ -26,6 +26,7 @@ pub(super) struct Properties {
     pub name: String,
     pub kind: Kind,
     pub memory: u64,
+    pub bus: Option<u32>,
     pub limits: Limits,
     pub features: Features,
     pub rounds_correctly: bool,
@@ -74,6 +75,18 @@ fn kind(device: Device) -> Result<Kind, ClError> {
     })
 }
 
+/// Only an extension tells, and each maker had one before Khronos did.
+fn bus(device: Device) -> Option<u32> {
+    let extensions = device.extensions().ok()?;
+    let has = |name| extensions.split_whitespace().any(|extension| extension == name);
+    match () {
+        () if has("cl_khr_pci_bus_info") => device.pcibusinfokhr_intel().ok().map(|info| info.pci_bus),
+        () if has("cl_nv_device_attribute_query") => device.pci_bus_id_nv().ok(),
+        () if has("cl_amd_device_attribute_query") => device.pci_bus_id_amd().ok(),
+        () => None,
+    }
+}
+
 fn limits(device: Device) -> Result<Limits, ClError> {
     let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
     let buffer_bytes = size(device.max_mem_alloc_size()?);
@@ -117,6 +130,7 @@ impl Properties {
             name,
             kind: kind(device)?,
             memory: device.global_mem_size()?,
+            bus: bus(device),
             limits: limits(device)?,
             features,
             rounds_correctly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,

@@ -6,10 +6,11 @@ use std::sync::{Arc, LazyLock};
 
 use anylane_codegen::ptx;
 use anylane_core::{Capabilities, Error, Result};
-use anylane_kernel::ir::Program;
 
 use super::{Api, Card, Opaque, Printed, Vendor, call, text};
 use crate::backend::{Adapter, Description};
+use crate::definition::Traced;
+use crate::embedded::{Parameter, SourceKernel};
 use crate::internal::{CudaStream, Library};
 
 crate::c_functions! {
@@ -57,6 +58,7 @@ constants! {
     MOST_BLOCKS = 5, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X;
     MOST_SHARED_BYTES = 8, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK;
     HAS_WATCHDOG = 17, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT;
+    BUS = 33, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID;
     MAJOR = 75, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
     MINOR = 76, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
     ERROR_LOG = 5, CUjit_option::CU_JIT_ERROR_LOG_BUFFER;
@@ -147,6 +149,7 @@ impl Cuda {
                 compiled,
                 software: false,
                 float64: true,
+                bus: Some(attribute(BUS)? as u32),
             },
             architecture: format!("sm_{architecture}"),
             warp_size: 32,
@@ -170,6 +173,30 @@ impl Cuda {
         };
         self.error(call, status, &details)
     }
+}
+
+/// The user's kernel, if its parameters have the sizes of the arguments. The driver would read past them unasked.
+fn appended(kernel: &SourceKernel, block_size: u32) -> Result<Printed, String> {
+    let (text, name) = (kernel.appended.ptx.clone()?, &kernel.name);
+    let declared = ptx::parameter_sizes(&text, name).ok_or_else(|| format!("the source has no kernel {name:?}"))?;
+    kernel.check_count(declared.len())?;
+    for ((number, declared), parameter) in (1..).zip(declared).zip(&kernel.parameters) {
+        let given = if let Parameter::Value(bytes) = *parameter { bytes } else { size_of::<super::Address>() };
+        if declared != given {
+            return Err(format!("argument {number} of {name:?} has {declared} bytes, and was given {given}"));
+        }
+    }
+    let (fatbin, entry) = (kernel.appended.fatbin.clone(), name.clone());
+    Ok(Printed {
+        text,
+        fatbin,
+        entry,
+        block_size,
+        unroll: 1,
+        shared_bytes: 0,
+        words_in_memory: false,
+        loads_as_text: true,
+    })
 }
 
 impl Vendor for Cuda {
@@ -216,12 +243,16 @@ impl Vendor for Cuda {
         unsafe { call!(self, self.own.allocate_pinned, &mut start, bytes) }.map(|()| start)
     }
 
-    fn print(&self, _: &Card, program: &Program) -> Result<Printed, String> {
-        let ptx::Module { text, block_size, unroll, shared_bytes, words_in_memory, has_calls } = ptx::print(program)?;
+    fn print(&self, _: &Card, traced: &Traced) -> Result<Printed, String> {
+        if let Some(kernel) = &traced.source {
+            return appended(kernel, traced.program.group_size.unwrap_or(1));
+        }
+        let ptx::Module { text, block_size, unroll, shared_bytes, words_in_memory, has_calls } = traced.ptx()?;
         // Only the linker gives out a binary, but it compiles each function apart, to pass arguments on the stack.
         Ok(Printed {
             text,
-            entry: ptx::ENTRY,
+            fatbin: traced.forms.fatbin.clone(),
+            entry: ptx::ENTRY.into(),
             block_size,
             unroll,
             shared_bytes,

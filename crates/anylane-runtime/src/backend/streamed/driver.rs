@@ -6,7 +6,6 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anylane_core::{Error, Result};
-use anylane_kernel::ir::Program;
 
 use super::pool::{Block, Pool};
 use super::queue::Queue;
@@ -14,6 +13,8 @@ use super::transfer::Transfers;
 use super::{Address, Card, Opaque, Printed, call};
 use crate::backend::cpu::Cores;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
+use crate::definition::Traced;
+use crate::embedded::SourceKernel;
 use crate::{Executor, cache};
 
 pub(crate) struct Gpu {
@@ -117,9 +118,9 @@ impl Driver for Gpu {
         queue.context.within(|| unsafe { call!(queue.vendor, queue.api.copy, to, from, bytes.max(1), queue.stream) })
     }
 
-    fn compile(&self, program: &Program) -> Result<Compiled> {
+    fn compile(&self, traced: &Traced) -> Result<Compiled> {
         let (vendor, card) = (self.queue.vendor, self.queue.context.card);
-        let mut printed = vendor.print(card, program).map_err(|cause| Error::argument("compile", cause))?;
+        let mut printed = vendor.print(card, traced).map_err(|cause| Error::argument("compile", cause))?;
         if printed.shared_bytes > card.limits.shared_bytes {
             let (needed, limit) = (printed.shared_bytes, card.limits.shared_bytes);
             return Err(Error::limit(
@@ -127,21 +128,33 @@ impl Driver for Gpu {
                 format_args!("the kernel has {needed} bytes of workgroup memory, and the limit is {limit}"),
             ));
         }
-        let source = std::mem::take(&mut printed.text);
+        let (source, fatbin) = (std::mem::take(&mut printed.text), printed.fatbin.take());
         let key = [vendor.versions(), &card.description.name, &card.architecture, &source].map(str::as_bytes);
         let build =
-            || vendor.build(card, &source).and_then(|binary| Ok((self.load(&binary, printed.entry)?, Some(binary))));
-        let module = self.queue.context.within(|| match printed.loads_as_text {
-            true => self.load(&[source.as_bytes(), &[0]].concat(), printed.entry),
+            || vendor.build(card, &source).and_then(|binary| Ok((self.load(&binary, &printed.entry)?, Some(binary))));
+        // A fatbin may have nothing for this card, or be too new for its driver; the text serves all the same.
+        let assembled = |fatbin: Vec<u8>| {
+            self.load(&fatbin, &printed.entry)
+                .inspect_err(|error| log::info!("compiling PTX: {}", error.message()))
+                .ok()
+        };
+        let module = self.queue.context.within(|| match fatbin.and_then(assembled) {
+            Some(module) => Ok(module),
+            None if printed.loads_as_text => self.load(&[source.as_bytes(), &[0]].concat(), &printed.entry),
             // A cached binary is copied, since in its entry it lies on no boundary that a loader could rely on.
-            false => cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), printed.entry), build),
+            None => cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), &printed.entry), build),
         })?;
         let group_size = (printed.block_size * printed.unroll) as usize;
-        Ok(Compiled { handle: Box::new((module, printed)), executor: Executor::Device, group_size })
+        Ok(Compiled {
+            handle: Box::new((module, printed, traced.source.clone())),
+            executor: Executor::Device,
+            group_size,
+        })
     }
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
-        let (queue, (module, printed)) = (&self.queue, downcast::<(Module, Printed)>(dispatch.kernel)?);
+        let (queue, (module, printed, source)) =
+            (&self.queue, downcast::<(Module, Printed, Option<SourceKernel>)>(dispatch.kernel)?);
         let mut words = dispatch.words();
         // A driver copies the words as a struct, which may be padded to 8 bytes.
         words.push(0);
@@ -164,6 +177,11 @@ impl Driver for Gpu {
                 addresses.iter_mut().map(|address| (&raw mut *address).cast()).collect();
             if spilled.is_none() {
                 parameters[0] = words.as_mut_ptr().cast();
+            }
+            let pointers = addresses[1..].iter().map(|address| address.to_ne_bytes().into());
+            let mut own = source.as_ref().map(|source| source.arguments(dispatch.uniforms, pointers));
+            if let Some(own) = &mut own {
+                parameters = own.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()).collect();
             }
             let (threads, blocks) =
                 (printed.block_size, dispatch.invocations.div_ceil(printed.block_size * printed.unroll));

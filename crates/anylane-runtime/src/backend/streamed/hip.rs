@@ -7,11 +7,11 @@ use std::sync::{Arc, LazyLock};
 
 use anylane_codegen::c_family::{self, Dialect, Features};
 use anylane_core::{Capabilities, Result};
-use anylane_kernel::ir::Program;
 
 use super::hiprtc::Compiler;
 use super::{Api, Card, Opaque, Printed, Vendor, call, text};
 use crate::backend::{Adapter, Description};
+use crate::definition::Traced;
 use crate::internal::Library;
 
 crate::c_functions! {
@@ -39,7 +39,9 @@ pub(crate) struct Properties {
     most_blocks: [c_int; 3],
     _clock_to_cores: [u8; 44],
     has_watchdog: c_int,
-    _others: [u8; 764],
+    _abilities: [u8; 188],
+    bus: c_int,
+    _others: [u8; 572],
     architecture: [u8; 256],
     _rest: [u8; 56],
 }
@@ -49,7 +51,7 @@ const _: () = {
     use std::mem::offset_of;
     assert!(offset_of!(Properties, total_memory) == 288 && offset_of!(Properties, most_blocks) == 336);
     assert!(offset_of!(Properties, has_watchdog) == 392 && offset_of!(Properties, architecture) == 1160);
-    assert!(size_of::<Properties>() == 1472);
+    assert!(offset_of!(Properties, bus) == 584 && size_of::<Properties>() == 1472);
 };
 
 const GENERATIONS: [(&str, Capabilities); 3] =
@@ -130,6 +132,7 @@ impl Hip {
                 compiled,
                 software: false,
                 float64: true,
+                bus: Some(properties.bus as u32),
             },
             architecture,
             warp_size: properties.warp_size as u32,
@@ -182,7 +185,7 @@ impl Vendor for Hip {
         unsafe { call!(self, self.own.allocate_pinned, &mut start, bytes, 0) }.map(|()| start)
     }
 
-    fn print(&self, card: &Card, program: &Program) -> Result<Printed, String> {
+    fn print(&self, card: &Card, Traced { program, .. }: &Traced) -> Result<Printed, String> {
         let whole_waves = program.group_size.is_some_and(|size| size.is_multiple_of(card.warp_size));
         let features =
             Features { float64: true, int64: true, shuffle_width: if whole_waves { card.warp_size } else { 0 } };
@@ -190,7 +193,8 @@ impl Vendor for Hip {
             c_family::print(program, Dialect::Hip, features)?;
         Ok(Printed {
             text,
-            entry: c_family::ENTRY,
+            fatbin: None,
+            entry: c_family::ENTRY.into(),
             block_size: group_size,
             unroll: 1,
             shared_bytes,

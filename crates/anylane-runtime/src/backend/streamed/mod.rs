@@ -17,10 +17,10 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::Arc;
 
 use anylane_core::{Error, ErrorCategory, Result};
-use anylane_kernel::ir::Program;
 
 use super::cpu::Cores;
 use super::{Adapter, Description, Driver, Limits, MemoryState, Restrictions};
+use crate::definition::Traced;
 #[cfg(feature = "cuda")]
 pub(crate) use driver::Gpu;
 #[cfg(feature = "cuda")]
@@ -81,7 +81,9 @@ use call;
 /// A kernel's source, and how it is launched.
 struct Printed {
     text: String,
-    entry: &'static str,
+    /// The text, as it was assembled at build time for some architectures.
+    fatbin: Option<Vec<u8>>,
+    entry: String,
     block_size: u32,
     /// The invocations that each thread runs.
     unroll: u32,
@@ -120,7 +122,7 @@ trait Vendor: Send + Sync {
     fn leave(&self, previous: Opaque) -> Result<()>;
 
     fn allocate_pinned(&self, bytes: usize) -> Result<*mut c_void>;
-    fn print(&self, card: &Card, program: &Program) -> Result<Printed, String>;
+    fn print(&self, card: &Card, traced: &Traced) -> Result<Printed, String>;
     /// The binary for a kernel's source. The card's context is current.
     fn build(&self, card: &Card, source: &str) -> Result<Vec<u8>>;
 

@@ -4,21 +4,22 @@
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
 
-use anylane_codegen::wgsl::{self, Features};
+use anylane_codegen::wgsl::Features;
 use anylane_core::{Error, Result};
-use anylane_kernel::ir::Program;
 use wgpu::{BufferBindingType, BufferUsages};
 
+use super::faults::Faults;
 use super::queue::{self, Queue, in_words};
 use crate::Executor;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, Mishap, downcast};
+use crate::definition::Traced;
 
 /// Copies to and from the host go through staging memory in pieces of this size.
 const STAGING_BYTES: usize = 32 << 20;
 
 pub(super) struct WebGpu {
     pub queue: Queue,
-    pub features: Features,
+    features: Features,
 }
 
 struct Pipeline {
@@ -26,6 +27,20 @@ struct Pipeline {
     layout: wgpu::BindGroupLayout,
     uniforms: wgpu::Buffer,
     group_size: u32,
+}
+
+impl WebGpu {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, faults: Faults) -> Result<Self> {
+        let (info, granted) = (device.adapter_info(), device.features());
+        let features = Features {
+            float64: granted.contains(wgpu::Features::SHADER_F64),
+            int64: granted.contains(wgpu::Features::SHADER_INT64),
+            subgroups: granted
+                .contains(wgpu::Features::SUBGROUP)
+                .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        };
+        Ok(Self { queue: Queue::new(device, queue, faults)?, features })
+    }
 }
 
 impl Driver for WebGpu {
@@ -80,8 +95,8 @@ impl Driver for WebGpu {
         self.queue.submit(|encoder| encoder.copy_buffer_to_buffer(from, 0, to, 0, in_words(bytes)))
     }
 
-    fn compile(&self, program: &Program) -> Result<Compiled> {
-        let shader = wgsl::print(program, self.features).map_err(|cause| Error::argument("compile", cause))?;
+    fn compile(&self, traced: &Traced) -> Result<Compiled> {
+        let shader = traced.wgsl(self.features).map_err(|cause| Error::argument("compile", cause))?;
         let limits = self.queue.device.limits();
         for (what, needed, limit) in [
             ("configuration", shader.uniform_bytes as u64, limits.max_uniform_buffer_binding_size),
@@ -94,7 +109,8 @@ impl Driver for WebGpu {
                 ));
             }
         }
-        let storage = program.buffers.iter().map(|buffer| BufferBindingType::Storage { read_only: !buffer.writable });
+        let storage =
+            traced.program.buffers.iter().map(|buffer| BufferBindingType::Storage { read_only: !buffer.writable });
         let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,

@@ -39,6 +39,12 @@ fn convert(reported: wgpu::Error) -> Error {
 pub(super) struct Faults(Arc<OnceLock<Error>>);
 
 impl Faults {
+    /// For a device whose callbacks are another's. Its loss then shows at the next wait.
+    #[cfg(feature = "wgpu-31")]
+    pub fn unwatched() -> Self {
+        Self(Arc::default())
+    }
+
     pub fn watch(device: &wgpu::Device) -> Self {
         let first = Arc::new(OnceLock::new());
         let (uncaptured, loss) = (Arc::clone(&first), Arc::clone(&first));

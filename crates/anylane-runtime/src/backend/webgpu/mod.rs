@@ -5,10 +5,11 @@ mod driver;
 mod faults;
 mod memory;
 mod queue;
+#[cfg(feature = "wgpu-31")]
+mod shared;
 
 use std::sync::{Arc, LazyLock};
 
-use anylane_codegen::wgsl::Features;
 use anylane_core::{Capabilities, Error, Result};
 use wgpu::{Backends, DeviceType};
 
@@ -28,6 +29,11 @@ const INTERFACES: &[(Backends, &str)] = if cfg!(target_vendor = "apple") {
 } else {
     &[(Backends::VULKAN, "Vulkan (libvulkan.so.1 and a driver for it)")]
 };
+
+/// The bus in an address such as `0000:01:00.0`.
+fn bus(info: &wgpu::AdapterInfo) -> Option<u32> {
+    u32::from_str_radix(info.device_pci_bus_id.split(':').nth(1)?, 16).ok()
+}
 
 fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilities) -> Vec<Arc<dyn Adapter>> {
     let found = |&(backends, _): &(Backends, &str)| {
@@ -51,6 +57,7 @@ fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilitie
     let describe = |adapter: wgpu::Adapter| -> Arc<dyn Adapter> {
         let info = adapter.get_info();
         let description = Description {
+            bus: bus(&info),
             name: info.name,
             detected: detected(&adapter),
             compiled,
@@ -99,13 +106,7 @@ impl Adapter for WebGpuAdapter {
         };
         let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
             .map_err(|cause| Error::unavailable("open", format_args!("{} would not open: {cause}", info.name)))?;
-        let features = Features {
-            float64: granted.contains(wgpu::Features::SHADER_F64),
-            int64: granted.contains(wgpu::Features::SHADER_INT64),
-            subgroups: granted
-                .contains(wgpu::Features::SUBGROUP)
-                .then_some((info.subgroup_min_size, info.subgroup_max_size)),
-        };
-        Ok(Box::new(driver::WebGpu { queue: queue::Queue::new(device, queue)?, features }))
+        let faults = faults::Faults::watch(&device);
+        Ok(Box::new(driver::WebGpu::new(device, queue, faults)?))
     }
 }

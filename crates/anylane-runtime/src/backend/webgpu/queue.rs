@@ -70,8 +70,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
-        let faults = Faults::watch(&device);
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, faults: Faults) -> Result<Self> {
         let (tally, counting) = faults.capture(&device, || {
             let tally = buffer(&device, TALLY_BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
             let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {

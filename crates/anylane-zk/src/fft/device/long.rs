@@ -5,9 +5,10 @@ use anylane_field::{Fp, Modulus};
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::part_mut;
 use anylane_zk_kernels::fft::{Exchange, GROUP, Side};
+use anylane_zk_kernels::recipes::Fft;
 
-use super::{Ends, Kernels, Plan};
-use crate::kernels::{finish, pieces, shared};
+use super::{Ends, Plan};
+use crate::kernels::{finish, kernel, pieces};
 use crate::values::DataMut;
 use crate::watch::Meter;
 
@@ -20,7 +21,8 @@ impl<M: Modulus> Plan<M> {
         ends: &Ends<'_, M>,
         meter: Meter<'_>,
     ) -> Result<()> {
-        let (session, log_len, kernels) = (&self.session, self.log_len, shared::<Kernels<M>>());
+        let (session, log_len) = (&self.session, self.log_len);
+        let (exchanging, joining) = (kernel(session, Fft::<M>::exchange()), kernel(session, Fft::<M>::join()));
         let (len, log_count) = (1usize << self.passes.log_len, log_len - self.passes.log_len);
         let (count, groups) = (1usize << log_count, len.div_ceil(GROUP));
         let mut all = (0..count).map(|_| Buffer::zeros(session, len)).collect::<Result<Vec<_>>>()?;
@@ -32,7 +34,7 @@ impl<M: Modulus> Plan<M> {
             for (number, piece) in (0u32..).zip(&mut all) {
                 let (first, stride) = (number.reverse_bits() >> (32 - log_count), count as u32);
                 let exchange = Exchange { log_len, first, stride, side: ends.input, part_start, from_piece: false };
-                kernels.exchange.launch_with(session, groups, (part.part(), piece, ends.powers), &exchange)?;
+                exchanging.launch_with(session, groups, (part.part(), piece, ends.powers), &exchange)?;
             }
             finish(session, meter.part(0.1).each(count))?;
         }
@@ -41,7 +43,7 @@ impl<M: Modulus> Plan<M> {
         for half in (0..log_count).map(|level| 1 << level) {
             for (lows, highs) in all.chunks_mut(2 * half).map(|block| block.split_at_mut(half)) {
                 for (first, (low, high)) in (0u32..).step_by(len).zip(lows.iter_mut().zip(highs)) {
-                    kernels.join.launch_with(
+                    joining.launch_with(
                         session,
                         groups,
                         (low, high, &self.roots),
@@ -56,7 +58,7 @@ impl<M: Modulus> Plan<M> {
                 (0u32..).step_by(len).zip(&all).try_for_each(|(first, piece)| {
                     let exchange =
                         Exchange { log_len, first, stride: 1, side: ends.output, part_start, from_piece: true };
-                    kernels.exchange.launch_with(
+                    exchanging.launch_with(
                         session,
                         groups,
                         (piece, part_mut(buffer, range.clone()), ends.powers),

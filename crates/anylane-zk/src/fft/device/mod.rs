@@ -14,7 +14,6 @@ use super::{Job, Order};
 use crate::kernels::{binding_room, finish, granule, pieces};
 use crate::values::DataMut;
 use crate::watch::Meter;
-pub(crate) use passes::Kernels;
 use passes::Passes;
 
 /// Host slices and long batches go through the device in pieces of about this size.

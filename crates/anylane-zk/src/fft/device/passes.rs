@@ -1,59 +1,17 @@
 //! The launches that transform polynomials which lie in one binding.
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
 
 use anylane_core::Result;
 use anylane_field::{Fp, Modulus};
-use anylane_kernel::lang::{Input, Output};
 use anylane_runtime::internal::{context, part, part_mut};
-use anylane_runtime::{Buffer, Kernel, Session};
-use anylane_zk_kernels::fft::{self, Exchange, GROUP, Pass, PassOperands, Side};
+use anylane_runtime::{Buffer, Session};
+use anylane_zk_kernels::fft::{Pass, Side};
+use anylane_zk_kernels::recipes::Fft;
 
 use super::{Ends, powers};
-use crate::kernels::{finish, shared};
+use crate::kernels::{finish, kernel};
 use crate::watch::Meter;
-
-/// A tile has at most this many stages and bytes, so that several workgroups share a multiprocessor.
-const MOST_STAGES: u32 = 10;
-const TILE_BYTES: usize = 32 << 10;
-
-type Entries<M> = Output<Fp<M>>;
-type Factors<M> = Input<Fp<M>>;
-
-#[allow(clippy::type_complexity)]
-pub(crate) struct Kernels<M: Modulus> {
-    /// By the logarithm of the tile.
-    passes: [OnceLock<Kernel<PassOperands<M>, Pass>>; MOST_STAGES as usize + 1],
-    pub exchange: LazyLock<Kernel<(Factors<M>, Entries<M>, Factors<M>), Exchange>>,
-    pub join: LazyLock<Kernel<(Entries<M>, Entries<M>, Factors<M>), [u32; 2]>>,
-}
-
-impl<M: Modulus> Default for Kernels<M> {
-    fn default() -> Self {
-        Self {
-            passes: Default::default(),
-            exchange: LazyLock::new(|| Kernel::with_config(GROUP, fft::exchange)),
-            join: LazyLock::new(|| Kernel::with_config(GROUP, fft::join)),
-        }
-    }
-}
-
-impl<M: Modulus> Kernels<M> {
-    fn log_tile(shared_bytes: usize) -> u32 {
-        (shared_bytes.min(TILE_BYTES) / size_of::<Fp<M>>()).max(2).ilog2().min(MOST_STAGES)
-    }
-
-    /// The pass for a device with that much workgroup memory.
-    pub fn pass(&self, shared_bytes: usize) -> &Kernel<PassOperands<M>, Pass> {
-        let log_tile = Self::log_tile(shared_bytes);
-        self.passes[log_tile as usize].get_or_init(|| {
-            Kernel::with_config(GROUP.min(1 << (log_tile - 1)), |pass, group, operands| {
-                fft::pass(log_tile, pass, group, operands)
-            })
-        })
-    }
-}
 
 pub(super) struct Passes<M: Modulus> {
     pub log_len: u32,
@@ -64,7 +22,7 @@ pub(super) struct Passes<M: Modulus> {
 
 impl<M: Modulus> Passes<M> {
     pub fn new(session: &Session, log_len: u32, root: Fp<M>) -> Result<Self> {
-        let log_tile = Kernels::<M>::log_tile(context(session).limits().shared_bytes);
+        let log_tile = Fft::<M>::log_tile(context(session).limits().shared_bytes);
         let (mut tile_roots, step) =
             (vec![Fp::ZERO; 1 << (log_tile - 1)], root.pow([1 << log_len.saturating_sub(log_tile)]));
         let series = std::iter::successors(Some(Fp::ONE), |&power| Some(power * step));
@@ -90,7 +48,7 @@ impl<M: Modulus> Passes<M> {
     ) -> Result<()> {
         let (session, log_len) = (self.twiddles.session(), self.log_len);
         let shared_bytes = context(session).limits().shared_bytes;
-        let (kernel, log_tile) = (shared::<Kernels<M>>().pass(shared_bytes), Kernels::<M>::log_tile(shared_bytes));
+        let (kernel, log_tile) = (kernel(session, Fft::<M>::pass(shared_bytes)), Fft::<M>::log_tile(shared_bytes));
         let mut scratch = Buffer::zeros(session, range.len())?;
         // Where the passes that do the work are odd in number, one without stages brings the entries home.
         let (working, mut done) = (log_len.div_ceil(log_tile).max(1), 0);

@@ -1,54 +1,23 @@
 //! The buckets of some MSMs on a device, and the launches that fill and fold them.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use anylane_core::Result;
 use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_kernel::lang::{Input, Output};
 use anylane_runtime::internal::{part, part_mut};
-use anylane_runtime::{Buffer, Kernel, Session};
-use anylane_zk_kernels::buckets::{self, Copies, LONGEST_RUN, MERGED, Sums};
+use anylane_runtime::{Buffer, Session};
+use anylane_zk_kernels::buckets::{self, LONGEST_RUN, MERGED};
+use anylane_zk_kernels::recipes::Msm;
 use anylane_zk_kernels::sort::{self, Cut, Entry};
 
 use super::shape::Shape;
-use crate::kernels::{binding_room, shared};
+use crate::kernels::{binding_room, kernel};
 use crate::values::{Bound, Data};
 
 /// Entries are spread over this many runs, unless those would be longer or shorter than they may be.
 const RUNS: usize = 1 << 18;
 const SHORTEST_RUN: usize = 4;
-
-type Lazy<P, Config = ()> = LazyLock<Kernel<P, Config>>;
-type Scalars<C> = Input<Fp<<C as Curve>::Order>>;
-
-#[allow(clippy::type_complexity)]
-pub(crate) struct Kernels<C: Curve> {
-    pub count: Lazy<(Scalars<C>, Output<u32>), Cut>,
-    pub reserve: Lazy<(Output<u32>, Output<u32>)>,
-    pub place: Lazy<(Scalars<C>, Output<u32>, Output<Entry>), Cut>,
-    pub accumulate: Lazy<(Input<Affine<C>>, Input<Entry>, Input<u32>, Sums<C>)>,
-    pub merge: Lazy<(Input<Projective<C>>, Input<u32>, Sums<C>)>,
-    pub fold: Lazy<Output<Projective<C>>, u32>,
-    pub collect: Lazy<(Input<Projective<C>>, Output<Projective<C>>), u32>,
-    pub precompute: Lazy<(Input<Affine<C>>, Output<Affine<C>>), Copies>,
-}
-
-impl<C: Curve> Default for Kernels<C> {
-    fn default() -> Self {
-        Self {
-            count: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::count)),
-            reserve: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::reserve)),
-            place: LazyLock::new(|| Kernel::with_config(sort::GROUP, sort::place)),
-            accumulate: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::accumulate)),
-            merge: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::merge)),
-            fold: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::fold)),
-            collect: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::collect)),
-            precompute: LazyLock::new(|| Kernel::with_config(buckets::GROUP, buckets::precompute)),
-        }
-    }
-}
 
 /// What runs leave for the next launch to add.
 struct Remnants<C: Curve> {
@@ -83,7 +52,7 @@ impl<C: Curve> Buckets<C> {
         strides: [usize; 2],
         points: &Bound<'_, Affine<C>>,
     ) -> Result<()> {
-        let (session, kernels) = (&self.session, shared::<Kernels<C>>());
+        let session = &self.session;
         let (entries, total) = self.sort(vectors, range, points.lead, strides)?;
         let most = binding_room(session) / size_of::<Projective<C>>();
         let mut runs =
@@ -91,13 +60,17 @@ impl<C: Curve> Buckets<C> {
         let (mut left, mut next) =
             (Remnants::new(session, runs)?, Remnants::new(session, runs.div_ceil(MERGED as usize))?);
         let sums = (&mut self.sums, &mut left.sums, &mut left.owners);
-        kernels.accumulate.launch(session, runs.div_ceil(buckets::GROUP), (points.part(), &entries, &total, sums))?;
+        kernel(session, Msm::<C>::accumulate()).launch(
+            session,
+            runs.div_ceil(buckets::GROUP),
+            (points.part(), &entries, &total, sums),
+        )?;
         while runs > 1 {
             let (given, kept) = (0..runs, 0..runs.div_ceil(MERGED as usize));
             runs = kept.len();
             let sums = (&mut self.sums, part_mut(&mut next.sums, kept.clone()), part_mut(&mut next.owners, kept));
             let operands = (part(&left.sums, given.clone()), part(&left.owners, given), sums);
-            kernels.merge.launch(session, runs.div_ceil(buckets::GROUP), operands)?;
+            kernel(session, Msm::<C>::merge()).launch(session, runs.div_ceil(buckets::GROUP), operands)?;
             std::mem::swap(&mut left, &mut next);
         }
         Ok(())
@@ -111,7 +84,7 @@ impl<C: Curve> Buckets<C> {
         lead: u32,
         [step, stride]: [usize; 2],
     ) -> Result<(Buffer<Entry>, Buffer<u32>)> {
-        let (session, shape, kernels) = (&self.session, self.shape, shared::<Kernels<C>>());
+        let (session, shape) = (&self.session, self.shape);
         let [width, windows, sets, stride] =
             [shape.width, shape.windows, shape.sets, stride].map(|number| number as u32);
         let (mut counts, mut total) = (Buffer::zeros(session, self.sums.len())?, Buffer::zeros(session, 1)?);
@@ -120,26 +93,35 @@ impl<C: Curve> Buckets<C> {
             let (scalars, first_bucket) = (scalars.bind(session, range.clone())?, (vector * shape.buckets()) as u32);
             let first_point = lead + (vector * step) as u32;
             let cut = Cut { width, windows, sets, first_bucket, first_scalar: scalars.lead, first_point, stride };
-            kernels.count.launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
+            kernel(session, Msm::<C>::count()).launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
             cuts.push((scalars, cut));
         }
-        kernels.reserve.launch(session, counts.len().div_ceil(sort::GROUP), (&mut counts, &mut total))?;
+        kernel(session, Msm::<C>::reserve()).launch(
+            session,
+            counts.len().div_ceil(sort::GROUP),
+            (&mut counts, &mut total),
+        )?;
         let mut entries = Buffer::zeros(session, vectors.len() * range.len() * shape.windows)?;
         for (scalars, cut) in &cuts {
-            kernels.place.launch_with(session, groups, (scalars.part(), &mut counts, &mut entries), cut)?;
+            kernel(session, Msm::<C>::place()).launch_with(
+                session,
+                groups,
+                (scalars.part(), &mut counts, &mut entries),
+                cut,
+            )?;
         }
         Ok((entries, total))
     }
 
     /// The sum for each vector.
     pub fn fold(mut self) -> Result<Vec<Projective<C>>> {
-        let (session, Shape { width, sets, .. }, kernels) = (&self.session, self.shape, shared::<Kernels<C>>());
+        let (session, Shape { width, sets, .. }) = (&self.session, self.shape);
         for level in 0..width - 1 {
             let groups = ((self.sums.len() >> (level + 1)) * (level + 1)).div_ceil(buckets::GROUP);
-            kernels.fold.launch_with(session, groups, &mut self.sums, &(level as u32))?;
+            kernel(session, Msm::<C>::fold()).launch_with(session, groups, &mut self.sums, &(level as u32))?;
         }
         let mut parts = Buffer::zeros(session, (self.sums.len() >> (width - 1)) * width)?;
-        kernels.collect.launch_with(
+        kernel(session, Msm::<C>::collect()).launch_with(
             session,
             parts.len().div_ceil(buckets::GROUP),
             (&self.sums, &mut parts),

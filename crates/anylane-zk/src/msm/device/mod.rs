@@ -10,12 +10,12 @@ use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_runtime::{Buffer, Session};
 use anylane_zk_kernels::buckets::{Copies, GROUP};
+use anylane_zk_kernels::recipes::Msm;
 
-use crate::kernels::{binding_room, finish, granule, pieces, shared};
+use crate::kernels::{binding_room, finish, granule, kernel, pieces};
 use crate::values::{Bound, Data};
 use crate::watch::Meter;
 use buckets::Buckets;
-pub(crate) use buckets::Kernels;
 use shape::Shape;
 
 fn piece_len<C: Curve>(session: &Session, shape: Shape) -> usize {
@@ -65,7 +65,7 @@ impl<C: Curve> Tables<C> {
             for copy in 0..copies as u32 {
                 let which = Copies { first: given.lead, copy, doublings: (shape.width * shape.sets) as u32 };
                 let operands = (given.part(), &mut table);
-                shared::<Kernels<C>>().precompute.launch_with(
+                kernel(session, Msm::<C>::precompute()).launch_with(
                     session,
                     piece.len().div_ceil(GROUP),
                     operands,

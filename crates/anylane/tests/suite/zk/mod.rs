@@ -10,6 +10,14 @@ macro_rules! in_all_lanes {
 mod api;
 mod fft;
 mod fields;
+#[cfg(all(
+    feature = "ark-0_6",
+    feature = "blst-0_3",
+    feature = "blstrs-0_8",
+    feature = "halo2curves-0_10",
+    feature = "pasta_curves-0_6"
+))]
+mod foreign;
 #[cfg(feature = "mainnet-setup")]
 mod fuzz;
 mod hashes;
@@ -17,6 +25,7 @@ mod hashes;
 mod kzg;
 mod msm;
 mod polynomial;
+mod pool;
 mod signatures;
 mod watch;
 

@@ -1,0 +1,216 @@
+//! What a build script asks for.
+
+use std::any::type_name;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::fmt;
+
+use anylane_core::{Error, Result};
+use anylane_field::Modulus;
+use anylane_field::curve::Curve;
+use anylane_field::foreign::{AnyField, Point, PrimeField, Visitor};
+use anylane_kernel::ir::Program;
+use anylane_kernel::lang::{Part, Recipe};
+use anylane_runtime::Embeddable;
+use anylane_runtime::internal::entry;
+use anylane_zk_kernels::recipes::{Fft, Msm};
+
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+use crate::arithmetic::Library;
+
+/// The workgroup memory of nearly every GPU, and the least that WebGPU allows.
+const SHARED_BYTES: [usize; 2] = [32 << 10, 16 << 10];
+
+/// The limbs in which appended source sees an element. Its bytes are the same in both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limbs {
+    /// Each is a `uint`.
+    Bits32,
+    /// Each is a `ulong`.
+    Bits64,
+}
+
+/// Without a language for appended source, there is no arithmetic to print.
+#[cfg(not(any(feature = "cuda", feature = "opencl")))]
+#[derive(Default)]
+pub(crate) struct Library;
+
+#[cfg(not(any(feature = "cuda", feature = "opencl")))]
+impl Library {
+    fn field<M: Modulus>(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn curve<C: Curve>(&mut self, _: &str, _: &str, _: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Language {
+    Cuda,
+    OpenCl,
+}
+
+/// A traced kernel of the user's: the program, the parts of its type, and whether its inputs have one length.
+pub(crate) type Named = (Program, Vec<Vec<Part>>, bool);
+
+/// The kernels that [`generate`](crate::generate) is to make. Asking for one twice makes it once, and whatever is wrong
+/// is reported there.
+#[derive(Default)]
+#[must_use]
+pub struct SourceBuilder {
+    pub(crate) built_in: BTreeMap<String, Program>,
+    pub(crate) named: BTreeMap<String, Named>,
+    pub(crate) library: Library,
+    /// Each piece, for one language or for both.
+    pub(crate) sources: Vec<(Option<Language>, String)>,
+    pub(crate) limbs: Option<Limbs>,
+    pub(crate) error: Option<Error>,
+}
+
+impl SourceBuilder {
+    /// Nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The name that appended source has for the field or the point `T`, unless it was given another: its path in Rust,
+    /// with `_` for each character that C does not allow, as in `blstrs__scalar__Scalar`.
+    pub fn name<T>() -> String {
+        type_name::<T>().replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+    }
+
+    fn attempt(mut self, call: &'static str, work: impl FnOnce(&mut Self) -> Result<()>) -> Self {
+        if self.error.is_none() {
+            self.error = work(&mut self).err().map(|error| error.during(call));
+        }
+        self
+    }
+
+    fn cook<P, Config>(&mut self, Recipe { name, trace, .. }: Recipe<P, Config>) -> Result<()> {
+        if let Entry::Vacant(place) = self.built_in.entry(name) {
+            place.insert(trace().map_err(|cause| Error::argument("trace", cause))?);
+        }
+        Ok(())
+    }
+
+    /// Adds the arithmetic of a field, for appended source to call.
+    pub fn add_field<F: AnyField>(self) -> Self {
+        self.add_field_as::<F>(&Self::name::<F::Element>())
+    }
+
+    /// As [`add_field`](Self::add_field), under a name of your own.
+    pub fn add_field_as<F: AnyField>(self, name: &str) -> Self {
+        self.attempt("add_field", |builder| F::visit(Adding { builder, name, fft: false }))
+    }
+
+    /// Adds the FFT over a field, and its arithmetic.
+    pub fn add_fft<F: AnyField>(self) -> Self {
+        self.attempt("add_fft", |builder| F::visit(Adding { builder, name: &Self::name::<F::Element>(), fft: true }))
+    }
+
+    /// Adds the arithmetic of the affine point `P` under `name`, with that of its coordinates as `name_base` and of its
+    /// scalars as `name_scalar`.
+    pub fn add_curve_as<P: Point>(self, name: &str) -> Self {
+        let [base, scalar] = ["base", "scalar"].map(|field| format!("{name}_{field}"));
+        self.attempt("add_curve_as", |builder| builder.library.curve::<P::Curve>(name, &base, &scalar))
+    }
+
+    /// Adds the MSM of the affine point `P`, and its arithmetic with that of its scalars.
+    pub fn add_multiexp<P: Point>(self) -> Self {
+        fn kernels<C: Curve>(builder: &mut SourceBuilder) -> Result<()> {
+            builder
+                .cook(Msm::<C>::count())
+                .and(builder.cook(Msm::<C>::reserve()))
+                .and(builder.cook(Msm::<C>::place()))?;
+            builder
+                .cook(Msm::<C>::accumulate())
+                .and(builder.cook(Msm::<C>::merge()))
+                .and(builder.cook(Msm::<C>::fold()))?;
+            builder.cook(Msm::<C>::collect()).and(builder.cook(Msm::<C>::precompute()))
+        }
+        let (name, scalar) = (Self::name::<P>(), Self::name::<P::Scalar>());
+        self.attempt("add_multiexp", |builder| {
+            builder.library.curve::<P::Curve>(&name, &format!("{name}_base"), &scalar).and(kernels::<P::Curve>(builder))
+        })
+    }
+
+    /// Adds a `Function` or a `Kernel`, which `Program::kernel` finds under `name`.
+    pub fn add_kernel(self, name: &str, kernel: &impl Embeddable) -> Self {
+        self.attempt("add_kernel", |builder| {
+            let entry = entry(kernel).map_err(|error| error.within(format_args!("{name:?}")))?;
+            let kernel = (entry.program, entry.signature, entry.aligned);
+            let earlier = builder.named.insert(name.into(), kernel.clone());
+            let twice = || Error::argument("add_kernel", format_args!("two kernels have the name {name:?}"));
+            earlier.is_none_or(|earlier| earlier == kernel).then_some(()).ok_or_else(twice)
+        })
+    }
+
+    fn append(self, language: Option<Language>, source: String) -> Self {
+        self.attempt("append_source", |builder| {
+            if let Some(line) = source.lines().position(|line| line.contains('\0')) {
+                let cause =
+                    format_args!("appended source {} has a NUL in line {}", builder.sources.len() + 1, line + 1);
+                return Err(Error::argument("append_source", cause));
+            }
+            builder.sources.push((language, source.strip_prefix('\u{feff}').unwrap_or(&source).into()));
+            Ok(())
+        })
+    }
+
+    /// Appends source that is both CUDA C++ and OpenCL C, by the macros `KERNEL`, `DEVICE`, `GLOBAL` and their kin. It
+    /// comes after all the arithmetic, and `Program::call` launches its kernels.
+    pub fn append_source(self, source: impl Into<String>) -> Self {
+        self.append(None, source.into())
+    }
+
+    /// As [`append_source`](Self::append_source), for CUDA alone.
+    pub fn append_cuda_source(self, source: impl Into<String>) -> Self {
+        self.append(Some(Language::Cuda), source.into())
+    }
+
+    /// As [`append_source`](Self::append_source), for OpenCL alone.
+    pub fn append_opencl_source(self, source: impl Into<String>) -> Self {
+        self.append(Some(Language::OpenCl), source.into())
+    }
+
+    /// Gives appended source these limbs in both languages. Otherwise CUDA's have 32 bits, and OpenCL's 64.
+    pub fn limbs(self, limbs: Limbs) -> Self {
+        Self { limbs: Some(limbs), ..self }
+    }
+}
+
+impl fmt::Debug for SourceBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "SourceBuilder of {} kernels and {} sources",
+            self.built_in.len() + self.named.len(),
+            self.sources.len()
+        )
+    }
+}
+
+struct Adding<'a> {
+    builder: &'a mut SourceBuilder,
+    name: &'a str,
+    fft: bool,
+}
+
+impl<T> Visitor<T> for Adding<'_> {
+    type Output = ();
+
+    fn visit<F: PrimeField>(self, _: fn(&mut [T]) -> &mut [F]) -> Result<()> {
+        self.builder.library.field::<F::Modulus>(self.name)?;
+        if !self.fft {
+            return Ok(());
+        }
+        if F::Modulus::FIELD.two_adicity() < 2 {
+            let cause = format_args!("{} has no roots of unity for an FFT, but for 1 and -1", type_name::<T>());
+            return Err(Error::argument("add_fft", cause));
+        }
+        SHARED_BYTES.into_iter().try_for_each(|bytes| self.builder.cook(Fft::<F::Modulus>::pass(bytes)))?;
+        self.builder.cook(Fft::<F::Modulus>::exchange()).and(self.builder.cook(Fft::<F::Modulus>::join()))
+    }
+}

@@ -1,0 +1,90 @@
+//! An FFT in our own elements: it checks its operands and picks a body.
+
+use std::sync::OnceLock;
+
+use anylane_core::{Error, Result};
+use anylane_field::{Fp, Modulus};
+use anylane_runtime::Session;
+use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
+
+use super::{Transform, cpu, device};
+use crate::kernels::get_or_make;
+use crate::values::DataMut;
+use crate::watch::Meter;
+
+/// The kernels index a polynomial in 32 bits.
+const LONGEST: usize = 1 << 30;
+
+pub(crate) struct Plan<M: Modulus> {
+    pub(super) session: Session,
+    pub(super) log_len: u32,
+    pub(super) root: Fp<M>,
+    /// Each is made when it is first needed.
+    on_host: OnceLock<cpu::Plan<M>>,
+    on_device: OnceLock<device::Plan<M>>,
+}
+
+impl<M: Modulus> Plan<M> {
+    /// The logarithm of `len`, if the field has a root of unity of that order.
+    pub fn log_len(len: usize) -> Result<u32> {
+        let (refusal, most) = (|cause: String| Err(Error::argument("plan fft", cause)), Fp::<M>::TWO_ADICITY);
+        match len.trailing_zeros() {
+            _ if !len.is_power_of_two() => refusal(format!("the length {len} is not a power of two")),
+            log if log > most => {
+                refusal(format!("the length is 2^{log}, and {} has roots of unity up to 2^{most}", M::NAME))
+            }
+            log => Ok(log),
+        }
+    }
+
+    pub fn new(session: &Session, len: usize, root: Fp<M>) -> Result<Self> {
+        let log_len = Self::log_len(len)?;
+        if root.pow([len.div_ceil(2) as u64]) != if len == 1 { Fp::ONE } else { -Fp::ONE } {
+            return Err(Error::argument("plan fft", format_args!("{root} is not a root of unity of order {len}")));
+        }
+        if len > LONGEST {
+            return Err(Error::limit("plan fft", format_args!("the length {len} is over the limit of {LONGEST}")));
+        }
+        Ok(Self { session: session.clone(), log_len, root, on_host: OnceLock::new(), on_device: OnceLock::new() })
+    }
+
+    /// The same plan for another session.
+    pub fn moved_to(&self, session: &Session) -> Self {
+        Self { session: session.clone(), on_host: OnceLock::new(), on_device: OnceLock::new(), ..*self }
+    }
+
+    /// Fails unless `transform` can be done to `given` values.
+    pub fn check(&self, given: usize, Transform { job, polynomials, .. }: &Transform<'_, Fp<M>>) -> Result<()> {
+        let len = 1usize << self.log_len;
+        if Some(given) != len.checked_mul(*polynomials) {
+            let times = if *polynomials == 1 { String::new() } else { format!("{polynomials} polynomials of ") };
+            return Err(Error::argument(
+                "fft",
+                format_args!("there are {given} values, and the plan is for {times}{len}"),
+            ));
+        }
+        if job.coset == Some(Fp::ZERO) {
+            return Err(Error::argument("fft", "the shift of a coset cannot be zero"));
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, values: DataMut<'_, Fp<M>>, transform: &Transform<'_, Fp<M>>, meter: Meter<'_>) -> Result<()> {
+        let (given, job) = (values.shared().len(), &transform.job);
+        self.check(given, transform).and(values.shared().check_session(&self.session))?;
+        let (products, bytes) = (given as f64 * f64::from(self.log_len), 2 * given * size_of::<Fp<M>>());
+        let estimate = Cryptography { products, limbs: M::FIELD.len, bytes, launches: 2 };
+        if !context(&self.session).keeps_on_host(values.shared().is_on_host().then_some(estimate)) {
+            let plan = get_or_make(&self.on_device, || device::Plan::new(&self.session, self.log_len, self.root))?;
+            return plan.run(values, job, meter);
+        }
+        let values = match values {
+            DataMut::Host(values) => values,
+            DataMut::Device(buffer) => host_slice_mut(buffer)?,
+        };
+        context(&self.session).run_natively(|cores| {
+            get_or_make(&self.on_host, || cpu::Plan::new(cores, self.log_len, self.root))?
+                .run(cores, values, job, meter)
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Hands the pieces of a job to whichever members are free.
+//!
+//! A piece owns its operands and runs on a thread of its own, so that a call need not wait for a member whose piece
+//! another has finished first.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anylane_core::{Error, Result};
+use anylane_runtime::Session;
+
+use crate::Watch;
+use crate::watch::Meter;
+
+/// How often the caller's hooks are polled.
+const POLL: Duration = Duration::from_millis(2);
+/// A free member does a piece again once that has taken this many times as long as its own last one.
+const LATE: u32 = 2;
+
+/// The work of one piece.
+pub(super) type Task<T> = Box<dyn FnOnce(&Session, &Watch<'_>) -> Result<T> + Send>;
+
+/// A job of some pieces.
+pub(super) trait Job {
+    type Done: Send + 'static;
+
+    fn task(&self, session: &Session, piece: usize) -> Result<Task<Self::Done>>;
+
+    /// Takes the result of a piece, once.
+    fn accept(&mut self, session: &Session, piece: usize, done: Self::Done);
+}
+
+#[derive(Default)]
+struct Flags {
+    unwanted: AtomicBool,
+    ended: AtomicBool,
+}
+
+struct Running {
+    thread: JoinHandle<Result<Box<dyn Any + Send>>>,
+    flags: Arc<Flags>,
+    piece: usize,
+    start: Instant,
+}
+
+impl Running {
+    fn is_wanted(&self) -> bool {
+        !self.flags.unwanted.load(Ordering::Relaxed)
+    }
+
+    fn abandon(&self) {
+        self.flags.unwanted.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) struct Member {
+    pub session: Session,
+    running: Option<Running>,
+    /// In this call: whether it has failed, and how long its last piece took.
+    failed: bool,
+    pace: Option<Duration>,
+}
+
+impl Member {
+    pub fn new(session: Session) -> Self {
+        Self { session, running: None, failed: false, pace: None }
+    }
+
+    fn start<T: Send + 'static>(&mut self, piece: usize, task: Task<T>) -> Result<()> {
+        let (flags, session, caller) = (Arc::<Flags>::default(), self.session.clone(), thread::current());
+        let shared = Arc::clone(&flags);
+        let work = move || {
+            let outcome = task(&session, &Watch::new().cancel_when(|| shared.unwanted.load(Ordering::Relaxed)));
+            shared.ended.store(true, Ordering::Release);
+            caller.unpark();
+            outcome.map(|done| Box::new(done) as _)
+        };
+        let thread = thread::Builder::new().name("anylane-pool".into()).spawn(work);
+        let thread = thread.map_err(|cause| Error::limit("share", format_args!("no thread can start: {cause}")))?;
+        self.running = Some(Running { thread, flags, piece, start: Instant::now() });
+        Ok(())
+    }
+
+    /// Its piece and what became of it, if that has ended and is still wanted.
+    fn collect<T: 'static>(&mut self) -> Option<(usize, Result<T>)> {
+        let has_ended =
+            |running: &mut Running| running.flags.ended.load(Ordering::Acquire) || running.thread.is_finished();
+        let running = self.running.take_if(has_ended)?;
+        let (wanted, taken) = (running.is_wanted(), running.start.elapsed());
+        let outcome = running.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        if !wanted {
+            return None;
+        }
+        (self.failed, self.pace) = (outcome.is_err(), Some(taken));
+        Some((running.piece, outcome.map(|done| *done.downcast().expect("a wanted piece is of this job"))))
+    }
+}
+
+/// No driver is left running when the process ends.
+impl Drop for Member {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            running.abandon();
+            while !running.thread.is_finished() {
+                wait();
+            }
+        }
+    }
+}
+
+/// A member on the CPU may need the very thread of rayon's that is calling.
+fn wait() {
+    if rayon::yield_now() != Some(rayon::Yield::Executed) {
+        thread::park_timeout(POLL);
+    }
+}
+
+fn wanted(members: &[Member]) -> impl Iterator<Item = &Running> {
+    members.iter().filter_map(|member| member.running.as_ref()).filter(|running| running.is_wanted())
+}
+
+/// Does the `count` pieces of `job`.
+pub(super) fn share(members: &mut [Member], count: usize, job: &mut impl Job, meter: Meter<'_>) -> Result<()> {
+    // A hook that panicked may have left pieces behind.
+    wanted(members).for_each(Running::abandon);
+    members.iter_mut().for_each(|member| (member.failed, member.pace) = (false, None));
+    let outcome = hand_out(members, count, job, meter);
+    wanted(members).for_each(Running::abandon);
+    outcome
+}
+
+fn hand_out(members: &mut [Member], count: usize, job: &mut impl Job, meter: Meter<'_>) -> Result<()> {
+    let (mut waiting, mut left) = ((0..count).rev().collect::<Vec<_>>(), count);
+    while left > 0 {
+        for index in 0..members.len() {
+            match members[index].collect() {
+                Some((piece, Ok(done))) => {
+                    wanted(members).filter(|twin| twin.piece == piece).for_each(Running::abandon);
+                    job.accept(&members[index].session, piece, done);
+                    left -= 1;
+                    meter.each(count).finish()?;
+                }
+                Some((_, Err(error))) if members.iter().all(|member| member.failed) => {
+                    let last = members[index].session.device();
+                    return Err(error.within(format_args!("every device of the pool has failed, and lastly {last}")));
+                }
+                Some((piece, Err(error))) => {
+                    log::warn!(
+                        "{} has failed, and leaves its work to the others: {error}",
+                        members[index].session.device()
+                    );
+                    waiting.extend(wanted(members).all(|twin| twin.piece != piece).then_some(piece));
+                }
+                None => {}
+            }
+        }
+        for index in 0..members.len() {
+            let Member { running: None, failed: false, pace, .. } = members[index] else { continue };
+            let is_late = |running: &&Running| {
+                let mut twins = wanted(members).filter(|twin| twin.piece == running.piece);
+                pace.is_some_and(|pace| twins.all(|twin| twin.start.elapsed() > LATE * pace))
+            };
+            if let Some(piece) = waiting.pop().or_else(|| wanted(members).find(is_late).map(|late| late.piece)) {
+                let task = job.task(&members[index].session, piece)?;
+                members[index].start(piece, task)?;
+            }
+        }
+        if left > 0 {
+            wait();
+            meter.part(0.0).finish()?;
+        }
+    }
+    Ok(())
+}
