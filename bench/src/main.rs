@@ -4,7 +4,9 @@ mod ckks;
 mod closures;
 mod decode;
 mod fft;
+mod foreign;
 mod gates;
+mod groth16;
 mod inference;
 mod kzg;
 mod matmul;
@@ -54,6 +56,8 @@ fn main() -> Outcome {
     fft::rows(&bench)?;
     decode::rows(&bench)?;
     msm::rows(&bench)?;
+    foreign::rows(&bench)?;
+    groth16::rows(&bench)?;
     poseidon::rows(&bench)?;
     signatures::rows(&bench)?;
     kzg::rows(&bench)?;

@@ -37,7 +37,7 @@ pub fn rows(bench: &Bench) -> Outcome {
 }
 
 /// Distinct points with no pattern that a sum could use: a random walk.
-fn points<C: Curve>(len: usize, random: &mut ChaCha8Rng) -> Outcome<Vec<Affine<C>>> {
+pub fn points<C: Curve>(len: usize, random: &mut ChaCha8Rng) -> Outcome<Vec<Affine<C>>> {
     let steps: Vec<_> = (0..256).map(|_| (Affine::<C>::generator() * Fp::random(random)).to_affine()).collect();
     let walk = (0..len).scan(Projective::identity(), |point, _| {
         *point += steps[random.next_u32() as usize % steps.len()];

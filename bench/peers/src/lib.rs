@@ -4,6 +4,7 @@
 mod decode;
 mod fft;
 mod gates;
+mod groth16;
 #[cfg(target_arch = "x86_64")]
 mod julia;
 mod kzg;
