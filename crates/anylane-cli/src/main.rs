@@ -6,6 +6,7 @@ mod console;
 mod failure;
 mod family;
 mod options;
+mod output;
 mod random;
 mod text;
 mod timing;

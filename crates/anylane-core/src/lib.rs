@@ -7,8 +7,10 @@ pub mod detect;
 mod error;
 #[cfg(feature = "file")]
 pub mod file;
+pub mod fork;
 pub mod memory;
 pub mod simd;
+pub mod stack;
 
 pub use capabilities::Capabilities;
 pub use error::{Error, ErrorCategory, Result};

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, fork, stack};
 use anylane_kernel::ir::Layout;
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,17 @@ use crate::{Device, Executor, Session, SessionBuilder};
 /// The context of `session`.
 pub fn context(session: &Session) -> &Context {
     &session.0
+}
+
+/// Fails for a device whose driver was loaded before this process was forked, since its threads are gone.
+fn check_process(device: &Device) -> Result<()> {
+    if fork::generation() == 0 || device.backend().is_loaded_here() {
+        return Ok(());
+    }
+    Err(Error::unavailable(
+        "launch",
+        format_args!("{device} cannot be used after a fork: its driver was loaded before"),
+    ))
 }
 
 /// What one thread compiles, while others that want the same kernel wait.
@@ -68,7 +79,9 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn open(device: &Device, options: &SessionBuilder, cores: &Arc<Cores>, chosen: bool) -> Result<Self> {
-        Self::with_driver(device, device.adapter.open(cores, options.restrictions)?, options, cores, chosen)
+        check_process(device)?;
+        let driver = stack::with_room(stack::FOR_DRIVERS, || device.adapter.open(cores, options.restrictions))?;
+        Self::with_driver(device, driver, options, cores, chosen)
     }
 
     pub(crate) fn with_driver(
@@ -157,6 +170,7 @@ impl Context {
 
     /// Fails once the device has.
     pub(crate) fn check(&self) -> Result<()> {
+        check_process(&self.device)?;
         self.poison.get().map_or(Ok(()), |cause| {
             Err(Error::unavailable(
                 "launch",
@@ -269,7 +283,7 @@ impl Context {
                 ));
             }
         }
-        let compiled = Arc::new(self.settle(engine.driver.compile(traced))?);
+        let compiled = Arc::new(self.settle(stack::with_room(stack::FOR_DRIVERS, || engine.driver.compile(traced)))?);
         self.counters.add(Count::Compilations, 1);
         Ok(Arc::clone(slot.insert(compiled)))
     }

@@ -11,6 +11,7 @@ use anylane_core::{Error, Result};
 use anylane_kernel::ir::Program;
 #[cfg(any(feature = "opencl", feature = "webgpu"))]
 use anylane_kernel::ir::Type;
+use anylane_kernel::trace;
 
 use crate::embedded::SourceKernel;
 use crate::embedded::bundle::Forms;
@@ -61,7 +62,7 @@ impl Definition {
     }
 
     pub fn get(&self) -> Result<&Arc<Traced>> {
-        self.0.as_ref().map_err(|cause| Error::argument("trace", cause))
+        self.0.as_ref().map_err(|cause| trace::refusal("trace", cause))
     }
 
     pub fn source(&self, target: Target) -> Result<String> {

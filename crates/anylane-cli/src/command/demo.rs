@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::console::{self, Progress};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::family::FAMILIES;
 use crate::options::{Options, describe};
 use crate::timing::Seconds;
@@ -28,11 +28,12 @@ pub fn run(options: &Options, Arguments { out }: &Arguments) -> Outcome {
             Ok(shown) => {
                 let (best, first) = (Seconds(shown.timing.best), Seconds(shown.timing.first));
                 let job = shown.job;
-                console::result(format_args!("ok    {name:<8}{best:>10}  (first run, compiling: {first:>9})  {job}"))?;
+                console::result(format_args!("ok    {name:<10}{best:>10}  (first run, compiling: {first:>9})  {job}"))?;
             }
+            Err(slow @ Failure::TooSlow) => console::result(format_args!("skip  {name:<10}{slow}"))?,
             Err(failure) => {
                 failed += 1;
-                console::result(format_args!("FAIL  {name:<8}{failure}"))?;
+                console::result(format_args!("FAIL  {name:<10}{failure}"))?;
             }
         }
     }

@@ -11,6 +11,7 @@ use num_bigint::BigUint;
 use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
 use crate::options::Options;
+use crate::output::{directory_of, uninterrupted};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -100,10 +101,6 @@ pub fn run(options: &Options, Arguments { step }: &Arguments) -> Outcome {
     }
 }
 
-fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// A private directory beside `path`, which shows that a file can be made there.
 fn directory_beside(path: &Path) -> Outcome<tempfile::TempDir> {
     let made = if path.is_dir() {
@@ -126,19 +123,24 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
         Ok(_) if path.exists() && !path.is_file() => Err(text::about(path, "it is not a plain file")),
         _ => directory_beside(path),
     };
-    let (directories, progress) = ([check(paths[0])?, check(paths[1])?], Progress::new(1));
+    paths.into_iter().try_for_each(|path| check(path).map(drop))?;
+    let progress = Progress::new(1);
     progress.begin("making the keys");
     // Keys are made on the host, so no device needs to hold them.
     let session = Session::builder().device(&Device::cpu()).threads(options.open()?.threads()).open()?;
     let (client, server) = tfhe::keygen(&session, [Params::DEFAULT, Params::N1024, Params::TFHE_LIB][set as usize])?;
     // Both are whole before either takes its name, and the old secret is the last to go.
-    let written = directories.each_ref().map(|directory| directory.path().join("key"));
-    client.save(&written[0]).and_then(|()| server.save(&written[1]))?;
-    for (written, path) in written.into_iter().zip(paths).rev() {
-        let named = tempfile::TempPath::try_from_path(written)
-            .and_then(|file| Ok(if force { file.persist(path) } else { file.persist_noclobber(path) }?));
-        named.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))?;
-    }
+    uninterrupted(|| -> Outcome {
+        let directories = [check(paths[0])?, check(paths[1])?];
+        let written = directories.each_ref().map(|directory| directory.path().join("key"));
+        client.save(&written[0]).and_then(|()| server.save(&written[1]))?;
+        for (written, path) in written.into_iter().zip(paths).rev() {
+            let named = tempfile::TempPath::try_from_path(written)
+                .and_then(|file| Ok(if force { file.persist(path) } else { file.persist_noclobber(path) }?));
+            named.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))?;
+        }
+        Ok(())
+    })?;
     console::message(format_args!(
         "Keep {} secret, and give {} to the server.",
         paths[0].display(),
@@ -182,7 +184,8 @@ fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome
             }
             _ => Ok((0..bits).map(|bit| client.encrypt(number.bit(bit.into()))).collect()),
         });
-    Ok(encrypted.collect::<Outcome<Numbers>>()?.save(output)?)
+    let numbers: Numbers = encrypted.collect::<Outcome<_>>()?;
+    Ok(uninterrupted(|| numbers.save(output))?)
 }
 
 fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, output: &Path) -> Outcome {
@@ -204,9 +207,8 @@ fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, outpu
     }
     progress.name(format_args!("{} gates in {} levels", circuit.gates(), circuit.depth()));
     let numbers: Vec<_> = files.into_iter().flatten().collect();
-    Ok(server
-        .evaluate_with(&circuit, &numbers, &Watch::new().on_progress(|done| progress.reach(done)))?
-        .save(output)?)
+    let results = server.evaluate_with(&circuit, &numbers, &Watch::new().on_progress(|done| progress.reach(done)))?;
+    Ok(uninterrupted(|| results.save(output))?)
 }
 
 fn decrypt(client: &ClientKey, input: &Path, is_hex: bool) -> Outcome {

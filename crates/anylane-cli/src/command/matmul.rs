@@ -9,6 +9,7 @@ use anylane::tensor::{DType, NpyFile, Tensor};
 use crate::console::{self, Progress};
 use crate::failure::Outcome;
 use crate::options::{Options, describe};
+use crate::output::uninterrupted;
 use crate::timing::Seconds;
 
 #[derive(clap::Args)]
@@ -48,7 +49,7 @@ pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> 
     let (product, account) = multiplied.map_err(|failure| format!("{task}: {failure}"))?;
 
     progress.begin("writing");
-    product.save_npy(output)?;
+    uninterrupted(|| product.save_npy(output))?;
     console::message(format_args!("{task} = {} {:?}: {account}", output.display(), product.shape()));
     Ok(())
 }

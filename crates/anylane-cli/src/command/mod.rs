@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod completions;
 mod demo;
 mod devices;
 mod emit;
@@ -36,6 +37,8 @@ pub enum Command {
     Kzg(kzg::Arguments),
     /// Run a circuit in Bristol Fashion on encrypted numbers, through files
     Fhe(fhe::Arguments),
+    /// Print a script that completes this program's calls in a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -51,6 +54,7 @@ impl Command {
             Self::Merkle(arguments) => merkle::run(options, arguments),
             Self::Kzg(arguments) => kzg::run(options, arguments),
             Self::Fhe(arguments) => fhe::run(options, arguments),
+            Self::Completions(arguments) => completions::run(arguments),
         }
     }
 }

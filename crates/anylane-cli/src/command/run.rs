@@ -12,6 +12,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use crate::console::{self, Progress};
 use crate::failure::Outcome;
 use crate::options::{Options, describe};
+use crate::output::uninterrupted;
 use crate::timing::Seconds;
 
 /// The most bytes of an output's name in that of its file.
@@ -78,7 +79,7 @@ pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) ->
             output.join(file_name(name, &mut taken)),
             if result.dtype() == DType::BF16 { result.cast(DType::F32)? } else { result.clone() },
         );
-        result.save_npy(&path)?;
+        uninterrupted(|| result.save_npy(&path))?;
         console::result(format_args!(
             "{}: {}{:?} in {}",
             name.escape_debug(),

@@ -6,14 +6,14 @@ use anylane::fhe::tfhe::{self, Gate};
 use anylane::fhe::{Ntt, Word, Wrap, ckks};
 use anylane::prelude::*;
 
-use super::scale::{each, few, size_for};
+use super::scale::{each, few, refuse_if_slow, size_for};
 use super::{Benchmark, Demonstrated, Family};
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 use crate::timing::{Timing, measure};
 use crate::{compare, random};
 
 pub const FAMILY: Family = Family {
-    demos: &[("fhe", demonstrate)],
+    demos: &[("tfhe", demonstrate_gate), ("ckks", demonstrate_product)],
     checks: &[&[
         ("ntt/30", |session| products::<u32>(session, 30, Wrap::Negacyclic)),
         ("ntt/50", |session| products::<u64>(session, 50, Wrap::Negacyclic)),
@@ -50,12 +50,6 @@ fn bits(client: &tfhe::ClientKey, seed: u64, count: usize) -> (Vec<bool>, Vec<tf
     random::words(seed).take(count).map(|word| (word % 2 == 1, client.encrypt(word % 2 == 1))).unzip()
 }
 
-/// No secure key is small, and one gate takes an emulated device minutes.
-fn refuse_if_slow(session: &Session) -> Outcome {
-    let is_slow = size_for(session, [0, 1, 2])? == 0 && session.device().backend() != Backend::Cpu;
-    if is_slow { Err(Failure::TooSlow) } else { Ok(()) }
-}
-
 fn gates(session: &Session) -> Outcome {
     refuse_if_slow(session)?;
     let ((client, server), count) = (tfhe::keygen(session, tfhe::Params::DEFAULT)?, size_for(session, [2, 8, 500])?);
@@ -83,7 +77,17 @@ fn neighbours<T>(
     afterwards(values.len(), &compute)
 }
 
-fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
+fn demonstrate_gate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
+    refuse_if_slow(session)?;
+    let (client, server) = tfhe::keygen(session, tfhe::Params::DEFAULT)?;
+    let [no, yes] = [false, true].map(|bit| client.encrypt(bit));
+    let nand = |(a, b)| client.decrypt(&server.nand(a, b)?);
+    compare::equal(&[nand((&no, &yes))?, nand((&yes, &yes))?], [true, false])?;
+    let timing = measure(session, || server.nand(&no, &yes))?;
+    Ok(Demonstrated { job: "a NAND of two encrypted bits, with its bootstrap".into(), timing })
+}
+
+fn demonstrate_product(session: &Session, _: &Path) -> Outcome<Demonstrated> {
     neighbours(session, |slots, compute| {
         let job = format!("a rotation, a product and a sum of {slots} encrypted numbers");
         Ok(Demonstrated { job, timing: measure(session, compute)? })

@@ -20,7 +20,7 @@ const HEADS: usize = 8;
 const DEPTH: usize = 64;
 
 pub const FAMILY: Family = Family {
-    demos: &[("model", model::demonstrate)],
+    demos: &[("attention", layers::demonstrate_attention), ("model", model::demonstrate)],
     checks: &[operations::CHECKS, layers::CHECKS, model::CHECKS],
     benchmarks: &[
         streaming::<2>("tensor/add", |session, len| time(session, len, |x, row| x + row)),

@@ -7,6 +7,7 @@ use anylane::prelude::*;
 
 use super::Benchmark;
 use super::zk::fields;
+use crate::failure::{Failure, Outcome};
 use crate::timing::Timing;
 
 /// An operation on as many entries as its size.
@@ -29,6 +30,12 @@ pub fn size_for(session: &Session, sizes: [usize; 3]) -> Result<usize> {
     static KIND: OnceLock<usize> = OnceLock::new();
     let kind = KIND.get().map_or_else(|| kind_of(session), |&kind| Ok(kind))?;
     Ok(sizes[*KIND.get_or_init(|| kind)])
+}
+
+/// For work that has no small form, and would take an emulated device minutes.
+pub fn refuse_if_slow(session: &Session) -> Outcome {
+    let is_slow = size_for(session, [0, 1, 2])? == 0 && session.device().backend() != Backend::Cpu;
+    if is_slow { Err(Failure::TooSlow) } else { Ok(()) }
 }
 
 fn kind_of(session: &Session) -> Result<usize> {

@@ -23,6 +23,7 @@ pub const FAMILY: Family = Family {
         ("msm", msm::demonstrate),
         ("merkle", hashes::demonstrate),
         ("bls", signatures::demonstrate),
+        ("kzg", kzg::demonstrate),
     ],
     checks: &[fields::CHECKS, fft::CHECKS, msm::CHECKS, hashes::CHECKS, signatures::CHECKS, kzg::CHECKS],
     benchmarks: &[

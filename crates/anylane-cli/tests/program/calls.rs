@@ -22,6 +22,16 @@ fn a_wrong_call_exits_with_2_and_says_what_is_right() {
 }
 
 #[test]
+fn its_version_and_its_completions() {
+    assert_eq!(anylane("--version").exits(0).results, format!("anylane {}\n", env!("CARGO_PKG_VERSION")));
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let script = anylane(&format!("completions {shell}")).exits(0).results;
+        assert!(["merkle", "keygen", "backend"].iter().all(|word| script.contains(word)), "{shell}");
+    }
+    anylane("completions sh").refuses(2, &["bash"]);
+}
+
+#[test]
 fn an_absent_device_is_a_failed_job() {
     anylane("check --backend cpu:1").refuses(1, &["cpu:1"]);
     for backend in Backend::ALL.iter().filter(|&&backend| Device::count(backend) == 0) {

@@ -156,10 +156,10 @@ fn demo_draws_a_julia_set_in_a_new_directory() {
         let directory = tempfile::tempdir().unwrap();
         let out = directory.path().join("new/pictures");
         let results = anylane(&format!("demo --backend {backend} --out")).arg(&out).exits(0).results;
-        assert!(
-            ["map", "julia", "matmul", "model"].iter().all(|job| results.contains(&format!("ok    {job}"))),
-            "{results}"
-        );
+        let jobs =
+            ["kzg", "tfhe", "map", "julia", "matmul", "attention", "model", "fft", "msm", "merkle", "bls", "ckks"];
+        let skipped = if backend == Backend::Cpu { 0 } else { 2 };
+        assert!(jobs[skipped..].iter().all(|job| results.contains(&format!("ok    {job}"))), "{results}");
         assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
 
         let mut reader = png::Decoder::new(Cursor::new(fs::read(out.join("julia.png")).unwrap())).read_info().unwrap();

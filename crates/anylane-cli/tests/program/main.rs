@@ -4,6 +4,8 @@ mod calls;
 mod commands;
 mod fhe;
 mod kzg;
+#[cfg(target_os = "linux")]
+mod limits;
 mod matmul;
 mod merkle;
 mod run;

@@ -76,6 +76,10 @@ impl<A: Vals, R: Vals> Subroutine<A, R> {
     /// Calls it.
     #[track_caller]
     pub fn call(&self, arguments: impl IntoVal<Val = A>) -> R {
+        // A failed trace would run the body at each call, and so perhaps without end.
+        if trace::has_failed() {
+            return R::from_nodes(&[]);
+        }
         let site = Location::caller();
         let body = |arguments: &[Node]| (self.body)(A::from_nodes(arguments)).nodes_at(site);
         R::from_nodes(&trace::call(self.key, &arguments.into_val().nodes(), body))

@@ -59,13 +59,13 @@ pub struct Recipe<P, Config = ()> {
     /// What tells it from every other, in any program.
     pub name: String,
     /// Traces it.
-    pub trace: Box<dyn FnOnce() -> Result<Program, String>>,
+    pub trace: Box<dyn FnOnce() -> Result<Program, String> + Send>,
     types: PhantomData<fn(P, Config)>,
 }
 
 impl<P: Parameters, Config: Element> Recipe<P, Config> {
     /// For workgroups of `group_size` invocations.
-    pub fn new(name: String, group_size: usize, body: impl FnOnce(Val<Config>, Group, P) + 'static) -> Self {
+    pub fn new(name: String, group_size: usize, body: impl FnOnce(Val<Config>, Group, P) + Send + 'static) -> Self {
         let site = Location::caller();
         let trace = move || define::grouped(group_size, |config, group| body(config, group, P::declare(site)));
         Self { name, trace: Box::new(trace), types: PhantomData }

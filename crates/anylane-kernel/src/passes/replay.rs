@@ -113,6 +113,10 @@ impl Replay<'_> {
             Op::ShuffleXor(..) => {
                 operands.iter().map(|&part| trace::emit(instruction.op.clone(), &[part], &[part.ty()])[0]).collect()
             }
+            // Calls that are put in line may be exponentially many.
+            Op::Call(_) if trace::has_failed() => {
+                self.types(&instruction.results).into_iter().map(Node::zero).collect()
+            }
             Op::Call(index) => {
                 let body = |arguments: &[Node]| self.block(&self.program.functions[*index as usize], arguments);
                 if self.rules.inlines() {

@@ -8,6 +8,13 @@ use smallvec::{SmallVec, smallvec};
 use super::{FunctionKey, simplify};
 use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Uniform, Value};
 
+/// So many take some hundreds of megabytes to trace, and more than most drivers will compile.
+const MOST_OPERATIONS: usize = 1 << 20;
+pub(super) const TOO_LONG: &str = "the kernel is over the limit of 1048576 operations; a `Seq` loops without unrolling";
+/// WGSL allows 127 levels of braces, and a printer needs some of its own.
+const DEEPEST: usize = 100;
+pub(super) const TOO_DEEP: &str = "the kernel's branches, loops and calls are nested over the limit of 100 levels";
+
 pub(super) type Operands = SmallVec<[Value; 3]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +45,7 @@ pub(super) struct Builder {
     /// The first misuse of the language.
     pub error: Option<String>,
     pub functions: FxHashMap<FunctionKey, u32>,
+    operations: usize,
     scopes: Vec<Scope>,
     definitions: Vec<Definition>,
     known: FxHashMap<(Operation, Operands), Value>,
@@ -74,6 +82,9 @@ impl Builder {
     pub fn open(&mut self, kind: ScopeKind, parameters: &[Type]) -> Vec<Value> {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        if self.scopes.len() > DEEPEST {
+            self.error = Some(TOO_DEEP.into());
+        }
         let parameters: Vec<Value> = parameters.iter().map(|&ty| self.define(ty, serial)).collect();
         self.scopes.push(Scope { serial, kind, block: Block { parameters: parameters.clone(), ..Block::default() } });
         parameters
@@ -89,6 +100,10 @@ impl Builder {
     }
 
     fn push_at(&mut self, depth: usize, op: Op, operands: Operands, types: &[Type]) -> SmallVec<[Value; 1]> {
+        self.operations += 1;
+        if self.operations > MOST_OPERATIONS {
+            self.error = Some(TOO_LONG.into());
+        }
         let serial = self.scopes[depth].serial;
         let results: SmallVec<[Value; 1]> = types.iter().map(|&ty| self.define(ty, serial)).collect();
         self.scopes[depth].block.instructions.push(Instruction { op, operands, results: results.clone() });

@@ -8,6 +8,7 @@ mod simplify;
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 
+use anylane_core::Error;
 use smallvec::SmallVec;
 
 use crate::ir::{
@@ -46,6 +47,19 @@ pub fn record(start: Program, lowering: Option<Lowering>, body: Box<dyn FnOnce()
 /// Runs `action` on the open trace, if there is one and nothing has gone wrong in it.
 fn with_builder<R>(action: impl FnOnce(&mut Builder) -> R) -> Option<R> {
     BUILDER.with_borrow_mut(|builder| builder.as_deref_mut().filter(|builder| builder.error.is_none()).map(action))
+}
+
+/// Whether nothing more is being recorded.
+pub fn has_failed() -> bool {
+    with_builder(|_| ()).is_none()
+}
+
+/// The error for what was wrong with a trace.
+pub fn refusal(operation: &'static str, cause: &str) -> Error {
+    match cause {
+        builder::TOO_LONG | builder::TOO_DEEP => Error::limit(operation, cause),
+        _ => Error::argument(operation, cause),
+    }
 }
 
 /// Fails the open trace, naming the user's line.

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 #[cfg(target_arch = "x86_64")]
 use anylane_codegen::x86::MachineCode;
 use anylane_core::simd::Level;
-use anylane_core::{Capabilities, Error, Result, detect};
+use anylane_core::{Capabilities, Error, Result, detect, fork, stack};
 use anylane_kernel::interpret::{Interpreter, RawBuffer};
 use anylane_kernel::ir::Program;
 use rayon::prelude::*;
@@ -29,10 +29,13 @@ pub struct Cores {
     capabilities: Capabilities,
     threads: Option<usize>,
     pool: Option<rayon::ThreadPool>,
+    /// That of the process which has the threads.
+    generation: u32,
 }
 
 impl Cores {
     pub(crate) fn new(allowed: Capabilities, threads: Option<usize>) -> Result<Self> {
+        fork::watch();
         let pool = threads.filter(|&threads| threads > 1).map(|threads| {
             let builder =
                 rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("anylane-{index}"));
@@ -44,6 +47,8 @@ impl Cores {
             capabilities: (allowed & detect::enabled()) | Capabilities::SERIAL,
             threads,
             pool: pool.transpose()?,
+            // Rayon's own pool may have been started before any fork.
+            generation: threads.map_or(0, |_| fork::generation()),
         })
     }
 
@@ -57,16 +62,16 @@ impl Cores {
         Level::best(self.capabilities)
     }
 
-    /// The number of threads: the session's own, or those of the caller's rayon pool.
+    /// The number of threads: the session's own, or those of the caller's rayon pool. A fork leaves only the caller's.
     pub fn threads(&self) -> usize {
-        self.threads.unwrap_or_else(rayon::current_num_threads)
+        if self.generation == fork::generation() { self.threads.unwrap_or_else(rayon::current_num_threads) } else { 1 }
     }
 
     /// Runs `work` where rayon's calls use those threads.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         match &self.pool {
-            Some(pool) => pool.install(work),
-            None => work(),
+            Some(pool) if self.generation == fork::generation() => pool.install(work),
+            _ => stack::with_room(stack::FOR_OPERATIONS, work),
         }
     }
 }

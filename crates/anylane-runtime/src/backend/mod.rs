@@ -19,9 +19,9 @@ use std::any::Any;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Capabilities, Error, Result};
+use anylane_core::{Capabilities, Error, Result, fork, stack};
 use anylane_kernel::interpret::RawBuffer;
 
 use crate::Executor;
@@ -49,6 +49,8 @@ pub enum Backend {
     Simulator,
 }
 
+type Adapters = Result<&'static [Arc<dyn Adapter>], String>;
+
 impl Backend {
     /// Every back end.
     pub const ALL: &'static [Self] =
@@ -64,8 +66,26 @@ impl Backend {
         matches!(self, Self::Cpu | Self::Onnx)
     }
 
+    /// Whether it has no driver, or one that this very process has loaded.
+    pub(crate) fn is_loaded_here(self) -> bool {
+        matches!(self, Self::Cpu | Self::Simulator) || self.loaded().0 == fork::generation()
+    }
+
     /// Its devices, best first, or the reason that it has none.
-    pub(crate) fn adapters(self) -> Result<&'static [Arc<dyn Adapter>], String> {
+    pub(crate) fn adapters(self) -> Adapters {
+        self.loaded().1.clone()
+    }
+
+    /// The generation of the process that first asked for the devices, and what it found.
+    fn loaded(self) -> &'static (u32, Adapters) {
+        static LOADED: [OnceLock<(u32, Adapters)>; Backend::ALL.len()] = [const { OnceLock::new() }; _];
+        LOADED[self as usize].get_or_init(|| {
+            fork::watch();
+            (fork::generation(), stack::with_room(stack::FOR_DRIVERS, || self.load()))
+        })
+    }
+
+    fn load(self) -> Adapters {
         match self {
             Self::Cpu => Ok(cpu::adapters()),
             Self::Simulator => Ok(simulator::adapters()),

@@ -31,6 +31,8 @@ mod misuse;
 mod onnx;
 #[cfg(all(feature = "opencl", target_os = "linux"))]
 mod opencl;
+#[cfg(all(feature = "tensor", feature = "zk", feature = "fhe", target_os = "linux"))]
+mod process;
 mod random_programs;
 #[cfg(all(feature = "glam-0_34", feature = "wgpu-31"))]
 mod renderers;

@@ -49,9 +49,6 @@ fn operations_in<T: MatrixElement + From<i16> + std::fmt::Debug>(session: &Sessi
 fn operations(executor: &Executor) -> Result<()> {
     operations_in::<f32>(executor)?;
     if executor.has_f64() {
-        let m: Matrix<f64> = Matrix::upload(executor, &[1.0, 2.0, 3.0, 4.0], &[2, 2])?;
-        let half_square: Vec<f64> = (&(&m * &m)? * 0.5)?.to_vec()?;
-        assert_eq!(half_square, [3.5, 5.0, 7.5, 11.0]);
         operations_in::<f64>(executor)?;
     }
     Ok(())

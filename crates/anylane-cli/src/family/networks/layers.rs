@@ -1,19 +1,22 @@
 //! Checks of the layers of a network.
 
 use std::f64::consts::FRAC_1_SQRT_2;
+use std::path::Path;
 
 use anylane::nn::{self, Attention, Gelu, Window};
 use anylane::prelude::*;
+use anylane::tensor::Tensor;
 
 use super::{Operand, verify};
 use crate::failure::Outcome;
-use crate::family::Check;
+use crate::family::{Check, Demonstrated};
+use crate::timing::measure;
 
 pub const CHECKS: &[Check] = &[
     ("nn/activations", activations),
     ("nn/softmax", softmax),
     ("nn/norms", norms),
-    ("nn/attention", attention),
+    ("nn/attention", |session| attention(session, [2, 29, 64], |_| Ok(()))),
     ("nn/windows", windows),
 ];
 
@@ -67,8 +70,13 @@ fn norms(session: &Session) -> Outcome {
     )
 }
 
-fn attention(session: &Session) -> Outcome {
-    let shape @ [_, tokens, depth] = [2, 29, 64];
+/// Checks causal attention, and gives `afterwards` that computation.
+fn attention<T>(
+    session: &Session,
+    shape: [usize; 3],
+    afterwards: impl FnOnce(&dyn Fn() -> Result<Tensor>) -> Result<T>,
+) -> Outcome<T> {
+    let [_, tokens, depth] = shape;
     let [query, key, value] = [1, 2, 3].map(|seed| Operand::new::<f32>(session, seed, &shape));
     let (query, key, value) = (query?, key?, value?);
     let attended = |(row, query): (usize, &[f64])| -> Vec<f64> {
@@ -81,8 +89,15 @@ fn attention(session: &Session) -> Outcome {
             })
             .collect()
     };
-    let found = Attention::new().causal(true).apply(&query.tensor, &key.tensor, &value.tensor, None)?;
-    verify(&found, &shape, query.values.chunks(depth).enumerate().flat_map(attended))
+    let compute = || Attention::new().causal(true).apply(&query.tensor, &key.tensor, &value.tensor, None);
+    verify(&compute()?, &shape, query.values.chunks(depth).enumerate().flat_map(attended))?;
+    Ok(afterwards(&compute)?)
+}
+
+pub fn demonstrate_attention(session: &Session, _: &Path) -> Outcome<Demonstrated> {
+    let [heads, tokens] = if session.device().is_software() { [2, 29] } else { [8, 256] };
+    let timing = attention(session, [heads, tokens, 64], |compute| measure(session, compute))?;
+    Ok(Demonstrated { job: format!("{heads} causal heads over {tokens} tokens"), timing })
 }
 
 fn windows(session: &Session) -> Outcome {

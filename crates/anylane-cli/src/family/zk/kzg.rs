@@ -1,5 +1,7 @@
 //! KZG commitments, against plain multiplications on the host and against the pairings that verify them.
 
+use std::path::Path;
+
 use anylane::curve::bls12_381::{Fr, G1Affine, G1Projective};
 use anylane::kzg::{Ethereum, Opening, Polynomial, ReferenceString};
 use anylane::prelude::*;
@@ -7,7 +9,8 @@ use anylane::prelude::*;
 use super::{elements, size_for};
 use crate::compare;
 use crate::failure::Outcome;
-use crate::family::Check;
+use crate::family::scale::refuse_if_slow;
+use crate::family::{Check, Demonstrated};
 use crate::timing::{Timing, measure};
 
 pub const CHECKS: &[Check] = &[("kzg/openings", openings), ("kzg/blobs", blobs), ("kzg/cells", cells)];
@@ -65,8 +68,20 @@ fn cells(session: &Session) -> Outcome {
     compare::equal(&[both, verify(1, 1)?, verify(1, 126)?], [true, true, false])
 }
 
+fn random_blob(seed: u64) -> Vec<u8> {
+    elements(seed, 4096).into_iter().flat_map(Fr::to_be_bytes).collect()
+}
+
+pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
+    refuse_if_slow(session)?;
+    let (kzg, blob, mut commitment) = (Ethereum::mainnet(session)?, random_blob(1), [0; 48]);
+    let timing = measure(session, || kzg.blob_to_kzg_commitment(&blob).map(|made| commitment = made))?;
+    let proof = kzg.compute_blob_kzg_proof(&blob, &commitment)?;
+    compare::equal(&[kzg.verify_blob_kzg_proof(&blob, &commitment, &proof)?], [true])?;
+    Ok(Demonstrated { job: "the commitment to one of Ethereum's blobs".into(), timing })
+}
+
 pub fn time_blobs(session: &Session, count: usize, work: fn(&Ethereum, &[Vec<u8>]) -> Result<()>) -> Result<Timing> {
-    let blob = |seed| elements(seed, 4096).into_iter().flat_map(Fr::to_be_bytes).collect();
-    let (kzg, blobs) = (Ethereum::mainnet(session)?, (0..count as u64).map(blob).collect::<Vec<_>>());
+    let (kzg, blobs) = (Ethereum::mainnet(session)?, (0..count as u64).map(random_blob).collect::<Vec<_>>());
     measure(session, || work(&kzg, &blobs))
 }

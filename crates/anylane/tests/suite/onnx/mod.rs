@@ -1,5 +1,6 @@
 //! ONNX models: the standard's own cases, exported models, fusion, and files that are wrong.
 
+mod api;
 mod cases;
 mod corners;
 mod fusion;

@@ -1,0 +1,68 @@
+//! A small stack, a full disk and Ctrl-C.
+
+use std::path::Path;
+use std::process::Command;
+
+use anylane::prelude::*;
+use anylane::tensor::{DType, Tensor};
+
+use crate::support::{Expect, anylane};
+
+/// The program, after a shell has run `setting`.
+fn limited(setting: &str, arguments: &str) -> Command {
+    let (inner, mut shell) = (anylane(arguments), Command::new("sh"));
+    shell.args(["-c", &format!("{setting} && exec \"$0\" \"$@\"")]).arg(inner.get_program()).args(inner.get_args());
+    shell
+}
+
+fn names(directory: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        directory.read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// A column and a row, whose product has 64 MB.
+fn factors() -> Result<tempfile::TempDir> {
+    let (directory, session) = (tempfile::tempdir().unwrap(), Session::on(&Device::cpu())?);
+    Tensor::ones(&session, &[4000, 1], DType::F32)?.save_npy(directory.path().join("a.npy"))?;
+    Tensor::ones(&session, &[1, 4000], DType::F32)?.save_npy(directory.path().join("b.npy")).map(|()| directory)
+}
+
+const MATMUL: &str = "matmul a.npy b.npy -o c.npy --backend cpu";
+
+#[test]
+fn every_operation_runs_on_a_stack_of_128_kib() {
+    assert!(limited("ulimit -s 128", "check --backend cpu --threads 1").exits(0).results.contains(" 0 failed"));
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_file() -> Result<()> {
+    let directory = factors()?;
+    for (call, name) in [(MATMUL, "c.npy"), ("demo --backend cpu", "julia.png")] {
+        let (path, before) = (directory.path().join(name), names(directory.path()).len());
+        std::fs::write(&path, "old").unwrap();
+        let printed = limited("trap '' XFSZ && ulimit -f 8", call).current_dir(&directory).exits(1);
+        assert!((printed.messages + &printed.results).contains(name));
+        assert_eq!((std::fs::read_to_string(path).unwrap(), names(directory.path()).len()), ("old".into(), before + 1));
+    }
+    Ok(())
+}
+
+#[test]
+fn ctrl_c_leaves_no_half_of_a_file() -> Result<()> {
+    let directory = factors()?;
+    let mut child = anylane(MATMUL).current_dir(&directory).stdout(std::process::Stdio::null()).spawn().unwrap();
+    while names(directory.path()).len() == 2 {
+        assert!(child.try_wait().unwrap().is_none() || names(directory.path()).len() > 2);
+    }
+    #[allow(unsafe_code)]
+    // SAFETY: the process is our own child, which has not been waited for.
+    unsafe {
+        libc::kill(child.id() as i32, libc::SIGINT)
+    };
+    child.wait().unwrap();
+    assert_eq!(names(directory.path()), ["a.npy", "b.npy", "c.npy"]);
+    assert_eq!(Tensor::load_npy(&Session::on(&Device::cpu())?, directory.path().join("c.npy"))?.shape(), [4000, 4000]);
+    Ok(())
+}
