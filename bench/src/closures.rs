@@ -3,7 +3,8 @@
 use anylane::kernel::{Element, Function, Seq, Struct, Val, select, vec2};
 use anylane::prelude::*;
 
-use crate::table::{agree, noise, summary, time};
+use crate::ceiling::Ceiling;
+use crate::table::{agree, alone, noise, time};
 use crate::{Bench, Outcome, cpu, symbol};
 
 #[derive(Clone, Copy, Struct)]
@@ -62,8 +63,8 @@ fn overheads(bench: &Bench) -> Outcome {
     if bench.table.wants("Trace and compile") {
         let compile = || time(|| Ok(julia().run_with(session, 1, &JULIA).map(drop)?));
         let mut times = (0..50).map(|_| compile()).collect::<Outcome<Vec<_>>>()?;
-        println!("| Trace and compile the Julia closure, first in the process | {:.2} ms | | | |", times[0] * 1e3);
-        println!("| Trace and compile it again | {} | | | |", summary(&mut times));
+        alone("Trace and compile the Julia closure, first in the process", &mut times[..1]);
+        alone("Trace and compile it again", &mut times);
     }
     if bench.table.wants("Launch") {
         const LAUNCHES: usize = 10_000;
@@ -72,7 +73,7 @@ fn overheads(bench: &Bench) -> Outcome {
         let mut launches =
             || time(|| Ok((0..LAUNCHES).try_for_each(|_| double.run_into(session, &input, &mut output))?));
         let mut times = (0..50).map(|_| Ok(launches()? / LAUNCHES as f64)).collect::<Outcome<Vec<_>>>()?;
-        println!("| Launch on 16 resident elements | {} | | | |", summary(&mut times));
+        alone("Launch on 16 resident elements", &mut times);
     }
     Ok(())
 }
@@ -136,6 +137,13 @@ fn map_row<T: Element + Into<f64>>(
         unsafe { run_peer(values.len(), values.as_ptr(), theirs.as_mut_ptr()) };
         Ok(())
     };
-    bench.table.compare(work, || Ok(function.run_into(session, &input, &mut ours)?), "a Rust loop", run_peer)?;
+    let copy = (name == "double").then_some(Ceiling::Copy(size_of_val(values)));
+    bench.table.compare_under(
+        copy,
+        work,
+        || Ok(function.run_into(session, &input, &mut ours)?),
+        "a Rust loop",
+        run_peer,
+    )?;
     agree(work, &ours.to_vec()?, &theirs, tolerance)
 }

@@ -3,6 +3,7 @@
 use anylane::curve::bn254::Fr;
 use anylane::zk::Fft;
 
+use crate::ceiling::Ceiling;
 use crate::table::same;
 use crate::{Bench, Outcome, symbol};
 
@@ -27,7 +28,8 @@ fn row(bench: &Bench, log_len: u32) -> Outcome {
         unsafe { best_fft(log_len, theirs.as_mut_ptr(), &fft.root()) };
         Ok(())
     };
-    bench.table.compare(work, || Ok(fft.forward(&mut ours)?), peer, run_peer)?;
+    let butterflies = Ceiling::Products { count: (log_len as usize) << (log_len - 1), bytes: size_of::<Fr>() };
+    bench.table.compare_under(Some(butterflies), work, || Ok(fft.forward(&mut ours)?), peer, run_peer)?;
     same(work, &ours, &theirs)?;
 
     if log_len == 20 {

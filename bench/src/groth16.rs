@@ -15,7 +15,7 @@ use ark_std::rand::rngs::StdRng;
 use circuit::{Chain, Statement};
 use prover::Prover;
 
-use crate::table::{same, summary, time};
+use crate::table::{alone, same, time};
 use crate::{Bench, Outcome, symbol};
 
 const SEED: u64 = 1;
@@ -34,7 +34,7 @@ fn row(bench: &Bench, size: &str, rounds: u64) -> Outcome {
     let Statement { key, matrices, assignment } = Chain { secret: SEED.into(), rounds }.statement(&mut generator)?;
     let ([r, s], mut made) = ([(); 2].map(|()| Fr::rand(&mut generator)), None);
     let set_up = time(|| Ok(Prover::new(&bench.session, &key, &matrices).map(|prover| made = Some(prover))?))?;
-    println!("| {work}: set-up | {} | | | |", summary(&mut [set_up]));
+    alone(&format!("{work}: set-up"), &mut [set_up]);
     let (prover, mut ours, mut theirs) = (made.ok_or("no prover")?, [0; 128], [1; 128]);
 
     let new: extern "C" fn(u64, u64) -> *mut c_void = symbol(&bench.peers, "groth16_new")?;

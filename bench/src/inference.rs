@@ -11,12 +11,15 @@ use ort::session::SessionInputValue;
 use ort::session::builder::GraphOptimizationLevel;
 use ort::value::DynValue;
 
+use crate::ceiling::Ceiling;
 use crate::table::{agree, noise, same};
 use crate::{Bench, Outcome};
 
 const MATRIX: [usize; 2] = [4096, 1024];
 const TOKENS: usize = 128;
 const HIDDEN: usize = 384;
+/// For each token in each of six layers: four projections, two layers that are four times as wide, and attention.
+const MULTIPLY_ADDS: usize = 6 * HIDDEN * (12 * HIDDEN + 2 * TOKENS);
 
 type Operation = fn(&[Tensor]) -> Result<Tensor>;
 
@@ -58,7 +61,7 @@ impl Peer {
     fn race(
         &self,
         bench: &Bench,
-        (work, folder): (&str, &str),
+        (work, folder, ceiling): (&str, &str, Option<Ceiling>),
         inputs: &[DynValue],
         ours: impl Fn() -> Result<Tensor>,
     ) -> Outcome<[Vec<f32>; 2]> {
@@ -66,7 +69,8 @@ impl Peer {
             ort::session::Session::builder(&self.environment)?.with_optimization_level(GraphOptimizationLevel::All)?;
         let mut theirs = builder.with_intra_threads(1)?.commit_from_file(self.path(folder))?;
         let inputs: Vec<SessionInputValue> = inputs.iter().map(Into::into).collect();
-        bench.table.compare(
+        bench.table.compare_under(
+            ceiling,
             work,
             || Ok(ours().map(drop)?),
             "ONNX Runtime",
@@ -87,7 +91,8 @@ fn operation(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), inputs: u
         tensors.push(Tensor::from_slice(&bench.session, &numbers, shape)?);
         values.push(ort::value::Tensor::from_array((shape, numbers))?.into_dyn());
     }
-    let [ours, theirs] = peer.race(bench, (work, folder), &values, || operation(&tensors))?;
+    let copy = Some(Ceiling::Copy(MATRIX[0] * MATRIX[1] * size_of::<f32>()));
+    let [ours, theirs] = peer.race(bench, (work, folder, copy), &values, || operation(&tensors))?;
     agree(work, &ours, &theirs, 1e-5)
 }
 
@@ -111,7 +116,9 @@ fn encoder(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), batch: usiz
         Ok(model.run(&inputs)?["last_hidden_state"].clone())
     };
     let model = Model::load(&bench.session, peer.path(folder))?;
-    let [ours, theirs] = peer.race(bench, (work, folder), &values, || run(&model))?;
+    let ceiling = Ceiling::MultiplyAdds { count: batch * TOKENS * MULTIPLY_ADDS, bytes: size_of::<f32>() };
+    let [ours, theirs] =
+        peer.race(bench, (work, folder, (folder == "minilm").then_some(ceiling)), &values, || run(&model))?;
     if folder == "minilm" {
         agree(work, &ours, &theirs, 1e-4)?;
     } else {

@@ -5,6 +5,7 @@ use anylane::kzg::Ethereum;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::SeedableRng;
 
+use crate::ceiling::Ceiling;
 use crate::table::{same, summary, time};
 use crate::{Bench, Outcome, symbol};
 
@@ -18,7 +19,7 @@ const PEER: &str = "c-kzg";
 /// Times both sides, and compares what they last gave.
 fn row<T: PartialEq>(
     bench: &Bench,
-    work: &str,
+    (work, ceiling): (&str, Option<Ceiling>),
     ours: impl Fn() -> anylane::Result<T>,
     theirs: impl Fn() -> T,
 ) -> Outcome {
@@ -27,7 +28,7 @@ fn row<T: PartialEq>(
         their_result = Some(theirs());
         Ok(())
     };
-    bench.table.compare(work, || Ok(ours().map(|result| our_result = Some(result))?), PEER, run_peer)?;
+    bench.table.compare_under(ceiling, work, || Ok(ours().map(|result| our_result = Some(result))?), PEER, run_peer)?;
     same(work, our_result, their_result)
 }
 
@@ -43,7 +44,7 @@ fn load(bench: &Bench) -> Outcome<Ethereum> {
     })?;
     for (note, ours) in [("", points), (", with all tables", all)] {
         let times = [ours, theirs].map(|seconds| summary(&mut [seconds]));
-        println!("| KZG, load the setup{note} | {} | {PEER} | {} | {:.2}× |", times[0], times[1], theirs / ours);
+        println!("| KZG, load the setup{note} | {PEER} | {} | {} | | {:.2}× |", times[0], times[1], theirs / ours);
     }
     Ok(kzg)
 }
@@ -64,12 +65,13 @@ pub fn rows(bench: &Bench) -> Outcome {
         point
     };
 
+    let msm = Some(Ceiling::of_msm(4096, 1, size_of::<Point>(), true));
     let commit: extern "C" fn(&Blob, &mut Point) = symbol(&bench.peers, "ckzg_commit")?;
-    row(bench, "KZG, commit to a blob", || kzg.blob_to_kzg_commitment(blob), || filled(&|to| commit(blob, to)))?;
+    row(bench, ("KZG, commit to a blob", msm), || kzg.blob_to_kzg_commitment(blob), || filled(&|to| commit(blob, to)))?;
     let prove: extern "C" fn(&Blob, &Point, &mut Point) = symbol(&bench.peers, "ckzg_prove")?;
     row(
         bench,
-        "KZG, prove a blob",
+        ("KZG, prove a blob", msm),
         || kzg.compute_blob_kzg_proof(blob, commitment),
         || filled(&|to| prove(blob, commitment, to)),
     )?;
@@ -80,7 +82,7 @@ pub fn rows(bench: &Bench) -> Outcome {
         let theirs = || unsafe { verify(len, blobs.as_ptr(), commitments.as_ptr(), proofs.as_ptr()) };
         row(
             bench,
-            work,
+            (work, None),
             || kzg.verify_blob_kzg_proof_batch(&blobs[..len], &commitments[..len], &proofs[..len]),
             theirs,
         )?;
@@ -95,14 +97,14 @@ pub fn rows(bench: &Bench) -> Outcome {
         extend(blob, &mut cells, &mut proofs);
         (cells.to_vec(), proofs.to_vec())
     };
-    row(bench, "KZG, cells and proofs", || kzg.compute_cells_and_kzg_proofs(blob), || extended(Some(blob)))?;
+    row(bench, ("KZG, cells and proofs", None), || kzg.compute_cells_and_kzg_proofs(blob), || extended(Some(blob)))?;
     row(
         bench,
-        "KZG, recover from half the cells",
+        ("KZG, recover from half the cells", None),
         || kzg.recover_cells_and_kzg_proofs(&indices[64..], &cells[64..]),
         || extended(None),
     )?;
     let verify: extern "C" fn(&Point, &Cells, &[Point; 128]) -> bool = symbol(&bench.peers, "ckzg_verify_cells")?;
     let ours = || kzg.verify_cell_kzg_proof_batch(&[commitment; 128], &indices, &cells, &proofs);
-    row(bench, "KZG, verify 128 cells", ours, || verify(commitment, &cells, &proofs))
+    row(bench, ("KZG, verify 128 cells", None), ours, || verify(commitment, &cells, &proofs))
 }

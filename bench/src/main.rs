@@ -1,5 +1,6 @@
 //! Alternates Anylane and a peer on the same inputs, checks that they agree, and prints their times. See `bench/run`.
 
+mod ceiling;
 mod ckks;
 mod closures;
 mod decode;
@@ -51,7 +52,8 @@ fn main() -> Outcome {
     let (peers, openblas) = unsafe { (Library::new(peers)?, Library::new(openblas)?) };
     let session = cpu().open()?;
     println!("{}: {}\n", session.device().name(), session.capabilities());
-    let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table: Table::new(filter) };
+    let table = Table::new(filter, session.capabilities());
+    let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table };
     closures::rows(&bench)?;
     fft::rows(&bench)?;
     decode::rows(&bench)?;

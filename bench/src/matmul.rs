@@ -3,6 +3,7 @@
 use anylane::prelude::*;
 use anylane::tensor::{Tensor, TensorElement};
 
+use crate::ceiling::Ceiling;
 use crate::table::{agree, noise};
 use crate::{Bench, Outcome, symbol};
 
@@ -81,7 +82,8 @@ fn row<T: TensorElement + From<f32> + Into<f64>>(bench: &Bench, side: usize, rou
             }
             Ok(())
         };
-        bench.table.compare(work, || multiply(&mut ours), peer, run_peer)?;
+        let ceiling = Ceiling::MultiplyAdds { count: side.pow(3), bytes: size_of::<T>() };
+        bench.table.compare_under(Some(ceiling), work, || multiply(&mut ours), peer, run_peer)?;
         agree(work, &ours[2].to_vec()?, &theirs[2].0[theirs[2].1..], tolerance)?;
     }
     if side == 2048 {

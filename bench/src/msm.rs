@@ -5,10 +5,12 @@ use std::ffi::c_void;
 use anylane::curve::{Affine, Curve, Projective, bls12_381, bn254};
 use anylane::field::Fp;
 use anylane::zk::{self, Bases};
+use anylane_field::algebra::Field;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use crate::table::{same, summary, time};
+use crate::ceiling::Ceiling;
+use crate::table::{alone, same, time};
 use crate::{Bench, Outcome, symbol};
 
 /// A peer's name, and its function that takes the input.
@@ -63,7 +65,7 @@ fn row<C: Curve>(bench: &Bench, group: &str, log_len: u32, kind: Kind, (peer, fu
     let mut bases = None;
     if kind == Kind::Bases {
         let mut build = || time(|| Ok(Bases::new(&bench.session, &points).map(|built| bases = Some(built))?));
-        println!("| {work}: set-up | {} | | | |", summary(&mut [build()?, build()?, build()?]));
+        alone(&format!("{work}: set-up"), &mut [build()?, build()?, build()?]);
     }
     let (mut our_sum, mut their_sum) = (Affine::generator(), Affine::identity());
     let session = if kind == Kind::TwoThreads { &bench.two_threads } else { &bench.session };
@@ -72,20 +74,28 @@ fn row<C: Curve>(bench: &Bench, group: &str, log_len: u32, kind: Kind, (peer, fu
         Ok(())
     };
     if kind == Kind::TwoThreads {
-        let alone = || Ok(zk::msm(&bench.session, &points, &scalars).map(|sum| their_sum = sum)?);
-        bench.table.compare(work, ours, "one thread", alone)?;
+        let one = || Ok(zk::msm(&bench.session, &points, &scalars).map(|sum| their_sum = sum)?);
+        bench.table.compare(work, ours, "one thread", one)?;
     } else {
         type Take<C> = unsafe extern "C" fn(usize, *const Affine<C>, *const Fp<<C as Curve>::Order>) -> *mut c_void;
         let take: Take<C> = symbol(&bench.peers, function)?;
         let run: unsafe extern "C" fn(*mut c_void, *mut Affine<C>) = symbol(&bench.peers, "msm_run")?;
         let free: unsafe extern "C" fn(*mut c_void) = symbol(&bench.peers, "msm_free")?;
+        let (degree, tables) = (C::Base::DEGREE, kind == Kind::Bases);
+        let ceiling = Ceiling::of_msm(len, degree, size_of::<C::Base>() / degree, tables);
         // SAFETY: the peer is for this group, whose elements lie in memory as ours do, and the input outlives it.
         unsafe {
             let msm = take(len, points.as_ptr(), scalars.as_ptr());
-            bench.table.compare(work, ours, peer, || {
-                run(msm, &mut their_sum);
-                Ok(())
-            })?;
+            bench.table.compare_under(
+                (kind != Kind::Witness && log_len >= 8).then_some(ceiling),
+                work,
+                ours,
+                peer,
+                || {
+                    run(msm, &mut their_sum);
+                    Ok(())
+                },
+            )?;
             free(msm);
         }
     }

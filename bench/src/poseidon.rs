@@ -3,6 +3,7 @@
 use anylane::curve::bn254::Fr;
 use anylane::zk::{Hasher, Instance};
 
+use crate::ceiling::Ceiling;
 use crate::table::same;
 use crate::{Bench, Outcome, symbol};
 
@@ -13,8 +14,9 @@ fn scattered(len: usize) -> Vec<Fr> {
 }
 
 pub fn rows(bench: &Bench) -> Outcome {
-    row(bench, "Poseidon2, width 3", Instance::Poseidon2Horizen, "taceo-poseidon2", "taceo_pairs")?;
-    row(bench, "Poseidon, circom", Instance::PoseidonCircom, "light-poseidon", "light_pairs")?;
+    // A fifth power is three products. circom's matrices take nine in a full round, and five in a partial one.
+    row(bench, "Poseidon2, width 3", (Instance::Poseidon2Horizen, 8 * 9 + 56 * 3), "taceo-poseidon2", "taceo_pairs")?;
+    row(bench, "Poseidon, circom", (Instance::PoseidonCircom, 8 * 18 + 57 * 8), "light-poseidon", "light_pairs")?;
     let work = "Poseidon2, the root of 2^16 leaves, on two threads";
     if bench.table.wants(work) {
         let (leaves, mut roots) = (scattered(1 << 16), [Fr::ZERO, Fr::ONE]);
@@ -28,7 +30,7 @@ pub fn rows(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-fn row(bench: &Bench, name: &str, instance: Instance, peer: &str, function: &str) -> Outcome {
+fn row(bench: &Bench, name: &str, (instance, products): (Instance, usize), peer: &str, function: &str) -> Outcome {
     let work = &format!("{name}, {LEN} pairs");
     if !bench.table.wants(work) {
         return Ok(());
@@ -36,7 +38,8 @@ fn row(bench: &Bench, name: &str, instance: Instance, peer: &str, function: &str
     let (inputs, hasher) = (scattered(2 * LEN), Hasher::new(&bench.session, instance)?);
     let ((left, right), mut ours, mut theirs) = (inputs.split_at(LEN), Vec::new(), vec![Fr::ZERO; LEN]);
     let hash: unsafe extern "C" fn(usize, *const Fr, *const Fr, *mut Fr) = symbol(&bench.peers, function)?;
-    bench.table.compare(
+    bench.table.compare_under(
+        Some(Ceiling::Products { count: LEN * products, bytes: size_of::<Fr>() }),
         work,
         || Ok(hasher.hash_pairs(left, right).map(|digests| ours = digests)?),
         peer,

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use anylane::Capabilities;
+
 use crate::Outcome;
+use crate::ceiling::Ceiling;
 
 /// Each side runs at least this often, and until the row has taken this long.
 const RUNS: usize = 9;
@@ -13,6 +16,7 @@ const LONG_ROW_RUNS: usize = 3;
 
 pub struct Table {
     filter: String,
+    capabilities: Capabilities,
 }
 
 /// The best of some times, and how far their median lies above it.
@@ -29,9 +33,9 @@ pub fn time(run: impl FnOnce() -> Outcome) -> Outcome<f64> {
 }
 
 impl Table {
-    pub fn new(filter: &str) -> Self {
-        println!("| Work | Anylane | Peer | Its time | Ratio |\n|---|---|---|---|---|");
-        Self { filter: filter.to_lowercase() }
+    pub fn new(filter: &str, capabilities: Capabilities) -> Self {
+        println!("| Work | Peer | Anylane | The peer | Of the ceiling | Ratio |\n|---|---|---|---|---|---|");
+        Self { filter: filter.to_lowercase(), capabilities }
     }
 
     pub fn wants(&self, work: &str) -> bool {
@@ -40,6 +44,18 @@ impl Table {
 
     pub fn compare(
         &self,
+        work: &str,
+        ours: impl FnMut() -> Outcome,
+        peer: &str,
+        theirs: impl FnMut() -> Outcome,
+    ) -> Outcome {
+        self.compare_under(None, work, ours, peer, theirs)
+    }
+
+    /// As [`Self::compare`], with the share of a ceiling that Anylane reaches.
+    pub fn compare_under(
+        &self,
+        ceiling: Option<Ceiling>,
         work: &str,
         mut ours: impl FnMut() -> Outcome,
         peer: &str,
@@ -52,9 +68,16 @@ impl Table {
             their_times.push(time(&mut theirs)?);
         }
         let (ours, theirs) = (summary(&mut our_times), summary(&mut their_times));
-        println!("| {work} | {ours} | {peer} | {theirs} | {:.2}× |", their_times[0] / our_times[0]);
+        let least = ceiling.map(|ceiling| ceiling.seconds(self.capabilities)).transpose()?;
+        let share = least.map(|least| format!("{:.0}%", 100.0 * least / our_times[0])).unwrap_or_default();
+        println!("| {work} | {peer} | {ours} | {theirs} | {share} | {:.2}× |", their_times[0] / our_times[0]);
         Ok(())
     }
+}
+
+/// A row with no peer.
+pub fn alone(work: &str, seconds: &mut [f64]) {
+    println!("| {work} | | {} | | | |", summary(seconds));
 }
 
 /// Fails unless the results lie within `tolerance` of each other.
