@@ -6,8 +6,10 @@ use ark_ff::{BigInteger, PrimeField};
 use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
 
 fn main() -> Result<()> {
-    let mut programs: Vec<_> =
-        Device::all().iter().map(|device| anylane::program!(device)).filter_map(Result::ok).collect();
+    let programs = Device::all().iter().map(|device| anylane::program!(device)).filter_map(Result::ok).collect();
+    anylane::zk::FftKernel::<blstrs::Scalar>::create(programs)?;
+
+    let mut programs: Vec<_> = Device::all().iter().flat_map(|device| anylane::program!(device)).collect();
     if let Some(backend) = std::env::args().nth(1) {
         programs.retain(|program| program.session().device().backend().name() == backend);
     }

@@ -68,6 +68,10 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                 #(<#types as #private::Element>::describe(offset + ::core::mem::offset_of!(Self, #members), fields);)*
             }
 
+            fn explain(offset: usize, meanings: &mut ::std::vec::Vec<(usize, ::std::string::String)>) {
+                #(<#types as #private::Element>::explain(offset + ::core::mem::offset_of!(Self, #members), meanings);)*
+            }
+
             #[inline]
             fn leaves(&self, take: &mut impl ::core::ops::FnMut(u64)) {
                 #(#private::Element::leaves(&{ self.#members }, take);)*

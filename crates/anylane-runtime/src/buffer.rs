@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use anylane_core::memory::{ALIGNMENT, vec_with_capacity};
 use anylane_core::{Error, Result};
@@ -18,13 +19,13 @@ use crate::backend::{Handle, host};
 pub(crate) struct Allocation {
     pub storage: Handle,
     pub session: Session,
-    /// The storage's size, if it goes back to the context for another use.
-    pub recycled: Option<usize>,
+    /// The storage's size, if it goes back to the context for another use, and otherwise 0.
+    pub recycled: AtomicUsize,
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Some(capacity) = self.recycled {
+        if let capacity @ 1.. = *self.recycled.get_mut() {
             self.session.0.recycle(std::mem::replace(&mut self.storage, Box::new(())), capacity);
         }
     }
@@ -49,7 +50,7 @@ impl<T: Element> Buffer<T> {
         }
         let storage = session.0.allocate(len, size_of::<T>()).map_err(|error| error.during("allocate"))?;
         Ok(Self {
-            allocation: Arc::new(Allocation { storage, session: session.clone(), recycled: None }),
+            allocation: Arc::new(Allocation { storage, session: session.clone(), recycled: 0.into() }),
             len,
             element: PhantomData,
         })

@@ -34,7 +34,7 @@ impl Bytes {
     /// `len` elements whose bytes are initialised, and may be anything. Dropping it keeps the memory for another.
     pub fn blank(session: &Session, len: usize, element_bytes: usize) -> Result<Self> {
         let (storage, size) = session.0.reuse(len, element_bytes)?;
-        let allocation = Arc::new(Allocation { storage, session: session.clone(), recycled: Some(size) });
+        let allocation = Arc::new(Allocation { storage, session: session.clone(), recycled: size.into() });
         Ok(Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes })
     }
 

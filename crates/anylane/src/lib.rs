@@ -11,6 +11,7 @@
 //! ```
 //!
 //! A [`Session`] is an open [`Device`], and a [`Buffer`] is data that stays on it. [`kernel`] holds the language.
+//! What these pages show stays in later releases. Items that they hide may change, so implement no trait by hand.
 //!
 //! | Feature, on by default | Adds |
 //! |---|---|

@@ -20,15 +20,19 @@ use crate::{Fp, Modulus};
 /// A type that holds the same values as one of ours.
 pub trait Counterpart: Copy + Send + Sync + 'static {
     /// Ours.
+    #[doc(hidden)]
     type Own: Copy + PartialEq + Send + Sync + 'static;
 
     /// The same value in our type.
+    #[doc(hidden)]
     fn to_own(&self) -> Self::Own;
 
     /// The same value in this type.
+    #[doc(hidden)]
     fn from_own(own: Self::Own) -> Self;
 
     /// Whether it lies in memory as ours does. A type says so only after a [`probe`].
+    #[doc(hidden)]
     fn shares_layout() -> bool;
 }
 

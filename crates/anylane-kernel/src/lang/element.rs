@@ -26,6 +26,10 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     fn describe(offset: usize, fields: &mut Vec<Field>);
 
+    /// Adds what `describe` does not tell apart, such as a modulus, each with its offset.
+    #[doc(hidden)]
+    fn explain(_offset: usize, _meanings: &mut Vec<(usize, String)>) {}
+
     /// Hands over the bits of each scalar, in the order of `describe`.
     #[doc(hidden)]
     fn leaves(&self, take: &mut impl FnMut(u64));
@@ -92,6 +96,10 @@ macro_rules! scalars {
                 fields.push(Field { offset, bytes: size_of::<Self>(), ty: Self::REPRESENTATION.ty() });
             }
 
+            fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
+                meanings.extend((size_of::<Self>() < 4).then(|| (offset, stringify!($scalar).into())));
+            }
+
             #[inline]
             fn leaves(&self, take: &mut impl FnMut(u64)) {
                 take(u64::from($bits(*self)));
@@ -141,6 +149,10 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
 
     fn describe(offset: usize, fields: &mut Vec<Field>) {
         (0..N).for_each(|index| T::describe(offset + index * size_of::<T>(), fields));
+    }
+
+    fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
+        (0..N).for_each(|index| T::explain(offset + index * size_of::<T>(), meanings));
     }
 
     #[inline]

@@ -24,6 +24,10 @@ unsafe impl<M: Modulus> Element for Fp<M> {
         (0..2 * M::Limbs::LEN).for_each(|word| u32::describe(offset + 4 * word, fields));
     }
 
+    fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
+        meanings.push((offset, format!("{:x?}", Self::MODULUS)));
+    }
+
     fn leaves(&self, take: &mut impl FnMut(u64)) {
         (0..2 * M::Limbs::LEN).for_each(|word| take(limbs::bits(self.residue().as_ref(), 32 * word, 32)));
     }
@@ -55,7 +59,7 @@ fn words<M: Modulus>(value: impl Bundle<Prime = Val<Fp<M>>>) -> Nodes {
 
 /// Implements `Element` for a type that is nothing but elements of one prime field, end to end.
 macro_rules! bundles {
-    ($([$parameter:ident: $bound:ident] $plain:ty, $traced:ty, $modulus:ty, $empty:expr;)*) => {$(
+    ($([$parameter:ident: $bound:ident] $plain:ty, $traced:ty, $modulus:ty, $empty:expr, $constants:expr;)*) => {$(
         // SAFETY: the type is `repr(C)`, and its parts are described in their order.
         unsafe impl<$parameter: $bound> Element for $plain {
             type Traced = $traced;
@@ -63,6 +67,11 @@ macro_rules! bundles {
             fn describe(offset: usize, fields: &mut Vec<ir::Field>) {
                 let starts = (offset..offset + size_of::<Self>()).step_by(size_of::<Fp<$modulus>>());
                 starts.for_each(|start| Fp::<$modulus>::describe(start, fields));
+            }
+
+            fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
+                Fp::<$modulus>::explain(offset, meanings);
+                meanings.push((offset, format!("{:?}", $constants)));
             }
 
             fn leaves(&self, take: &mut impl FnMut(u64)) {
@@ -81,9 +90,9 @@ macro_rules! bundles {
 }
 
 bundles! {
-    [E: Extension] Fp2<E>, Fp2<E, Val<Fp<E::Modulus>>>, E::Modulus, Algebra::splat(Fp2::ZERO);
-    [C: Curve] Affine<C>, Affine<C, Traced<C::Base>>, <C::Base as Field>::Modulus, Affine::identity();
-    [C: Curve] Projective<C>, Projective<C, Traced<C::Base>>, <C::Base as Field>::Modulus, Projective::identity();
+    [E: Extension] Fp2<E>, Fp2<E, Val<Fp<E::Modulus>>>, E::Modulus, Algebra::splat(Fp2::ZERO), E::NON_RESIDUE;
+    [C: Curve] Affine<C>, Affine<C, Traced<C::Base>>, <C::Base as Field>::Modulus, Affine::identity(), [C::A, C::B];
+    [C: Curve] Projective<C>, Projective<C, Traced<C::Base>>, <C::Base as Field>::Modulus, Projective::identity(), [C::A, C::B];
 }
 
 impl<E: Extension> Struct for Fp2<E> {

@@ -7,13 +7,22 @@ use super::{Element, Group, Input, Output, Parameters, Val, define, layout_of};
 use crate::for_each_tuple;
 use crate::ir::{Layout, Program};
 
+/// How an element lies in memory, and what its bits mean.
+type Described = (Layout, Vec<(usize, String)>);
+
+fn described<T: Element>() -> Described {
+    let mut meanings = Vec::new();
+    T::explain(0, &mut meanings);
+    (layout_of::<T>(), meanings)
+}
+
 /// A piece of a kernel's type.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs)]
 pub enum Part {
-    Element(Layout),
-    Input(Layout),
-    Output(Layout),
+    Element(Described),
+    Input(Described),
+    Output(Described),
     /// A function takes a length in the place of inputs.
     Length,
     /// Its inputs are rows.
@@ -37,9 +46,9 @@ macro_rules! signatures {
 }
 
 signatures! {
-    [T: Element] T => Part::Element(layout_of::<T>());
-    [T: Element] Input<T> => Part::Input(layout_of::<T>());
-    [T: Element] Output<T> => Part::Output(layout_of::<T>());
+    [T: Element] T => Part::Element(described::<T>());
+    [T: Element] Input<T> => Part::Input(described::<T>());
+    [T: Element] Output<T> => Part::Output(described::<T>());
     [] usize => Part::Length;
 }
 

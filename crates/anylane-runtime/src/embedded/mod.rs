@@ -101,8 +101,8 @@ impl Program {
         &self.session
     }
 
-    /// The [`Function`] or [`Kernel`] that `add_kernel` was given under `name`. Its types must lie in memory as those
-    /// in the build script did.
+    /// The [`Function`] or [`Kernel`] that `add_kernel` was given under `name`. Its types must have the layouts and
+    /// the moduli of those in the build script.
     pub fn kernel<K: Embeddable>(&self, name: &str) -> Result<K> {
         let refusal = |cause: fmt::Arguments<'_>| Error::argument("find kernel", cause);
         let Some((definition, signature, aligned)) = self.loaded.named.get(name) else {

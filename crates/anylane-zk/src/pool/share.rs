@@ -4,6 +4,7 @@
 //! another has finished first.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anylane_core::{Error, Result};
 use anylane_runtime::Session;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Watch;
 use crate::watch::Meter;
@@ -19,6 +21,8 @@ use crate::watch::Meter;
 const POLL: Duration = Duration::from_millis(2);
 /// A free member does a piece again once that has taken this many times as long as its own last one.
 const LATE: u32 = 2;
+/// What stands for that time until it has done a piece of this call.
+const ASSUMED_PACE: Duration = Duration::from_millis(500);
 
 /// The work of one piece.
 pub(super) type Task<T> = Box<dyn FnOnce(&Session, &Watch<'_>) -> Result<T> + Send>;
@@ -59,27 +63,34 @@ impl Running {
 pub(super) struct Member {
     pub session: Session,
     running: Option<Running>,
+    /// For calls from a thread of rayon's, which may be the only one, and which does no other work as it waits.
+    threads: Option<Arc<ThreadPool>>,
     /// In this call: whether it has failed, and how long its last piece took.
     failed: bool,
-    pace: Option<Duration>,
+    pace: Duration,
 }
 
 impl Member {
     pub fn new(session: Session) -> Self {
-        Self { session, running: None, failed: false, pace: None }
+        Self { session, running: None, threads: None, failed: false, pace: ASSUMED_PACE }
     }
 
     fn start<T: Send + 'static>(&mut self, piece: usize, task: Task<T>) -> Result<()> {
         let (flags, session, caller) = (Arc::<Flags>::default(), self.session.clone(), thread::current());
-        let shared = Arc::clone(&flags);
+        let refusal = |cause: &dyn Display| Error::limit("share", format_args!("no thread can start: {cause}"));
+        if self.threads.is_none() && rayon::current_thread_index().is_some() {
+            let threads = ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build();
+            self.threads = Some(Arc::new(threads.map_err(|cause| refusal(&cause))?));
+        }
+        let (shared, threads) = (Arc::clone(&flags), self.threads.clone());
         let work = move || {
-            let outcome = task(&session, &Watch::new().cancel_when(|| shared.unwanted.load(Ordering::Relaxed)));
+            let run = || task(&session, &Watch::new().cancel_when(|| shared.unwanted.load(Ordering::Relaxed)));
+            let outcome = if let Some(threads) = threads { threads.install(run) } else { run() };
             shared.ended.store(true, Ordering::Release);
             caller.unpark();
             outcome.map(|done| Box::new(done) as _)
         };
-        let thread = thread::Builder::new().name("anylane-pool".into()).spawn(work);
-        let thread = thread.map_err(|cause| Error::limit("share", format_args!("no thread can start: {cause}")))?;
+        let thread = thread::Builder::new().name("anylane-pool".into()).spawn(work).map_err(|cause| refusal(&cause))?;
         self.running = Some(Running { thread, flags, piece, start: Instant::now() });
         Ok(())
     }
@@ -94,7 +105,7 @@ impl Member {
         if !wanted {
             return None;
         }
-        (self.failed, self.pace) = (outcome.is_err(), Some(taken));
+        (self.failed, self.pace) = (outcome.is_err(), taken);
         Some((running.piece, outcome.map(|done| *done.downcast().expect("a wanted piece is of this job"))))
     }
 }
@@ -104,17 +115,8 @@ impl Drop for Member {
     fn drop(&mut self) {
         if let Some(running) = self.running.take() {
             running.abandon();
-            while !running.thread.is_finished() {
-                wait();
-            }
+            drop(running.thread.join());
         }
-    }
-}
-
-/// A member on the CPU may need the very thread of rayon's that is calling.
-fn wait() {
-    if rayon::yield_now() != Some(rayon::Yield::Executed) {
-        thread::park_timeout(POLL);
     }
 }
 
@@ -126,7 +128,7 @@ fn wanted(members: &[Member]) -> impl Iterator<Item = &Running> {
 pub(super) fn share(members: &mut [Member], count: usize, job: &mut impl Job, meter: Meter<'_>) -> Result<()> {
     // A hook that panicked may have left pieces behind.
     wanted(members).for_each(Running::abandon);
-    members.iter_mut().for_each(|member| (member.failed, member.pace) = (false, None));
+    members.iter_mut().for_each(|member| (member.failed, member.pace) = (false, ASSUMED_PACE));
     let outcome = hand_out(members, count, job, meter);
     wanted(members).for_each(Running::abandon);
     outcome
@@ -161,7 +163,7 @@ fn hand_out(members: &mut [Member], count: usize, job: &mut impl Job, meter: Met
             let Member { running: None, failed: false, pace, .. } = members[index] else { continue };
             let is_late = |running: &&Running| {
                 let mut twins = wanted(members).filter(|twin| twin.piece == running.piece);
-                pace.is_some_and(|pace| twins.all(|twin| twin.start.elapsed() > LATE * pace))
+                twins.all(|twin| twin.start.elapsed() > LATE * pace)
             };
             if let Some(piece) = waiting.pop().or_else(|| wanted(members).find(is_late).map(|late| late.piece)) {
                 let task = job.task(&members[index].session, piece)?;
@@ -169,7 +171,7 @@ fn hand_out(members: &mut [Member], count: usize, job: &mut impl Job, meter: Met
             }
         }
         if left > 0 {
-            wait();
+            thread::park_timeout(POLL);
             meter.part(0.0).finish()?;
         }
     }

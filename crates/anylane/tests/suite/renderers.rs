@@ -53,6 +53,14 @@ fn a_renderers_device_and_buffers(executor: &Executor) -> Result<()> {
     device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
     assert_eq!(*staging.get_mapped_range(..).unwrap(), [3u32, 6, 9, 12].map(u32::to_le_bytes).concat());
 
+    #[cfg(feature = "tensor")]
+    {
+        let times = |factor: f32| &anylane::tensor::Tensor::from_slice(&session, &[1.0f32, 2.0], &[2])? * factor;
+        let kept = times(2.0)?.as_buffer::<f32>()?.as_wgpu()?.clone();
+        assert_eq!(times(3.0)?.to_vec::<f32>()?, [3.0, 6.0]);
+        assert_eq!(Buffer::<f32>::from_wgpu(&session, &kept)?.to_vec()?[..2], [2.0, 4.0]);
+    }
+
     assert_refused(Buffer::<u32>::from_wgpu(&session, &staging), -1, &["lacks", "STORAGE"]);
     assert_refused(Buffer::<Vec3>::from_wgpu(&session, &vertices), -1, &["16 bytes", "12"]);
     assert_refused(Buffer::<bool>::from_wgpu(&session, &vertices), -1, &["bool"]);

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Type;
@@ -63,12 +64,14 @@ impl<T: Element> Buffer<T> {
             .queue
             .submit(|encoder| encoder.clear_buffer(buffer, 0, Some(0)))
             .map_err(|error| error.during("share buffer"))?;
-        let allocation = Allocation { storage: Box::new(buffer.clone()), session: session.clone(), recycled: None };
+        let allocation = Allocation { storage: Box::new(buffer.clone()), session: session.clone(), recycled: 0.into() };
         Ok(Self { allocation: Arc::new(allocation), len: bytes / size, element: PhantomData })
     }
 
-    /// The `wgpu` buffer that holds the elements, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
+    /// The `wgpu` buffer that holds the elements, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`. It may be
+    /// longer than they are, and a clone of it keeps them after this is dropped.
     pub fn as_wgpu(&self) -> Result<&wgpu::Buffer> {
+        self.allocation.recycled.store(0, Ordering::Relaxed);
         driver(self.session()).and(check_element::<T>("share buffer")).and(downcast(&self.allocation.storage))
     }
 }

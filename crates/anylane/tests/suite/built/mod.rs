@@ -108,6 +108,8 @@ fn traced_kernels(executor: &Executor) -> Result<()> {
     assert_refused(program.kernel::<Kernel<(Input<u64>, Output<u64>), u32>>("sums"), -1, &["other types"]);
     assert_refused(program.kernel::<Kernel<(Output<u64>, Input<u64>), u64>>("sums"), -1, &["other types"]);
     assert_refused(program.kernel::<Function<i32, i32>>("left"), -1, &["other types"]);
+    type Other = anylane::curve::pallas::Fr;
+    assert_refused(program.kernel::<Function<(Other, Other), Other>>("product"), -1, &["other types"]);
     Ok(())
 }
 

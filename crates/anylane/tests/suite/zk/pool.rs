@@ -7,6 +7,7 @@ use anylane::prelude::*;
 use anylane::zk::{Pool, Transform, Watch};
 use anylane_runtime::internal::{FaultPlan, Restrictions, restricted};
 use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
+use rayon::prelude::*;
 
 use super::{elements, to_ark};
 use crate::stand_in;
@@ -74,6 +75,9 @@ fn a_stalled_device_holds_nothing_back() -> Result<()> {
     let (mut pool, plans) = simulators([None, None, Some(8)])?;
     // Its driver waits for this lock.
     let stall = plans[0].lock().unwrap();
+    let mut single = [[Fr::ONE; 2]];
+    pool.fft(&mut single, &Transform::forward())?;
+    assert_eq!(single, [[Fr::from(2), Fr::ZERO]]);
     for _ in 0..2 {
         let mut polynomials = [1, 64, 1024, 8, 256].map(|len| elements(len as u64, len));
         let expected = polynomials.each_ref().map(|values: &Vec<Fr>| {
@@ -96,8 +100,9 @@ fn a_pool_works_from_rayons_only_thread() -> Result<()> {
         stand_in::rerun(0, &[("RAYON_NUM_THREADS", "1")]);
         return Ok(());
     }
-    let ((points, scalars, sum), mut pool) = (terms(), Pool::open(&[Device::cpu(), Device::cpu()])?);
-    assert_eq!(rayon::scope(|_| pool.msm(&points, &scalars))?, sum);
+    let ((points, scalars, sum), pool) = (terms(), Mutex::new(Pool::open(&[Device::cpu(), Device::cpu()])?));
+    let sums = (0..4).into_par_iter().map(|_| pool.lock().unwrap().msm(&points, &scalars));
+    assert_eq!(sums.collect::<Result<Vec<_>>>()?, [sum; 4]);
     Ok(())
 }
 
