@@ -53,9 +53,14 @@ fn has_room(bytes: usize) -> bool {
 /// Runs `work` here if that many bytes of stack are left, and otherwise on a thread of its own.
 #[inline]
 pub fn with_room<R: Send>(bytes: usize, work: impl FnOnce() -> R + Send) -> R {
-    // The work is called through a pointer, so that its frame is not merged with the caller's, and is compiled once.
+    through_pointer(work, |work| run(bytes, work))
+}
+
+/// Gives `work` to `runner`, which calls it once. So its frame stays apart, and what runs it is not compiled for each type.
+#[inline]
+pub fn through_pointer<R: Send>(work: impl FnOnce() -> R + Send, runner: impl FnOnce(&mut (dyn FnMut() + Send))) -> R {
     let (mut work, mut result) = (Some(work), None);
-    run(bytes, &mut || result = work.take().map(|work| work()));
+    runner(&mut || result = work.take().map(|work| work()));
     result.expect("the work has run")
 }
 

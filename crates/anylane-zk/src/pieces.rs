@@ -1,5 +1,7 @@
 //! Running the pieces of a job on the caller's threads.
 
+use std::sync::{Mutex, PoisonError};
+
 use anylane_core::Result;
 use rayon::prelude::*;
 
@@ -17,5 +19,15 @@ pub(crate) fn each<T: Send, R: Send>(
     if threads == 1 || items.len() <= 1 {
         return items.into_iter().map(work).collect();
     }
-    items.into_par_iter().with_max_len(1).map(work).collect()
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    in_parallel(slots.len(), &|index| {
+        let (item, result) = &mut *slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+        item.take().map(&work).transpose().map(|done| *result = done)
+    })?;
+    Ok(slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect())
+}
+
+/// Not generic, or rayon would be compiled again for each caller and each field, in every program that uses one.
+fn in_parallel(count: usize, work: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    (0..count).into_par_iter().with_max_len(1).try_for_each(work)
 }

@@ -69,6 +69,10 @@ impl Cores {
 
     /// Runs `work` where rayon's calls use those threads.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        stack::through_pointer(work, |work| self.run(work))
+    }
+
+    fn run(&self, work: &mut (dyn FnMut() + Send)) {
         match &self.pool {
             Some(pool) if self.generation == fork::generation() => pool.install(work),
             _ => stack::with_room(stack::FOR_OPERATIONS, work),
