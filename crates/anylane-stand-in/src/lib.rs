@@ -9,7 +9,7 @@
 //!
 //! | Variable, read at the first call | Meaning |
 //! |---|---|
-//! | `STAND_IN_DRIVER_VERSION` | The CUDA version, which bounds a module's `.version`. By default `12080`. |
+//! | `STAND_IN_DRIVER_VERSION` | The CUDA version, which bounds a module's `.version`. By default `12090`. |
 //! | `STAND_IN_DEVICES` | CUDA's compute capabilities, by default `90,75`. If empty, HIP has no device either. |
 //! | `STAND_IN_EXPLICIT_ROUNDING` | `1` refuses a float `add`, `sub` or `mul` with no rounding modifier, in CUDA. |
 //!

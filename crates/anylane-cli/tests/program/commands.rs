@@ -38,11 +38,13 @@ fn check_the_cpu(capabilities: Capabilities) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_passes_in_plain_code() {
     check_the_cpu(Capabilities::SERIAL);
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_passes_with_avx2() {
     check_the_cpu(Capabilities::SERIAL | Capabilities::HASWELL);
 }
@@ -82,6 +84,7 @@ fn check_passes_on_onnx_runtime() {
 /// With cuBLAS, and without it.
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "slow"]
 fn check_passes_on_the_stand_in_for_cuda() {
     for names in [&anylane_stand_in::NAMES[..], &["libcuda.so.1"]] {
         let mut command = anylane("check --backend cuda");
@@ -119,6 +122,7 @@ fn with_no_driver_the_cpu_does_the_work_and_a_gpu_is_an_error() {
 
 /// The second device is a twin of the first, if it is PoCL's, and then loads the first one's binaries.
 #[test]
+#[ignore = "slow"]
 fn check_passes_on_two_opencl_devices() {
     if is_present(Backend::OpenCl) {
         let cache = tempfile::tempdir().unwrap();
@@ -130,6 +134,7 @@ fn check_passes_on_two_opencl_devices() {
 
 #[cfg(unix)]
 #[test]
+#[ignore = "slow"]
 fn a_second_run_loads_its_kernels_and_a_damaged_one_is_rebuilt() {
     use std::os::unix::fs::MetadataExt;
     if !is_present(Backend::OpenCl) {

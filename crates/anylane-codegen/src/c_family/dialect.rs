@@ -32,6 +32,8 @@ pub(super) struct Spelling {
     pub kernel: fn(u32, bool) -> String,
     /// Whether this many bytes of words can be a parameter, beside this many buffers.
     pub words_fit: fn(usize, usize) -> bool,
+    /// Whether the words say where each buffer starts, since the host cannot add to its pointer.
+    pub has_starts: bool,
     pub function: &'static str,
     pub out_of_line: &'static str,
     pub global: &'static str,
@@ -71,6 +73,7 @@ const CUDA: Spelling = Spelling {
     kernel: |size, _| format!("extern \"C\" __global__ void __launch_bounds__({size})"),
     // The parameters may take 4,096 bytes in all, so this leaves room for 128 buffers.
     words_fit: |bytes, _| bytes <= 3072,
+    has_starts: false,
     function: "static __device__ ",
     out_of_line: "__noinline__ ",
     global: "",
@@ -121,6 +124,7 @@ const OPENCL: Spelling = Spelling {
     },
     // The least `CL_DEVICE_MAX_PARAMETER_SIZE` of the full profile.
     words_fit: |bytes, buffers| bytes.next_multiple_of(8) + 8 * buffers <= 1024,
+    has_starts: true,
     function: "static ",
     out_of_line: "__attribute__((noinline)) ",
     global: "__global ",

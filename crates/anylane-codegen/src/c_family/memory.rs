@@ -105,6 +105,10 @@ impl Printer<'_> {
         for (index, buffer) in self.program.buffers.iter().enumerate() {
             let Units { ty, count, .. } = Units::of(&buffer.layout);
             let unit = format!("{}{}{ty}", self.spelling.global, if buffer.writable { "" } else { "const " });
+            if self.spelling.has_starts {
+                let start = self.word(self.program.uniforms.len() + 1 + self.program.buffers.len() + index);
+                self.line(format_args!("bytes{index} += (size_t){start} * {};", super::START_UNIT));
+            }
             self.line(format_args!("{unit} (*buffer{index})[{count}] = ({unit} (*)[{count}])bytes{index};"));
         }
     }

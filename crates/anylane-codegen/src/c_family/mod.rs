@@ -1,8 +1,9 @@
 //! Prints a kernel as CUDA C++, HIP or OpenCL C 1.2, which differ by a table and need no header.
 //!
 //! The kernel's first parameter is a struct of 32-bit words: the program's, the number of invocations in the
-//! dispatch, and the number of elements in each buffer. A pointer to the bytes of each buffer follows, and must be
-//! a multiple of 16. A kernel without a workgroup size of its own runs in groups of any size up to [`Source`]'s.
+//! dispatch, and the number of elements in each buffer; in OpenCL, then where each buffer starts, in
+//! [`START_UNIT`]s. A pointer to the bytes of each buffer follows, and must be a multiple of 16.
+//! A kernel without a workgroup size of its own runs in groups of any size up to [`Source`]'s.
 //!
 //! No source can ask OpenCL for correctly rounded `f32` quotients and roots: that takes the build option
 //! `-cl-fp32-correctly-rounded-divide-sqrt`. HIP's compiler gives them unless it is told not to.
@@ -21,6 +22,10 @@ use dialect::Spelling;
 
 /// The kernel's name.
 pub const ENTRY: &str = "anylane";
+
+/// The bytes in which a start is counted. Sub-buffers would need none, but PoCL 7.1 crashes if one ends while its parent
+/// is being used.
+pub const START_UNIT: usize = 128;
 
 /// What a device has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,7 +62,7 @@ struct Printer<'a> {
 pub fn print(program: &Program, dialect: Dialect, features: Features) -> Result<Source, String> {
     let spelling = dialect.spelling();
     let program = &lowering::lower(program, spelling, features)?;
-    let words = program.uniforms.len() + 1 + program.buffers.len();
+    let words = program.uniforms.len() + 1 + program.buffers.len() * (1 + usize::from(spelling.has_starts));
     let words_in_memory = !(spelling.words_fit)(4 * words, program.buffers.len());
     let mut printer = Printer { program, spelling, lines: Lines::default(), words_in_memory };
     let group_size = program.group_size.unwrap_or(GROUP_SIZE);

@@ -103,7 +103,6 @@ mod of_blstrs {
 
 #[cfg(feature = "halo2curves-0_10")]
 mod of_halo2curves {
-    use halo2curves::ff::PrimeField as _;
     use halo2curves::{bls12381, bn256, pasta};
 
     use super::*;
@@ -112,17 +111,8 @@ mod of_halo2curves {
 
     fields!(halo2curves::ff::PrimeField:
         bn256::Fr => bn254::Fr, bn256::Fq => bn254::Fq, bls12381::Fr => bls12_381::Fr,
-        pasta::Fp => pallas::Fq, pasta::Fq => pallas::Fr
+        bls12381::Fq => bls12_381::Fq, pasta::Fp => pallas::Fq, pasta::Fq => pallas::Fr
     );
-
-    /// This one field's `Repr` is big-endian.
-    fn read(value: &bls12381::Fq) -> bls12_381::Fq {
-        Fp::from_be_bytes_reduced(value.to_repr().as_ref())
-    }
-
-    fn make(own: bls12_381::Fq) -> bls12381::Fq {
-        bls12381::Fq::from_raw(own.to_limbs())
-    }
 
     points! {
         bn256::G1Affine => bn254::G1, bn256::Fr, |point| [point.x.to_own(), point.y.to_own()],
@@ -133,12 +123,12 @@ mod of_halo2curves {
             let [x, y] = [x, y].map(|c| bn256::Fq2::new(Counterpart::from_own(c.c0), Counterpart::from_own(c.c1)));
             Self { x, y }
         };
-        bls12381::G1Affine => bls12_381::G1, bls12381::Fr, |point| [read(&point.x), read(&point.y)],
-        |x, y| Self { x: make(x), y: make(y) };
+        bls12381::G1Affine => bls12_381::G1, bls12381::Fr, |point| [point.x.to_own(), point.y.to_own()],
+        |x, y| Self { x: Counterpart::from_own(x), y: Counterpart::from_own(y) };
         bls12381::G2Affine => bls12_381::G2, bls12381::Fr,
-        |point| [point.x, point.y].map(|c| Fp2::new(read(c.c0()), read(c.c1()))),
+        |point| [point.x, point.y].map(|c| Fp2::new(c.c0().to_own(), c.c1().to_own())),
         |x, y| {
-            let [x, y] = [x, y].map(|c| bls12381::Fq2::new(make(c.c0), make(c.c1)));
+            let [x, y] = [x, y].map(|c| bls12381::Fq2::new(Counterpart::from_own(c.c0), Counterpart::from_own(c.c1)));
             Self { x, y }
         };
         pasta::PallasAffine => pallas::G1, pasta::Fq, |point| [point.x.to_own(), point.y.to_own()],

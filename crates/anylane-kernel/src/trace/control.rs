@@ -2,7 +2,7 @@
 
 use super::builder::ScopeKind;
 use super::node::with_values;
-use super::{Node, Nodes, Scope, emit, with_builder};
+use super::{Node, Nodes, Scope, emit, has_failed, with_builder};
 use crate::ir::{Block, FieldOperation, Montgomery, Op, Operation, Type};
 
 /// Names a function, so that a program holds it once however often it is called.
@@ -56,9 +56,13 @@ fn trace_branch(condition: Node, then: Body<'_>, otherwise: Body<'_>) -> Nodes {
     if let Some(known) = condition.value().constant() {
         return if known == 1 { then(&[]) } else { otherwise(&[]) };
     }
+    // A closure that calls itself under a traced condition would go on until the stack ran out.
+    if has_failed() {
+        return otherwise(&[]);
+    }
     let (then, types) = block(ScopeKind::Branch, &[], then);
     let (otherwise, _) = block(ScopeKind::Branch, &[], otherwise);
-    if is_cheap(&then) && is_cheap(&otherwise) && with_builder(|_| ()).is_some() {
+    if is_cheap(&then) && is_cheap(&otherwise) && !has_failed() {
         let pairs: Vec<_> = then.yields.iter().copied().zip(otherwise.yields.iter().copied()).collect();
         with_builder(|builder| [then, otherwise].map(|block| builder.splice(block)));
         let scope = Scope::current();
@@ -73,6 +77,9 @@ pub fn repeat(start: &[Node], turn: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
 }
 
 fn trace_loop(start: &[Node], turn: Body<'_>) -> Nodes {
+    if has_failed() {
+        return start.into();
+    }
     let (body, types) = block(ScopeKind::Loop, &types(start), turn);
     emit(Op::Loop(Box::new(body)), start, &types)
 }

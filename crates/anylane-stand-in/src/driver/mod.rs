@@ -102,7 +102,7 @@ pub struct Driver {
 impl Driver {
     fn from_environment() -> Self {
         let setting = |name, default: &str| std::env::var(name).unwrap_or_else(|_| default.into());
-        let version = setting("STAND_IN_DRIVER_VERSION", "12080").parse();
+        let version = setting("STAND_IN_DRIVER_VERSION", "12090").parse();
         let capabilities = setting("STAND_IN_DEVICES", "90,75");
         let capabilities = capabilities.split(',').map(str::trim).filter(|capability| !capability.is_empty());
         let mut devices: Vec<_> = capabilities
@@ -112,7 +112,7 @@ impl Driver {
             devices.extend(Device::amd());
         }
         Self {
-            version: version.expect("STAND_IN_DRIVER_VERSION is a number such as 12080"),
+            version: version.expect("STAND_IN_DRIVER_VERSION is a number such as 12090"),
             explicit_rounding: setting("STAND_IN_EXPLICIT_ROUNDING", "") == "1",
             contexts: devices.into_iter().map(Context::new).collect(),
             ..Self::default()

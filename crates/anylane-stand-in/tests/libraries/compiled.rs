@@ -37,7 +37,7 @@ fn check(run: impl Fn(&str, &[u64]) -> Vec<u64>) {
 
 #[test]
 fn cuda_kernels_match_the_host() {
-    let Some(_) = isolated(&[("STAND_IN_DRIVER_VERSION", "12090")]) else { return };
+    let Some(_) = isolated(&[]) else { return };
     let Some(nvrtc) = nvrtc() else { return };
     let (mut program, mut size, source) = (0usize, 0usize, text(SOURCE));
     ok!(nvrtc => nvrtcCreateProgram(&raw mut program, source.as_ptr(), NULL, 0, NULL, NULL));

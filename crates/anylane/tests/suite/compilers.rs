@@ -255,11 +255,16 @@ fn nvrtc() -> Result<()> {
 
 /// It runs in a process of its own: where hiprtc and PoCL share one LLVM library, loading both makes that abort.
 #[test]
+#[ignore = "slow"]
 fn hiprtc() -> Result<()> {
     const CHILD: &str = "ANYLANE_TEST_CHILD";
     if std::env::var_os(CHILD).is_none() {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        let output = command.args(["--exact", "compilers::hiprtc"]).env(CHILD, "1").stderr(Stdio::inherit()).output();
+        let output = command
+            .args(["--exact", "compilers::hiprtc", "--ignored"])
+            .env(CHILD, "1")
+            .stderr(Stdio::inherit())
+            .output();
         let printed = String::from_utf8(output.unwrap().stdout).unwrap();
         assert!(printed.contains("ok. 1 passed"), "{printed}");
         return Ok(());

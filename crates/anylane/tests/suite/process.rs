@@ -27,6 +27,10 @@ fn nested(depth: u32, x: Val<u32>) -> Val<u32> {
     if depth == 0 { x } else { when(x.gt(depth), || nested(depth - 1, x / 3) + 1).otherwise(|| x) }
 }
 
+fn endless(x: Val<u32>) -> Val<u32> {
+    Seq::range(0u32, x).fold(x, |x, _| endless(x))
+}
+
 #[test]
 fn what_is_too_large_is_refused_quickly() -> Result<()> {
     if !is_alone() {
@@ -55,7 +59,8 @@ fn what_is_too_large_is_refused_quickly() -> Result<()> {
     let long = |steps: u32| Function::map(move |x: Val<u32>| (1..=steps / 2).fold(x, |x, step| (x * 3) ^ step));
     assert_refused(long(10_000_000).run(&session, &[1]), -2, &["limit of 1048576 operations"]);
     assert_eq!(long(200_000).run(&session, &[1])?, [(1..=100_000).fold(1u32, |x, step| x.wrapping_mul(3) ^ step)]);
-    assert_refused(Function::map(|x| nested(1000, x)).run(&session, &[1]), -2, &["limit of 100"]);
+    assert_refused(Function::map(|x| nested(1_000_000, x)).run(&session, &[1]), -2, &["limit of 100"]);
+    assert_refused(Function::map(endless).run(&session, &[1]), -2, &["limit of 100"]);
     assert_eq!(Function::map(|x| nested(90, x)).run(&session, &[1000])?, [40]);
     // Each calls the one before twice, so the last stands for 2^60 operations.
     let first = Subroutine::new(|x: Val<u32>| Seq::range(0u32, x).fold(x, |x, _| x * x + 1));

@@ -35,7 +35,9 @@ pub fn spawn(case: usize, names: &[&str], variables: &[(&str, &str)]) -> bool {
 /// Runs the calling test again as `case`, in a process of its own.
 pub fn rerun(case: usize, variables: &[(&str, &str)]) {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, case.to_string());
+    command
+        .args(["--exact", std::thread::current().name().unwrap(), "--include-ignored", "--nocapture"])
+        .env(CHILD, case.to_string());
     let output = command.env_remove("ANYLANE_BACKEND").envs(variables.iter().copied()).output().unwrap();
     let [printed, complaints] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

@@ -14,7 +14,7 @@ use crate::stand_in;
 /// Makes a test of each function for each executor.
 macro_rules! everywhere {
     ($($test:ident),* $(,)?) => {
-        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core, opencl, opencl_second, cuda, rocm);)*
+        $(on!($test: serial, haswell, skylake, neon, simulator, webgpu, webgpu_core, opencl, cuda, rocm; slow: opencl_second);)*
     };
 }
 
@@ -26,11 +26,12 @@ macro_rules! with_tensors {
     };
 }
 
-/// Makes a test of a function for each of these executors.
+/// Makes a test of a function for each of these executors. Those after `slow` run with `--ignored`.
 macro_rules! on {
-    ($test:ident: $($executor:ident),*) => {
+    ($test:ident: $($executor:ident),* $(; slow: $($slow:ident),*)?) => {
         mod $test {
             $(on!(@test $test $executor);)*
+            $($(on!(@define #[ignore = "slow"] $test $slow);)*)?
         }
     };
     (@test $test:ident haswell) => { #[cfg(target_arch = "x86_64")] on!(@define $test haswell); };
@@ -38,8 +39,9 @@ macro_rules! on {
     (@test $test:ident icelake) => { #[cfg(target_arch = "x86_64")] on!(@define $test icelake); };
     (@test $test:ident neon) => { #[cfg(target_arch = "aarch64")] on!(@define $test neon); };
     (@test $test:ident $executor:ident) => { on!(@define $test $executor); };
-    (@define $test:ident $executor:ident) => {
+    (@define $(#[$attribute:meta])? $test:ident $executor:ident) => {
         #[test]
+        $(#[$attribute])?
         fn $executor() -> anylane::Result<()> {
             $crate::support::Executor::run(stringify!($executor), super::$test)
         }

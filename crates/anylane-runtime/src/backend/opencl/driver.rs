@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::PoisonError;
 
+use anylane_codegen::c_family::START_UNIT;
 use anylane_core::Result;
 use anylane_core::memory::vec_with_capacity;
 use opencl3::command_queue::{
@@ -13,10 +14,7 @@ use opencl3::command_queue::{
 };
 use opencl3::context::context::{CL_CONTEXT_PLATFORM, create_context, release_context};
 use opencl3::kernel::set_kernel_arg;
-use opencl3::memory::{
-    CL_BUFFER_CREATE_TYPE_REGION, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, cl_buffer_region,
-    create_buffer, create_sub_buffer, release_mem_object,
-};
+use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, create_buffer, release_mem_object};
 use opencl3::types::{CL_BLOCKING, cl_context_properties, cl_mem, cl_mem_flags};
 use smallvec::SmallVec;
 
@@ -38,16 +36,6 @@ struct Memory(Object);
 
 fn memory(storage: &Handle) -> Result<cl_mem> {
     downcast(storage).map(|Memory(object)| object.raw())
-}
-
-/// A buffer that is `size` bytes of `whole`, from `origin` on.
-fn part(whole: cl_mem, origin: usize, size: usize) -> Result<Object> {
-    let region = cl_buffer_region { origin, size };
-    // SAFETY: the region is of the kind that is named, the driver checks its bounds, and the buffer is new.
-    unsafe {
-        let created = create_sub_buffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, (&raw const region).cast());
-        Object::new("clCreateSubBuffer", created, release_mem_object)
-    }
 }
 
 /// # Safety
@@ -143,18 +131,14 @@ impl Driver for OpenCl {
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
         let kernel: &Kernel = downcast(dispatch.kernel)?;
         let mut words = dispatch.words();
-        // A kernel does not keep its arguments alive; a queued launch does.
-        let (mut buffers, mut temporaries) = (SmallVec::<[cl_mem; 8]>::new(), Vec::new());
-        let mut hold = |object: Object| {
-            let raw = object.raw();
-            temporaries.push(object);
-            raw
-        };
+        let mut buffers = SmallVec::<[cl_mem; 8]>::new();
         for bound in dispatch.parts() {
             let (storage, bytes) = bound?;
-            let whole = memory(storage)?;
-            buffers.push(if bytes.start == 0 { whole } else { hold(part(whole, bytes.start, bytes.len())?) });
+            buffers.push(memory(storage)?);
+            words.push((bytes.start / START_UNIT) as u32);
         }
+        // A kernel does not keep its arguments alive; a queued launch does.
+        let in_memory;
         let object = kernel.object.lock().unwrap_or_else(PoisonError::into_inner);
         let (local, global) = (kernel.group_size, (dispatch.invocations as usize).next_multiple_of(kernel.group_size));
         // SAFETY: the caller vouches for the arguments, the lock is held, and the launch gives a new event.
@@ -167,7 +151,8 @@ impl Driver for OpenCl {
                 }
             } else if kernel.words_in_memory {
                 let (flags, size) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, size_of_val(&words[..]));
-                set_argument(&object, 0, &hold(self.buffer(flags, size, words.as_mut_ptr().cast())?))?;
+                in_memory = self.buffer(flags, size, words.as_mut_ptr().cast())?;
+                set_argument(&object, 0, &in_memory.raw())?;
             } else {
                 set_argument(&object, 0, &words[..])?;
             }

@@ -1,6 +1,6 @@
 //! What an OpenCL device is and can take, and whether it can be used at all.
 
-use anylane_codegen::c_family::Features;
+use anylane_codegen::c_family::{Features, START_UNIT};
 use opencl3::device::{
     CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST,
     Device,
@@ -89,13 +89,12 @@ fn bus(device: Device) -> Option<u32> {
 
 fn limits(device: Device) -> Result<Limits, ClError> {
     let size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-    let buffer_bytes = size(device.max_mem_alloc_size()?);
+    let buffer_bytes = size(device.max_mem_alloc_size()?.min((START_UNIT as u64) << 32));
     let along_the_first_axis = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
     Ok(Limits {
         buffer_bytes,
         binding_bytes: buffer_bytes,
-        // The device gives it in bits.
-        binding_alignment: (device.mem_base_addr_align()? as usize / 8).max(16),
+        binding_alignment: START_UNIT,
         // OpenCL bounds only the invocations, by the device's `size_t`, and no dispatch has more than 2^31.
         groups: i32::MAX as usize,
         group_size: device.max_work_group_size()?.min(along_the_first_axis).max(1),

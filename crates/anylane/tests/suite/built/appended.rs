@@ -11,7 +11,7 @@ use super::{embed, embedded};
 use crate::support::{Executor, assert_refused, skip};
 
 on!(fields_in_both_widths: opencl, cuda);
-on!(curves: opencl, cuda);
+on!(curves: cuda; slow: opencl);
 on!(mistakes: opencl, cuda);
 
 /// The program of `text` for this executor's language, if its compiler is here.

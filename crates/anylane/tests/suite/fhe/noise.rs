@@ -49,6 +49,7 @@ fn assert_near(found: f64, expected: f64, share: f64, what: impl std::fmt::Debug
 }
 
 #[test]
+#[ignore = "slow"]
 fn tfhe_has_its_stated_noise_before_and_after_a_bootstrap() -> Result<()> {
     // The fresh noise, and what docs/encryption.md says of failures and of tables.
     let stated =

@@ -8,7 +8,7 @@ use super::{cpu, seeded};
 use crate::support::{Executor, Random, assert_refused};
 
 everywhere!(small_keys_give_the_same_bits);
-on!(real_keys: serial, haswell, neon, opencl);
+on!(real_keys: haswell, neon; slow: serial, opencl);
 
 type Truth = fn(bool, bool) -> bool;
 type Single = fn(&ServerKey, &Ciphertext, &Ciphertext) -> Result<Ciphertext>;

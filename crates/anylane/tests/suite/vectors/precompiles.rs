@@ -10,7 +10,7 @@ use crate::support::Executor;
 
 on!(every_msm: serial, haswell, icelake, neon);
 on!(maps_and_pairings: serial, icelake, neon);
-on!(short_msms: simulator, webgpu, webgpu_core, opencl, cuda);
+on!(short_msms: simulator, cuda; slow: webgpu, webgpu_core, opencl);
 
 /// Why a precompile fails: the code of our error, or `None` where the framing is wrong.
 type Outcome<T> = std::result::Result<T, Option<i32>>;

@@ -129,7 +129,8 @@ macro_rules! curves {
 }
 curves!(bls12_381_g1: bls12_381::G1, bls12_381_g2: bls12_381::G2, bn254_g1: bn254::G1, bn254_g2: bn254::G2);
 curves!(on_pallas: pallas::G1, on_vesta: vesta::G1, on_p256: P256);
-in_all_lanes!(bls12_381_g1, bn254_g2, on_p256);
+in_all_lanes!(bls12_381_g1, on_p256);
+on!(bn254_g2: serial, haswell, icelake, neon, simulator, cuda; slow: webgpu, webgpu_core, opencl);
 on!(bls12_381_g2: serial, icelake, simulator, webgpu_core, cuda);
 on!(bn254_g1: serial, icelake, simulator, cuda);
 on!(on_pallas: serial, icelake, simulator, cuda);

@@ -23,7 +23,7 @@ fn simulators(failing: [Option<usize>; 3]) -> Result<(Pool, Plans)> {
         &*Box::leak(Box::new(Mutex::new(plan)))
     });
     let open = |plan| {
-        let (buffer_bytes, binding_bytes) = (Some(16 << 10), Some(16 << 10));
+        let (buffer_bytes, binding_bytes) = (Some(32 << 10), Some(32 << 10));
         let small = Restrictions { buffer_bytes, binding_bytes, faults: Some(plan), ..Default::default() };
         restricted(Session::builder().device(&Device::new(Backend::Simulator, 0)?), small).open()
     };
