@@ -14,7 +14,9 @@ use crate::definition::Definition;
 use crate::{Device, Function, Grid, Kernel, Session};
 use bundle::{Appended, Bundle, Entry, Forms};
 pub use call::Call;
-pub(crate) use call::{Parameter, SourceKernel};
+#[cfg(feature = "cuda")]
+pub(crate) use call::Parameter;
+pub(crate) use call::SourceKernel;
 
 /// A bundle that has been read. Contexts know each kernel by its address, so it is kept for good.
 pub(crate) struct Loaded {
