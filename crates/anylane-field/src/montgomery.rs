@@ -143,7 +143,7 @@ impl Montgomery {
     fn reduce<L: Limbs>(&self, value: L, top: bool) -> L {
         let mut less = value;
         let stays = limbs::subtract_quickly(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
-        L::from_fn(|index| std::hint::select_unpredictable(stays, value.as_ref()[index], less.as_ref()[index]))
+        limbs::select(stays, value, less)
     }
 
     /// `a + b`.
@@ -160,7 +160,7 @@ impl Montgomery {
         // A choice between constants would become a branch.
         let mut more = a;
         limbs::add_quickly(more.as_mut(), &self.modulus);
-        L::from_fn(|index| std::hint::select_unpredictable(negative, more.as_ref()[index], a.as_ref()[index]))
+        limbs::select(negative, more, a)
     }
 
     /// `a * b`. It is enough that `a` is below the modulus.

@@ -251,7 +251,7 @@ impl<W: Word> Prime<W> {
 
     /// For arrays of a multiple of `len` words, which are below `modulus` or below `other`.
     pub fn new(modulus: u64, other: u64, len: usize, level: Level) -> Self {
-        let (is_wide, is_short) = (W::BITS == 64, W::BITS == 64 && modulus.max(other) < 1 << 50);
+        let is_short = W::BITS == 64 && modulus.max(other) < 1 << 50;
         let kind = match level.capability() {
             // A transform starts from sixteen registers.
             _ if len * size_of::<W>() < 16 * 64 => Kind::Scalar,
@@ -259,7 +259,7 @@ impl<W: Word> Prime<W> {
             Capabilities::SKYLAKE if is_short => Kind::Avx512Floats,
             Capabilities::SKYLAKE => Kind::Avx512,
             Capabilities::HASWELL if is_short => Kind::Avx2Floats,
-            Capabilities::HASWELL if !is_wide => Kind::Avx2,
+            Capabilities::HASWELL => Kind::Avx2,
             _ => Kind::Scalar,
         };
         Self::with_unit(modulus, kind)
@@ -334,7 +334,7 @@ macro_rules! words {
 
 words! {
     u32: Avx2 => Narrow256, Avx512 => Narrow512;
-    u64: Avx2Floats => Floats256, Avx512Floats => Floats512, Avx512 => Wide512, Ifma => Ifma;
+    u64: Avx2Floats => Floats256, Avx512Floats => Floats512, Avx2 => Wide256, Avx512 => Wide512, Ifma => Ifma;
 }
 
 /// The items of [`Words`] for a multiplier of whole words.

@@ -63,7 +63,7 @@ macro_rules! token {
             }
         }
     }};
-    // AVX2 has no minimum of 64 bits, and the values are below 2^63.
+    // AVX2 has no minimum of 64 bits, and the bound and what is left are below 2^63.
     (@least 256 64 $x:ident $less:ident) => {
         _mm256_castpd_si256(_mm256_blendv_pd(_mm256_castsi256_pd($less), _mm256_castsi256_pd($x), _mm256_castsi256_pd($less)))
     };
@@ -151,16 +151,9 @@ impl Halves for Narrow512 {
     methods! {
         fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn high(self, a: __m512i, b: __m512i) -> __m512i {
-            upper_halves(_mm512_mul_epu32(a, b), _mm512_mul_epu32(upper(a), upper(b)))
+            upper_halves(_mm512_mul_epu32(a, b), _mm512_mul_epu32(Wide512.upper(a), Wide512.upper(b)))
         }
     }
-}
-
-/// The upper half of each 64 bits, where `mul_epu32` reads it. A shuffle leaves the shifters free.
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn upper(x: __m512i) -> __m512i {
-    _mm512_shuffle_epi32::<0xf5>(x)
 }
 
 /// The upper half of each 64 bits of `even` and of `odd`, in turn. From intrinsics, the compiler makes a slower shuffle.
@@ -177,35 +170,57 @@ fn upper_halves(even: __m512i, mut odd: __m512i) -> __m512i {
     odd
 }
 
-token!(Wide512, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl", {
-    methods! {
-        // Without the carries of the low products the quotient is up to 2 short, so this starts below `4q`.
-        fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
-            let (this, [value, quotient]) = (ring.words, factor);
-            let (first, second) = (_mm512_mul_epu32(upper(y), quotient), _mm512_mul_epu32(y, upper(quotient)));
-            let crossed = this.add(_mm512_srli_epi64::<32>(first), _mm512_srli_epi64::<32>(second));
-            let times = this.add(_mm512_mul_epu32(upper(y), upper(quotient)), crossed);
-            ring.fold(this.sub(this.low(y, value), this.low(times, ring.modulus)))
-        }
-    }
+/// Declares a token that multiplies 64 bits from products of 32, given the low half of such a product.
+macro_rules! wide {
+    ($token:ident, $width:tt, $features:literal, |$this:ident, $a:ident, $b:ident| $low:expr) => {paste! {
+        token!($token, $width, 64, $features, {
+            // Without the carries of the low products the quotient is up to 2 short, so this starts below `4q`.
+            #[inline(always)]
+            fn scale(ring: Ring<Self>, y: Self::Value, [value, quotient]: Factor<Self::Value>) -> Self::Value {
+                let this = ring.words;
+                let (first, second) = (this.mul(this.upper(y), quotient), this.mul(y, this.upper(quotient)));
+                let crossed = this.add(this.carry(first), this.carry(second));
+                let times = this.add(this.mul(this.upper(y), this.upper(quotient)), crossed);
+                ring.fold(this.sub(this.low(y, value), this.low(times, ring.modulus)))
+            }
 
-    #[inline(always)]
-    fn product(ring: Ring<Self>, a: __m512i, b: __m512i) -> __m512i {
-        ring.montgomery(a, b)
-    }
-});
+            #[inline(always)]
+            fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value {
+                ring.montgomery(a, b)
+            }
+        });
 
-impl Halves for Wide512 {
-    methods! {
-        fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi64(a, b) }
-        fn high(self, a: __m512i, b: __m512i) -> __m512i {
-            let first = self.add(_mm512_mul_epu32(upper(a), b), _mm512_srli_epi64::<32>(_mm512_mul_epu32(a, b)));
-            let second = self.add(_mm512_mul_epu32(a, upper(b)), _mm512_maskz_mov_epi32(0x5555, first));
-            let carries = self.add(_mm512_srli_epi64::<32>(first), _mm512_srli_epi64::<32>(second));
-            self.add(_mm512_mul_epu32(upper(a), upper(b)), carries)
+        impl $token {
+            methods! {
+                fn mul(self, a: [<__m $width i>], b: [<__m $width i>]) -> [<__m $width i>] { [<_mm $width _mul_epu32>](a, b) }
+                // The upper half of each 64 bits, where `mul` reads it. A shuffle leaves the shifters free.
+                fn upper(self, x: [<__m $width i>]) -> [<__m $width i>] { [<_mm $width _shuffle_epi32>]::<0xf5>(x) }
+                fn carry(self, x: [<__m $width i>]) -> [<__m $width i>] { [<_mm $width _srli_epi64>]::<32>(x) }
+            }
         }
-    }
+
+        impl Halves for $token {
+            methods! {
+                fn low(self, $a: Self::Value, $b: Self::Value) -> Self::Value {
+                    let $this = self;
+                    $low
+                }
+                fn high(self, a: Self::Value, b: Self::Value) -> Self::Value {
+                    let first = self.add(self.mul(self.upper(a), b), self.carry(self.mul(a, b)));
+                    let lower = [<_mm $width _and_si $width>](first, self.splat(u32::MAX.into()));
+                    let second = self.add(self.mul(a, self.upper(b)), lower);
+                    self.add(self.mul(self.upper(a), self.upper(b)), self.add(self.carry(first), self.carry(second)))
+                }
+            }
+        }
+    }};
 }
+
+wide!(Wide256, 256, "avx2,fma", |this, a, b| {
+    let crossed = this.add(this.mul(this.upper(a), b), this.mul(a, this.upper(b)));
+    this.add(this.mul(a, b), _mm256_slli_epi64::<32>(crossed))
+});
+wide!(Wide512, 512, "avx512f,avx512dq,avx512bw,avx512vl", |_this, a, b| _mm512_mullo_epi64(a, b));
 
 // IFMA reads only 52 bits, and no other step of a transform looks at the rest, so nothing clears them until its end.
 token!(Ifma, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl,avx512ifma", {
