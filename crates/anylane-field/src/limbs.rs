@@ -150,25 +150,17 @@ quick_chain! {
     subtract_quickly subtract _subborrow_u64;
 }
 
-/// `then` or `otherwise`, with no branch.
-#[inline(always)]
-pub fn select<L: Limbs>(condition: bool, then: L, otherwise: L) -> L {
-    L::from_fn(|at| {
-        std::hint::select_unpredictable(condition, in_register(then.as_ref()[at]), in_register(otherwise.as_ref()[at]))
-    })
-}
-
-/// Hides where a limb came from. In some builds the compiler would otherwise store both choices and branch to the
-/// address of one, which cost an FFT a third of its speed.
+/// All ones or all zeros, and the compiler cannot tell that, so it makes no branch of what is masked.
 #[allow(unsafe_code, unused_mut)]
 #[inline(always)]
-fn in_register(mut limb: u64) -> u64 {
+pub fn mask(condition: bool) -> u64 {
+    let mut mask = u64::from(condition).wrapping_neg();
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     // SAFETY: the assembly is empty.
     unsafe {
-        std::arch::asm!("/* {} */", inout(reg) limb, options(pure, nomem, nostack, preserves_flags));
+        std::arch::asm!("/* {} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags));
     }
-    limb
+    mask
 }
 
 /// Whether `a < b`, over as many limbs as `a` has.

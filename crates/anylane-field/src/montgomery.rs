@@ -143,24 +143,31 @@ impl Montgomery {
     fn reduce<L: Limbs>(&self, value: L, top: bool) -> L {
         let mut less = value;
         let stays = limbs::subtract_quickly(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
-        limbs::select(stays, value, less)
+        L::from_fn(|index| std::hint::select_unpredictable(stays, value.as_ref()[index], less.as_ref()[index]))
+    }
+
+    /// Adds the modulus to a `value` that is `negative`. A selection here costs an FFT a third of its speed in some
+    /// builds, where the compiler stores both choices and branches to the address of one.
+    #[inline(always)]
+    fn raise<L: Limbs>(&self, mut value: L, negative: bool) -> L {
+        let mask = limbs::mask(negative);
+        limbs::add_quickly(value.as_mut(), L::from_fn(|index| self.modulus[index] & mask).as_ref());
+        value
     }
 
     /// `a + b`.
     #[inline(always)]
     pub fn add<L: Limbs>(&self, mut a: L, b: L) -> L {
         let top = limbs::add_quickly(a.as_mut(), b.as_ref());
-        self.reduce(a, top)
+        let borrow = limbs::subtract_quickly(a.as_mut(), &self.modulus);
+        self.raise(a, borrow & (self.has_spare_bit() | !top))
     }
 
     /// `a - b`.
     #[inline(always)]
     pub fn subtract<L: Limbs>(&self, mut a: L, b: L) -> L {
         let negative = limbs::subtract_quickly(a.as_mut(), b.as_ref());
-        // A choice between constants would become a branch.
-        let mut more = a;
-        limbs::add_quickly(more.as_mut(), &self.modulus);
-        limbs::select(negative, more, a)
+        self.raise(a, negative)
     }
 
     /// `a * b`. It is enough that `a` is below the modulus.

@@ -50,12 +50,13 @@ impl<'a> Prover<'a> {
         // The key was made with one more row of A for each public variable.
         values[self.matrices[0].len()..][..public.len()].copy_from_slice(public);
         self.fft.run(&mut values, &Transform::inverse().polynomials(3))?;
-        // On a coset, Z is one number that is not zero.
-        self.fft.run(&mut values, &Transform::forward().coset(Fr::GENERATOR).polynomials(3))?;
+        // On a coset, Z is one number that is not zero, so `A * B` has the values of C plus the quotient times that.
+        let (factors, c) = values.split_at_mut(2 * len);
+        self.fft.run(factors, &Transform::forward().coset(Fr::GENERATOR).polynomials(2))?;
+        let mut product: Vec<_> = (0..len).map(|i| factors[i] * factors[len + i]).collect();
+        self.fft.run(&mut product, &Transform::inverse().coset(Fr::GENERATOR))?;
         let over_z = Fr::ONE / (Fr::GENERATOR.pow([len as u64]) - Fr::ONE);
-        let mut quotient: Vec<_> =
-            (0..len).map(|i| (values[i] * values[len + i] - values[2 * len + i]) * over_z).collect();
-        self.fft.run(&mut quotient, &Transform::inverse().coset(Fr::GENERATOR)).map(|()| quotient)
+        Ok(product.iter().zip(c).map(|(product, c)| (*product - *c) * over_z).collect())
     }
 
     /// The proof for `assignment`, which is 1, the public variables and the witness. `r` and `s` are secret and random.
