@@ -36,6 +36,7 @@ pub enum Limbs {
 pub(crate) struct Library;
 
 #[cfg(not(any(feature = "cuda", feature = "opencl")))]
+#[expect(clippy::extra_unused_type_parameters)]
 impl Library {
     fn field<M: Modulus>(&mut self, _: &str) -> Result<()> {
         Ok(())
@@ -65,6 +66,7 @@ pub struct SourceBuilder {
     pub(crate) library: Library,
     /// Each piece, for one language or for both.
     pub(crate) sources: Vec<(Option<Language>, String)>,
+    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub(crate) limbs: Option<Limbs>,
     pub(crate) error: Option<Error>,
 }
