@@ -84,6 +84,7 @@ fn products(session: &Executor) -> Result<()> {
     check::<u32>(session, 256, 3329, Wrap::Cyclic, &mut random)
 }
 
+#[cfg(target_arch = "x86_64")]
 fn products_with_ifma(session: &Executor) -> Result<()> {
     products(session)
 }

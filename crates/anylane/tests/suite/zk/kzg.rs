@@ -9,7 +9,7 @@ use super::{elements, is_cpu};
 use crate::support::{Executor, assert_refused};
 
 on!(any_polynomial: serial, icelake, neon, simulator);
-on!(blobs_and_cells: haswell, icelake);
+on!(blobs_and_cells: haswell, icelake; slow: serial);
 
 fn evaluate(coefficients: &[Fr], point: Fr) -> Fr {
     coefficients.iter().zip(0..).map(|(&coefficient, power)| coefficient * point.pow([power])).sum()
