@@ -193,7 +193,9 @@ fn ptxas() -> Result<()> {
             assert!(output.status.success() && !report.contains("warning"), "{name} for {architecture}: {report}");
             // A sum in G2 and the point that is added to it take 144 of the 255 registers. A wide Poseidon's state is
             // an array that loops index, and of the narrow ones, ptxas spills a few words with registers to spare.
-            let may_spill = ["-g2-", "circom", "noir"].iter().any(|part| name.contains(part));
+            // On sm_120 it spills two words of a layer norm, whose 1,024 invocations have 64 registers each.
+            let may_spill = ["-g2-", "circom", "noir"].iter().any(|part| name.contains(part))
+                || architecture == "sm_120" && name.starts_with("layer-norm");
             if Builtin::all().iter().any(|builtin| builtin.name() == name) && !may_spill {
                 assert!(
                     report.contains(" 0 bytes stack frame, 0 bytes spill stores"),
