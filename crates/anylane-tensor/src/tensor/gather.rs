@@ -77,13 +77,16 @@ impl Tensor {
         self.reshape(&[self.len()])?.take(0, &flat, indices.shape())
     }
 
-    /// `indices` lie within the axis, and have `index_shape`.
+    /// `indices` have `index_shape`.
     pub(crate) fn take(&self, axis: usize, indices: &[usize], index_shape: &[usize]) -> Result<Self> {
         let (before, rows, after) = (&self.shape()[..axis], self.shape()[axis], &self.shape()[axis + 1..]);
         let shape: Shape = [before, index_shape, after].into_iter().flatten().copied().collect();
         let mut taken = Self::blank(self.session(), &shape, self.dtype)?;
         if taken.is_empty() {
             return Ok(taken);
+        }
+        if let Some(index) = indices.iter().find(|&&index| index >= rows) {
+            return Err(Error::argument("gather", format_args!("the index {index} is outside an axis of size {rows}")));
         }
         let [outer, inner]: [usize; 2] = [before, after].map(|axes| axes.iter().product());
         let (table, items) = (self.dense()?.reshape(&[outer, rows, inner])?, [outer, indices.len(), inner]);

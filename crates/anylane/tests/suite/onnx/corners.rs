@@ -45,6 +45,8 @@ fn values(session: &Executor) -> Result<()> {
     for (nodes, shape, x, expected) in cases {
         assert_eq!(run(session, constants.clone().nodes(nodes), 23, shape, x)?.to_vec::<f32>()?, expected, "{nodes}");
     }
+    let no_heads = constants.floats("none", &[1, 0, 2, 1], &[]).nodes("o k v y = Attention x none x");
+    assert_refused(run(session, no_heads, 23, &[1, 1, 2, 1], &[1.0, 3.0]), -1, &["Attention", "size 0"]);
     Ok(())
 }
 
