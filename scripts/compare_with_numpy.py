@@ -13,7 +13,7 @@ Array = NDArray[Any]
 
 
 def check(program: str, backend: str, a: Array, b: Array, version: tuple[int, int] = (1, 0)) -> None:
-    """Exits unless the program's product is within the rounding error of NumPy's, computed in double precision."""
+    """Exits unless the program's product is NumPy's in 64 bits: exactly, or for floats within their rounding error."""
     with tempfile.TemporaryDirectory() as directory:
         paths = [Path(directory, name) for name in ("a.npy", "b.npy", "c.npy")]
         for path, array in zip(paths, (a, b), strict=False):
@@ -21,12 +21,14 @@ def check(program: str, backend: str, a: Array, b: Array, version: tuple[int, in
                 np.lib.format.write_array(file, array, version)
         subprocess.run([program, "matmul", *paths[:2], "-o", paths[2], "--backend", backend], check=True)
         found = np.load(paths[2])
-    wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
-    expected, magnitudes = wide_a @ wide_b, np.abs(wide_a) @ np.abs(wide_b)
-    bound = 4 * np.sqrt(a.shape[-1]) * np.finfo(found.dtype).eps * magnitudes
     promoted = np.result_type(a, b)
-    right_type = found.dtype == (np.promote_types(promoted, np.float32) if promoted.kind == "f" else np.float64)
-    if not (right_type and found.shape == expected.shape and np.all(np.abs(found - expected) <= bound)):
+    if promoted.kind == "f":
+        wide_a, wide_b, dtype = a.astype(np.float64), b.astype(np.float64), np.promote_types(promoted, np.float32)
+        bound = 4 * np.sqrt(a.shape[-1]) * np.finfo(dtype).eps * (np.abs(wide_a) @ np.abs(wide_b))
+    else:
+        wide_a, wide_b, dtype, bound = a.astype(np.int64), b.astype(np.int64), np.dtype(np.int64), 0
+    expected = wide_a @ wide_b
+    if not (found.dtype == dtype and found.shape == expected.shape and np.all(np.abs(found - expected) <= bound)):
         sys.exit(f"{backend}: {a.dtype}{a.shape} x {b.dtype}{b.shape} differs from NumPy")
 
 
@@ -43,6 +45,7 @@ def main() -> None:
         check(program, backend, np.asfortranarray(array(">f8", 70, 33)), array("<f4", 33, 65), (2, 0))
         check(program, backend, array("<i2", 3, 1, 20, 9), np.asfortranarray(array("<f2", 4, 9, 11)), (3, 0))
         check(program, backend, array(">i8", 40), array("?", 40, 5))
+        check(program, backend, array("<i8", 5, 9) * 12_345_679, array("<i4", 9, 3) * 12_345_679)
         check(program, backend, array("<f4", 7), array("<f4", 7))
         check(program, backend, array("<f4", 2, 0), array("<f4", 0, 3))
 

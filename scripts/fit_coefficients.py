@@ -299,9 +299,9 @@ def constants(precision: Precision) -> str:
 
 
 def normal_tail() -> str:
-    """The logarithm of the normal distribution's tail, weighted for the absolute error of GELU."""
-    problem = Problem(mp.mpf(0), mp.mpf(6), lambda x: mp.log(mp.ncdf(-x)), lambda x: (1 + x) * mp.ncdf(-x))
-    coefficients, error = fit(problem, 7, SINGLE)
+    """The logarithm of the normal distribution's tail, weighted for GELU's absolute error and its relative one."""
+    problem = Problem(mp.mpf(0), mp.mpf(6), lambda x: mp.log(mp.ncdf(-x)), lambda x: (1 + x) * mp.ncdf(-x) + 0.01)
+    coefficients, error = fit(problem, 9, SINGLE)
     if sum(value * 16**power for power, value in enumerate(coefficients)) > -150 * mp.ln2:
         raise ArithmeticError("the tail is not 0 in single precision at 16, where GELU stops following it")
     print(f"normal tail: error 2^{float(mp.log(error, 2)):.1f}")

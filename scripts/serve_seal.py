@@ -9,7 +9,8 @@ import sys
 from tenseal import sealapi as seal
 
 DEGREE = 16384
-PRIME_BITS = [60, *[40] * 7, 60]
+# As in Anylane's key: two primes for the last level, one for each other, and one for key switching.
+PRIME_BITS = [45, 45, *[40] * 7, 50]
 
 
 def main() -> None:

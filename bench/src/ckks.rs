@@ -37,7 +37,7 @@ pub fn rows(bench: &Bench) -> Outcome {
     let time = |server: &ServerKey| Ok(server.multiply(&x, &y).map(drop)?);
     bench.table.compare(WORK, || time(&server), "SEAL", || ask("multiply").map(drop))?;
     let theirs = ask("decrypt")?.split(' ').map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-    agree(WORK, &client.decrypt(&server.multiply(&x, &y)?)?, &theirs, 1e-6)?;
+    agree(WORK, &client.decrypt_raw(&server.multiply(&x, &y)?)?, &theirs, 1e-6)?;
     drop(ask);
     peer.wait()?;
 

@@ -41,7 +41,7 @@ fn row<C: Curve, P: Point + PartialEq>(
     let (their_points, their_scalars): (Vec<_>, Vec<_>) =
         points.iter().zip(&scalars).map(|(&p, &s)| (point(p), scalar(s))).unzip();
     let (mut foreign, mut own) = (point(Affine::generator()), Affine::identity());
-    let in_theirs = || Ok(zk::msm(&bench.session, &their_points, &their_scalars).map(|sum| foreign = sum)?);
+    let in_theirs = || Ok(zk::msm_unchecked(&bench.session, &their_points, &their_scalars).map(|sum| foreign = sum)?);
     bench.table.compare(work, in_theirs, "our types", || {
         Ok(zk::msm(&bench.session, &points, &scalars).map(|sum| own = sum)?)
     })?;

@@ -5,6 +5,8 @@ mod compare;
 mod console;
 mod failure;
 mod family;
+mod leaves;
+mod memory;
 mod options;
 mod output;
 mod random;
@@ -35,6 +37,7 @@ The exit status is 0 on success, 1 for a failed job or check, and 2 for a wrong 
 
 fn main() -> ExitCode {
     let Call { command, options } = Call::parse();
+    memory::exit_when_refused();
     console::show_library_warnings();
     match command.run(&options) {
         Ok(()) => ExitCode::SUCCESS,

@@ -29,22 +29,19 @@ impl Options {
         self.backend.clone().transpose()
     }
 
-    /// Whether neither the call nor the environment names a device.
-    pub fn is_automatic(&self) -> bool {
-        self.backend.is_none() && std::env::var("ANYLANE_BACKEND").unwrap_or_default().trim().is_empty()
+    /// Opens the device that is named; or else the best one, with the CPU for what that does not do sooner.
+    pub fn open(&self) -> Outcome<Session> {
+        self.device()?.map_or_else(|| self.open_with(Session::builder()), |device| self.open_on(&device))
     }
 
-    /// Opens the chosen device, in a session that does all its work there.
-    pub fn open(&self) -> Outcome<Session> {
-        if let Some(device) = self.device()? {
-            return self.open_on(&device);
+    /// As [`open`](Self::open), in a session that does all its work on the device: for checking and timing that.
+    pub fn open_pinned(&self) -> Outcome<Session> {
+        let session = self.open()?;
+        if self.backend.is_none() && session.device().backend() != Backend::Cpu {
+            self.open_on(session.device())
+        } else {
+            Ok(session)
         }
-        let session = self.open_with(Session::builder())?;
-        // A session that chose a GPU by itself would keep small jobs on the CPU.
-        if self.is_automatic() && session.device().backend() != Backend::Cpu {
-            return self.open_on(session.device());
-        }
-        Ok(session)
     }
 
     pub fn open_on(&self, device: &Device) -> Outcome<Session> {

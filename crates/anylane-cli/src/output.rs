@@ -1,13 +1,19 @@
-//! Writes files whole: Ctrl-C waits for the one that is being written, and a failure leaves the old one.
+//! Writes files whole, and only over their own kind: Ctrl-C waits for the one that is being written, and a failure leaves
+//! the old one.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use anylane_core::file::{self, directory_of};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
+use tempfile::NamedTempFile;
+
+use crate::failure::Outcome;
+use crate::text::{about, is_standard};
 
 struct Signals {
     /// Whether one ends the program at once.
@@ -37,16 +43,84 @@ pub fn uninterrupted<T>(write: impl FnOnce() -> T) -> T {
     outcome
 }
 
-pub fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// What a command writes.
+pub struct Kind {
+    name: &'static str,
+    magic: &'static [u8],
+    /// A file whose name ends so is meant for this, whatever it holds.
+    extension: Option<&'static str>,
 }
 
-/// Gives `path` these bytes, by a rename.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    uninterrupted(|| {
-        let mut file =
-            tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(path), |name| File::create_new(name))?;
-        file.write_all(bytes).and_then(|()| file.as_file().sync_all())?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    })
+pub const ARRAY: Kind = Kind { name: "a NumPy array", magic: b"\x93NUMPY", extension: Some("npy") };
+pub const NUMBERS: Kind = Kind { name: "encrypted numbers", magic: b"ANYLANE\0TFHE-BIT", extension: None };
+
+/// An empty hidden file beside `path`, which shows that one can be made there.
+pub fn file_beside(path: &Path) -> Outcome<NamedTempFile> {
+    let made = match path.is_dir() {
+        true => Err(io::Error::other("it is a directory")),
+        false => {
+            tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(path), |name| File::create_new(name))
+        }
+    };
+    made.map_err(|error| about(path, format_args!("cannot write it: {error}")))
+}
+
+/// A file, or standard output for `-`. The work may take hours, so what would refuse its result is found out first.
+pub struct Output<'a>(&'a Path);
+
+impl<'a> Output<'a> {
+    pub fn new(path: &'a Path, kind: &Kind) -> Outcome<Self> {
+        if is_standard(path) {
+            return Ok(Self(path));
+        }
+        if path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
+            let mut start = Vec::new();
+            file::check_no_key(path)
+                .and_then(|()| File::open(path)?.take(kind.magic.len() as u64).read_to_end(&mut start))
+                .map_err(|error| about(path, format_args!("cannot write it: {error}")))?;
+            let is_named_so =
+                kind.extension.zip(path.extension()).is_some_and(|(own, its)| its.eq_ignore_ascii_case(own));
+            if start != kind.magic && !is_named_so {
+                return Err(about(
+                    path,
+                    format_args!("it holds something other than {}, and is not overwritten", kind.name),
+                ));
+            }
+        }
+        // A link may lead elsewhere, and a device is written where it is.
+        if path.is_dir() || (!path.is_symlink() && (path.is_file() || !path.exists())) {
+            uninterrupted(|| file_beside(path).map(drop))?;
+        }
+        Ok(Self(path))
+    }
+
+    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+        let written =
+            if is_standard(self.0) { fill(&mut Standard) } else { replace(self.0, |mut file| fill(&mut file)) };
+        written.map_err(|error| match error.downcast::<anylane::Error>() {
+            Ok(error) => about(self.0, error.message()),
+            Err(error) => about(self.0, format_args!("cannot write it: {error}")),
+        })
+    }
+}
+
+/// Standard output, whose reader may go without failing the job.
+struct Standard;
+
+impl Write for Standard {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Lets `fill` write the file at `path`, unless that holds a key.
+pub fn replace(path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    uninterrupted(|| file::replace(path, fill))
 }

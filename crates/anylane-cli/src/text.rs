@@ -16,19 +16,36 @@ pub fn about(path: &Path, cause: impl std::fmt::Display) -> Failure {
     format!("{}: {cause}", path.display()).into()
 }
 
+/// Whether it is `-`, which stands for standard input or output.
+pub fn is_standard(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// An input's name for a reader that takes only a path.
+pub fn input_path(path: &Path) -> &Path {
+    if cfg!(unix) && is_standard(path) { Path::new("/dev/stdin") } else { path }
+}
+
 /// The file at `path`, or standard input for `-`.
 pub fn open(path: &Path) -> Outcome<Box<dyn Read>> {
-    if path == Path::new("-") {
+    if is_standard(path) {
         return Ok(Box::new(io::stdin()));
     }
     Ok(Box::new(File::open(path).map_err(|error| about(path, format_args!("cannot read it: {error}")))?))
 }
 
-/// Gives `visit` each line that is not blank, trimmed, and puts the line's number in front of its error. The text is
-/// UTF-8, or UTF-16 after a byte-order mark.
-pub fn for_each_line(path: &Path, bytes: impl Read, mut visit: impl FnMut(&str) -> Result<(), String>) -> Outcome {
-    let decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes);
-    let (mut text, mut line) = (BufReader::new(decoded), Vec::new());
+/// The text in `bytes`, which are UTF-8, or UTF-16 after a byte-order mark.
+pub fn decoded(bytes: impl Read) -> impl BufRead {
+    BufReader::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes))
+}
+
+/// Gives `visit` each line that is not blank, trimmed, and puts the line's number in front of its error.
+pub fn for_each_line(
+    path: &Path,
+    mut text: impl BufRead,
+    mut visit: impl FnMut(&str) -> Result<(), String>,
+) -> Outcome {
+    let mut line = Vec::new();
     let (mut number, mut after_return) = (1u64, false);
     loop {
         let bytes = text.fill_buf().map_err(|error| about(path, format_args!("cannot read it: {error}")))?;
@@ -53,6 +70,14 @@ pub fn for_each_line(path: &Path, bytes: impl Read, mut visit: impl FnMut(&str) 
         after_return = end == Some(b'\r');
         line.clear();
     }
+}
+
+pub const QUOTES: [char; 2] = ['"', '\''];
+
+/// `text` without the space and any pair of quotes around it.
+pub fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    QUOTES.iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).map_or(text, str::trim)
 }
 
 /// `text` without a `0x` in front.

@@ -17,6 +17,20 @@ pub fn vec_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     Ok(vec)
 }
 
+/// `len` copies of `value`.
+pub fn filled_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut vec = vec_with_capacity(len)?;
+    vec.resize(len, value);
+    Ok(vec)
+}
+
+/// Fails unless the system would grant `bytes` more. It goes before work made of many small allocations, each of which
+/// would abort the process if it were refused.
+pub fn require(bytes: usize) -> Result<()> {
+    // Never touched, and hidden from the optimiser, which would take an unused allocation to succeed.
+    vec_with_capacity::<u8>(bytes).map(|probe| drop(std::hint::black_box(probe)))
+}
+
 /// `len` elements of zero bytes, which a large block has from the system without being written.
 ///
 /// # Safety
@@ -89,7 +103,7 @@ impl Drop for AlignedBytes {
 fn advise_huge_pages(start: *mut u8, len: usize) {
     const HUGE_PAGE: usize = 2 << 20;
     if len >= 2 * HUGE_PAGE {
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(miri)))]
         {
             let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
             let whole_pages = (len - skipped) / HUGE_PAGE * HUGE_PAGE;

@@ -3,17 +3,20 @@
 
 use std::sync::{Mutex, PoisonError};
 
-/// Twice what the deepest of the operations' own code has been seen to take, on G2 in eight lanes.
-pub const FOR_OPERATIONS: usize = 512 << 10;
+/// Twice what the deepest of the operations' own code has been seen to take, on G2 in eight lanes. Unoptimised, an NTT
+/// takes 1.1 MiB with AVX2; the bound then stays below the 2 MiB of Rust's threads, so that work keeps its rayon pool.
+const FOR_OPERATIONS: usize = if cfg!(debug_assertions) { 1792 << 10 } else { 512 << 10 };
+/// For formulas on one point, which take 84 KiB on BLS12-381's G2 when they are not optimised.
+pub const FOR_A_POINT: usize = if cfg!(debug_assertions) { 256 << 10 } else { 32 << 10 };
 /// For drivers and their compilers, which are known to run on the 2 MiB of Rust's threads.
 pub const FOR_DRIVERS: usize = 1536 << 10;
 
-/// That of a program's first thread on most systems.
-const FRESH_BYTES: usize = 8 << 20;
+/// What the library's own threads have: as much as a program's first thread on most systems.
+pub const OF_A_THREAD: usize = 8 << 20;
 
 /// The lowest address of this thread's stack, if the system tells.
 fn find_end() -> Option<usize> {
-    #[cfg(any(target_os = "linux", target_os = "android"))]
+    #[cfg(all(any(target_os = "linux", target_os = "android"), not(miri)))]
     // SAFETY: the attributes are read only once they are filled, and the other pointers are to locals.
     return unsafe {
         let (mut attributes, mut end, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
@@ -56,6 +59,12 @@ pub fn with_room<R: Send>(bytes: usize, work: impl FnOnce() -> R + Send) -> R {
     through_pointer(work, |work| run(bytes, work))
 }
 
+/// [`with_room`] for an operation's own code.
+#[inline]
+pub fn for_operation<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    with_room(FOR_OPERATIONS, work)
+}
+
 /// Gives `work` to `runner`, which calls it once. So its frame stays apart, and what runs it is not compiled for each type.
 #[inline]
 pub fn through_pointer<R: Send>(work: impl FnOnce() -> R + Send, runner: impl FnOnce(&mut (dyn FnMut() + Send))) -> R {
@@ -71,7 +80,7 @@ fn run(bytes: usize, work: &mut (dyn FnMut() + Send)) {
     }
     let work = Mutex::new(work);
     let once = || work.lock().unwrap_or_else(PoisonError::into_inner)();
-    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(FRESH_BYTES).spawn_scoped(scope, once) {
+    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(OF_A_THREAD).spawn_scoped(scope, once) {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
         // The stack may well be enough.
         Err(_) => once(),

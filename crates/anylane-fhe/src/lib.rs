@@ -9,6 +9,7 @@ mod modular;
 mod network;
 mod ntt;
 mod random;
+mod sample;
 mod stored;
 pub mod tfhe;
 mod words;

@@ -1,6 +1,5 @@
 //! The randomness of keys and encryptions, all from ChaCha20.
 
-use std::f64::consts::TAU;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,6 +8,8 @@ use rand_chacha::ChaCha20Rng;
 use rand_core::{CryptoRng, Rng, SeedableRng};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
+
+use crate::sample;
 
 pub(crate) type Seed = [u8; 32];
 
@@ -87,7 +88,7 @@ impl Stream {
         self.0.next_u32()
     }
 
-    /// Uniform, by rejection.
+    /// Uniform, by rejection. It is for masks, which are public.
     pub fn below(&mut self, end: u64) -> u64 {
         loop {
             let candidate = self.0.next_u64() >> end.leading_zeros();
@@ -97,10 +98,14 @@ impl Stream {
         }
     }
 
-    /// A normal variable, by Box and Muller's method, rounded to an integer.
+    /// -1, 0 or 1.
+    pub fn ternary(&mut self) -> f64 {
+        sample::ternary(self.0.next_u64())
+    }
+
+    /// A normal variable, rounded to an integer.
     pub fn noise(&mut self, deviation: f64) -> f64 {
-        let mut uniform = || ((self.0.next_u64() >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        (deviation * (-2.0 * uniform().ln()).sqrt() * (TAU * uniform()).cos()).round()
+        sample::rounded_normal([self.0.next_u64(), self.0.next_u64()], deviation)
     }
 }
 

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
+use anylane_core::file::MAGIC;
 use anylane_core::memory::vec_with_capacity;
 use anylane_core::{Error, Result, file};
 use sha2::{Digest, Sha256};
@@ -15,8 +16,8 @@ use zeroize::Zeroizing;
 
 use crate::words::Word;
 
-const MAGIC: &[u8; 8] = b"ANYLANE\0";
-const VERSION: u32 = 1;
+/// What is written. Every earlier one is read.
+const VERSION: u32 = 2;
 const HEADER: usize = 28;
 const CHECKSUM: usize = 32;
 /// A buffer starts with room for this many bytes, so that one for a secret never moves and leaves no copy.
@@ -25,25 +26,26 @@ const ROOM_FOR_SECRETS: usize = 1 << 16;
 /// Tells one key generation from another.
 pub(crate) type Identity = [u8; 16];
 
+/// The parameters that a reader accepts.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Holds {
-    Secret,
-    Key,
-    Ciphertexts,
+pub(crate) enum Accept {
+    Secure,
+    /// The tiny ones of tests too.
+    Any,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Kind(&'static [u8; 8], &'static str, Holds);
+pub(crate) struct Kind(&'static [u8; 8], &'static str);
 
 impl Kind {
-    pub const TFHE_CLIENT: Self = Self(b"TFHE-SEC", "a TFHE client key", Holds::Secret);
-    pub const TFHE_SERVER: Self = Self(b"TFHE-SRV", "a TFHE server key", Holds::Key);
-    pub const TFHE_BITS: Self = Self(b"TFHE-BIT", "TFHE bits", Holds::Ciphertexts);
-    pub const TFHE_DIGIT: Self = Self(b"TFHE-DIG", "a TFHE digit", Holds::Ciphertexts);
-    pub const CKKS_CLIENT: Self = Self(b"CKKS-SEC", "a CKKS client key", Holds::Secret);
-    pub const CKKS_PUBLIC: Self = Self(b"CKKS-PUB", "a CKKS public key", Holds::Key);
-    pub const CKKS_SERVER: Self = Self(b"CKKS-SRV", "a CKKS server key", Holds::Key);
-    pub const CKKS_SLOTS: Self = Self(b"CKKS-VEC", "a CKKS ciphertext", Holds::Ciphertexts);
+    pub const TFHE_CLIENT: Self = Self(b"TFHE-SEC", "a TFHE client key");
+    pub const TFHE_SERVER: Self = Self(b"TFHE-SRV", "a TFHE server key");
+    pub const TFHE_BITS: Self = Self(b"TFHE-BIT", "TFHE bits");
+    pub const TFHE_DIGIT: Self = Self(b"TFHE-DIG", "a TFHE digit");
+    pub const CKKS_CLIENT: Self = Self(b"CKKS-SEC", "a CKKS client key");
+    pub const CKKS_PUBLIC: Self = Self(b"CKKS-PUB", "a CKKS public key");
+    pub const CKKS_SERVER: Self = Self(b"CKKS-SRV", "a CKKS server key");
+    pub const CKKS_SLOTS: Self = Self(b"CKKS-VEC", "a CKKS ciphertext");
 
     fn of(bytes: &[u8]) -> Option<Self> {
         let (tag, tfhe) = (
@@ -54,48 +56,55 @@ impl Kind {
         tfhe.into_iter().chain(ckks).find(|kind| kind.0 == tag)
     }
 
-    /// The length of the whole, from its start.
-    fn stated_len(self, bytes: &[u8]) -> Result<u64> {
+    fn is_secret(self) -> bool {
+        self == Self::TFHE_CLIENT || self == Self::CKKS_CLIENT
+    }
+
+    /// The version, and the length of the whole, from its start.
+    fn header(self, bytes: &[u8]) -> Result<(u32, u64)> {
         if bytes.is_empty() {
             return Err(damaged(format_args!("it is empty, and not {}", self.1)));
         }
         if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
             return Err(damaged(format_args!("it is not {}, or any other file of Anylane's", self.1)));
         }
-        let mut header = Reader(bytes.get(16..HEADER).ok_or_else(|| damaged("it is truncated within its header"))?);
-        match (Self::of(bytes), header.number()?, header.word::<u64>()?) {
+        let header = bytes.get(16..HEADER).ok_or_else(|| damaged("it is truncated within its header"))?;
+        match (Self::of(bytes), word::<u32>(&header[..4]), word::<u64>(&header[4..])) {
             (Some(kind), ..) if kind != self => Err(damaged(format_args!("it holds {}, not {}", kind.1, self.1))),
             (None, ..) => {
                 Err(damaged(format_args!("it is not {}: it is altered, or of a kind from a later release", self.1)))
             }
-            (_, version, _) if version != VERSION as usize => {
-                Err(damaged(format_args!("it is in format {version}, and this release reads format {VERSION}")))
+            (_, version, _) if !(1..=VERSION).contains(&version) => {
+                Err(damaged(format_args!("it is in format {version}, and this release reads formats 1 to {VERSION}")))
             }
-            (.., len) => Ok(len.saturating_add((HEADER + CHECKSUM) as u64)),
+            (_, version, len) => Ok((version, len.saturating_add((HEADER + CHECKSUM) as u64))),
         }
     }
 
     /// Lets `contents` read all that is in the frame.
-    pub fn read<T>(self, bytes: &[u8], contents: impl FnOnce(&mut Reader<'_>) -> Result<T>) -> Result<T> {
+    pub fn read<T>(
+        self,
+        bytes: &[u8],
+        accept: Accept,
+        contents: impl FnOnce(&mut Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
         let read = || {
-            let (stated, found) = (self.stated_len(bytes)?, bytes.len() as u64);
-            if found < stated {
-                return Err(damaged(format_args!("it is truncated: it has {found} of {stated} bytes")));
-            }
+            let ((version, stated), found) = (self.header(bytes)?, bytes.len() as u64);
+            check_whole(found, stated)?;
             let (framed, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
             if found > stated || Sha256::digest(framed)[..] != *checksum {
                 return Err(damaged("it is altered: its checksum does not match"));
             }
-            let mut reader = Reader(&framed[HEADER..]);
+            let mut reader = Reader { rest: &framed[HEADER..], version, accept };
             let value = contents(&mut reader)?;
-            if reader.0.is_empty() { Ok(value) } else { Err(damaged("it is damaged: it holds more than it should")) }
+            if reader.rest.is_empty() { Ok(value) } else { Err(damaged("it is damaged: it holds more than it should")) }
         };
         crate::during("load", read)
     }
 
     /// Frames what `contents` writes.
     pub fn write(self, contents: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
-        let mut writer = Writer(vec_with_capacity(if self.2 == Holds::Secret { ROOM_FOR_SECRETS } else { 0 })?);
+        let mut writer = Writer(vec_with_capacity(if self.is_secret() { ROOM_FOR_SECRETS } else { 0 })?);
         crate::during("save", || {
             [&MAGIC[..], self.0, &VERSION.to_le_bytes(), &[0; 8]]
                 .into_iter()
@@ -114,29 +123,35 @@ impl Kind {
         let load = || {
             let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::with_capacity(ROOM_FOR_SECRETS));
             (&file).take(HEADER as u64).read_to_end(&mut bytes).map_err(unreadable)?;
-            let rest = self.stated_len(&bytes)? - HEADER as u64 + 1;
+            let (_, stated) = self.header(&bytes)?;
+            if let Some(metadata) = file.metadata().ok().filter(|metadata| metadata.is_file()) {
+                check_whole(metadata.len(), stated)?;
+            }
+            let rest = stated - HEADER as u64 + 1;
             let outcome = file.take(rest).read_to_end(&mut bytes).map_err(unreadable).and_then(|_| parse(&bytes));
-            drop((self.2 == Holds::Secret).then(|| Zeroizing::new(bytes)));
+            drop(self.is_secret().then(|| Zeroizing::new(bytes)));
             outcome
         };
         load().map_err(|error| error.within(path.display()).during("load"))
     }
 
     pub fn save(self, path: &Path, bytes: Vec<u8>) -> Result<()> {
-        let (mut start, refuse) = (Vec::new(), |cause: &dyn Display| Error::file("save", cause).within(path.display()));
-        let fill = |mut file: &File| file.write_all(&bytes);
-        // Opening a pipe to read would wait.
-        let _ =
-            path.is_file().then(|| File::open(path).and_then(|file| file.take(HEADER as u64).read_to_end(&mut start)));
-        let outcome = match Self::of(&start).filter(|kind| kind.2 != Holds::Ciphertexts) {
-            Some(key) => Err(refuse(&format_args!("it holds {}, which is never overwritten: remove it first", key.1))),
-            None => {
-                if self.2 == Holds::Secret { file::replace_privately(path, fill) } else { file::replace(path, fill) }
-                    .map_err(|cause| refuse(&format_args!("cannot write it: {cause}")))
-            }
+        let outcome = match self.is_secret() {
+            true => file::replace_privately(path, &bytes),
+            false => file::replace(path, |mut file| file.write_all(&bytes)),
         };
-        drop((self.2 == Holds::Secret).then(|| Zeroizing::new(bytes)));
+        let outcome = outcome
+            .map_err(|cause| Error::file("save", format_args!("cannot write it: {cause}")).within(path.display()));
+        drop(self.is_secret().then(|| Zeroizing::new(bytes)));
         outcome
+    }
+}
+
+fn check_whole(found: u64, stated: u64) -> Result<()> {
+    if found < stated {
+        Err(damaged(format_args!("it is truncated: it has {found} of {stated} bytes")))
+    } else {
+        Ok(())
     }
 }
 
@@ -170,11 +185,27 @@ impl Writer {
 }
 
 /// What is left of the contents. Nothing is allocated for more than is there.
-pub(crate) struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+    pub version: u32,
+    accept: Accept,
+}
 
 impl<'a> Reader<'a> {
+    /// The bytes that are left.
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    /// For parameters that hide nothing: fails unless the caller has asked for such.
+    pub fn admit_insecure(&self) -> Result<()> {
+        let refusal =
+            || damaged("its parameters are for tests, and hide nothing; only `from_insecure_bytes` reads them");
+        (self.accept == Accept::Any).then_some(()).ok_or_else(refusal)
+    }
+
     pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..len).ok_or_else(|| damaged("it is damaged: it holds less than it should"))
+        self.rest.split_off(..len).ok_or_else(|| damaged("it is damaged: it holds less than it should"))
     }
 
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -211,9 +242,15 @@ macro_rules! stored {
                 $crate::stored::Kind::$kind.write(|writer| self.write(writer))
             }
 
-            /// Reads its stored form. Bytes that are truncated, altered or of another kind are an error that says which.
+            /// Reads its stored form. Bytes that are truncated, altered or of another kind are an error that says which,
+            /// and so are insecure parameters.
             pub fn from_bytes($($session: &anylane_runtime::Session,)? bytes: &[u8]) -> anylane_core::Result<Self> {
-                $crate::stored::Kind::$kind.read(bytes, |reader| Self::read($($session,)? reader))
+                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Secure, |reader| Self::read($($session,)? reader))
+            }
+
+            /// As [`from_bytes`](Self::from_bytes), for the tiny parameters of tests too, which hide nothing.
+            pub fn from_insecure_bytes($($session: &anylane_runtime::Session,)? bytes: &[u8]) -> anylane_core::Result<Self> {
+                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Any, |reader| Self::read($($session,)? reader))
             }
 
             /// Writes its stored form. A failure leaves an existing file as it was, and a file that holds a key is never

@@ -83,12 +83,14 @@ pub(crate) fn unreduced_product<L: Limbs>(field: &Montgomery, a: &L, b: &L) -> O
 /// The same limbs, stored two at a time. Callers copy a result 16 bytes at a time, and a load that spans two recent
 /// stores waits until both have reached the cache.
 #[inline(always)]
+#[cfg_attr(miri, allow(unused_mut))]
 pub(crate) fn in_pairs<L: Limbs>(mut limbs: L) -> L {
     if matches!(L::LEN, 4 | 6) {
         for pair in limbs.as_mut().as_chunks_mut::<2>().0 {
             // SAFETY: both types are any 16 bytes, and the assembly is empty.
             unsafe {
                 let mut vector = transmute::<[u64; 2], __m128i>(*pair);
+                #[cfg(not(miri))]
                 asm!("/* {} */", inout(xmm_reg) vector, options(pure, nomem, nostack, preserves_flags));
                 pair.as_mut_ptr().cast::<__m128i>().write_unaligned(vector);
             }

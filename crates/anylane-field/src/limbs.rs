@@ -45,7 +45,11 @@ impl<T: Copy + Send + Sync + 'static, const N: usize> Array<T> for [T; N] {
 }
 
 /// `[u64; N]`, for each `N` up to [`MOST_LIMBS`].
-pub trait Limbs: Array<u64> + Eq + Hash + Debug {
+///
+/// # Safety
+/// It is such an array.
+#[allow(unsafe_code)]
+pub unsafe trait Limbs: Array<u64> + Eq + Hash + Debug {
     /// A `T` for each 32-bit word.
     type Words<T: Copy>: Copy + AsRef<[T]>;
     /// A `T` for each digit.
@@ -67,7 +71,8 @@ pub trait ForLimbs {
 
 macro_rules! lengths {
     ($($len:literal)*) => {
-        $(impl Limbs for [u64; $len] {
+        // SAFETY: it is such an array.
+        $(#[allow(unsafe_code)] unsafe impl Limbs for [u64; $len] {
             type Words<T: Copy> = [T; 2 * $len];
             type Digits<T: Copy + Send + Sync + 'static> = [T; digit_count($len)];
             type ShortDigits<T: Copy + Send + Sync + 'static> = [T; short_digit_count($len)];
@@ -166,7 +171,7 @@ quick_chain! {
 #[inline(always)]
 pub fn mask(condition: bool) -> u64 {
     let mut mask = u64::from(condition).wrapping_neg();
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
     // SAFETY: the assembly is empty.
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags));

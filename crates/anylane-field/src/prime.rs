@@ -12,7 +12,11 @@ use crate::algebra::{Algebra, Bundle, Field, Prime, host_field};
 use crate::limbs::{self, Array, Integer, Limbs, narrow, widen};
 
 /// The prime of an [`Fp`]. Only `prime_field!` implements it; it is the bound for code that works over any field.
-pub trait Modulus: Copy + Eq + Hash + Debug + Send + Sync + 'static {
+///
+/// # Safety
+/// Do not implement it by hand. Assembly and kernels read as many limbs as its hidden constants say.
+#[allow(unsafe_code)]
+pub unsafe trait Modulus: Copy + Eq + Hash + Debug + Send + Sync + 'static {
     /// `[u64; N]`, with the fewest limbs that hold the prime.
     type Limbs: Limbs;
     /// `[u8; N]`, with the fewest bytes that hold it.
@@ -89,7 +93,8 @@ macro_rules! prime_field {
                 const FIELD: &$crate::Montgomery = &$crate::Montgomery::declared($modulus);
                 const ROOTS: &$crate::Roots = &$crate::Roots::declared(FIELD, $generator);
 
-                impl $crate::Modulus for [<$name Modulus>] {
+                // SAFETY: the limbs are those of the field.
+                unsafe impl $crate::Modulus for [<$name Modulus>] {
                     type Limbs = [u64; FIELD.len];
                     type Bytes = [u8; FIELD.bits.div_ceil(8)];
 

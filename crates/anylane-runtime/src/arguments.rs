@@ -23,12 +23,13 @@ pub(crate) enum Place {
 pub struct Argument<'a> {
     pub(crate) place: Place,
     pub(crate) len: usize,
+    pub(crate) element_bytes: usize,
     borrow: PhantomData<&'a ()>,
 }
 
 impl Argument<'_> {
-    pub(crate) fn new(place: Place, len: usize) -> Self {
-        Self { place, len, borrow: PhantomData }
+    pub(crate) fn new(place: Place, len: usize, element_bytes: usize) -> Self {
+        Self { place, len, element_bytes, borrow: PhantomData }
     }
 }
 
@@ -74,7 +75,11 @@ impl Allocate<Results<'_, '_>> for OnHost {
     fn allocate<T: Element>(results: &mut Results<'_, '_>) -> Result<Vec<T>> {
         // SAFETY: zero bytes are a valid element.
         let mut values = unsafe { zeroed_vec::<T>(results.len) }?;
-        results.list.arguments.push(Argument::new(Place::Host(values.as_mut_ptr().cast()), values.len()));
+        results.list.arguments.push(Argument::new(
+            Place::Host(values.as_mut_ptr().cast()),
+            values.len(),
+            size_of::<T>(),
+        ));
         Ok(values)
     }
 }
@@ -141,11 +146,11 @@ macro_rules! containers {
 }
 
 fn shared<T>(values: &[T]) -> Argument<'_> {
-    Argument::new(Place::Host(values.as_ptr().cast_mut().cast()), values.len())
+    Argument::new(Place::Host(values.as_ptr().cast_mut().cast()), values.len(), size_of::<T>())
 }
 
 fn exclusive<T>(values: &mut [T]) -> Argument<'_> {
-    Argument::new(Place::Host(values.as_mut_ptr().cast()), values.len())
+    Argument::new(Place::Host(values.as_mut_ptr().cast()), values.len(), size_of::<T>())
 }
 
 containers! {

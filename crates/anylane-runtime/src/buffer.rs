@@ -127,7 +127,7 @@ impl<T: Element> Buffer<T> {
         let copy = || {
             context.check().and(context.owns(other.session()))?;
             // SAFETY: the sizes agree, nothing writes to a borrowed buffer, and this one is borrowed mutably.
-            context.settle(unsafe { context.engine.driver.copy(from, to, self.len * size_of::<T>()) })
+            unsafe { context.copy(from, to, self.len * size_of::<T>()) }
         };
         copy().map_err(|error| error.during("copy"))
     }
@@ -140,7 +140,11 @@ impl<T: Element> Buffer<T> {
 
     pub(crate) fn argument<'a>(&self, elements: Range<usize>) -> Argument<'a> {
         let elements = elements.start.min(self.len)..elements.end.min(self.len);
-        Argument::new(Place::Device(Arc::clone(&self.allocation), elements.start * size_of::<T>()), elements.len())
+        Argument::new(
+            Place::Device(Arc::clone(&self.allocation), elements.start * size_of::<T>()),
+            elements.len(),
+            size_of::<T>(),
+        )
     }
 }
 

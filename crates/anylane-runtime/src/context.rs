@@ -4,8 +4,8 @@
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result, fork, stack};
+use anylane_core::memory::{AlignedBytes, filled_vec};
+use anylane_core::{Error, ErrorCategory, Result, fork, stack};
 use anylane_kernel::ir::Layout;
 use rustc_hash::FxHashMap;
 
@@ -14,6 +14,7 @@ use crate::backend::faulty::Faulty;
 use crate::backend::{Compiled, Driver, Handle, Limits, Mishap, Restrictions, downcast};
 use crate::definition::Traced;
 use crate::embedded::Loaded;
+use crate::fallback::{Spilled, spilled};
 use crate::placement::Cryptography;
 use crate::recycle::Idle;
 use crate::stats::{Count, Counters};
@@ -36,7 +37,7 @@ fn check_process(device: &Device) -> Result<()> {
 }
 
 /// What one thread compiles, while others that want the same kernel wait.
-type Slot = Arc<Mutex<Option<Arc<Compiled>>>>;
+type Slot = Arc<Mutex<Option<Result<Arc<Compiled>>>>>;
 
 /// A driver, and the kernels that it has compiled.
 pub(crate) struct Engine {
@@ -67,8 +68,8 @@ pub struct Context {
     pub(crate) idle: Mutex<Idle>,
     kept: OnceLock<Handle>,
     pub(crate) engine: Engine,
-    /// The CPU beside a GPU that the session chose itself, for the jobs that it does sooner.
-    pub(crate) host_engine: Option<Engine>,
+    /// The CPU beside a GPU that the session chose itself, for the jobs that it does sooner and those that only it can do.
+    cpu: Option<Session>,
     pub(crate) counters: Counters,
     /// The programs that were opened on it.
     pub(crate) embedded: Mutex<Vec<&'static Loaded>>,
@@ -91,7 +92,7 @@ impl Context {
         cores: &Arc<Cores>,
         chosen: bool,
     ) -> Result<Self> {
-        let cpu = || Engine::new(Device::cpu().adapter.open(cores, Restrictions::default())?, Restrictions::default());
+        let cpu = || Self::open(&Device::cpu(), &Session::builder(), cores, false).map(|cpu| Session(Arc::new(cpu)));
         Ok(Self {
             device: device.clone(),
             options: options.clone(),
@@ -99,7 +100,7 @@ impl Context {
             idle: Mutex::default(),
             kept: OnceLock::new(),
             engine: Engine::new(driver, options.restrictions)?,
-            host_engine: chosen.then(cpu).transpose()?,
+            cpu: (chosen || options.restrictions.as_if_chosen).then(cpu).transpose()?,
             counters: Counters::default(),
             embedded: Mutex::default(),
             poison: OnceLock::new(),
@@ -110,6 +111,16 @@ impl Context {
     /// The device's limits.
     pub fn limits(&self) -> Limits {
         self.engine.limits
+    }
+
+    /// A session on the same cores, if this one chose its own GPU.
+    pub fn cpu(&self) -> Option<&Session> {
+        self.cpu.as_ref()
+    }
+
+    /// Whether its kernels can compute in `f64`.
+    pub fn supports_f64(&self) -> bool {
+        self.device.supports_f64() && !self.options.restrictions.without_float64
     }
 
     /// The device's memory, for which its driver is asked only once.
@@ -131,7 +142,7 @@ impl Context {
     /// faster. A job that is `None` has its operands on the device.
     pub fn keeps_on_host(&self, job: Option<Cryptography>) -> bool {
         let is_faster = |job: Cryptography| job.stays_on_host(self.device.backend(), self.cores.threads());
-        self.cores_for_work().is_some() || (self.host_engine.is_some() && job.is_some_and(is_faster))
+        self.cores_for_work().is_some() || (self.cpu.is_some() && job.is_some_and(is_faster))
     }
 
     /// Runs an operation's own Rust code where rayon's calls use the cores, and counts the run.
@@ -198,7 +209,18 @@ impl Context {
         }
     }
 
+    /// Zeroed memory: the device's, or the host's if a GPU that the session chose has no room.
     pub(crate) fn allocate(&self, len: usize, element_bytes: usize) -> Result<Handle> {
+        match self.allocate_on_device(len, element_bytes) {
+            Err(error) if self.cpu.is_some() && error.category() == ErrorCategory::Resource => {
+                log::info!("a buffer goes to host memory: {}", error.message());
+                Ok(Box::new(Spilled(AlignedBytes::zeroed(len.saturating_mul(element_bytes))?)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub(crate) fn allocate_on_device(&self, len: usize, element_bytes: usize) -> Result<Handle> {
         self.check()?;
         let limit = self.engine.limits.buffer_bytes.min(isize::MAX as usize);
         let bytes = len.checked_mul(element_bytes).filter(|&bytes| bytes <= limit).ok_or_else(|| {
@@ -219,13 +241,11 @@ impl Context {
     /// # Safety
     /// They are readable at `start`; the storage is this context's, has room, and nothing else is using it.
     pub(crate) unsafe fn upload(&self, storage: &Handle, start: *const u8, len: usize, layout: &Layout) -> Result<()> {
-        self.check()?;
         let size = len * layout.size;
         let mut padded: Vec<u8>;
         // Padding is uninitialised, so it may not be read as bytes.
         let bytes = if layout.has_padding() {
-            padded = vec_with_capacity(size)?;
-            padded.resize(size, 0);
+            padded = filled_vec(size, 0)?;
             for (at, field) in (0..size)
                 .step_by(layout.size)
                 .flat_map(|at| layout.fields.iter().map(move |field| (at + field.offset, field)))
@@ -239,8 +259,34 @@ impl Context {
             unsafe { std::slice::from_raw_parts(start, size) }
         };
         // SAFETY: the caller vouches for the storage.
+        unsafe { self.write(storage, bytes) }
+    }
+
+    /// # Safety
+    /// As for [`Self::upload`].
+    pub(crate) unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
+        self.check()?;
+        if let Some(to) = spilled(storage) {
+            // SAFETY: the caller vouches for the storage.
+            unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            return Ok(());
+        }
+        // SAFETY: as above.
         self.settle(unsafe { self.engine.driver.write(storage, bytes) })
-            .inspect(|()| self.counters.add(Count::Uploaded, size))
+            .inspect(|()| self.counters.add(Count::Uploaded, bytes.len()))
+    }
+
+    /// # Safety
+    /// As for a [`Self::download`] of `from`, and an [`Self::upload`] to `to`.
+    pub(crate) unsafe fn copy(&self, from: &Handle, to: &Handle, size: usize) -> Result<()> {
+        // SAFETY: the caller vouches for both sides, and spilled bytes are initialised.
+        unsafe {
+            match (spilled(from), spilled(to)) {
+                (Some(from), _) => self.write(to, std::slice::from_raw_parts(from, size)),
+                (_, Some(to)) => self.download(from, to, size),
+                _ => self.settle(self.engine.driver.copy(from, to, size)),
+            }
+        }
     }
 
     /// Copies `size` bytes from the start of `storage`.
@@ -249,7 +295,12 @@ impl Context {
     /// They are writable at `start`; the storage is this context's, holds them, and nothing is writing to it.
     pub(crate) unsafe fn download(&self, storage: &Handle, start: *mut u8, size: usize) -> Result<()> {
         self.check()?;
-        // SAFETY: the caller vouches for both sides.
+        if let Some(from) = spilled(storage) {
+            // SAFETY: the caller vouches for both sides.
+            unsafe { from.copy_to_nonoverlapping(start, size) };
+            return Ok(());
+        }
+        // SAFETY: as above.
         let read = unsafe {
             self.engine.driver.read(storage, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
         };
@@ -267,9 +318,18 @@ impl Context {
             Arc::clone(&kernels.entry(key).or_insert_with(|| (Arc::downgrade(traced), Slot::default())).1)
         };
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(compiled) = &*slot {
-            return Ok(Arc::clone(compiled));
+        if let Some(outcome) = &*slot {
+            return outcome.clone();
         }
+        let outcome = self.compile(engine, traced).map(Arc::new);
+        // Where the CPU takes over, a GPU that has refused a kernel is not asked again.
+        if outcome.is_ok() || (self.cpu.is_some() && std::ptr::eq(engine, &self.engine)) {
+            *slot = Some(outcome.clone());
+        }
+        outcome
+    }
+
+    fn compile(&self, engine: &Engine, traced: &Traced) -> Result<Compiled> {
         let (program, limits) = (&traced.program, engine.limits);
         for (what, needed, limit) in [
             ("buffers", program.buffers.len(), limits.buffers),
@@ -283,8 +343,7 @@ impl Context {
                 ));
             }
         }
-        let compiled = Arc::new(self.settle(stack::with_room(stack::FOR_DRIVERS, || engine.driver.compile(traced)))?);
-        self.counters.add(Count::Compilations, 1);
-        Ok(Arc::clone(slot.insert(compiled)))
+        self.settle(stack::with_room(stack::FOR_DRIVERS, || engine.driver.compile(traced)))
+            .inspect(|_| self.counters.add(Count::Compilations, 1))
     }
 }

@@ -75,7 +75,14 @@ impl Device {
         self.adapter.describe().software
     }
 
-    /// Whether its kernels can compute in `f64`. Where they cannot, one that does is refused, never narrowed.
+    /// Whether it is a GPU that shares the CPU's chip and memory. [`Session::auto`](crate::Session::auto) picks only
+    /// those of Apple's and NVIDIA's Arm chips.
+    pub fn is_integrated(&self) -> bool {
+        self.adapter.describe().integrated
+    }
+
+    /// Whether its kernels can compute in `f64`. Where they cannot, one that does is never narrowed: a session that
+    /// chose this device runs it on the CPU, and any other refuses it.
     pub fn supports_f64(&self) -> bool {
         self.adapter.describe().float64
     }

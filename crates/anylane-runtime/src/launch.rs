@@ -14,10 +14,15 @@ use crate::arguments::{Argument, List, Place};
 use crate::backend::{Binding, Compiled, Dispatch, Handle};
 use crate::context::{Context, Engine};
 use crate::definition::Traced;
+use crate::fallback::spilled;
 use crate::placement;
 
 /// A host slice passes through a device in pieces of this size, so that it need not fit in the device's memory.
 const STAGED_BYTES: usize = 256 << 20;
+
+/// A costlier kernel is cut as one of this cost, so that a dispatch still fills its device: 8,192 invocations on a weak
+/// GPU. Fewer would take as long.
+const LONGEST_INVOCATION: u64 = 1 << 21;
 
 /// The bits of each scalar of a configuration.
 pub(crate) fn leaves(config: &impl Element) -> SmallVec<[u64; 16]> {
@@ -34,12 +39,29 @@ pub(crate) struct Launch<'a, 'l> {
     pub invocations: usize,
 }
 
+/// All that a launch needs of a device before any of it runs.
+pub(crate) struct Prepared {
+    compiled: Arc<Compiled>,
+    /// The invocations in each dispatch but the last.
+    piece: usize,
+    /// One for each host slice; and, since a binding cannot be empty, for each buffer of which none is seen.
+    stand_ins: SmallVec<[Option<Handle>; 4]>,
+}
+
+/// The elements of an argument that some invocations see.
+fn seen(declared: &ir::Buffer, argument: &Argument<'_>, invocations: &Range<usize>) -> Range<usize> {
+    match declared.windowed {
+        true => invocations.start.min(argument.len)..invocations.end.min(argument.len),
+        false => 0..argument.len,
+    }
+}
+
 impl<'l> Launch<'_, 'l> {
     fn program(&self) -> &Program {
         &self.traced.program
     }
 
-    fn buffers(&self) -> impl Iterator<Item = (&ir::Buffer, &Argument<'l>)> {
+    pub fn buffers(&self) -> impl Iterator<Item = (&ir::Buffer, &Argument<'l>)> {
         self.program().buffers.iter().zip(&self.list.arguments)
     }
 
@@ -50,15 +72,56 @@ impl<'l> Launch<'_, 'l> {
         if self.program().buffers.len() != self.list.arguments.len() {
             return Err(Error::argument("launch", "the closure declared a buffer for which there is no argument"));
         }
-        let engine = self.choose_engine();
-        let compiled = self.context.compiled(engine, self.traced)?;
+        if self.buffers().any(|(declared, argument)| declared.layout.size != argument.element_bytes) {
+            return Err(Error::argument("launch", "the kernel was traced for other types than its arguments have"));
+        }
+        let (context, engine) = (self.context, &self.context.engine);
+        let cpu = context.cpu().filter(|_| self.traced.source.is_none()).map(|cpu| &cpu.0.engine);
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if let Some(cpu) = cpu.filter(|_| self.is_for_the_cpu()) {
+                return self.run_beside(cpu);
+            }
+            match (self.prepare(engine), cpu) {
+                (Err(error), Some(cpu)) if context.check().is_ok() => {
+                    log::debug!("the CPU takes over from {}: {}", context.device, error.message());
+                    self.run_beside(cpu)
+                }
+                (prepared, _) => self.execute(engine, prepared?),
+            }
+        }
+    }
+
+    pub fn prepare(&self, engine: &Engine) -> Result<Prepared> {
+        let (compiled, mut stand_ins) = (self.context.compiled(engine, self.traced)?, SmallVec::new());
+        if self.invocations == 0 {
+            return Ok(Prepared { compiled, piece: 0, stand_ins });
+        }
+        let piece = self.piece_size(engine, &compiled)?;
+        for (declared, argument) in self.buffers() {
+            let len = match argument.place {
+                _ if engine.driver.runs_in_place() => None,
+                Place::Host(_) => Some(seen(declared, argument, &(0..piece)).len().max(1)),
+                Place::Device(..) => seen(declared, argument, &self.last_piece(piece)).is_empty().then_some(1),
+            };
+            stand_ins.push(len.map(|len| self.context.allocate_on_device(len, declared.layout.size)).transpose()?);
+        }
+        Ok(Prepared { compiled, piece, stand_ins })
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], and it was prepared for this engine.
+    pub unsafe fn execute(&self, engine: &Engine, prepared: Prepared) -> Result<()> {
         if self.invocations == 0 {
             return Ok(());
         }
-        let piece = self.piece_size(engine, &compiled)?;
         // SAFETY: the caller's promise is passed on.
-        let outcome = unsafe { self.run_pieces(engine, &compiled, piece) };
-        self.context.settle(outcome).inspect(|()| self.context.counters.launched(compiled.executor))
+        let outcome = unsafe { self.run_pieces(engine, &prepared) };
+        self.context.settle(outcome).inspect(|()| self.context.counters.launched(prepared.compiled.executor))
+    }
+
+    fn last_piece(&self, piece: usize) -> Range<usize> {
+        (self.invocations - 1) / piece * piece..self.invocations
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -83,21 +146,16 @@ impl<'l> Launch<'_, 'l> {
         Ok(())
     }
 
-    fn choose_engine(&self) -> &Engine {
-        let stays = |_: &&Engine| {
-            let bytes: usize = self.buffers().map(|(declared, argument)| declared.layout.size * argument.len).sum();
-            self.traced.source.is_none()
-                && self.list.arguments.iter().all(|argument| matches!(argument.place, Place::Host(_)))
-                && placement::kernel_stays_on_host(
-                    self.invocations as f64 * self.traced.cost as f64,
-                    bytes as f64,
-                    self.context.cores.threads(),
-                )
-        };
-        self.context.host_engine.as_ref().filter(stays).unwrap_or(&self.context.engine)
+    /// Whether it is too small to repay its transfers, or has a buffer that did not fit on the GPU.
+    fn is_for_the_cpu(&self) -> bool {
+        let places = || self.list.arguments.iter().map(|argument| &argument.place);
+        let bytes: usize = self.list.arguments.iter().map(|argument| argument.element_bytes * argument.len).sum();
+        let operations = self.invocations as f64 * self.traced.cost as f64;
+        places().any(|place| matches!(place, Place::Device(allocation, _) if spilled(&allocation.storage).is_some()))
+            || places().all(|place| matches!(place, Place::Host(_)))
+                && placement::kernel_stays_on_host(operations, bytes as f64, self.context.cores.threads())
     }
 
-    /// The invocations in each dispatch but the last.
     fn piece_size(&self, engine: &Engine, compiled: &Compiled) -> Result<usize> {
         let (limits, group) = (engine.limits, compiled.group_size);
         let over = |what: std::fmt::Arguments<'_>| {
@@ -129,9 +187,8 @@ impl<'l> Launch<'_, 'l> {
         // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
         let whole = self.program().group_size.unwrap_or(1) as usize;
         let granule = whole * (limits.binding_alignment >> whole.trailing_zeros()).max(1);
-        // However costly the kernel, a dispatch is large enough to fill a device.
-        let affordable = usize::try_from(limits.dispatch_cost / self.traced.cost.max(1)).unwrap_or(usize::MAX);
-        most = most.min(affordable.max(granule).max(group << 8));
+        let cost = compiled.cost.unwrap_or(self.traced.cost).clamp(1, LONGEST_INVOCATION);
+        most = most.min(usize::try_from(limits.dispatch_cost / cost).unwrap_or(usize::MAX).max(granule));
         match most {
             _ if self.invocations <= most => Ok(self.invocations),
             _ if most >= granule => Ok(most / granule * granule),
@@ -153,30 +210,13 @@ impl<'l> Launch<'_, 'l> {
         self.program().uniforms.iter().map(word).collect()
     }
 
-    unsafe fn run_pieces(&self, engine: &Engine, compiled: &Compiled, piece: usize) -> Result<()> {
-        let (context, in_place) = (self.context, engine.driver.runs_in_place());
-        let seen = |declared: &ir::Buffer, argument: &Argument<'_>, invocations: &Range<usize>| match declared.windowed
-        {
-            true => invocations.start.min(argument.len)..invocations.end.min(argument.len),
-            false => 0..argument.len,
-        };
-        // A stand-in for each host slice; and, since a binding cannot be empty, for each buffer of which none is seen.
-        let mut stand_ins: SmallVec<[Option<Handle>; 4]> = SmallVec::new();
-        let last = (self.invocations - 1) / piece * piece..self.invocations;
-        for (declared, argument) in self.buffers() {
-            let len = match argument.place {
-                _ if in_place => None,
-                Place::Host(_) => Some(seen(declared, argument, &(0..piece)).len().max(1)),
-                Place::Device(..) => seen(declared, argument, &last).is_empty().then_some(1),
-            };
-            stand_ins.push(len.map(|len| context.allocate(len, declared.layout.size)).transpose()?);
-        }
-
-        let mut carried = None;
+    unsafe fn run_pieces(&self, engine: &Engine, prepared: &Prepared) -> Result<()> {
+        let (context, &Prepared { ref compiled, piece, ref stand_ins }) = (self.context, prepared);
+        let (last, mut carried) = (self.last_piece(piece), None);
         for first in (0..self.invocations).step_by(piece) {
             let invocations = first..self.invocations.min(first + piece);
             let mut bindings: SmallVec<[Binding<'_>; 4]> = SmallVec::new();
-            for ((declared, argument), stand_in) in self.buffers().zip(&stand_ins) {
+            for ((declared, argument), stand_in) in self.buffers().zip(stand_ins) {
                 let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
                 let (offset, bytes, len) = (elements.start * size, elements.len() * size, elements.len() as u32);
                 bindings.push(match (&argument.place, stand_in) {
@@ -208,7 +248,7 @@ impl<'l> Launch<'_, 'l> {
             // SAFETY: the bindings are parts of the arguments, whose types the caller vouches for.
             unsafe { engine.driver.dispatch(dispatch)? };
 
-            for ((declared, argument), stand_in) in self.buffers().zip(&stand_ins) {
+            for ((declared, argument), stand_in) in self.buffers().zip(stand_ins) {
                 let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
                 if let (Place::Host(start), Some(storage)) = (&argument.place, stand_in)
                     && declared.writable

@@ -11,6 +11,7 @@ mod context;
 mod definition;
 mod device;
 mod embedded;
+mod fallback;
 mod function;
 mod kernel;
 mod launch;
@@ -50,7 +51,7 @@ pub mod internal {
     #[cfg(any(feature = "cuda", feature = "rocm"))]
     pub use crate::library::{Call, Library};
     pub use crate::operation::{kernels, values, watch};
-    pub use crate::options::{PREFERENCE, restricted};
+    pub use crate::options::{PREFERENCE, automatic_gpus, restricted};
     pub use crate::placement::Cryptography;
     pub use crate::untyped::{Bytes, UntypedKernel};
     #[cfg(feature = "cuda")]

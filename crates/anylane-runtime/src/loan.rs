@@ -4,8 +4,8 @@ use std::any::Any;
 
 use anylane_core::Result;
 
+use crate::backend::Handle;
 use crate::backend::streamed::{Block, Gpu};
-use crate::backend::{Handle, downcast};
 use crate::context::Context;
 use crate::{Backend, Blas, Buffer, Executor};
 
@@ -19,9 +19,9 @@ pub struct CudaStream {
     pub driver_major: i32,
 }
 
-/// Where a buffer of a CUDA session starts on its device.
-pub fn cuda_address<T>(buffer: &Buffer<T>) -> Result<u64> {
-    downcast(buffer.storage()).map(|block: &Block| block.address)
+/// Where a buffer of a CUDA session starts on its device, unless it did not fit there.
+pub fn cuda_address<T>(buffer: &Buffer<T>) -> Option<u64> {
+    buffer.storage().downcast_ref().map(|block: &Block| block.address)
 }
 
 impl Context {

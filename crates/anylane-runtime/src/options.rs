@@ -13,7 +13,16 @@ use crate::{Backend, Device, Session, device};
 /// The GPU back ends, in the order in which they are tried.
 pub const PREFERENCE: [Backend; 5] = [Backend::Metal, Backend::Cuda, Backend::Rocm, Backend::WebGpu, Backend::OpenCl];
 
-/// More threads than this are a slip of the keyboard, and would take minutes to start.
+/// The GPUs of `backends` that a session may choose itself, best first. An integrated one is seldom faster than the cores
+/// beside it, but for those of Apple's and NVIDIA's Arm chips, which come last.
+pub fn automatic_gpus(backends: &[Backend]) -> impl Iterator<Item = Device> {
+    let real = || backends.iter().flat_map(|&backend| Device::of(backend)).filter(|device| !device.is_software());
+    let is_strong =
+        |gpu: &Device| cfg!(target_arch = "aarch64") && matches!(gpu.backend(), Backend::Metal | Backend::Cuda);
+    real().filter(|gpu| !gpu.is_integrated()).chain(real().filter(Device::is_integrated).filter(is_strong))
+}
+
+/// More threads than this are a slip of the keyboard.
 const MOST_THREADS: usize = 4096;
 
 /// How matrix products use a vendor's BLAS library, which is cuBLAS on CUDA. Where it does not load, Anylane's own
@@ -33,8 +42,9 @@ pub enum Blas {
 /// The options of a [`Session`].
 ///
 /// The device is the first of: [`device`](Self::device); the variable `ANYLANE_BACKEND`, as `NAME[:ORDINAL]`;
-/// [`backend`](Self::backend); the first GPU that opens under Metal, CUDA, ROCm, WebGPU or OpenCL; the CPU. One that
-/// was asked for and cannot open is an error. `ANYLANE_CAPABILITIES` and `ANYLANE_THREADS` narrow the CPU further.
+/// [`backend`](Self::backend); the first discrete GPU that opens under Metal, CUDA, ROCm, WebGPU or OpenCL; the GPU of
+/// an Arm chip by Apple or NVIDIA; the CPU. One that was asked for and cannot open is an error.
+/// `ANYLANE_CAPABILITIES` and `ANYLANE_THREADS` narrow the CPU further.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct SessionBuilder {
@@ -87,7 +97,7 @@ impl SessionBuilder {
     }
 
     /// Does CPU work on this many threads of the session's own, instead of the caller's rayon pool. With 1, it stays
-    /// on the caller's thread.
+    /// on the caller's thread. It starts at most 64, or two for each core if that is more.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -152,7 +162,7 @@ impl SessionBuilder {
             if let Some(device) = self.named_device()? {
                 return Context::open(&device, &self, &cores, false);
             }
-            for gpu in PREFERENCE.into_iter().flat_map(Device::of).filter(|device| !device.is_software()) {
+            for gpu in automatic_gpus(&PREFERENCE) {
                 match Context::open(&gpu, &self, &cores, true) {
                     Ok(context) => return Ok(context),
                     Err(cause) => log::warn!("passing over {gpu}: {}", cause.message()),

@@ -7,6 +7,7 @@ use anylane_core::Result;
 
 use crate::backend::Handle;
 use crate::context::Context;
+use crate::fallback::Spilled;
 
 /// At most this many blocks are idle, and at most one part in this many of the device's memory.
 const IDLE_BLOCKS: usize = 128;
@@ -14,11 +15,35 @@ const IDLE_SHARE: u64 = 16;
 /// The memory of a device that does not tell.
 const ASSUMED_MEMORY: u64 = 4 << 30;
 
+/// The bytes of a pool's blocks that are in use.
+#[derive(Default)]
+pub(crate) struct Usage {
+    now: usize,
+    peak: usize,
+}
+
+impl Usage {
+    pub fn add(&mut self, bytes: usize) {
+        self.now += bytes;
+        self.peak = self.peak.max(self.now);
+    }
+
+    pub fn remove(&mut self, bytes: usize) {
+        self.now -= bytes;
+    }
+
+    /// The bytes that may lie idle. A job of many sizes, such as a model's run, needs more than its peak.
+    pub fn allowance(&self) -> u64 {
+        (3 * self.peak as u64).max(16 << 20)
+    }
+}
+
 /// The oldest first, each with its size.
 #[derive(Default)]
 pub(crate) struct Idle {
     blocks: VecDeque<(usize, Handle)>,
     bytes: usize,
+    usage: Usage,
 }
 
 impl Context {
@@ -35,18 +60,28 @@ impl Context {
         // The latest is the likeliest to be in a cache.
         if let Some((size, storage)) = idle.blocks.iter().rposition(fits).and_then(|at| idle.blocks.remove(at)) {
             idle.bytes -= size;
+            idle.usage.add(size);
             return Ok((storage, size));
         }
         drop(idle);
-        self.allocate(len, element_bytes).map(|storage| (storage, bytes))
+        let storage = self.allocate(len, element_bytes)?;
+        self.idle().usage.add(bytes);
+        Ok((storage, bytes))
+    }
+
+    /// Notes that a block of [`Self::reuse`] is no longer in use, or will not come back.
+    pub(crate) fn forget(&self, size: usize) {
+        self.idle().usage.remove(size);
     }
 
     pub(crate) fn recycle(&self, storage: Handle, size: usize) {
-        let room = self.total_memory().unwrap_or(ASSUMED_MEMORY) / IDLE_SHARE;
-        if size as u64 > room {
+        self.forget(size);
+        let share = self.total_memory().unwrap_or(ASSUMED_MEMORY) / IDLE_SHARE;
+        if size as u64 > share || storage.is::<Spilled>() {
             return;
         }
         let mut idle = self.idle();
+        let room = share.min(idle.usage.allowance());
         idle.blocks.push_back((size, storage));
         idle.bytes += size;
         while idle.bytes as u64 > room || idle.blocks.len() > IDLE_BLOCKS {
@@ -56,7 +91,8 @@ impl Context {
 
     /// Frees the idle blocks, and says whether there were any.
     pub(crate) fn free_idle(&self) -> bool {
-        let idle = std::mem::take(&mut *self.idle());
-        idle.bytes > 0
+        let mut idle = self.idle();
+        idle.blocks.clear();
+        std::mem::take(&mut idle.bytes) > 0
     }
 }

@@ -48,6 +48,11 @@ impl Bytes {
         self.len() * self.element_bytes
     }
 
+    /// Whether it lies in host memory, since a GPU that its session chose had no room for it.
+    pub fn is_spilled(&self) -> bool {
+        crate::fallback::spilled(&self.buffer.allocation.storage).is_some()
+    }
+
     /// A handle to the context that it belongs to.
     pub fn session(&self) -> &Session {
         self.buffer.session()
@@ -115,7 +120,7 @@ impl UntypedKernel {
                 return Err(Error::argument("launch", "internal error: a view lies outside its buffer"));
             }
             let place = Place::Device(Arc::clone(&bytes.buffer.allocation), range.start);
-            list.arguments.push(Argument::new(place, range.len() / declared.layout.size));
+            list.arguments.push(Argument::new(place, range.len() / declared.layout.size, declared.layout.size));
         }
         // SAFETY: each argument holds as many of the declared elements as it says; the caller vouches for the rest.
         unsafe { Launch { context: &session.0, traced, config, list: &list, invocations }.run() }

@@ -46,6 +46,7 @@ pub(crate) struct Table {
     pub fail_named: unsafe extern "C" fn(*const c_char, i32),
     pub fault_kernel: extern "C" fn(),
     pub live: extern "C" fn() -> Live,
+    pub unwiped: extern "C" fn() -> usize,
     pub set_memory: extern "C" fn(u64),
     pub math_mode: extern "C" fn() -> i32,
     pub current_context: extern "C" fn() -> usize,
@@ -124,6 +125,11 @@ impl Control {
     /// What is alive now.
     pub fn live(&self) -> Live {
         (self.table.live)()
+    }
+
+    /// The blocks of device or pinned memory that were freed with more than zeros in them, where no kernel had faulted.
+    pub fn unwiped(&self) -> usize {
+        (self.table.unwiped)()
     }
 
     /// The first 1,024 misuses in this process. Injected failures and running out of memory are none.

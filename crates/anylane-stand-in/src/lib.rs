@@ -11,6 +11,7 @@
 //! |---|---|
 //! | `STAND_IN_DRIVER_VERSION` | The CUDA version, which bounds a module's `.version`. By default `12090`. |
 //! | `STAND_IN_DEVICES` | CUDA's compute capabilities, by default `90,75`. If empty, HIP has no device either. |
+//! | `STAND_IN_INTEGRATED` | The architectures of the integrated GPUs, such as `sm_75,gfx1250`. By default none. |
 //! | `STAND_IN_EXPLICIT_ROUNDING` | `1` refuses a float `add`, `sub` or `mul` with no rounding modifier, in CUDA. |
 //!
 //! HIP has a gfx942 and a gfx1250. Its kernels are compiled by NVRTC, which must be on the loader path.

@@ -11,6 +11,10 @@ pub fn spoil(bytes: &mut [u8]) {
     rest.copy_from_slice(&GARBAGE.to_le_bytes()[..rest.len()]);
 }
 
+pub fn is_dirty(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |any, byte| any | byte) != 0
+}
+
 /// An address far from any other, with this alignment and no more.
 pub fn reserve(size: usize, alignment: usize) -> u64 {
     const GAP: u64 = 1 << 20;
@@ -42,6 +46,11 @@ impl Memory {
 
     pub fn remove(&mut self, address: u64) {
         self.blocks.retain(|block| block.address != address);
+    }
+
+    /// Whether the block that starts there has been used, and holds more than zeros.
+    pub fn is_dirty(&self, address: u64) -> bool {
+        self.find(address, 0).is_some_and(|index| is_dirty(&self.blocks[index].bytes))
     }
 
     fn find(&self, address: u64, length: usize) -> Option<usize> {

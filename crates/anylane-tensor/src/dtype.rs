@@ -172,24 +172,30 @@ impl Number {
         }
     }
 
-    /// The bits of the nearest float of that type, or of that very integer.
-    pub fn bits(self, dtype: DType) -> Result<u64> {
-        let float = self.to_f64();
-        let whole = match self {
+    /// Its value, if that is an integer. One beyond 128 bits saturates.
+    pub fn whole(self) -> Option<i128> {
+        match self {
             Self::Float(float) => (float.fract() == 0.0).then_some(float as i128),
             Self::Integer(integer) => Some(integer),
-        };
-        Ok(match dtype {
-            DType::F32 => (float as f32).to_bits().into(),
-            DType::F64 => float.to_bits(),
-            DType::F16 => f16::from_f64(float).to_bits().into(),
-            DType::BF16 => bf16::from_f64(float).to_bits().into(),
+        }
+    }
+
+    /// The bits of the nearest float of that type, or of that very integer. A finite number never becomes infinite.
+    pub fn bits(self, dtype: DType) -> Result<u64> {
+        let float = self.to_f64();
+        let bits = match dtype {
+            DType::F32 => Some((float as f32).to_bits().into()),
+            DType::F64 => Some(float.to_bits()),
+            DType::F16 => Some(f16::from_f64(float).to_bits().into()),
+            DType::BF16 => Some(bf16::from_f64(float).to_bits().into()),
             _ => {
                 let [least, greatest] = dtype.range();
-                let refused = || Error::argument("check", format_args!("{self} is not a value of the type {dtype}"));
-                (whole.filter(|whole| (least..=greatest).contains(whole)).ok_or_else(refused)? & (greatest - least))
-                    as u64
+                let held = self.whole().filter(|whole| (least..=greatest).contains(whole));
+                held.map(|whole| (whole & (greatest - least)) as u64)
             }
+        };
+        bits.filter(|&bits| Self::from_bits(dtype, bits).to_f64().is_finite() == float.is_finite()).ok_or_else(|| {
+            Error::argument("check", format_args!("{self} is not a value of the type {dtype}: `cast` the tensor first"))
         })
     }
 }

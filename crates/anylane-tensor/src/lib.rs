@@ -19,7 +19,9 @@ mod vendor;
 
 pub use dtype::{DType, TensorElement};
 pub use elementwise::{TensorArguments, TensorOperand};
-pub use files::{NpyFile, load_safetensors, save_safetensors};
+pub use files::{
+    NpyFile, load_safetensors, load_safetensors_with_metadata, save_safetensors, save_safetensors_with_metadata,
+};
 pub use gemm::Gemm;
 pub use listing::{KERNELS, Printer};
 pub use matrix::{Matrix, MatrixElement};

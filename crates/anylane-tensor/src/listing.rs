@@ -9,6 +9,7 @@ use crate::elementwise::{Activation, Step, Steps, Term, Unary};
 use crate::gemm::device::Multiplied;
 use crate::gemm::pairwise::Pairwise;
 use crate::matrix::kernels::Scaled;
+use crate::nn::attention::Undefined;
 use crate::nn::attention::device::Attend;
 use crate::nn::rows::Scaling;
 use crate::nn::rows::device::Scale;
@@ -54,9 +55,9 @@ pub const KERNELS: &[(&str, [Printer; 2])] = kernels! { T, dtype, target:
     "layer-norm" => rows(Scaling::LayerNorm, dtype, 3, target),
     "attention" => {
         let rows = Input(dtype, VECTOR);
-        source(&Attend { lanes: 4, moves: [16; 2] }, &[Output(dtype, VECTOR), rows, rows, rows, Counter, Input(dtype, 1)], target)
+        source(&Attend { lanes: 4, moves: [16; 2], undefined: Undefined::Zeros }, &[Output(dtype, VECTOR), rows, rows, rows, Counter, Input(dtype, 1)], target)
     },
-    "distances" => source(&Pairwise::SquaredDifferences, &[Output(dtype, 1), Input(dtype, 1), Input(dtype, 1)], target),
+    "distances" => source(&Pairwise::Distances, &[Output(dtype, 1), Input(dtype, 1), Input(dtype, 1)], target),
 };
 
 /// For rows of 1,024.

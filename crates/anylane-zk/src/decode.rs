@@ -3,6 +3,7 @@
 use anylane_core::{Error, Result, memory};
 use anylane_field::algebra::Field;
 use anylane_field::curve::decode::{Check, Coefficient, decode_lanes};
+use anylane_field::curve::subgroup::check_generator;
 use anylane_field::curve::{Affine, Curve};
 use anylane_field::packed::{Packed, Task, dispatch};
 use anylane_runtime::Session;
@@ -29,8 +30,8 @@ pub fn decode_points_unchecked<C: Curve>(
 type Encodings<'a> = &'a (dyn Fn(usize) -> &'a [u8] + Sync);
 
 fn decode<C: Curve>(session: &Session, len: usize, encoding: Encodings<'_>, check: Check) -> Result<Vec<Affine<C>>> {
-    let mut points = memory::vec_with_capacity(len)?;
-    points.resize(len, Affine::identity());
+    check_generator::<C>()?;
+    let mut points = memory::filled_vec(len, Affine::identity())?;
     context(session).run_natively(|cores| {
         dispatch(cores.capabilities(), Decode { points: &mut points, encoding, check, threads: cores.threads() })
     })?;

@@ -17,22 +17,20 @@ pub mod polynomial;
 mod pool;
 mod poseidon;
 
-use anylane_runtime::internal::{kernels, values, watch};
+use anylane_runtime::internal::{Cryptography, automatic_gpus, kernels, values, watch};
 
 pub use builtin::kernels as device_kernels;
 pub use decode::{decode_points, decode_points_unchecked};
 pub use fft::{Fft, Order, Transform};
 pub use merkle::MerkleTree;
-pub use msm::{Bases, BasesBuilder, msm, msm_with};
+pub use msm::{Bases, BasesBuilder, msm, msm_unchecked, msm_with};
 pub use pool::{FftKernel, MultiexpKernel, Pool};
 pub use poseidon::{Hasher, Instance};
 pub use values::{Values, ValuesMut};
 pub use watch::Watch;
 
 /// Whether the process has a real GPU of a kind that [`Session::auto`](anylane_runtime::Session::auto) gives this
-/// work to: one that CUDA or ROCm drives. A session on any other device, if you name it, does the work there too.
+/// work to: a card that CUDA or ROCm drives. A session on any other device, if you name it, does the work there too.
 pub fn gpu_available() -> bool {
-    anylane_runtime::internal::Cryptography::BACKENDS
-        .into_iter()
-        .any(|backend| anylane_runtime::Device::count(backend) > 0)
+    automatic_gpus(&Cryptography::BACKENDS).next().is_some()
 }

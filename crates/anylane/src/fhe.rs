@@ -46,8 +46,6 @@ pub mod tfhe {
 
 /// Approximate arithmetic on encrypted vectors, to a depth that is chosen with the key. There is no bootstrapping.
 ///
-/// **Do not show decrypted values to anyone who saw their ciphertexts**: their noise gives the key away.
-///
 /// ```
 /// use anylane::fhe::ckks::{self, Params};
 /// use anylane::prelude::*;
@@ -60,6 +58,7 @@ pub mod tfhe {
 /// ```
 pub mod ckks {
     pub use anylane_fhe::ckks::{
-        Ciphertext, ClientKey, Complex, Operand, Params, ParamsBuilder, PublicKey, ServerKey, keygen, keygen_with,
+        Ciphertext, ClientKey, Complex, Flooding, Operand, Params, ParamsBuilder, PublicKey, ServerKey, keygen,
+        keygen_with,
     };
 }

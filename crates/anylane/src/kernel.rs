@@ -24,15 +24,17 @@
 //! A [`Kernel`] runs in workgroups, with shared memory, barriers and atomics.
 //!
 //! ```
-//! use anylane::kernel::{Input, Kernel, Output};
+//! use anylane::kernel::{Input, Kernel, Output, when};
 //! use anylane::prelude::*;
 //!
 //! let histogram = Kernel::new(4, |group, (values, bins): (Input<u32>, Output<u32>)| {
-//!     bins.fetch_add(values.read(group.global_index()), 1);
+//!     // The last workgroup may have more invocations than there are values left.
+//!     let index = group.global_index();
+//!     when(index.lt(values.len()), || _ = bins.fetch_add(values.read(index), 1));
 //! });
 //! let mut bins = [0; 3];
-//! histogram.launch(&Session::auto()?, 2, (&[0, 2, 2, 1, 2, 0, 2, 2], &mut bins))?;
-//! assert_eq!(bins, [2, 1, 5]);
+//! histogram.launch(&Session::auto()?, 2, (&[1, 2, 2, 1, 2], &mut bins))?;
+//! assert_eq!(bins, [0, 2, 3]);
 //! # Ok::<(), Error>(())
 //! ```
 //!

@@ -74,9 +74,13 @@ pub mod __private {
 #[macro_export]
 macro_rules! program {
     ($site:expr $(,)?) => {{
-        static EMBEDDED: $crate::__private::Embedded = $crate::__private::Embedded::new(::core::include_bytes!(
-            ::core::env!("ANYLANE_PROGRAM", "`program!` needs a build script that calls `anylane_build::generate`")
-        ));
+        // SAFETY: the build script wrote these bytes.
+        static EMBEDDED: $crate::__private::Embedded = unsafe {
+            $crate::__private::Embedded::new(::core::include_bytes!(::core::env!(
+                "ANYLANE_PROGRAM",
+                "`program!` needs a build script that calls `anylane_build::generate`"
+            )))
+        };
         EMBEDDED.open(&$site)
     }};
 }
@@ -101,6 +105,17 @@ struct EthereumManual;
 #[cfg(all(doctest, feature = "fhe"))]
 #[doc = include_str!("../../../docs/encryption.md")]
 struct EncryptionManual;
+
+/// Safe code cannot give a kernel another type.
+///
+/// ```compile_fail,E0133
+/// use anylane::kernel::{Embeddable, Function, Val};
+///
+/// let wide = Function::map(|x: Val<u32>| [x; 64]);
+/// Function::<u8, u8>::define(wide.defined());
+/// ```
+#[cfg(doctest)]
+struct Retyping;
 
 /// What nearly every program needs.
 pub mod prelude {

@@ -32,5 +32,5 @@
 
 pub use anylane_tensor::{
     DType, Gemm, Matrix, MatrixElement, NpyFile, Tensor, TensorArguments, TensorElement, TensorOperand,
-    load_safetensors, save_safetensors,
+    load_safetensors, load_safetensors_with_metadata, save_safetensors, save_safetensors_with_metadata,
 };

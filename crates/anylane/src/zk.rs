@@ -1,6 +1,6 @@
 //! What provers are built from: FFTs, multi-scalar multiplications, polynomials, hashes and Merkle trees.
 //!
-//! Nothing here has been audited, its time may depend on the values, and memory on a device is not wiped.
+//! Nothing here has been audited, and its time may depend on the values.
 //!
 //! ```
 //! use anylane::curve::bls12_381::{Fr, G1Affine};
@@ -23,5 +23,5 @@
 pub use anylane_field::foreign::{AnyField, Foreign, Point, PrimeField};
 pub use anylane_zk::{
     Bases, BasesBuilder, Fft, FftKernel, Hasher, Instance, MerkleTree, MultiexpKernel, Order, Pool, Transform, Values,
-    ValuesMut, Watch, decode_points, decode_points_unchecked, gpu_available, msm, msm_with, polynomial,
+    ValuesMut, Watch, decode_points, decode_points_unchecked, gpu_available, msm, msm_unchecked, msm_with, polynomial,
 };

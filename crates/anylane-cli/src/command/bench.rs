@@ -37,7 +37,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
         return Err(Failure::Call(format!("no name contains {filter:?}; the names are\n  {}", names.join("\n  "))));
     }
 
-    let session = options.open()?;
+    let session = options.open_pinned()?;
     let mut report = Report { session: &session, json: arguments.json, ceilings: Vec::new(), results: Vec::new() };
     report.line(format!("Timing {}", describe(&session)))?;
     let progress = Progress::new(chosen.iter().map(|(_, sizes)| sizes.len()).sum());

@@ -13,7 +13,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
-    let session = options.open()?;
+    let session = options.open_pinned()?;
     console::message(format_args!("Checking {}", describe(&session)));
 
     let checks: Vec<_> = FAMILIES.iter().flat_map(|family| family.checks).copied().flatten().collect();

@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn run(options: &Options, Arguments { out }: &Arguments) -> Outcome {
-    let session = options.open()?;
+    let session = options.open_pinned()?;
     std::fs::create_dir_all(out).map_err(|error| format!("{}: cannot make it a directory: {error}", out.display()))?;
     console::result(format_args!("Running on {}", describe(&session)))?;
 

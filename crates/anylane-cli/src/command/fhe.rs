@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use anylane::fhe::Watch;
 use anylane::fhe::tfhe::{self, Circuit, ClientKey, Numbers, Params, ServerKey};
 use anylane::prelude::*;
+use anylane_core::file::directory_of;
+use anylane_core::memory;
 use num_bigint::BigUint;
 
 use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
 use crate::options::Options;
-use crate::output::{directory_of, uninterrupted};
-use crate::text;
+use crate::output::{NUMBERS, Output, file_beside, uninterrupted};
+use crate::text::{self, input_path};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,7 +50,7 @@ enum Step {
         /// The secret key
         #[arg(long, value_name = "FILE", default_value = "client.key")]
         client_key: PathBuf,
-        /// Where the encrypted numbers go
+        /// Where the encrypted numbers go; - for standard output
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
@@ -62,13 +64,13 @@ enum Step {
         /// The server's key
         #[arg(long, value_name = "FILE", default_value = "server.key")]
         server_key: PathBuf,
-        /// Where the encrypted outputs go
+        /// Where the encrypted outputs go; - for standard output
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
     /// Print the numbers in a file, one on each line
     Decrypt {
-        /// A file of encrypted numbers
+        /// A file of encrypted numbers; - for standard input
         input: PathBuf,
         /// The secret key
         #[arg(long, value_name = "FILE", default_value = "client.key")]
@@ -101,16 +103,6 @@ pub fn run(options: &Options, Arguments { step }: &Arguments) -> Outcome {
     }
 }
 
-/// A private directory beside `path`, which shows that a file can be made there.
-fn directory_beside(path: &Path) -> Outcome<tempfile::TempDir> {
-    let made = if path.is_dir() {
-        Err(std::io::Error::other("it is a directory"))
-    } else {
-        tempfile::tempdir_in(directory_of(path))
-    };
-    made.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))
-}
-
 fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Outcome {
     let places = paths.map(|path| (fs::canonicalize(directory_of(path)).unwrap_or(path.clone()), path.file_name()));
     // Some file systems take no notice of case.
@@ -119,27 +111,28 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
         return Err(Failure::Call("the two keys need different files".into()));
     }
     let check = |path: &PathBuf| match path.symlink_metadata() {
+        _ if text::is_standard(path) => Err(Failure::Call("a key goes to a file, and not to standard output".into())),
         Ok(_) if !force => Err(text::about(path, "it exists; --force replaces it")),
         Ok(_) if path.exists() && !path.is_file() => Err(text::about(path, "it is not a plain file")),
-        _ => directory_beside(path),
+        _ => file_beside(path),
     };
-    paths.into_iter().try_for_each(|path| check(path).map(drop))?;
+    uninterrupted(|| paths.into_iter().try_for_each(|path| check(path).map(drop)))?;
     let progress = Progress::new(1);
     progress.begin("making the keys");
     // Keys are made on the host, so no device needs to hold them.
-    let session = Session::builder().device(&Device::cpu()).threads(options.open()?.threads()).open()?;
+    let session = options.open_on(&Device::cpu())?;
     let (client, server) = tfhe::keygen(&session, [Params::DEFAULT, Params::N1024, Params::TFHE_LIB][set as usize])?;
-    // Both are whole before either takes its name, and the old secret is the last to go.
+    // The large key is whole before an old one goes, and the secret is never written under another name.
     uninterrupted(|| -> Outcome {
-        let directories = [check(paths[0])?, check(paths[1])?];
-        let written = directories.each_ref().map(|directory| directory.path().join("key"));
-        client.save(&written[0]).and_then(|()| server.save(&written[1]))?;
-        for (written, path) in written.into_iter().zip(paths).rev() {
-            let named = tempfile::TempPath::try_from_path(written)
-                .and_then(|file| Ok(if force { file.persist(path) } else { file.persist_noclobber(path) }?));
-            named.map_err(|error| text::about(path, format_args!("cannot write it: {error}")))?;
+        let unwritable = |path, error: std::io::Error| text::about(path, format_args!("cannot write it: {error}"));
+        let staged = check(paths[0]).and(check(paths[1]))?.into_temp_path();
+        server.save(&staged).map_err(|error| text::about(paths[1], error.message()))?;
+        if force && paths[0].symlink_metadata().is_ok() {
+            fs::remove_file(paths[0]).map_err(|error| unwritable(paths[0], error))?;
         }
-        Ok(())
+        client.save(paths[0])?;
+        let named = if force { staged.persist(paths[1]) } else { staged.persist_noclobber(paths[1]) };
+        named.map_err(|failure| unwritable(paths[1], failure.error))
     })?;
     console::message(format_args!(
         "Keep {} secret, and give {} to the server.",
@@ -151,22 +144,20 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
 
 /// The error does not show the word, which may be a secret.
 fn number(word: &str) -> Result<BigUint, String> {
+    let word = text::unquoted(word);
     let digits = text::digits(word);
     let number = BigUint::parse_bytes(digits.as_bytes(), if digits.len() < word.len() { 16 } else { 10 });
     number.ok_or_else(|| "it is not a whole number from 0 up, in decimal or 0x hexadecimal".into())
 }
 
 fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome {
-    let client = ClientKey::load(key)?;
-    if client.params().security_bits() == 0 {
-        return Err(text::about(key, "its parameters are for tests, and hide nothing"));
-    }
+    let (client, output) = (ClientKey::load(key)?, Output::new(output, &NUMBERS)?);
     let (mut numbers, input) = (Vec::new(), Path::new("-"));
     for (word, place) in words.iter().zip(1..) {
         match word.trim() {
-            "-" => {
-                text::for_each_line(input, text::open(input)?, |line| number(line).map(|number| numbers.push(number)))?
-            }
+            "-" => text::for_each_line(input, text::decoded(text::open(input)?), |line| {
+                number(line).map(|number| numbers.push(number))
+            })?,
             word => numbers.push(number(word).map_err(|cause| Failure::Call(format!("number {place}: {cause}")))?),
         }
     }
@@ -177,6 +168,10 @@ fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome
             bits.len()
         )));
     }
+    // Each bit is held once as it is made, and once as it is stored.
+    let total: usize = bits.iter().cycle().take(numbers.len()).map(|&bits| bits as usize).sum();
+    memory::require(total.saturating_mul(2 * client.encrypt(false).to_bytes()?.len()))
+        .map_err(|error| format!("{total} encrypted bits do not fit in memory: {}", error.message()))?;
     let encrypted =
         numbers.iter().zip(bits.iter().cycle()).zip(1..).map(|((number, &bits), place)| match number.bits() {
             needed if needed > bits.into() => {
@@ -185,18 +180,18 @@ fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome
             _ => Ok((0..bits).map(|bit| client.encrypt(number.bit(bit.into()))).collect()),
         });
     let numbers: Numbers = encrypted.collect::<Outcome<_>>()?;
-    Ok(uninterrupted(|| numbers.save(output))?)
+    save(&numbers, &output)
+}
+
+fn save(numbers: &Numbers, output: &Output<'_>) -> Outcome {
+    let bytes = numbers.to_bytes()?;
+    output.write(|file| file.write_all(&bytes))
 }
 
 fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, output: &Path) -> Outcome {
-    let (circuit, progress) = (Circuit::load(circuit)?, Progress::bar("loading"));
-    let files = inputs.iter().map(Numbers::load).collect::<Result<Vec<_>>>()?;
-    // The work may take hours, so what would refuse its result is found out first.
-    if output.is_file() && output.metadata().is_ok_and(|file| file.len() > 0) && Numbers::load(output).is_err() {
-        return Err(text::about(output, "it holds something other than encrypted numbers, and is not overwritten"));
-    } else if output.is_file() || output.is_dir() || !output.exists() {
-        directory_beside(output)?;
-    }
+    let (circuit, progress) = (Circuit::load(input_path(circuit))?, Progress::bar("loading"));
+    let files = inputs.iter().map(|path| Numbers::load(input_path(path))).collect::<Result<Vec<_>>>()?;
+    let output = Output::new(output, &NUMBERS)?;
     let server = ServerKey::load(&options.open()?, key)?;
     for (file, path) in files.iter().zip(inputs) {
         file.iter()
@@ -208,11 +203,11 @@ fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, outpu
     progress.name(format_args!("{} gates in {} levels", circuit.gates(), circuit.depth()));
     let numbers: Vec<_> = files.into_iter().flatten().collect();
     let results = server.evaluate_with(&circuit, &numbers, &Watch::new().on_progress(|done| progress.reach(done)))?;
-    Ok(uninterrupted(|| results.save(output))?)
+    save(&results, &output)
 }
 
 fn decrypt(client: &ClientKey, input: &Path, is_hex: bool) -> Outcome {
-    for bits in Numbers::load(input)? {
+    for bits in Numbers::load(input_path(input))? {
         let mut number = BigUint::ZERO;
         for (bit, place) in bits.iter().zip(0..) {
             number.set_bit(place, client.decrypt(bit).map_err(|error| text::about(input, error.message()))?);

@@ -64,20 +64,20 @@ enum Action {
 }
 
 fn scalar(text: &str) -> Result<Fr, String> {
-    text.trim().parse().map_err(|error: anylane::Error| error.message().into())
+    text::unquoted(text).parse().map_err(|error: anylane::Error| error.message().into())
 }
 
 fn point(text: &str) -> Result<[u8; 48], String> {
-    let bytes = hex::decode(text::digits(text.trim())).map_err(|cause| cause.to_string())?;
+    let bytes = hex::decode(text::digits(text::unquoted(text))).map_err(|cause| cause.to_string())?;
     bytes.try_into().map_err(|bytes: Vec<u8>| format!("a point has 48 bytes, not {}", bytes.len()))
 }
 
-/// The bytes of hexadecimal text, in words that may each start with `0x`.
+/// The bytes of hexadecimal text, in words that may each start with `0x` or stand in quotes.
 fn unhex(path: &Path, contents: &[u8]) -> Outcome<Vec<u8>> {
     let mut digits = String::new();
-    text::for_each_line(path, contents, |line| {
+    text::for_each_line(path, text::decoded(contents), |line| {
         let start = digits.len();
-        digits.extend(line.split_whitespace().map(text::digits));
+        digits.extend(line.split_whitespace().map(|word| text::digits(word.trim_matches(text::QUOTES))));
         digits[start..].chars().find(|digit| !digit.is_ascii_hexdigit()).map_or(Ok(()), |stray| {
             Err(format!(
                 "{stray:?} is not a hexadecimal digit, and a raw blob has {BLOB_BYTES} bytes, not {}",
@@ -96,7 +96,7 @@ fn read_blob(path: &Path, raw: bool) -> Outcome<Vec<u8>> {
     if read.map_err(|error| text::about(path, format_args!("cannot read it: {error}")))? as u64 == LONGEST {
         return Err(text::about(path, format_args!("it is far longer than a blob, which has {BLOB_BYTES} bytes")));
     }
-    let is_hexadecimal = |byte: &u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"xX".contains(byte);
+    let is_hexadecimal = |byte: &u8| byte.is_ascii_hexdigit() || byte.is_ascii_whitespace() || b"xX\"'".contains(byte);
     match contents.len() {
         _ if raw => Ok(contents),
         BLOB_BYTES if contents.iter().all(is_hexadecimal) => Err(text::about(
@@ -114,7 +114,9 @@ fn print(bytes: &[u8]) -> Outcome {
 
 pub fn run(options: &Options, Arguments { action, setup, raw }: &Arguments) -> Outcome {
     let session = options.open()?;
-    let kzg = setup.as_ref().map_or_else(|| Ethereum::mainnet(&session), |path| Ethereum::load(&session, path))?;
+    let kzg = setup
+        .as_ref()
+        .map_or_else(|| Ethereum::mainnet(&session), |path| Ethereum::load(&session, text::input_path(path)))?;
     let kzg = kzg.precompute(matches!(action, Action::Commit { blobs } if blobs.len() >= MANY));
     let named = |path: &Path, error: anylane::Error| text::about(path, Failure::from(error));
     match action {

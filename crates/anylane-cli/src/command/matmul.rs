@@ -1,5 +1,6 @@
 //! `anylane matmul`: the matrix product of two NumPy files.
 
+use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -9,7 +10,8 @@ use anylane::tensor::{DType, NpyFile, Tensor};
 use crate::console::{self, Progress};
 use crate::failure::Outcome;
 use crate::options::{Options, describe};
-use crate::output::uninterrupted;
+use crate::output::{ARRAY, Output};
+use crate::text::input_path;
 use crate::timing::Seconds;
 
 #[derive(clap::Args)]
@@ -20,37 +22,34 @@ pub struct Arguments {
     /// The right operand
     #[arg(value_name = "B.npy")]
     right: PathBuf,
-    /// The product, in f32 or f64 as NumPy promotes the operands; that of integers is in f64
+    /// The product, in f32 or f64 as NumPy promotes the operands; that of integers is exact, in 64 bits; - for standard output
     #[arg(short, long, value_name = "C.npy")]
     output: PathBuf,
 }
 
 pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> Outcome {
-    let session = options.open()?;
-    let (a, b) = (NpyFile::open(left)?, NpyFile::open(right)?);
+    let (session, target) = (options.open()?, Output::new(output, &ARRAY)?);
+    let (a, b) = (NpyFile::open(input_path(left))?, NpyFile::open(input_path(right))?);
     let task = format!("{} {:?} x {} {:?}", left.display(), a.shape(), right.display(), b.shape());
     check_shapes(a.shape(), b.shape()).map_err(|cause| format!("{task}: {cause}"))?;
 
     let (dtype, progress) = (promoted(&a, &b), Progress::new(3));
     let host =
         if session.device().backend() == Backend::Cpu { session.clone() } else { options.open_on(&Device::cpu())? };
-    let read = |file: NpyFile| file.read(&host)?.cast(dtype);
     progress.begin("reading");
-    let (a, b) = (read(a)?, read(b)?);
+    let (a, b) = (a.read(&host)?, b.read(&host)?);
 
     progress.begin("multiplying");
-    let multiplied = match multiply(&session, &a, &b) {
-        Err(failure) if failure.lacks_f64() && options.is_automatic() => {
-            console::message(format_args!("{} has no f64, so the CPU does this product", session.device()));
-            multiply(&host, &a, &b)
-        }
-        multiplied => multiplied,
-    };
-    let (product, account) = multiplied.map_err(|failure| format!("{task}: {failure}"))?;
+    let start = Instant::now();
+    let product =
+        if dtype.is_float() { multiply(&session, [&a, &b], dtype) } else { exactly(&session, [&a, &b], dtype) };
+    let product = product.map_err(|failure| format!("{task}: {failure}"))?;
+    let time = Seconds(start.elapsed().as_secs_f64());
 
     progress.begin("writing");
-    uninterrupted(|| product.save_npy(output))?;
-    console::message(format_args!("{task} = {} {:?}: {account}", output.display(), product.shape()));
+    target.write(|file| product.write_npy(file).map_err(io::Error::other))?;
+    let (output, shape) = (output.display(), product.shape());
+    console::message(format_args!("{task} = {output} {shape:?}: {dtype} in {time} on {}", describe(&session)));
     Ok(())
 }
 
@@ -69,18 +68,51 @@ fn check_shapes(a: &[usize], b: &[usize]) -> Result<(), String> {
     }
 }
 
-/// NumPy's `result_type` where that is a float, with `f16` computed as `f32`; and `f64` where neither holds floats.
+/// NumPy's `result_type` where that is a float, with `f16` computed as `f32`; and otherwise an integer of 64 bits.
 fn promoted(a: &NpyFile, b: &NpyFile) -> DType {
     let fits_f32 = |file: &NpyFile| file.element_size() <= if file.dtype().is_float() { 4 } else { 2 };
-    if (a.dtype().is_float() || b.dtype().is_float()) && fits_f32(a) && fits_f32(b) { DType::F32 } else { DType::F64 }
+    match [a.dtype(), b.dtype()] {
+        [x, y] if x.is_float() || y.is_float() => {
+            if fits_f32(a) && fits_f32(b) {
+                DType::F32
+            } else {
+                DType::F64
+            }
+        }
+        [DType::U64, other] | [other, DType::U64] if !matches!(other, DType::I8 | DType::I32 | DType::I64) => {
+            DType::U64
+        }
+        _ => DType::I64,
+    }
 }
 
-/// The product, and what ran where.
-fn multiply(session: &Session, a: &Tensor, b: &Tensor) -> Outcome<(Tensor, String)> {
-    let (a, b) = (a.to_session(session)?, b.to_session(session)?);
+/// The product in `dtype`, once it is finished.
+fn multiply(session: &Session, operands: [&Tensor; 2], dtype: DType) -> Outcome<Tensor> {
+    let [a, b] = operands.map(|operand| operand.cast(dtype)?.to_session(session));
+    let product = a?.matmul(&b?)?;
     session.sync()?;
-    let start = Instant::now();
-    let product = a.matmul(&b)?;
-    session.sync()?;
-    Ok((product, format!("{} in {} on {}", a.dtype(), Seconds(start.elapsed().as_secs_f64()), describe(session))))
+    Ok(product)
+}
+
+fn largest(tensor: &Tensor) -> Result<f64> {
+    if tensor.is_empty() { Ok(0.0) } else { tensor.cast(DType::F64)?.abs()?.max_all()?.to_scalar() }
+}
+
+/// The product of integers on the host, unless a sum does not fit in `dtype`.
+fn exactly(session: &Session, operands @ [a, b]: [&Tensor; 2], dtype: DType) -> Outcome<Tensor> {
+    let (host, depth) = (a.session(), a.shape()[a.rank() - 1] as f64);
+    let bound = largest(a)? * largest(b)? * depth;
+    // Floats are faster, and below this they round nothing.
+    let fastest = if bound < 2f64.powi(53) && session.device().supports_f64() { DType::F64 } else { dtype };
+    let product = multiply(session, operands, fastest)?.to_session(host)?.cast(dtype)?;
+    if bound < 2f64.powi(62) {
+        return Ok(product);
+    }
+    // A sum that has wrapped is 2^64 or more from the true one, which floats give to within a quarter of that.
+    let (a, b) = (a.cast(DType::F64)?, b.cast(DType::F64)?);
+    let rounding = largest(&a.abs()?.matmul(&b.abs()?)?)? * (depth + 2.0) * f64::EPSILON;
+    if rounding > 2f64.powi(62) || largest(&a.matmul(&b)?.sub(&product.cast(DType::F64)?)?)? > 2f64.powi(63) {
+        return Err(format!("the product overflows {dtype}; save an operand as floats for an approximate one").into());
+    }
+    Ok(product)
 }

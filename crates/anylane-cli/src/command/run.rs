@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anylane::onnx::Model;
@@ -10,9 +11,10 @@ use anylane::tensor::{DType, Tensor};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use crate::console::{self, Progress};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::options::{Options, describe};
-use crate::output::uninterrupted;
+use crate::output::{ARRAY, Output};
+use crate::text::{input_path, is_standard};
 use crate::timing::Seconds;
 
 /// The most bytes of an output's name in that of its file.
@@ -26,7 +28,7 @@ pub struct Arguments {
     /// An input of the model, and its file; it may be repeated
     #[arg(short, long, value_name = "NAME=X.npy", num_args = 1.., value_parser = OsStringValueParser::new().try_map(named_file))]
     input: Vec<(String, PathBuf)>,
-    /// The directory for NAME.npy of each output, which is created if need be
+    /// The directory for NAME.npy of each output, which is created if need be; - for standard output, if there is one output
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 }
@@ -49,10 +51,23 @@ fn file_name(name: &str, taken: &mut HashSet<String>) -> String {
 pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) -> Outcome {
     let (session, progress) = (options.open()?, Progress::new(3));
     progress.begin("loading");
-    let tensors = input.iter().map(|(_, file)| Tensor::load_npy(&session, file)).collect::<Result<Vec<_>, _>>()?;
+    let tensors =
+        input.iter().map(|(_, file)| Tensor::load_npy(&session, input_path(file))).collect::<Result<Vec<_>, _>>()?;
     let loaded = Model::load(&session, model)?;
+    if is_standard(output) && loaded.outputs().len() > 1 {
+        return Err(Failure::Call(format!(
+            "standard output takes one array, and the model has {} outputs",
+            loaded.outputs().len()
+        )));
+    }
     // NumPy has no bf16, so that travels as f32.
-    let takes_bf16 = |name: &str| loaded.inputs().iter().any(|port| port.name() == name && port.dtype() == DType::BF16);
+    let takes_bf16 = |name: &str| {
+        loaded
+            .inputs()
+            .iter()
+            .chain(loaded.optional_inputs())
+            .any(|port| port.name() == name && port.dtype() == DType::BF16)
+    };
     let typed = |((name, _), tensor): (&(String, _), Tensor)| {
         if takes_bf16(name) && tensor.dtype() == DType::F32 { tensor.cast(DType::BF16) } else { Ok(tensor) }
     };
@@ -71,15 +86,20 @@ pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) ->
     ));
 
     progress.begin("writing");
+    let save = |path: &Path, result: &Tensor| {
+        Output::new(path, &ARRAY)?.write(|file| result.write_npy(file).map_err(io::Error::other))
+    };
+    let stored =
+        |result: &Tensor| if result.dtype() == DType::BF16 { result.cast(DType::F32) } else { Ok(result.clone()) };
+    if is_standard(output) {
+        return results.iter().try_for_each(|(_, result)| save(output, &stored(result)?));
+    }
     std::fs::create_dir_all(output)
         .map_err(|error| format!("{}: cannot make it a directory: {error}", output.display()))?;
     let mut taken = HashSet::new();
     for (name, result) in results.iter() {
-        let (path, result) = (
-            output.join(file_name(name, &mut taken)),
-            if result.dtype() == DType::BF16 { result.cast(DType::F32)? } else { result.clone() },
-        );
-        uninterrupted(|| result.save_npy(&path))?;
+        let (path, result) = (output.join(file_name(name, &mut taken)), stored(result)?);
+        save(&path, &result)?;
         console::result(format_args!(
             "{}: {}{:?} in {}",
             name.escape_debug(),

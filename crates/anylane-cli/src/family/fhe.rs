@@ -24,7 +24,7 @@ pub const FAMILY: Family = Family {
     benchmarks: &[
         each("ntt/4096/resident", &[1 << 12, 1 << 16, 1 << 20, 1 << 24], time_transforms),
         few("tfhe/gates", &[1, 64, 1024, 8192], time_gates),
-        Benchmark { work: |_| 1.0, ..few("ckks/multiply", &[4096, 16_384], time_product) },
+        Benchmark { work: |_| 1.0, ..few("ckks/multiply", &[8192, 16_384], time_product) },
     ],
     kernels: &[],
 };
@@ -65,9 +65,7 @@ fn neighbours<T>(
     session: &Session,
     afterwards: impl FnOnce(usize, &dyn Fn() -> Result<ckks::Ciphertext>) -> Outcome<T>,
 ) -> Outcome<T> {
-    let builder = ckks::Params::builder()
-        .scale_bits(size_for(session, [30, 40, 40])? as u32)
-        .depth(size_for(session, [1, 2, 7])?);
+    let builder = ckks::Params::builder().scale_bits(40).depth(size_for(session, [1, 2, 7])?);
     let (client, server) = ckks::keygen(session, builder.rotations(&[1]).build()?)?;
     let values = Vec::from_iter(random::uniform(1, -1.0..1.0).take(client.slots()));
     let x = client.encrypt(&values)?;
@@ -107,11 +105,10 @@ fn time_gates(session: &Session, count: usize) -> Result<Timing> {
     measure(session, || server.gates(Gate::Nand, &a, &b))
 }
 
-/// At the greatest depth that the degree allows with a scale of 40 bits, or of 30 for the least degree.
+/// At a scale of 40 bits, and the greatest depth that the degree allows with it.
 fn time_product(session: &Session, degree: usize) -> Result<Timing> {
-    let (depth, scale_bits) = if degree == 4096 { (1, 30) } else { (degree / 2048 - 1, 40) };
-    let (client, server) =
-        ckks::keygen(session, ckks::Params::builder().degree(degree).depth(depth).scale_bits(scale_bits).build()?)?;
+    let params = ckks::Params::builder().degree(degree).depth(if degree == 8192 { 2 } else { 8 }).scale_bits(40);
+    let (client, server) = ckks::keygen(session, params.build()?)?;
     let x = client.encrypt(&[1.0])?;
     measure(session, || server.multiply(&x, &x))
 }

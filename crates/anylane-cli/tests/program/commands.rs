@@ -96,6 +96,21 @@ fn check_passes_on_the_stand_in_for_cuda() {
     }
 }
 
+/// What the GPU compiles goes to the cache.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_small_job_stays_on_the_cpu_beside_a_gpu_that_was_not_named() {
+    let (directory, drivers) = (tempfile::tempdir().unwrap(), anylane_stand_in::install(&["libcuda.so.1"]).unwrap());
+    fs::write(directory.path().join("leaves"), "1\n2\n").unwrap();
+    for (backend, is_compiled) in [("", false), ("--backend cuda", true)] {
+        let (mut command, cache) =
+            (anylane(&format!("merkle leaves --hash circom {backend}")), directory.path().join("cache"));
+        command.current_dir(&directory).env("LD_LIBRARY_PATH", &drivers).env("ANYLANE_CACHE", &cache);
+        assert!(command.exits(0).results.starts_with("0x115cc0f5e7d690413df64c6b9662e9cf"));
+        assert_eq!(cache.exists(), is_compiled, "{backend}");
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "slow"]

@@ -50,7 +50,16 @@ fn a_circuit_runs_through_files() {
     fhe("keygen --client-key same --server-key ./Same").refuses(2, &["different files"]);
     fhe("keygen --force --client-key mine --server-key absent/key").refuses(1, &["cannot write"]);
     fhe("encrypt 1 --bits 1 --client-key mine -o mine").refuses(1, &["never overwritten"]);
-    fhe("eval circuit a b -o server.key").refuses(1, &["not overwritten"]);
+    fhe("eval circuit a b -o server.key").refuses(1, &["never overwritten"]);
+    fhe("encrypt 5 --bits 8 --client-key mine -o typed").refuses(1, &["typed", "not overwritten"]);
+    fhe("keygen --client-key - --server-key new").refuses(2, &["standard output"]);
+    #[cfg(unix)]
+    {
+        let mut piped =
+            fhe("encrypt 6 --bits 3 --client-key mine -o -").stdout(std::process::Stdio::piped()).spawn().unwrap();
+        assert_eq!(fhe("decrypt - --client-key mine").stdin(piped.stdout.take().unwrap()).exits(0).results, "6\n");
+        assert!(piped.wait().unwrap().success());
+    }
     assert!(keys() == first_keys && !path("client.key").exists() && !path("new").exists());
 
     fhe("keygen --force --client-key mine").exits(0);

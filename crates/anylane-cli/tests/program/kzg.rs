@@ -27,7 +27,8 @@ fn commits_proves_and_verifies() {
     let (commitment, proof) =
         (point.as_hex_string(), peer.compute_blob_kzg_proof(&blob, &point.to_bytes()).unwrap().as_hex_string());
     let lines: Vec<_> = bytes.chunks(32).map(|element| format!("0x{}", hex::encode(element))).collect();
-    for contents in savings(&lines).into_iter().chain([bytes.clone(), hex::encode(&bytes).into()]) {
+    let quoted = ["\"0x", "'"].map(|start| format!("{start}{}{}\n", hex::encode(&bytes), &start[..1]).into_bytes());
+    for contents in savings(&lines).into_iter().chain([bytes.clone(), hex::encode(&bytes).into()]).chain(quoted) {
         assert_eq!(kzg(&directory, contents, "commit blob").exits(0).results, format!("0x{commitment}\n"));
     }
     let run = |arguments: String, status| kzg(&directory, &bytes, &arguments).exits(status).results;
@@ -53,7 +54,9 @@ fn names_what_is_wrong() {
     kzg(&directory, "00ff", "prove blob").refuses(1, &["131072 bytes, not 2"]);
     kzg(&directory, hex::encode(&bytes[..65_536]), "commit blob").refuses(1, &["half a blob", "--raw"]);
     kzg(&directory, hex::encode(&bytes[..65_536]), "commit blob --raw").exits(0);
-    kzg(&directory, &bytes, "commit blob --setup blob").refuses(1, &["blob: line 1", "4096"]);
+    kzg(&directory, &bytes, "commit blob --setup blob").refuses(1, &["blob: line 1", "is missing, and must be 4096"]);
+    #[cfg(unix)]
+    kzg(&directory, &bytes, "commit blob --setup /dev/zero").refuses(1, &["over 8 MiB"]);
     kzg(&directory, &bytes, "verify blob --commitment 00 --proof 00").refuses(2, &["48 bytes, not 1"]);
     let zeros = "00".repeat(48);
     kzg(&directory, &bytes, &format!("verify blob --commitment {zeros} --proof {zeros}"))

@@ -1,4 +1,4 @@
-//! A small stack, a full disk and Ctrl-C.
+//! A small stack, a cap on memory, a full disk, Ctrl-C and being killed.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::process::Command;
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 
+use crate::run::writer::{FLOAT, Graph};
 use crate::support::{Expect, anylane};
 
 /// The program, after a shell has run `setting`.
@@ -37,6 +38,52 @@ fn every_operation_runs_on_a_stack_of_128_kib() {
 }
 
 #[test]
+fn too_little_memory_is_an_error() {
+    let directory = tempfile::tempdir().unwrap();
+    let capped = |megabytes: usize, call: &str| {
+        let mut command =
+            limited(&format!("ulimit -d {}", megabytes << 10), &format!("{call} --backend cpu --threads 1"));
+        command.current_dir(&directory);
+        command
+    };
+    for megabytes in [8, 40, 100] {
+        capped(megabytes, "fhe keygen").refuses(1, &["alloc"]);
+    }
+    capped(1000, "fhe keygen").exits(0);
+    capped(200, "fhe encrypt 1 --bits 100000 -o bits").refuses(1, &["100000 encrypted bits do not fit"]);
+
+    let chain = Vec::from_iter((0..100_000).map(|step| format!("v{} = Neg v{step}", step + 1))).join("; ");
+    let graph = Graph::default().input("v0", FLOAT, &[1]).nodes(&chain).output("v100000", FLOAT);
+    std::fs::write(directory.path().join("model.onnx"), graph.file(13)).unwrap();
+    for megabytes in [20, 100] {
+        capped(megabytes, "run model.onnx -o out").refuses(1, &["model.onnx", "cannot allocate"]);
+    }
+    assert_eq!(names(directory.path()), ["client.key", "model.onnx", "server.key"]);
+}
+
+/// A limit on the size of files kills it in the middle of a write.
+#[test]
+fn a_killed_keygen_leaves_no_secret_under_another_name() {
+    let is_secret = |path: std::path::PathBuf| std::fs::read(path).unwrap().starts_with(b"ANYLANE\0TFHE-SEC");
+    let directory = tempfile::tempdir().unwrap();
+    for blocks in [4, 4096] {
+        assert_eq!(
+            limited(&format!("ulimit -c 0 && ulimit -f {blocks}"), "fhe keygen")
+                .current_dir(&directory)
+                .status()
+                .unwrap()
+                .code(),
+            None
+        );
+        let left = names(directory.path());
+        assert!(
+            left.iter().all(|name| name.starts_with(".anylane-") && !is_secret(directory.path().join(name))),
+            "{left:?}"
+        );
+    }
+}
+
+#[test]
 fn a_full_disk_leaves_the_old_file() -> Result<()> {
     let directory = factors()?;
     for (call, name) in [(MATMUL, "c.npy"), ("demo --backend cpu", "julia.png")] {
@@ -53,7 +100,9 @@ fn a_full_disk_leaves_the_old_file() -> Result<()> {
 fn ctrl_c_leaves_no_half_of_a_file() -> Result<()> {
     let directory = factors()?;
     let mut child = anylane(MATMUL).current_dir(&directory).stdout(std::process::Stdio::null()).spawn().unwrap();
-    while names(directory.path()).len() == 2 {
+    let is_writing =
+        |name: &String| name.len() > 5 && directory.path().join(name).metadata().is_ok_and(|file| file.len() > 0);
+    while !names(directory.path()).iter().any(|name| name == "c.npy" || is_writing(name)) {
         assert!(child.try_wait().unwrap().is_none() || names(directory.path()).len() > 2);
     }
     #[allow(unsafe_code)]

@@ -73,13 +73,65 @@ fn matrices_vectors_batches_and_empty_axes_multiply_as_in_numpy() {
 }
 
 #[test]
-fn wide_integers_are_multiplied_in_f64() {
+fn wide_integers_and_floats_are_multiplied_in_f64() {
     let files = Files::new();
     files.write("a.npy", &[1, 2], [(1 << 24) + 1, -1]);
     files.count("b.npy", &[2, 1]);
     let messages = files.matmul("--backend cpu").env("ANYLANE_CAPABILITIES", "serial").exits(0).messages;
     assert_eq!(files.product(), (vec![1, 1], vec![16_777_215.0f64]));
     assert!(messages.contains("f64") && messages.contains("; serial;"), "{messages}");
+}
+
+#[test]
+fn integers_are_multiplied_exactly_or_refused() {
+    let files = Files::new();
+    let cases: [([i64; 2], [i64; 2], Option<i64>); 5] = [
+        ([3, -4], [5, 6], Some(-9)),
+        ([94_906_267, 0], [94_906_267, 0], Some(9_007_199_515_875_289)),
+        ([i64::MAX, i64::MAX - 1], [3, -3], Some(3)),
+        ([i64::MAX, 1], [1, 1], None),
+        ([1 << 62, 0], [1 << 62, 0], None),
+    ];
+    for backend in backends() {
+        for (a, b, expected) in cases {
+            files.write("a.npy", &[1, 2], a);
+            files.write("b.npy", &[2, 1], b);
+            let mut call = files.matmul(&format!("--backend {backend}"));
+            match expected {
+                Some(sum) => {
+                    assert_eq!((call.exits(0).results, files.product()), (String::new(), (vec![1, 1], vec![sum])))
+                }
+                None => call.refuses(1, &["overflows i64"]),
+            }
+        }
+    }
+    files.write("a.npy", &[1], [u64::MAX]);
+    files.write("b.npy", &[1], [1u8]);
+    files.matmul("--backend cpu").exits(0);
+    assert_eq!(files.product(), (vec![], vec![u64::MAX]));
+}
+
+#[test]
+fn only_an_array_is_overwritten_and_a_dash_is_standard_output() {
+    let files = Files::new();
+    files.count("a.npy", &[2]);
+    let call = |output: &str| {
+        let mut command = anylane(&format!("matmul a.npy a.npy --backend cpu -o {output}"));
+        command.current_dir(&files.0);
+        command
+    };
+    let key =
+        fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../anylane/tests/fixtures/tfhe-default-client.v1")).unwrap();
+    for (name, contents, cause) in
+        [("client.key", &key[..], "client key"), ("key.npy", &key, "client key"), ("notes", b"mine", "other than")]
+    {
+        fs::write(files.path(name), contents).unwrap();
+        call(name).refuses(1, &[name, cause, "overwritten"]);
+        assert!(fs::read(files.path(name)).unwrap() == contents);
+    }
+    [(); 2].iter().for_each(|()| drop(call("product").exits(0)));
+    assert_eq!(call("-").output().unwrap().stdout, fs::read(files.path("product")).unwrap());
+    assert!(files.read("product") == (vec![], vec![5f32]) && !files.path("-").exists());
 }
 
 #[test]

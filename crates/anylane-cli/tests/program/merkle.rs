@@ -29,6 +29,34 @@ fn reads_leaves_however_they_were_saved() {
 }
 
 #[test]
+fn reads_json_headers_and_quotes() {
+    let directory = tempfile::tempdir().unwrap();
+    let forms =
+        [r#"["1","0x2","3","4","5"]"#, "[|1,|2,|3, 4,|\"5\"|]", "leaf|1|2|3|4|5", r#""my leaves"|"1"|"2"|'3'|4,|5;|,"#];
+    for contents in forms
+        .iter()
+        .flat_map(|form| savings(&Vec::from_iter(form.split('|').map(String::from))).pop())
+        .chain(forms.map(|form| form.replace('|', "\n").into()))
+    {
+        assert_eq!(merkle(&directory, contents, "leaves --hash circom").exits(0).results, ROOT);
+    }
+    let large = merkle(&directory, "[18446744073709551617]", "leaves --hash circom --threads 1024").exits(0).results;
+    assert_eq!(large, format!("{:#066x}\n", (1u128 << 64) + 1));
+    for (contents, cause) in [
+        ("index,leaf\n0,7", "line 1: it has several columns"),
+        ("1\t2", "several columns"),
+        ("[[1, 2]]", "entry 0 is a list"),
+        ("[1, 2.5]", "entry 1"),
+        ("[1, 2", "not a JSON array"),
+        ("beef\n1", "line 1"),
+        ("NaN\n1", "line 1"),
+        ("1\nleaf", "line 2"),
+    ] {
+        merkle(&directory, contents, "leaves --hash circom").refuses(1, &[cause]);
+    }
+}
+
+#[test]
 fn each_name_has_its_own_hash() {
     let directory = tempfile::tempdir().unwrap();
     for (name, start) in

@@ -2,7 +2,7 @@
 
 #[allow(dead_code)]
 #[path = "../../../anylane/tests/suite/onnx/writer.rs"]
-mod writer;
+pub mod writer;
 
 use std::fs;
 use std::process::Command;
@@ -70,6 +70,8 @@ fn wrong_calls_inputs_and_models_are_named() {
     run(&good, "--input a=absent.npy -o out").refuses(1, &["absent.npy"]);
     run(&good, "--input a=a=1.npy b=b.npy -o b.npy").refuses(1, &["b.npy", "directory"]);
     assert!(!good.path("out").exists());
+    let printed = run(&good, "--input a=a=1.npy b=b.npy -o - --backend cpu").output().unwrap().stdout;
+    assert_eq!(npyz::NpyFile::new(&printed[..]).unwrap().into_vec::<f32>().unwrap(), [2.0, 4.0, 4.0, 6.0]);
     run(&files(two_inputs().nodes("y = Det a").output("y", FLOAT)), "-o out")
         .refuses(1, &["model.onnx", "operator Det"]);
 }

@@ -57,7 +57,13 @@ pub fn skip(reason: impl std::fmt::Display) {
 
 /// Whether `backend` has a device. One that `ANYLANE_REQUIRE` names must.
 pub fn is_present(backend: Backend) -> bool {
-    let Err(reason) = Device::new(backend, 0) else { return true };
+    let is_refused = || {
+        // Debian 12's lavapipe is listed, and refused as it opens.
+        let messages = anylane("merkle - --hash circom --backend webgpu").output().unwrap().stderr;
+        String::from_utf8(messages).ok().filter(|message| message.contains("cuts long loops short"))
+    };
+    let absence = Device::new(backend, 0).err().map(|error| error.to_string());
+    let Some(reason) = absence.or_else(|| (backend == Backend::WebGpu).then(is_refused)?) else { return true };
     let required = std::env::var("ANYLANE_REQUIRE").unwrap_or_default();
     assert!(!required.split(',').any(|name| name.parse().ok() == Some(backend)), "it is required, but: {reason}");
     skip(reason);

@@ -9,7 +9,10 @@ use super::expression::{list, name};
 use super::{Features, Printer, uniform_word};
 use crate::text::Statements;
 
-/// The workgroup memory of `program`, where each variable is rounded up to 16 bytes as WebGPU counts them.
+/// A table is rows of this many entries, since WGSL promises no longer constant array than 2,047.
+const ROW: usize = 1024;
+
+/// A bound on the workgroup memory of `program`, which WebGPU rounds up to 16 bytes.
 pub(super) fn shared_bytes(program: &Program) -> usize {
     let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);
     shared
@@ -64,12 +67,14 @@ impl Printer<'_> {
                 index + 1
             ));
         }
+        // Metal takes each variable in workgroup memory as one of a kernel's 31 arguments, so they are one struct.
+        let mut shared = Vec::new();
         for (index, array) in (0..).zip(&program.arrays) {
             for (field, ty) in array.layout.types().enumerate() {
                 let declared = format!("array<{}, {}>", self.word_type(Memory::Array(index), ty), array.len);
                 let label = format!("array{index}_{field}");
                 match &array.space {
-                    Space::Shared => self.line(format_args!("var<workgroup> {label}: {declared};")),
+                    Space::Shared => shared.push(format!("{label}: {declared}")),
                     Space::Local => self.line(format_args!("var<private> {label}: {declared};")),
                     Space::Table(leaves) => {
                         let column = leaves[field..].iter().step_by(array.layout.fields.len());
@@ -77,16 +82,22 @@ impl Printer<'_> {
                         if held == Type::U64 && !features.int64 {
                             return Err("a table of `f64` with an infinity or a NaN needs 64-bit integers, which this device lacks".into());
                         }
-                        let values: Vec<_> = column.map(|&bits| Value::Constant(held, bits)).collect();
-                        self.line(format_args!(
-                            "const {label} = array<{}, {}>({});",
-                            held.name(),
-                            array.len,
-                            list(&values)
-                        ));
+                        let mut values: Vec<_> = column.map(|&bits| Value::Constant(held, bits)).collect();
+                        let width = values.len().min(ROW);
+                        values.resize(values.len().next_multiple_of(width), Value::Constant(held, 0));
+                        let row = |values| format!("array<{}, {width}>({})", held.name(), list(values));
+                        let rows: Vec<_> = values.chunks(width).map(row).collect();
+                        match &rows[..] {
+                            [only] => self.line(format_args!("const {label} = {only};")),
+                            _ => self.line(format_args!("const {label} = array({});", rows.join(", "))),
+                        }
                     }
                 }
             }
+        }
+        if !shared.is_empty() {
+            self.line(format_args!("struct GroupMemory {{ {} }}", shared.join(", ")));
+            self.line("var<workgroup> group_memory: GroupMemory;");
         }
         Ok(())
     }
@@ -116,7 +127,15 @@ impl Printer<'_> {
         let layout = self.program.layout(memory);
         let Field { offset, bytes, .. } = layout.fields[field];
         match memory {
-            Memory::Array(array) => (format!("array{array}_{field}[index]"), None),
+            Memory::Array(number) => {
+                let (array, label) = (&self.program.arrays[number as usize], format!("array{number}_{field}"));
+                let place = match array.space {
+                    Space::Shared => format!("group_memory.{label}[index]"),
+                    Space::Table(_) if array.len as usize > ROW => format!("{label}[index / {ROW}u][index % {ROW}u]"),
+                    _ => format!("{label}[index]"),
+                };
+                (place, None)
+            }
             Memory::Buffer(buffer) if is_in_words(layout) => (
                 format!("buffer{buffer}[index].m{}", offset / 4 * 4),
                 (bytes < 4).then(|| format!("{}u", offset % 4 * 8)),
@@ -162,7 +181,8 @@ impl Printer<'_> {
         let mut words: Vec<(String, String)> = Vec::new();
         for (number, (field, &value)) in self.program.layout(memory).fields.iter().zip(values).enumerate() {
             let (place, start) = self.place(memory, number);
-            let placed = start.as_ref().map_or(name(value), |start| format!("(u32({}) << {start})", name(value)));
+            let narrowed = |start| format!("((u32({}) & {}) << {start})", name(value), low_bytes(field));
+            let placed = start.as_ref().map_or(name(value), narrowed);
             match (self.atomics.contains(&memory), start, words.iter_mut().find(|word| word.0 == place)) {
                 (true, Some(start), _) => {
                     self.line(format_args!("atomicAnd(&{place}, ~({} << {start}));", low_bytes(field)));

@@ -39,6 +39,8 @@ pub struct Shader {
     pub uniform_bytes: usize,
     /// The workgroup memory that it needs.
     pub shared_bytes: usize,
+    /// The operations of an invocation. With no wide product, those on fields take many more than elsewhere.
+    pub cost: u64,
 }
 
 struct Printer<'a> {
@@ -68,7 +70,13 @@ pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
         printer.function(index, function);
     }
     printer.entry(group_size);
-    Ok(Shader { source: printer.lines.text, group_size, uniform_bytes, shared_bytes: memory::shared_bytes(program) })
+    Ok(Shader {
+        source: printer.lines.text,
+        group_size,
+        uniform_bytes,
+        shared_bytes: memory::shared_bytes(program),
+        cost: program.cost(),
+    })
 }
 
 fn uniform_word(word: usize) -> String {

@@ -17,7 +17,8 @@ static AMX_REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// What the CPU and the operating system offer.
 pub fn detected() -> Capabilities {
-    static DETECTED: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::SERIAL | system::capabilities());
+    static DETECTED: LazyLock<Capabilities> =
+        LazyLock::new(|| if cfg!(miri) { Capabilities::SERIAL } else { Capabilities::SERIAL | system::capabilities() });
     *DETECTED
 }
 

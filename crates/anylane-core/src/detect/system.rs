@@ -88,7 +88,7 @@ pub fn request_tile_state() -> bool {
 }
 
 pub fn level_2_cache_bytes() -> Option<usize> {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
     {
         use std::arch::x86_64::__cpuid_count;
         const AMD: u32 = u32::from_le_bytes(*b"Auth");
@@ -104,6 +104,6 @@ pub fn level_2_cache_bytes() -> Option<usize> {
         };
         (bytes >= 128 << 10).then_some(bytes)
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(any(not(target_arch = "x86_64"), miri))]
     None
 }

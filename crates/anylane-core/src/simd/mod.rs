@@ -26,7 +26,10 @@ pub trait Simd: Lanes<f32> + Lanes<f64> + Send + Sync + 'static {
 }
 
 /// Vectors of `T`.
-pub trait Lanes<T>: Copy {
+///
+/// # Safety
+/// A `Vector` has the size and the valid bits of `[T; COUNT]`, since loads and stores cast between the two.
+pub unsafe trait Lanes<T>: Copy {
     /// One register of `T`.
     type Vector: Copy;
     /// The number of lanes in a vector.
@@ -270,7 +273,8 @@ macro_rules! lanes {
         $(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty $body:block)*
         $(; $(unsafe fn $access:ident($($operand:ident: $kind:ty),*) $(-> $loaded:ty)? $accessing:block)*)?
     ) => {
-        impl super::Lanes<$element> for $token {
+        // SAFETY: a register is its lanes, and `COUNT` follows from its size.
+        unsafe impl super::Lanes<$element> for $token {
             type Vector = $vector;
             const COUNT: usize = size_of::<$vector>() / size_of::<$element>();
 

@@ -45,7 +45,9 @@ impl Dot for Serial {
 
 macro_rules! lanes {
     ($($element:ty, $count:literal;)*) => {$(
-        impl Lanes<$element> for Serial {
+        // SAFETY: a vector is an array of `COUNT` elements.
+        #[allow(unsafe_code)]
+        unsafe impl Lanes<$element> for Serial {
             type Vector = [$element; $count];
             const COUNT: usize = $count;
 

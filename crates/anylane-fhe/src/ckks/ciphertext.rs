@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use anylane_core::{Error, Result};
 
-use super::chain::{Chain, primes_at};
+use super::chain::Chain;
 use super::host::loose;
+use super::noise::Noise;
 use super::rns::{Poly, Rns};
 use crate::stored::{Identity, Reader, Writer, damaged, stored};
 
@@ -46,6 +47,7 @@ pub struct Ciphertext {
     pub(super) owner: Owner,
     /// Whether it is a product that has not been rescaled, and so has the square of its level's scale.
     pub(super) is_squared: bool,
+    pub(super) noise: Noise,
     /// Two, or three until a product is relinearised.
     parts: Arc<[Poly]>,
     /// Their copy on the first other device that has needed them.
@@ -53,13 +55,13 @@ pub struct Ciphertext {
 }
 
 impl Ciphertext {
-    pub(super) fn new(owner: &Owner, is_squared: bool, parts: impl Into<Arc<[Poly]>>) -> Self {
-        Self { owner: owner.clone(), is_squared, parts: parts.into(), moved: Arc::default() }
+    pub(super) fn new(owner: &Owner, is_squared: bool, noise: Noise, parts: impl Into<Arc<[Poly]>>) -> Self {
+        Self { owner: owner.clone(), is_squared, noise, parts: parts.into(), moved: Arc::default() }
     }
 
     /// The products that it may still go through, counting one that has not been rescaled.
     pub fn level(&self) -> usize {
-        self.parts[0].primes.len() - 1
+        self.owner.chain.level_of(&self.parts[0].primes)
     }
 
     /// What its slots are multiplied by, exactly as it is tracked.
@@ -67,9 +69,20 @@ impl Ciphertext {
         self.owner.chain.scales[self.level()].powi(1 + i32::from(self.is_squared))
     }
 
-    /// The greatest magnitude that every slot may have. A result beyond it decrypts to nonsense, and nothing can tell.
+    /// The greatest magnitude that every slot may have. A result beyond it is an error at decryption.
     pub fn headroom(&self) -> f64 {
-        self.owner.chain.headroom(self.level() - usize::from(self.is_squared))
+        self.owner.chain.headroom(self.settled_level())
+    }
+
+    /// Its level once it is rescaled.
+    pub(super) fn settled_level(&self) -> usize {
+        self.level() - usize::from(self.is_squared)
+    }
+
+    /// An estimate of the standard deviation of a slot's noise, if no encrypted factor exceeded 1. Sums and plain factors
+    /// count at their worst. Decryption adds at least 16 times as much.
+    pub fn noise(&self) -> f64 {
+        self.noise.deviation * (self.owner.chain.slots() as f64).sqrt()
     }
 
     /// Its polynomials where `rns` works, if it is under the key of `owner`.
@@ -92,6 +105,7 @@ impl Ciphertext {
         [self.level(), self.is_squared.into(), self.parts.len()]
             .into_iter()
             .try_for_each(|number| writer.number(number))?;
+        self.noise.write(writer)?;
         self.parts.iter().try_for_each(|part| writer.words(&part.words()?))
     }
 
@@ -101,9 +115,11 @@ impl Ciphertext {
         if level > owner.chain.depth() || !matches!((level, squared, count), (_, 0, 2) | (1.., 1, 2 | 3)) {
             return Err(damaged("it is damaged: its level or its size is impossible"));
         }
-        let parts =
-            (0..count).map(|_| read_poly(reader, &owner.chain, primes_at(level))).collect::<Result<Vec<_>>>()?;
-        Ok(Self::new(&owner, squared == 1, parts))
+        let noise = Noise::read(reader, &owner.chain, level - squared)?;
+        let parts = (0..count)
+            .map(|_| read_poly(reader, &owner.chain, owner.chain.primes_at(level)))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Self::new(&owner, squared == 1, noise, parts))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The secret key and the public one: encryption and decryption, on the host.
+//! The secret key and the public one, and encryption with them, on the host.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,17 +8,15 @@ use anylane_core::Result;
 use anylane_runtime::Session;
 use zeroize::Zeroizing;
 
-use super::chain::{SPECIAL, primes_at};
+use super::chain::SPECIAL;
 use super::ciphertext::{Owner, read_poly};
 use super::encoding::Encoder;
+use super::noise::{self, DEVIATION, Noise};
 use super::rns::{Place, Poly, Rns};
 use super::{Ciphertext, Complex, Params};
 use crate::during;
 use crate::random::{Entropy, Seed, Stream};
 use crate::stored::{Reader, Writer, damaged, stored};
-
-/// The standard deviation of each error, which the Homomorphic Encryption Standard's bounds assume.
-const DEVIATION: f64 = 3.2;
 
 /// Mask `number` of a seed. Each row has its own stream, and is drawn already transformed.
 pub(super) fn mask(rns: &Rns, primes: Range<usize>, seed: &Seed, number: usize) -> Result<Poly> {
@@ -32,15 +30,11 @@ pub(super) fn mask(rns: &Rns, primes: Range<usize>, seed: &Seed, number: usize) 
     })
 }
 
-fn ternary(stream: &mut Stream) -> f64 {
-    stream.below(3) as f64 - 1.0
-}
-
 /// What both kinds of key encrypt with.
 pub(super) struct Encryptor {
     pub owner: Owner,
     pub rns: Rns,
-    encoder: Encoder,
+    pub encoder: Encoder,
     pub entropy: Entropy,
 }
 
@@ -71,17 +65,19 @@ impl Encryptor {
         })
     }
 
-    /// Adds the values to an encryption of zero.
+    /// Adds the values to an encryption of zero, which comes with the deviation of its noise.
     fn encrypt(
         &self,
         values: impl ExactSizeIterator<Item = Complex>,
-        zero: impl FnOnce() -> Result<[Poly; 2]>,
+        is_real: bool,
+        zero: impl FnOnce() -> Result<([Poly; 2], f64)>,
     ) -> Result<Ciphertext> {
         during("encrypt", || {
             let (rns, plain) = (&self.rns, self.encoder.encode(&self.rns, values, self.owner.chain.depth())?);
-            let [body, mask] = zero()?;
+            let ([body, mask], deviation) = zero()?;
+            let noise = Noise::fresh(deviation / rns.chain.scales[rns.chain.depth()], is_real);
             let body = rns.one_by_rows(body.primes.clone(), |primes| rns.add(primes, &body, 1.0, &plain))?;
-            Ok(Ciphertext::new(&self.owner, false, [body, mask]))
+            Ok(Ciphertext::new(&self.owner, false, noise, [body, mask]))
         })
     }
 }
@@ -92,7 +88,7 @@ pub struct ClientKey(pub(super) Arc<Secret>);
 
 pub(super) struct Secret {
     pub encryptor: Encryptor,
-    coefficients: Zeroizing<Vec<f64>>,
+    pub coefficients: Zeroizing<Vec<f64>>,
     pub secret: Poly,
 }
 
@@ -102,10 +98,10 @@ impl Secret {
         self.encryptor.noisy_product(-1.0, mask, &self.secret)
     }
 
-    fn zero(&self) -> Result<[Poly; 2]> {
+    fn zero(&self) -> Result<([Poly; 2], f64)> {
         let Encryptor { owner, rns, entropy, .. } = &self.encryptor;
-        let mask = mask(rns, primes_at(owner.chain.depth()), &entropy.seed(), 0)?;
-        Ok([self.body(&mask)?, mask])
+        let mask = mask(rns, owner.chain.primes_at(owner.chain.depth()), &entropy.seed(), 0)?;
+        Ok(([self.body(&mask)?, mask], DEVIATION))
     }
 }
 
@@ -115,12 +111,12 @@ macro_rules! encrypting {
         ///
         /// A value that is not finite, or is beyond [`Params::headroom`], is an error.
         pub fn encrypt(&self, values: &[f64]) -> Result<Ciphertext> {
-            self.0.encryptor.encrypt(values.iter().map(|&value| value.into()), || self.0.zero())
+            self.0.encryptor.encrypt(values.iter().map(|&value| value.into()), true, || self.0.zero())
         }
 
         /// As [`encrypt`](Self::encrypt), for complex values.
         pub fn encrypt_complex(&self, values: &[Complex]) -> Result<Ciphertext> {
-            self.0.encryptor.encrypt(values.iter().copied(), || self.0.zero())
+            self.0.encryptor.encrypt(values.iter().copied(), false, || self.0.zero())
         }
 
         /// The values in a ciphertext.
@@ -135,7 +131,7 @@ impl ClientKey {
         let identity = entropy.seed();
         let owner = Owner { chain: Arc::clone(&params.chain), identity: std::array::from_fn(|at| identity[at]) };
         let encryptor = Encryptor::new(session, owner, entropy)?;
-        Self::new(encryptor.draw(ternary), encryptor)
+        Self::new(encryptor.draw(Stream::ternary), encryptor)
     }
 
     fn new(coefficients: Zeroizing<Vec<f64>>, encryptor: Encryptor) -> Result<Self> {
@@ -143,28 +139,6 @@ impl ClientKey {
     }
 
     encrypting!();
-
-    /// The real part of every slot. A ciphertext under another key is an error.
-    ///
-    /// **Do not show the values to anyone who saw the ciphertext**: their noise gives the key away.
-    pub fn decrypt(&self, ciphertext: &Ciphertext) -> Result<Vec<f64>> {
-        Ok(self.decrypt_complex(ciphertext)?.into_iter().map(|slot| slot.re).collect())
-    }
-
-    /// As [`decrypt`](Self::decrypt), with the imaginary parts.
-    pub fn decrypt_complex(&self, ciphertext: &Ciphertext) -> Result<Vec<Complex>> {
-        during("decrypt", || {
-            let Encryptor { owner, rns, encoder, .. } = &self.0.encryptor;
-            let parts = ciphertext.parts_for(owner, rns)?;
-            let plain = rns.one_by_rows(parts[0].primes.clone(), |primes| {
-                let step = |sum: Poly, part| {
-                    rns.add(primes.clone(), part, 1.0, &rns.dot(primes.clone(), &[[&sum, &self.0.secret]])?)
-                };
-                parts.iter().rev().skip(1).try_fold(parts[parts.len() - 1].clone(), step)
-            })?;
-            encoder.decode(rns, &plain, ciphertext.scale())
-        })
-    }
 
     /// A new key with which anyone can encrypt for this one.
     pub fn public_key(&self) -> Result<PublicKey> {
@@ -209,11 +183,11 @@ struct Public {
 
 impl Public {
     /// It is made with the special prime too, so dividing by that leaves only the noise of rounding.
-    fn zero(&self) -> Result<[Poly; 2]> {
+    fn zero(&self) -> Result<([Poly; 2], f64)> {
         let Self { encryptor, zero, .. } = self;
-        let blind = encryptor.small(&encryptor.draw(ternary))?;
+        let blind = encryptor.small(&encryptor.draw(Stream::ternary))?;
         let part = |part: usize| encryptor.rns.divide(&encryptor.noisy_product(1.0, &zero[part], &blind)?, SPECIAL);
-        Ok([part(0)?, part(1)?])
+        Ok(([part(0)?, part(1)?], noise::of_rounding(&encryptor.owner.chain)))
     }
 }
 

@@ -1,10 +1,9 @@
 //! Slots as polynomials. Slot `j` is the value at `e^(iπ 5^j / degree)`, so `X -> X^5` moves each one down.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, stack};
 use anylane_runtime::internal::context;
 use zeroize::Zeroizing;
 
-use super::chain::primes_at;
 use super::host::reduce;
 use super::rns::{Poly, Rns};
 use crate::aligned::Aligned;
@@ -28,6 +27,8 @@ impl Complex {
         Self { re, im }
     }
 }
+
+impl zeroize::DefaultIsZeroes for Complex {}
 
 impl From<f64> for Complex {
     fn from(re: f64) -> Self {
@@ -77,20 +78,24 @@ impl Encoder {
             check(rns, value, level).map_err(|error| error.at(index))?;
             [floats[place], floats[slots + place]] = [value.re * scale, value.im * scale];
         }
-        self.fourier.inverse(&mut floats);
+        stack::for_operation(|| self.fourier.inverse(&mut floats));
         floats.iter_mut().for_each(|float| *float = float.round());
         let integers = &floats[..];
-        rns.one_by_rows(primes_at(level), |primes| rns.transformed(primes, integers))
+        rns.one_by_rows(rns.chain.primes_at(level), |primes| rns.transformed(primes, integers))
     }
 
-    /// For a polynomial on the host.
-    pub fn decode(&self, rns: &Rns, poly: &Poly, scale: f64) -> Result<Vec<Complex>> {
+    /// The coefficients of a polynomial on the host, as the nearest floats.
+    pub fn coefficients(rns: &Rns, poly: &Poly) -> Result<Zeroizing<Aligned<f64>>> {
+        stack::for_operation(|| Self::combine_residues(rns, poly))
+    }
+
+    fn combine_residues(rns: &Rns, poly: &Poly) -> Result<Zeroizing<Aligned<f64>>> {
         let (degree, level) = (rns.chain.degree, context(&rns.session).cores().level());
         let coefficients = rns.one_by_rows(poly.primes.clone(), |primes| rns.coefficients(primes, poly))?;
         let mut rows = Zeroizing::new(
             poly.primes.clone().map(|prime| Ok(coefficients.row(prime)?.to_vec())).collect::<Result<Vec<_>>>()?,
         );
-        let (mut floats, mut weight) = (Zeroizing::new(Aligned::zeros(degree)?), 1.0 / scale);
+        let (mut floats, mut weight) = (Zeroizing::new(Aligned::zeros(degree)?), 1.0);
         let [mut digits, mut residues, mut rest] = [(); 3].map(|()| Zeroizing::new(vec![0; degree]));
         // Garner's digits, centred: those above a small number are zero, so nothing large cancels.
         for (row, from) in poly.primes.clone().enumerate() {
@@ -113,7 +118,12 @@ impl Encoder {
             }
             weight *= base as f64;
         }
-        self.fourier.forward(&mut floats);
-        Ok(self.places.iter().map(|&place| Complex::new(floats[place], floats[degree / 2 + place])).collect())
+        Ok(floats)
+    }
+
+    pub fn decode(&self, coefficients: &[f64], scale: f64) -> Result<Vec<Complex>> {
+        let mut floats = Zeroizing::new(Aligned::from_fn(coefficients.len(), |at| coefficients[at] / scale)?);
+        stack::for_operation(|| self.fourier.forward(&mut floats));
+        Ok(self.places.iter().map(|&place| Complex::new(floats[place], floats[self.places.len() + place])).collect())
     }
 }

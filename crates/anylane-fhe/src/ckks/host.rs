@@ -3,8 +3,8 @@
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use anylane_core::Result;
 use anylane_core::simd::Level;
+use anylane_core::{Result, stack};
 
 use super::rns::{Body, Number, Poly, Rows};
 use crate::aligned::Aligned;
@@ -73,14 +73,18 @@ impl Host {
     }
 
     /// `fill` sets every word of the row of each prime.
-    fn make(&self, primes: Range<usize>, fill: impl Fn(usize, &Plan<u64>, &mut [u64]) -> Result<()>) -> Result<Poly> {
+    fn make(
+        &self,
+        primes: Range<usize>,
+        fill: impl Fn(usize, &Plan<u64>, &mut [u64]) -> Result<()> + Sync,
+    ) -> Result<Poly> {
         let row = |prime: usize| {
             let idle = self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop();
             let words = idle.map_or_else(|| Aligned::zeros(self.degree), Ok)?;
             let mut row = Row { words, pool: Arc::downgrade(&self.pool), is_secret: self.is_secret };
             fill(prime, &self.plans[prime], &mut row.words).map(|()| Arc::new(row))
         };
-        Ok(Poly::new(primes.clone(), Rows::Host(primes.map(row).collect::<Result<_>>()?)))
+        Ok(Poly::new(primes.clone(), Rows::Host(stack::for_operation(|| primes.map(row).collect::<Result<_>>())?)))
     }
 }
 

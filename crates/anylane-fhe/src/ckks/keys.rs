@@ -3,7 +3,7 @@
 use anylane_core::Result;
 
 use super::Params;
-use super::chain::{SPECIAL, primes_at};
+use super::chain::SPECIAL;
 use super::ciphertext::read_poly;
 use super::client::{Secret, mask};
 use super::rns::{ONE, Poly, Rns, ZERO};
@@ -41,7 +41,7 @@ fn sources(degree: usize, exponent: usize) -> Vec<u32> {
 impl Keys {
     pub fn generate(rns: &Rns, params: &Params, client: &Secret) -> Result<Self> {
         let (host, all, secret) = (&client.encryptor.rns, client.encryptor.all_primes(), &client.secret);
-        let (seed, digits) = (*client.encryptor.entropy.seed(), primes_at(params.depth()));
+        let (seed, digits) = (*client.encryptor.entropy.seed(), rns.chain.primes_at(params.depth()));
         let key = |(number, exponent): (usize, Option<usize>)| {
             let sources = exponent.map_or(Vec::new(), |exponent| sources(params.degree(), exponent));
             let other = if exponent.is_some() {
@@ -67,7 +67,7 @@ impl Keys {
     }
 
     pub fn read(reader: &mut Reader<'_>, rns: &Rns, params: &Params) -> Result<Self> {
-        let (seed, digits, all) = (reader.array()?, primes_at(params.depth()), 0..rns.chain.primes.len());
+        let (seed, digits, all) = (reader.array()?, rns.chain.primes_at(params.depth()), 0..rns.chain.primes.len());
         let key = |(number, exponent): (usize, Option<usize>)| {
             let pair = |digit: usize| {
                 let body = rns.adopt(&read_poly(reader, &rns.chain, all.clone())?)?;

@@ -1,5 +1,7 @@
 //! What a ciphertext can be added to or multiplied by.
 
+use super::flooding::largest;
+use super::noise::Extent;
 use super::{Ciphertext, Complex};
 
 /// A `&Ciphertext`; an `f64` or a [`Complex`], for every slot; or a slice, an array or a `Vec` of either, by reference,
@@ -18,6 +20,22 @@ pub enum Kind<'a> {
     Number(Complex),
     Reals(&'a [f64]),
     Complexes(&'a [Complex]),
+}
+
+impl Kind<'_> {
+    /// That of a plain operand.
+    pub(super) fn extent(self) -> Extent {
+        let of = |values: &[Complex]| Extent {
+            size: largest(values.iter().copied()),
+            is_real: values.iter().all(|value| value.im == 0.0),
+        };
+        match self {
+            Self::Encrypted(_) => of(&[]),
+            Self::Number(value) => of(&[value]),
+            Self::Complexes(values) => of(values),
+            Self::Reals(values) => Extent { size: values.iter().fold(0.0, |size, x| x.abs().max(size)), is_real: true },
+        }
+    }
 }
 
 impl Sealed for &Ciphertext {

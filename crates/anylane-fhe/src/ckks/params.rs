@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use anylane_core::{Error, Result};
 
-use super::chain::{BOUNDS, Chain, INSECURE, MOST_PRIME_BITS, SCALE_BITS};
+use super::chain::{BOUNDS, Chain, FAST_PRIME_BITS, GUARD_BITS, INSECURE, MOST_PRIME_BITS, SCALE_BITS};
 
-/// Unless it is asked for, the first prime has from 8 to 20 bits more than the scale: as many as fit.
-const SPARE_BITS: [u32; 2] = [8, 20];
-/// About 300 rotations in the largest ring.
+/// Unless it is asked for, the last level has from 6 to 18 bits of headroom: as many as fit.
+const HEADROOM_BITS: [u32; 2] = [6, 18];
+/// What the last level has beyond the scale and the headroom: the guard, a bit for the sign, and one for the distance of
+/// the scale from its power of two.
+const EXTRA_BITS: u32 = GUARD_BITS + 2;
+/// About 300 rotations at degree 32768.
 const MOST_KEY_BYTES: u64 = 64 << 30;
 
 /// The ring, the levels and the rotations of a key.
@@ -41,7 +44,7 @@ pub fn insecure(builder: ParamsBuilder) -> Result<Params> {
 }
 
 impl ParamsBuilder {
-    /// 4096, 8192, 16384 or 32768, for half as many slots. Without this, it is the least that is secure with the
+    /// A power of two from 4096 to 65536, for half as many slots. Without this, it is the least that is secure with the
     /// whole headroom.
     pub fn degree(self, degree: usize) -> Self {
         Self { degree: Some(degree), ..self }
@@ -52,13 +55,13 @@ impl ParamsBuilder {
         Self { depth, ..self }
     }
 
-    /// From 20 to 50, and 40 unless you set it. From 13 to 18 of these bits go to noise, and the rest are precision.
+    /// From 20 to 50, and 46 unless you set it. Each bit more halves the noise.
     pub fn scale_bits(self, scale_bits: u32) -> Self {
         Self { scale_bits, ..self }
     }
 
-    /// Values below 2 to this power fit at the last level. Without this it is 18, or what the scale leaves of 58;
-    /// in a ring that has no room for that, it is as much as is secure, and at least 6.
+    /// Values below 2 to this power fit at the last level. Without this it is 18; in a ring that has no
+    /// room for that, it is as much as is secure, and at least 6.
     pub fn headroom_bits(self, bits: u32) -> Self {
         Self { headroom_bits: Some(bits), ..self }
     }
@@ -95,35 +98,40 @@ impl ParamsBuilder {
                 SCALE_BITS.end()
             ));
         }
-        // One bit is for the sign, and one for the distance of the prime and the scale from their powers of two.
         let [least, most] = self
             .headroom_bits
-            .map_or(SPARE_BITS, |bits| [bits.saturating_add(2); 2])
-            .map(|bits| bits.saturating_add(scale_bits));
-        if least > MOST_PRIME_BITS {
+            .map_or(HEADROOM_BITS, |bits| [bits; 2])
+            .map(|bits| bits.saturating_add(scale_bits + EXTRA_BITS));
+        if least > 2 * MOST_PRIME_BITS {
             return refuse(format_args!(
                 "the scale and the headroom have at most {} bits together",
-                MOST_PRIME_BITS - 2
+                2 * MOST_PRIME_BITS - EXTRA_BITS
             ));
         }
         if let Some(degree) = self.degree.filter(|&degree| bounds.iter().all(|bound| bound.0 != degree)) {
-            return refuse(format_args!("the degree is 4096, 8192, 16384 or 32768, not {degree}"));
+            return refuse(format_args!("the degree is 4096, 8192, 16384, 32768 or 65536, not {degree}"));
         }
-        let needed = depth.saturating_mul(scale_bits as usize).saturating_add(2 * least as usize);
-        for (place, &(degree, bound)) in bounds
-            .iter()
-            .enumerate()
-            .filter(|(_, bound)| bound.0 >= self.degree.unwrap_or(0) && needed <= bound.1 as usize)
-        {
-            let most = most.min(MOST_PRIME_BITS);
-            // A result that outgrows its headroom cannot be detected, so a larger ring is better than less of it.
+        // The special prime is as large as any other, or larger, which shrinks the noise of a key switch.
+        let special_bits = |last_bits: u32| match last_bits.div_ceil(2).max(scale_bits) {
+            widest if widest < FAST_PRIME_BITS => widest..=FAST_PRIME_BITS,
+            widest => widest..=MOST_PRIME_BITS,
+        };
+        let needed = |last_bits: u32, special_bits: u32| {
+            depth.saturating_mul(scale_bits as usize).saturating_add((last_bits + special_bits) as usize)
+        };
+        let fewest = needed(least, *special_bits(least).start());
+        for (place, &(degree, bound)) in bounds.iter().enumerate().filter(|(_, bound)| Some(bound.0) >= self.degree) {
             let least = if self.degree.is_none() && place + 1 < bounds.len() { most } else { least };
-            let mut chains = (least..=most).rev().map(|bits| Chain::search(degree, depth, scale_bits, bits));
+            let sizes =
+                (least..=most).rev().flat_map(|last| special_bits(last).rev().map(move |special| [special, last]));
+            let mut chains = sizes
+                .filter(|&[special, last]| needed(last, special) <= bound as usize)
+                .map(|bits| Chain::search(degree, depth, scale_bits, bits));
             match (chains.find(|chain| !chain.as_ref().is_ok_and(|chain| chain.bits() > bound)), self.degree) {
                 (None, _) => {}
                 (Some(Ok(_)), Some(asked)) if asked != degree => {
                     let allowed = bounds[..place].iter().find(|bound| bound.0 == asked).map_or(0, |bound| bound.1);
-                    let needed = needed.max(allowed as usize + 1);
+                    let needed = fewest.max(allowed as usize + 1);
                     return refuse(format_args!(
                         "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {needed} bits, and degree {asked} is secure only up to {allowed}; degree {degree} would do"
                     ));
@@ -133,8 +141,8 @@ impl ParamsBuilder {
         }
         let (degree, bound) = bounds[bounds.len() - 1];
         refuse(format_args!(
-            "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {} bits, and no degree would do: even {degree} is secure only up to {bound}",
-            needed.max(bound as usize + 1)
+            "a depth of {depth} at a scale of {scale_bits} bits needs a modulus of {} bits, and no degree would do: even {degree} takes only up to {bound}",
+            fewest.max(bound as usize + 1)
         ))
     }
 
@@ -144,7 +152,7 @@ impl ParamsBuilder {
         let steps = self.steps.iter().map(|step| step.rem_euclid(slots as isize) as usize).chain(powers);
         let steps: BTreeSet<_> = steps.filter(|&step| step != 0).collect();
         let keys = (1 + steps.len() + usize::from(self.conjugates)) as u64;
-        match keys * (16 * chain.degree * chain.primes.len() * (chain.depth() + 1)) as u64 {
+        match keys * (16 * chain.degree * chain.primes.len() * (chain.primes.len() - 1)) as u64 {
             bytes if bytes > MOST_KEY_BYTES => Err(Error::limit(
                 "build",
                 format_args!(
@@ -165,7 +173,7 @@ impl Params {
         ParamsBuilder {
             degree: None,
             depth: 1,
-            scale_bits: 40,
+            scale_bits: 46,
             headroom_bits: None,
             steps: Vec::new(),
             sums: 0,

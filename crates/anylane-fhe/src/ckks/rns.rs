@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, stack};
 use anylane_runtime::internal::{Cores, context};
 use anylane_runtime::{Buffer, Session};
 use rayon::prelude::*;
@@ -238,7 +238,7 @@ impl Rns {
     pub fn together<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         match self.cores() {
             Some(cores) => cores.install(|| rayon::scope(|_| work())),
-            None => work(),
+            None => stack::for_operation(work),
         }
     }
 

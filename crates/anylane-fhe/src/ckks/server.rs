@@ -9,10 +9,10 @@ use anylane_core::{Error, Result};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{Cryptography, context};
 
-use super::chain::primes_at;
 use super::ciphertext::Owner;
 use super::encoding::{self, Encoder};
 use super::keys::{Key, Keys};
+use super::noise::{self, Noise};
 use super::operand::Kind;
 use super::rns::{Number, ONE, Place, Poly, Rns, ZERO};
 use super::{Ciphertext, ClientKey, Complex, Operand, Params};
@@ -47,7 +47,7 @@ impl ServerKey {
         keys: impl FnOnce(&Rns, &Params) -> Result<Keys>,
     ) -> Result<Self> {
         // Keys are resident, so a session that chose its own device decides once, by the cost of a product.
-        let (rows, degree) = (params.depth() + 2, params.degree());
+        let (rows, degree) = (params.chain.primes.len(), params.degree());
         let job = Cryptography {
             products: (rows * (rows + 3) * degree * degree.ilog2() as usize) as f64,
             limbs: 1,
@@ -80,22 +80,35 @@ impl ServerKey {
         x.parts_for(&self.0.owner, &self.0.rns)
     }
 
-    fn made(&self, is_squared: bool, parts: impl Into<Arc<[Poly]>>) -> Ciphertext {
-        Ciphertext::new(&self.0.owner, is_squared, parts)
+    fn made(&self, is_squared: bool, noise: Noise, parts: impl Into<Arc<[Poly]>>) -> Ciphertext {
+        Ciphertext::new(&self.0.owner, is_squared, noise, parts)
     }
 
     /// Each part at `level`, times an integer.
-    fn scaled(&self, x: &Ciphertext, level: usize, times: f64, is_squared: bool) -> Result<Ciphertext> {
+    fn scaled(&self, x: &Ciphertext, level: usize, times: f64) -> Result<Vec<Poly>> {
         let (rns, times) = (&self.0.rns, self.0.rns.number(times));
-        let part = |part| rns.one_by_rows(primes_at(level), |primes| rns.linear(primes, &[(part, &times)], ZERO));
-        Ok(self.made(is_squared, self.parts(x)?.iter().map(part).collect::<Result<Vec<_>>>()?))
+        let part =
+            |part| rns.one_by_rows(rns.chain.primes_at(level), |primes| rns.linear(primes, &[(part, &times)], ZERO));
+        self.parts(x)?.iter().map(part).collect()
     }
 
     /// Relinearised and rescaled, if it has not been.
     pub(super) fn settled(&self, x: &Ciphertext) -> Result<Ciphertext> {
         let (x, rns) = (self.relinearized(x)?, &self.0.rns);
-        let parts = self.parts(&x)?;
-        Ok(if x.is_squared { self.made(false, rns.both(|part| rns.divide(&parts[part], x.level() + 1))?) } else { x })
+        if !x.is_squared {
+            return Ok(x);
+        }
+        let (parts, rounding) = (self.parts(&x)?, noise::of_rounding(&rns.chain) / rns.chain.scales[x.settled_level()]);
+        Ok(self.made(
+            false,
+            x.noise.and(rounding),
+            rns.both(|part| rns.divide(&parts[part], parts[part].primes.end - 1))?,
+        ))
+    }
+
+    /// The noise of `x` after a key switch.
+    fn switched_noise(&self, x: &Ciphertext) -> Noise {
+        x.noise.and(noise::of_switching(&self.0.owner.chain, x.level()) / x.scale())
     }
 
     fn relinearized(&self, x: &Ciphertext) -> Result<Ciphertext> {
@@ -104,7 +117,8 @@ impl ServerKey {
         let switched = rns.switch(square, &self.0.keys.all[0].pairs)?;
         let sum =
             |primes: &std::ops::Range<usize>, part: usize| rns.add(primes.clone(), &parts[part], 1.0, &switched[part]);
-        Ok(self.made(true, rns.by_rows(square.primes.clone(), |primes| Ok([sum(&primes, 0)?, sum(&primes, 1)?]))?))
+        let parts = rns.by_rows(square.primes.clone(), |primes| Ok([sum(&primes, 0)?, sum(&primes, 1)?]))?;
+        Ok(self.made(true, self.switched_noise(x), parts))
     }
 
     /// Both, settled, at the lower of their levels.
@@ -114,7 +128,8 @@ impl ServerKey {
         let lowered = |x: Ciphertext| match x.level() {
             own if own == level => Ok(x),
             own => {
-                self.settled(&self.scaled(&x, level + 1, (scales[level + 1].powi(2) / scales[own]).round(), true)?)
+                let parts = self.scaled(&x, level + 1, (scales[level + 1].powi(2) / scales[own]).round())?;
+                self.settled(&self.made(true, x.noise, parts))
             }
         };
         Ok([lowered(a)?, lowered(b)?])
@@ -142,12 +157,13 @@ impl ServerKey {
             rns.one_by_rows(terms[0].0.primes.clone(), |primes| rns.linear(primes, terms, addend))
         };
         let Kind::Encrypted(b) = b else {
-            let parts = self.parts(&self.settled(a)?)?;
-            let body = match self.plain(b, parts[0].primes.len() - 1)? {
+            let a = self.settled(a)?;
+            let parts = self.parts(&a)?;
+            let body = match self.plain(b, a.level())? {
                 Plain::Integer(integer) => linear(&[(&parts[0], ONE)], &rns.number(sign * integer)),
                 Plain::Polynomial(plain) => linear(&[(&parts[0], ONE), (&plain, &rns.number(sign))], ZERO),
             };
-            return Ok(self.made(false, [body?, parts[1].clone()]));
+            return Ok(self.made(false, a.noise.plus_plain(b.extent()), [body?, parts[1].clone()]));
         };
         let [a, b] = if (a.level(), a.is_squared) == (b.level(), b.is_squared) {
             [a.clone(), b.clone()]
@@ -160,7 +176,8 @@ impl ServerKey {
                 [first.get(index).map(|part| (part, ONE)), second.get(index).map(|part| (part, &sign as Number<'_>))];
             linear(&Vec::from_iter(terms.into_iter().flatten()), ZERO)
         };
-        Ok(self.made(a.is_squared, (0..first.len().max(second.len())).map(part).collect::<Result<Vec<_>>>()?))
+        let parts = (0..first.len().max(second.len())).map(part).collect::<Result<Vec<_>>>()?;
+        Ok(self.made(a.is_squared, a.noise.plus(b.noise), parts))
     }
 
     pub(super) fn check_level(&self, level: usize, needed: usize) -> Result<()> {
@@ -183,21 +200,22 @@ impl ServerKey {
         let [a, other] =
             if let Kind::Encrypted(b) = b { self.matched(a, b)? } else { self.settled(a).map(|a| [a.clone(), a])? };
         self.check_level(a.level(), 1)?;
-        let (x, y, all) = (self.parts(&a)?, self.parts(&other)?, primes_at(a.level()));
+        let (x, y, all) = (self.parts(&a)?, self.parts(&other)?, rns.chain.primes_at(a.level()));
         if let Kind::Encrypted(_) = b {
             let parts = rns.by_rows(all, |primes| {
                 let dot = |pairs: &[[&Poly; 2]]| rns.dot(primes.clone(), pairs);
                 Ok([dot(&[[&x[0], &y[0]]])?, dot(&[[&x[0], &y[1]], [&x[1], &y[0]]])?, dot(&[[&x[1], &y[1]]])?])
             })?;
-            return Ok(self.made(true, parts));
+            return Ok(self.made(true, a.noise.times(other.noise), parts));
         }
+        let noise = a.noise.times_plain(b.extent());
         match self.plain(b, a.level())? {
-            Plain::Integer(integer) => self.scaled(&a, a.level(), integer, true),
+            Plain::Integer(integer) => Ok(self.made(true, noise, self.scaled(&a, a.level(), integer)?)),
             Plain::Polynomial(plain) => {
                 let both = |primes: std::ops::Range<usize>| {
                     Ok([rns.dot(primes.clone(), &[[&x[0], &plain]])?, rns.dot(primes, &[[&x[1], &plain]])?])
                 };
-                Ok(self.made(true, rns.by_rows(all, both)?))
+                Ok(self.made(true, noise, rns.by_rows(all, both)?))
             }
         }
     }
@@ -207,10 +225,10 @@ impl ServerKey {
         let (rns, parts) = (&self.0.rns, self.parts(&self.relinearized(x)?)?);
         let moved = |primes, part: usize| rns.permute(primes, &parts[part], &key.sources);
         let [body, mask] =
-            rns.switch(&rns.one_by_rows(primes_at(x.level()), |primes| moved(primes, 1))?, &key.pairs)?;
+            rns.switch(&rns.one_by_rows(parts[0].primes.clone(), |primes| moved(primes, 1))?, &key.pairs)?;
         let body =
-            rns.one_by_rows(primes_at(x.level()), |primes| rns.add(primes.clone(), &body, 1.0, &moved(primes, 0)?))?;
-        Ok(self.made(x.is_squared, [body, mask]))
+            rns.one_by_rows(parts[0].primes.clone(), |primes| rns.add(primes.clone(), &body, 1.0, &moved(primes, 0)?))?;
+        Ok(self.made(x.is_squared, self.switched_noise(x), [body, mask]))
     }
 
     fn rotation_key(&self, steps: isize) -> Option<&Key> {
@@ -230,7 +248,7 @@ impl ServerKey {
 
     /// `-x`.
     pub fn negate(&self, x: &Ciphertext) -> Result<Ciphertext> {
-        during("negate", || self.scaled(x, x.level(), -1.0, x.is_squared))
+        during("negate", || Ok(self.made(x.is_squared, x.noise, self.scaled(x, x.level(), -1.0)?)))
     }
 
     /// `a * b`, relinearised and rescaled. It takes a level, whatever `b` is.
@@ -273,7 +291,11 @@ impl ServerKey {
     /// The complex conjugate of each slot.
     pub fn conjugate(&self, x: &Ciphertext) -> Result<Ciphertext> {
         during("conjugate", || match self.0.keys.all.last().filter(|_| self.params().conjugates) {
-            Some(key) => self.mapped(x, key),
+            Some(key) => {
+                let mut conjugate = self.mapped(x, key)?;
+                conjugate.noise = conjugate.noise.conjugated();
+                Ok(conjugate)
+            }
             None => Err(Error::argument(
                 "conjugate",
                 "there is no key for it: build the parameters with `conjugation(true)`",

@@ -1,7 +1,7 @@
 //! Takes a batch of polynomials through some steps, on the cores or on the device.
 
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, stack};
 use anylane_runtime::internal::kernels::{binding_room, get_or_make, granule, pieces};
 use anylane_runtime::internal::values::{Bound, Data, DataMut};
 use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
@@ -104,7 +104,7 @@ impl<W: Word> Ntt<W> {
                 true => context(self.session())
                     .cores()
                     .install(|| values.par_chunks(share).enumerate().find_map_first(of_task)),
-                false => of_task((0, &values)),
+                false => stack::for_operation(|| of_task((0, &values))),
             });
         }
         let plans = self.device_plans()?;
@@ -147,7 +147,7 @@ impl<W: Word> Ntt<W> {
         if values.len() > share && self.session().threads() > 1 {
             context.run_natively(|_| values.par_chunks_mut(share).enumerate().try_for_each(of_task))
         } else {
-            context.run_on(anylane_runtime::Executor::Native, || of_task((0, values)))
+            context.run_on(anylane_runtime::Executor::Native, || stack::for_operation(|| of_task((0, values))))
         }
     }
 

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, memory};
 
 use super::circuit::{Node, Signal};
 use super::{Circuit, Gate};
@@ -16,6 +16,10 @@ use super::{Circuit, Gate};
 const MOST_BITS: usize = 1 << 24;
 /// About 40 million gates.
 const MOST_BYTES: u64 = 1 << 30;
+/// A file is judged by this much of its start, before the rest is read.
+const FIRST_BYTES: u64 = 1 << 16;
+/// What a gate takes while it is read and sorted, with the room that growing lists keep.
+const GATE_BYTES: usize = 256;
 /// On one line: over a million gates in a `MAND`.
 const MOST_WORDS: usize = 1 << 22;
 
@@ -108,21 +112,30 @@ impl Wires {
     }
 }
 
-/// `line` is left at the number of the last line that was read, or at 0 for a fault of the whole.
-fn parse(text: &str, line: &mut usize) -> Parsed<Circuit> {
+/// The numbers of gates and of wires.
+fn counts(words: &[&str]) -> Parsed<[usize; 2]> {
+    let counts = numbers(words).ok().and_then(|numbers| numbers.try_into().ok());
+    counts.ok_or_else(|| "a circuit in Bristol Fashion starts with its numbers of gates and of wires".into())
+}
+
+/// The words of each line that has any, with its number.
+fn lines(text: &str) -> impl Iterator<Item = (Vec<&str>, usize)> {
     let lines =
         text.trim_start_matches('\u{feff}').split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
-    let mut lines =
-        lines.zip(1..).map(|(text, number)| (Vec::from_iter(text.split_whitespace().take(MOST_WORDS + 1)), number));
+    let words = lines.map(|text| Vec::from_iter(text.split_whitespace().take(MOST_WORDS + 1)));
+    words.zip(1..).filter(|(words, _)| !words.is_empty())
+}
+
+/// `line` is left at the number of the last line that was read, or at 0 for a fault of the whole.
+fn parse(text: &str, line: &mut usize) -> Parsed<Circuit> {
+    let mut lines = lines(text);
     let mut next = || {
-        let (words, number) = lines.find(|(words, _)| !words.is_empty()).unzip();
+        let (words, number) = lines.next().unzip();
         *line = number.unwrap_or(0);
         words
     };
     let mut header = || next().ok_or("it ends before the three lines of a circuit's header");
-    let Ok(&[gates, count]) = numbers(&header()?).as_deref() else {
-        return Err("a circuit in Bristol Fashion starts with its numbers of gates and of wires".into());
-    };
+    let [gates, count] = counts(&header()?)?;
     let (inputs, outputs) = (widths(&header()?, "inputs", count)?, widths(&header()?, "outputs", count)?);
     let (mut wires, mut found) =
         (Wires { count, input_bits: inputs.iter().sum(), written: HashMap::new(), nodes: Vec::new() }, 0);
@@ -145,6 +158,9 @@ impl FromStr for Circuit {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        // A gate has at least three words.
+        memory::require(text.split_ascii_whitespace().count() / 3 * GATE_BYTES)
+            .map_err(|error| error.during("parse"))?;
         let mut line = 0;
         parse(text, &mut line).map_err(|cause| match Error::file("parse", cause) {
             error if line > 0 => error.within(format_args!("line {line}")),
@@ -156,12 +172,21 @@ impl FromStr for Circuit {
 impl Circuit {
     /// Reads a file of up to 1 GiB, in UTF-8 or, after a byte-order mark, UTF-16. An error names its line.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let circuit = match File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)) {
-            Ok(len) if len as u64 > MOST_BYTES => Err(Error::file("load", "it is over the limit of 1 GiB")),
-            Ok(_) => encoding_rs::UTF_8.decode(&bytes).0.parse(),
-            Err(cause) => Err(Error::file("load", format_args!("cannot read it: {cause}"))),
+        let unreadable = |cause| Error::file("load", format_args!("cannot read it: {cause}"));
+        let load = || {
+            let (file, mut bytes) = (File::open(&path).map_err(unreadable)?, Vec::new());
+            (&file).take(FIRST_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+            if let Some((words, line)) = lines(&encoding_rs::UTF_8.decode(&bytes).0).next() {
+                counts(&words).map_err(|cause| Error::file("load", format_args!("line {line}: {cause}")))?;
+            }
+            let is_too_long = file.metadata().map_err(unreadable)?.len() > MOST_BYTES
+                || file.take(MOST_BYTES).read_to_end(&mut bytes).map(|_| bytes.len()).map_err(unreadable)? as u64
+                    > MOST_BYTES;
+            if is_too_long {
+                return Err(Error::file("load", "it is over the limit of 1 GiB"));
+            }
+            encoding_rs::UTF_8.decode(&bytes).0.parse()
         };
-        circuit.map_err(|error| error.within(path.display()).during("load"))
+        load().map_err(|error: Error| error.within(path.as_ref().display()).during("load"))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Deref, Not};
 use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, memory};
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::kernels::get_or_make;
 
@@ -146,6 +146,8 @@ impl Numbers {
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let (owner, count) = (Owner::read(reader)?, reader.number()?);
+        // A number takes 4 bytes and has a list of its own, and a bit takes a little more in memory than it does here.
+        memory::require(count.min(reader.remaining() / 4) * size_of::<Vec<Ciphertext>>() + reader.remaining() / 8 * 9)?;
         let widths = reader.words::<u32>(count)?;
         widths.into_iter().map(|width| (0..width).map(|_| Lwe::read(owner, reader).map(Ciphertext)).collect()).collect()
     }

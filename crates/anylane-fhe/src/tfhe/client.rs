@@ -8,9 +8,9 @@ use zeroize::Zeroizing;
 
 use super::ciphertext::{EIGHTH, Lwe, Owner};
 use super::{Ciphertext, Digit, Params};
-use crate::during;
 use crate::random::{Entropy, Stream};
 use crate::stored::{Reader, Writer, damaged, stored};
+use crate::{during, sample};
 
 /// The secret key. It is wiped when its last clone is dropped, and `Debug` does not show it.
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub(super) struct Secret {
 
 /// Noise of that deviation, on a torus of 2^32.
 pub(super) fn noise(stream: &mut Stream, deviation: f64) -> u32 {
-    stream.noise(deviation * 2f64.powi(32)) as i64 as u32
+    sample::low_word(stream.noise(deviation * 2f64.powi(32)))
 }
 
 impl Secret {

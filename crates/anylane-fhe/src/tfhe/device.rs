@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anylane_core::Result;
+use anylane_core::memory::filled_vec;
 use anylane_runtime::internal::context;
 use anylane_runtime::internal::kernels::{binding_room, pieces};
 use anylane_runtime::{Buffer, Session};
@@ -55,7 +56,7 @@ impl Bootstrapper {
             }
         };
         let upload = |steps: std::ops::Range<usize>| {
-            let mut residues = vec![[0; 2]; steps.len() * step_len];
+            let mut residues = filled_vec(steps.len() * step_len, [0; 2])?;
             for_chunks(session, &mut residues, step_len, |step, residues| {
                 transform(steps.start + step, residues);
                 Ok(())

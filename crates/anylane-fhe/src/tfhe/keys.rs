@@ -1,6 +1,7 @@
 //! The bootstrapping key and the switching key, as they are made and stored: a seed for their masks, and their bodies.
 
-use anylane_core::Result;
+use anylane_core::memory::filled_vec;
+use anylane_core::{Result, stack};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use rayon::prelude::*;
@@ -33,7 +34,7 @@ pub(super) fn for_chunks<T: Send>(
 ) -> Result<()> {
     let (cores, fill) = (context(session).cores(), |(number, chunk)| fill(number, chunk));
     match cores.threads() {
-        1 => values.chunks_mut(len).enumerate().try_for_each(fill),
+        1 => stack::for_operation(|| values.chunks_mut(len).enumerate().try_for_each(fill)),
         _ => cores.install(|| values.par_chunks_mut(len).enumerate().try_for_each(fill)),
     }
 }
@@ -41,17 +42,18 @@ pub(super) fn for_chunks<T: Send>(
 impl Keys {
     pub fn generate(session: &Session, ClientKey(secret): &ClientKey) -> Result<Self> {
         let (owner, params, len) = (secret.owner, secret.owner.params, secret.owner.params.len);
-        let mut bootstrapping = vec![0; params.dimension * params.rows() * len];
-        let mut switching = vec![0; params.long() * params.switch.levels as usize];
-        let masks = Self {
+        let (steps, bits) = (params.dimension * params.rows() * len, params.long() * params.switch.levels as usize);
+        let zeros = || Result::<_>::Ok((filled_vec(steps, 0)?, filled_vec(bits, 0)?));
+        let masks = zeros().map(|(bootstrapping, switching)| Self {
             owner,
             seed: *secret.entropy.seed(),
-            bootstrapping: bootstrapping.clone(),
-            switching: switching.clone(),
-        };
+            bootstrapping,
+            switching,
+        })?;
+        let (mut bootstrapping, mut switching) = zeros()?;
         let (errors, fourier) = (secret.entropy.seed(), Fourier::new(len, context(session).cores().level())?);
         let mut long = Zeroizing::new(Aligned::from_fn(params.long(), |at| secret.long()[at].into())?);
-        long.chunks_mut(len).for_each(|polynomial| fourier.forward(polynomial));
+        stack::for_operation(|| long.chunks_mut(len).for_each(|polynomial| fourier.forward(polynomial)));
 
         for_chunks(session, &mut bootstrapping, params.rows() * len, |step, bodies| {
             let (mut stream, rows) = (Stream::new(&errors, step), masks.step(step));

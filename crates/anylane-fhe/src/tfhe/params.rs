@@ -129,17 +129,33 @@ impl Params {
 
     /// The standard deviation of the noise after a bootstrap, on a torus of length 1.
     pub fn noise(&self) -> f64 {
+        self.variance(1.0).sqrt()
+    }
+
+    /// That of the sum of so many blind rotations, after one key switch.
+    fn variance(&self, rotations: f64) -> f64 {
         // Half of a key's bits are 1.
         let (n, long) = (self.dimension as f64, self.long() as f64);
         let added = (self.rows() * self.len) as f64 * self.bootstrap.digit_variance() * self.glwe_noise.powi(2);
         let rotation = n * (added + (1.0 + long / 2.0) * self.bootstrap.rounding_variance() / 2.0);
         let added = self.switch.levels as f64 * self.switch.digit_variance() * self.lwe_noise.powi(2);
-        (rotation + long * (added + self.switch.rounding_variance() / 2.0)).sqrt()
+        rotations * rotation + long * (added + self.switch.rounding_variance() / 2.0)
+    }
+
+    /// As [`log_failure`](Self::log_failure), for a gate with one result of so many rotations as both its inputs. That
+    /// is the worst case, since their noises then add up in step.
+    fn log_worst_failure(&self, rotations: f64) -> f64 {
+        self.log_miss(4.0 * self.variance(rotations), 1.0 / 8.0)
+    }
+
+    /// Whether the sum of a multiplexer's two rotations is too noisy to be a gate's input.
+    pub(super) fn refreshes_muxes(&self) -> bool {
+        self.log_worst_failure(2.0) > LOG_FAILURE
     }
 
     /// The base-2 logarithm of the chance that a gate on the results of two other gates is wrong.
     pub fn log_failure(&self) -> f64 {
-        self.log_miss(2.0, 1.0 / 8.0)
+        self.log_miss(2.0 * self.variance(1.0), 1.0 / 8.0)
     }
 
     /// The most entries of a table that a lookup gets wrong less often than 2^-64.
@@ -149,13 +165,13 @@ impl Params {
 
     pub(super) fn log_table_failure(&self, entries: usize) -> f64 {
         // An entry's edge may be off by half a coefficient.
-        self.log_miss(1.0, (0.25 / entries as f64 - 0.25 / self.len as f64).max(0.0))
+        self.log_miss(self.variance(1.0), (0.25 / entries as f64 - 0.25 / self.len as f64).max(0.0))
     }
 
-    /// Bounds the chance that the sum of so many results, rounded for a bootstrap, is off by `margin`.
-    fn log_miss(&self, terms: f64, margin: f64) -> f64 {
+    /// Bounds the chance that a phase with noise of that variance, rounded for a bootstrap, is off by `margin`.
+    fn log_miss(&self, variance: f64, margin: f64) -> f64 {
         let rounding = (1.0 + self.dimension as f64 / 2.0) * self.turns().rounding_variance();
-        let x = margin / (2.0 * (terms * self.noise().powi(2) + rounding)).sqrt();
+        let x = margin / (2.0 * (variance + rounding)).sqrt();
         ((-x * x - (x * PI.sqrt()).ln()) / LN_2).min(0.0)
     }
 
@@ -195,7 +211,11 @@ impl Params {
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let code = reader.number()?;
         let known = Self::ALL.into_iter().chain(INSECURE).find(|set| set.code == code);
-        known.ok_or_else(|| damaged(format_args!("its parameter set, number {code}, is unknown to this release")))
+        match known {
+            Some(set) if set.security_bits == 0 => reader.admit_insecure().map(|()| set),
+            Some(set) => Ok(set),
+            None => Err(damaged(format_args!("its parameter set, number {code}, is unknown to this release"))),
+        }
     }
 }
 
@@ -209,5 +229,19 @@ impl fmt::Debug for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, dimension, rank, len, security_bits, .. } = self;
         write!(f, "{name} (n = {dimension}, k = {rank}, N = {len}, {security_bits} bits)")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gate_on_one_ciphertext_twice_is_safe_in_every_set() {
+        for set in Params::ALL {
+            let worst = set.log_worst_failure(if set.refreshes_muxes() { 1.0 } else { 2.0 });
+            println!("{set:?}: 2^{worst:.0}");
+            assert!(worst < LOG_FAILURE && set.refreshes_muxes() == (set == Params::N1024), "{set:?}: 2^{worst}");
+        }
     }
 }

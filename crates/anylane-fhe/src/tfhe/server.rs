@@ -162,7 +162,7 @@ impl ServerKey {
         xnor Xnor "Both or neither.",
     }
 
-    /// `a` if `condition` is true, and otherwise `b`. It costs two gates.
+    /// `a` if `condition` is true, and otherwise `b`. It costs two gates, or three under [`Params::N1024`].
     pub fn mux(&self, condition: &Ciphertext, a: &Ciphertext, b: &Ciphertext) -> Result<Ciphertext> {
         let [condition, a, b] = [condition, a, b].map(std::slice::from_ref);
         during("mux", || Ok(self.muxes(condition, a, b)?.remove(0)))
@@ -182,7 +182,13 @@ impl ServerKey {
             check_lengths(&[conditions, a, b])?;
             let opposites: Vec<_> = conditions.iter().map(|condition| !condition).collect();
             let both = |at: usize| [Gate::And.sum(&conditions[at], &a[at]), Gate::And.sum(&opposites[at], &b[at])];
-            self.decide(&Vec::from_iter((0..a.len()).flat_map(both)), 2)
+            let sums = Vec::from_iter((0..a.len()).flat_map(both));
+            let results = self.decide(&sums, 2)?;
+            if !self.params().refreshes_muxes() {
+                return Ok(results);
+            }
+            let alone = results.iter().map(|Ciphertext(lwe)| Sum { terms: [(1, lwe), (0, lwe)], constant: 0 });
+            self.decide(&Vec::from_iter(alone), 1)
         })
     }
 

@@ -10,8 +10,8 @@ use crate::{Extension, Fp, Fp2, Modulus, Montgomery};
 /// whose modulus is the order of the generator. A constant is text, as [`Fp::constant`] reads it, and over an
 /// extension it is `[c0, c1]`. The module `anylane::curve` has an example of each.
 ///
-/// Compiling fails if the curve is singular or the generator is not on it. The generator's order is *not* checked, as
-/// that would add seconds to each build. Assert in a test that `generator * -Scalar::ONE + generator` is the identity.
+/// Compiling fails if the curve is singular or the generator is not on it. If the generator has another order,
+/// the first MSM or decoding on the curve is an error.
 ///
 /// A point's subgroup is checked by multiplying it by the order, whose square must not divide the number of points.
 /// Over a prime field the check is free where Hasse's bound leaves no room for a cofactor.

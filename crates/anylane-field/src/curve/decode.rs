@@ -1,9 +1,10 @@
 //! From bytes or coordinates to checked points, one to a lane.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, stack};
 
 use super::encoding::{Claim, parse};
 use super::square_root::square_root;
+use super::subgroup::check_generator;
 use super::{Affine, Curve};
 use crate::Fp;
 use crate::algebra::{Algebra, Field, select};
@@ -99,14 +100,23 @@ pub fn decode_lanes<'a, C: Curve, P: Packed<Scalar = Coefficient<C>>>(
     errors.into_iter().take(len).enumerate().map(move |(lane, error)| error.map_or_else(|| verdicts.point(lane), Err))
 }
 
+/// Whether all of up to [`Packed::LANES`] points lie on the curve and in the group.
+pub fn are_in_group<C: Curve, P: Packed<Scalar = Coefficient<C>>>(points: &[Affine<C>]) -> bool {
+    let coordinates = |lane: usize| points.get(lane).and_then(|point| point.coordinates());
+    let claims =
+        std::array::from_fn(|lane| coordinates(lane).map_or(Claim::Identity, |(x, y)| Claim::Uncompressed(x, y)));
+    let verdicts = Verdicts::<C>::new::<P>(claims, Check::Group);
+    (0..points.len()).all(|lane| verdicts.point(lane).is_ok())
+}
+
 impl<C: Curve> Affine<C> {
     /// The point `(x, y)`, which must lie on the curve and in the group. The identity has no coordinates.
     pub fn new(x: C::Base, y: C::Base) -> Result<Self> {
         Self::checked("new", Ok(Claim::Uncompressed(x, y)), Check::Group)
     }
 
-    /// As [`new`](Self::new), for any point of the curve but `(0, 0)`. Outside the group, the operators are right and
-    /// an MSM is not.
+    /// As [`new`](Self::new), for any point of the curve but `(0, 0)`. The operators are right for any, but an MSM
+    /// takes your word that its points lie in the group.
     pub fn new_unchecked(x: C::Base, y: C::Base) -> Result<Self> {
         Self::checked("new_unchecked", Ok(Claim::Uncompressed(x, y)), Check::Curve)
     }
@@ -123,9 +133,11 @@ impl<C: Curve> Affine<C> {
     }
 
     fn checked(operation: &'static str, claim: Result<Claim<C::Base>>, check: Check) -> Result<Self> {
-        let point = claim.and_then(|claim| match claim {
-            Claim::Identity => Ok(Self::identity()),
-            _ => Verdicts::new::<Coefficient<C>>([claim; MOST_LANES], check).point(0),
+        let point = stack::with_room(stack::FOR_A_POINT, || {
+            check_generator::<C>().and(claim).and_then(|claim| match claim {
+                Claim::Identity => Ok(Self::identity()),
+                _ => Verdicts::new::<Coefficient<C>>([claim; MOST_LANES], check).point(0),
+            })
         });
         point.map_err(|error| error.during(operation))
     }

@@ -51,7 +51,7 @@ impl<C: Curve> Endomorphism<C> {
 type Derived = &'static (dyn Any + Send + Sync);
 
 /// What `derive` first gave for `key`.
-fn once_for(key: TypeId, derive: fn() -> Derived) -> Derived {
+pub(super) fn once_for(key: TypeId, derive: fn() -> Derived) -> Derived {
     static KNOWN: RwLock<Vec<(TypeId, Derived)>> = RwLock::new(Vec::new());
     let find = |known: &[(TypeId, Derived)]| known.iter().find(|entry| entry.0 == key).map(|entry| entry.1);
     if let Some(derived) = find(&KNOWN.read().unwrap_or_else(PoisonError::into_inner)) {

@@ -1,6 +1,8 @@
 //! Short Weierstrass curves.
 
+#[allow(unsafe_code)]
 pub mod bls12_381;
+#[allow(unsafe_code)]
 pub mod bn254;
 pub mod declare;
 pub mod decode;
@@ -10,6 +12,7 @@ pub mod glv;
 mod isogenies;
 pub mod map;
 pub mod multiples;
+#[allow(unsafe_code)]
 pub mod pallas;
 mod point;
 pub mod scale;

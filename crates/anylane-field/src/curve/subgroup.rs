@@ -2,18 +2,36 @@
 //!
 //! The tests for BLS12-381 are Scott's, and that for BN254 is by Dai, Lin, Zhao and Zhou.
 
+use std::any::TypeId;
+
+use anylane_core::{Error, Result};
+
+use super::glv::once_for;
 use super::multiples::{Lanes, coincide, doubled, multiple, sum};
 use super::{Curve, Projective, bls12_381, bn254};
 use crate::algebra::{Field, Mask};
 use crate::{Fp, Fp2, Modulus, limbs};
 
 /// Whether Hasse's bound on the number of points, `p + 1 + 2 * sqrt(p)`, is below twice the order.
-const fn is_whole_curve<C: Curve>() -> bool {
+pub const fn is_whole_curve<C: Curve>() -> bool {
     let field = <C::Base as Field>::Modulus::FIELD;
     let (mut half_bound, mut root) = (limbs::shift_right(&field.modulus, 1), limbs::widen(&[]));
     root[field.bits.div_ceil(2) / 64] = 1 << (field.bits.div_ceil(2) % 64);
     limbs::add(&mut half_bound, &root);
     C::Base::DEGREE == 1 && limbs::is_below(&half_bound, &C::Order::FIELD.modulus)
+}
+
+/// Fails unless the generator has the order that the curve declares. The first call for a curve finds out.
+pub fn check_generator<C: Curve>() -> Result<()> {
+    let has_it = || match multiple(&Projective::<C>::generator(), &C::Order::FIELD.modulus).is_identity() {
+        true => &true as _,
+        false => &false as _,
+    };
+    if once_for(TypeId::of::<Projective<C>>(), has_it).downcast_ref() == Some(&true) {
+        return Ok(());
+    }
+    let cause = format_args!("the order of the generator of {} is not the modulus of its scalars", C::NAME);
+    Err(Error::argument("check curve", cause))
 }
 
 /// The test for any curve: the order times the point is the identity.

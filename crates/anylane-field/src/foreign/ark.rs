@@ -14,7 +14,8 @@ use crate::{Extension, Fp, Fp2, Modulus, Montgomery, Roots};
 
 type Prime<Q, const N: usize> = ark_ff::Fp<MontBackend<Q, N>, N>;
 
-impl<Q: MontConfig<N>, const N: usize> Modulus for Marker<Prime<Q, N>>
+// SAFETY: the number of limbs is asserted.
+unsafe impl<Q: MontConfig<N>, const N: usize> Modulus for Marker<Prime<Q, N>>
 where
     [u64; N]: Limbs,
 {
@@ -37,7 +38,8 @@ where
     Fp::from_residue(value.0.0)
 }
 
-impl<Q: MontConfig<N>, const N: usize> Counterpart for Prime<Q, N>
+// SAFETY: the layout is probed.
+unsafe impl<Q: MontConfig<N>, const N: usize> Counterpart for Prime<Q, N>
 where
     [u64; N]: Limbs,
 {
@@ -88,7 +90,8 @@ where
     Fp2::new(prime(value.c0), prime(value.c1))
 }
 
-impl<E: Fp2Config<Fp = Prime<Q, N>>, Q: MontConfig<N>, const N: usize> Counterpart for ark_ff::Fp2<E>
+// SAFETY: the layout is probed.
+unsafe impl<E: Fp2Config<Fp = Prime<Q, N>>, Q: MontConfig<N>, const N: usize> Counterpart for ark_ff::Fp2<E>
 where
     [u64; N]: Limbs,
 {
@@ -137,7 +140,8 @@ curves! {
     [E: Fp2Config<Fp = Prime<Q, N>>,] ark_ff::Fp2<E>, Fp2, quadratic;
 }
 
-impl<P: SWCurveConfig<BaseField: Counterpart>> Counterpart for short_weierstrass::Affine<P>
+// SAFETY: the layout is probed.
+unsafe impl<P: SWCurveConfig<BaseField: Counterpart>> Counterpart for short_weierstrass::Affine<P>
 where
     Marker<(P, P::BaseField)>: Curve<Base = <P::BaseField as Counterpart>::Own>,
 {

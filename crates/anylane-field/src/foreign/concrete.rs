@@ -6,13 +6,15 @@ use super::{Counterpart, Point, PrimeField, probe};
 use crate::Fp;
 use crate::algebra::Field;
 use crate::curve::Affine;
+use crate::curve::subgroup::is_whole_curve;
 
 /// Fields whose `Repr` is little-endian, by the `PrimeField` of either version of `ff`.
 macro_rules! fields {
     ($ff:path: $($theirs:ty => $own:ty),*) => {$(const _: () = {
         use $ff as Theirs;
 
-        impl Counterpart for $theirs {
+        // SAFETY: the layout is probed.
+        unsafe impl Counterpart for $theirs {
             type Own = $own;
 
             fn to_own(&self) -> $own {
@@ -41,10 +43,11 @@ macro_rules! fields {
     };)*};
 }
 
-/// Points whose identity has both coordinates zero, as ours has.
+/// Points whose identity has both coordinates zero, as ours has. The flag says whether their library checks the group.
 macro_rules! points {
-    ($($theirs:ty => $curve:ty, $scalar:ty, |$point:ident| $read:expr, |$x:ident, $y:ident| $make:expr;)*) => {$(
-        impl Counterpart for $theirs {
+    ($is_checked:literal: $($theirs:ty => $curve:ty, $scalar:ty, |$point:ident| $read:expr, |$x:ident, $y:ident| $make:expr;)*) => {$(
+        // SAFETY: the layout is probed.
+        unsafe impl Counterpart for $theirs {
             type Own = Affine<$curve>;
 
             fn to_own(&self) -> Self::Own {
@@ -65,6 +68,8 @@ macro_rules! points {
         impl Point for $theirs {
             type Scalar = $scalar;
             type Curve = $curve;
+
+            const IS_IN_GROUP: bool = $is_checked || is_whole_curve::<$curve>();
         }
     )*};
 }
@@ -79,7 +84,7 @@ mod of_blstrs {
     fields!(ff::PrimeField: Scalar => bls12_381::Fr);
 
     // Its coordinates are private, but for blst's structs, whose header gives their form.
-    points! {
+    points! { true:
         G1Affine => bls12_381::G1, Scalar, |point| [point.as_ref().x, point.as_ref().y].map(|c| Fq::from_residue(c.l)),
         |x, y| {
             let mut point = Self::default();
@@ -114,7 +119,7 @@ mod of_halo2curves {
         bls12381::Fq => bls12_381::Fq, pasta::Fp => pallas::Fq, pasta::Fq => pallas::Fr
     );
 
-    points! {
+    points! { false:
         bn256::G1Affine => bn254::G1, bn256::Fr, |point| [point.x.to_own(), point.y.to_own()],
         |x, y| Self { x: Counterpart::from_own(x), y: Counterpart::from_own(y) };
         bn256::G2Affine => bn254::G2, bn256::Fr,
@@ -153,7 +158,7 @@ mod of_pasta_curves {
         coordinates.map_or([Fp::ZERO; 2], |coordinates| [coordinates.x().to_own(), coordinates.y().to_own()])
     }
 
-    points! {
+    points! { false:
         EpAffine => pallas::G1, Fq, |point| read(point),
         |x, y| Self::from_xy_unchecked(Counterpart::from_own(x), Counterpart::from_own(y));
         EqAffine => vesta::G1, pasta_curves::Fp, |point| read(point),

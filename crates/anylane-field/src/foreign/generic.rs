@@ -33,7 +33,8 @@ impl<F: ff::PrimeField> Marker<F> {
 /// Marks `F` in `L`. Code for each number of limbs is checked, though only that for the right one is ever run.
 pub struct Limbed<F, L>(PhantomData<(F, L)>);
 
-impl<F: ff::PrimeField, L: Limbs> Modulus for Marker<Limbed<F, L>> {
+// SAFETY: the field has at most as many limbs, and only one with just as many is used.
+unsafe impl<F: ff::PrimeField, L: Limbs> Modulus for Marker<Limbed<F, L>> {
     type Limbs = L;
     type Bytes = [u8; 0];
 
@@ -88,7 +89,8 @@ impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> Wrapped<F, L, BIG_ENDI
     }
 }
 
-impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> Counterpart for Wrapped<F, L, BIG_ENDIAN> {
+// SAFETY: it claims no layout.
+unsafe impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> Counterpart for Wrapped<F, L, BIG_ENDIAN> {
     type Own = Fp<Marker<Limbed<F, L>>>;
 
     fn to_own(&self) -> Self::Own {

@@ -14,11 +14,15 @@ use std::marker::PhantomData;
 
 use anylane_core::Result;
 
+use crate::curve::subgroup::is_whole_curve;
 use crate::curve::{Affine, Curve};
 use crate::{Fp, Modulus};
 
 /// A type that holds the same values as one of ours.
-pub trait Counterpart: Copy + Send + Sync + 'static {
+///
+/// # Safety
+/// Do not implement it. Where it says that it shares our layout, slices of the one are read and written as the other.
+pub unsafe trait Counterpart: Copy + Send + Sync + 'static {
     /// Ours.
     #[doc(hidden)]
     type Own: Copy + PartialEq + Send + Sync + 'static;
@@ -88,11 +92,16 @@ pub trait Point: Counterpart<Own = Affine<<Self as Point>::Curve>> {
     type Scalar: PrimeField<Modulus = <Self::Curve as Curve>::Order>;
     #[doc(hidden)]
     type Curve: Curve;
+
+    /// Whether only a call that is named unchecked gives one outside the group of prime order.
+    #[doc(hidden)]
+    const IS_IN_GROUP: bool = is_whole_curve::<Self::Curve>();
 }
 
 macro_rules! own {
     ($([$parameter:ident: $bound:ident] $own:ty),*) => {$(
-        impl<$parameter: $bound> Counterpart for $own {
+        // SAFETY: it is our own type.
+        unsafe impl<$parameter: $bound> Counterpart for $own {
             type Own = Self;
 
             #[inline]
@@ -125,6 +134,8 @@ impl<M: Modulus> PrimeField for Fp<M> {
 impl<C: Curve> Point for Affine<C> {
     type Scalar = Fp<C::Order>;
     type Curve = C;
+
+    const IS_IN_GROUP: bool = true;
 }
 
 /// Names a prime field: one of ours, any `ff::PrimeField` under the feature `ff`, or a [`Foreign`].

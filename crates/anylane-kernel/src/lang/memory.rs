@@ -22,7 +22,9 @@ fn checked_layout<T: Element>(site: Site) -> Layout {
     let (layout, name) = (layout_of::<T>(), std::any::type_name::<T>());
     if layout.fields.is_empty() {
         trace::fail(site, format_args!("`{name}` holds no numbers, so there can be no array of it"));
-    } else if !layout.is_aligned() {
+    } else if !layout.is_aligned()
+        || layout.fields.iter().any(|field| field.bytes.min(align_of::<u64>()) > align_of::<T>())
+    {
         trace::fail(site, format_args!("`{name}` is packed; a device needs each number on its own boundary"));
     }
     layout
@@ -144,15 +146,19 @@ impl<T: Element> Local<T> {
     /// An array of `len` zeros: at least one, and at most 64 KiB.
     #[track_caller]
     pub fn new(len: usize) -> Self {
-        let array = Self::unset(len);
+        let array = Self(Place::array(len, Space::Local));
         Seq::range(0u32, array.len()).for_each(|index| array.write(index, Val::zero()));
         array
     }
 
-    /// An array whose elements are written before they are read. No loop indexes it, so it may live in registers.
+    /// An array that is not cleared. No loop indexes it, so it may live in registers.
+    ///
+    /// # Safety
+    /// Each element is written before it is read.
     #[doc(hidden)]
     #[track_caller]
-    pub fn unset(len: usize) -> Self {
+    #[allow(unsafe_code)]
+    pub unsafe fn unset(len: usize) -> Self {
         Self(Place::array(len, Space::Local))
     }
 

@@ -1,4 +1,5 @@
 //! What lets a kernel be traced in one program and run in another: a name for it, and a description of its types.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -30,14 +31,18 @@ pub enum Part {
 }
 
 /// What the type of a `Function` or a `Kernel` is made of: elements, inputs, outputs, and tuples of them.
-pub trait Signature {
+///
+/// # Safety
+/// Do not implement it. A kernel that was built for one type runs on the memory of any other with the same parts.
+pub unsafe trait Signature {
     #[doc(hidden)]
     fn parts() -> Vec<Part>;
 }
 
 macro_rules! signatures {
     ($([$($generics:tt)*] $ty:ty => $part:expr;)*) => {$(
-        impl<$($generics)*> Signature for $ty {
+        // SAFETY: the part describes the element.
+        unsafe impl<$($generics)*> Signature for $ty {
             fn parts() -> Vec<Part> {
                 vec![$part]
             }
@@ -54,7 +59,8 @@ signatures! {
 
 macro_rules! tuple {
     ($($member:ident $index:tt $_spare:ident),*) => {
-        impl<$($member: Signature),*> Signature for ($($member,)*) {
+        // SAFETY: a kernel has the buffers of the members, in their order.
+        unsafe impl<$($member: Signature),*> Signature for ($($member,)*) {
             fn parts() -> Vec<Part> {
                 [$($member::parts()),*].concat()
             }

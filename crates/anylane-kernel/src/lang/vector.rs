@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use super::{Element, Float, IntoVal, Number, Val, select};
+use super::{Element, Float, IntoVal, Number, Val, Vals, select};
+use crate::math::norm;
 use crate::trace::Node;
 
 macro_rules! vectors {
@@ -66,10 +67,10 @@ impl<T: Number> Val<[T; 3]> {
 }
 
 impl<T: Float, const N: usize> Val<[T; N]> {
-    /// The Euclidean length.
+    /// The Euclidean length. It is right even where the components' squares would overflow or vanish.
     #[track_caller]
     pub fn length(self) -> Val<T> {
-        self.dot(self).sqrt()
+        Val(norm::length(T::REPRESENTATION.ty(), &self.nodes()))
     }
 
     /// The distance to another point.
@@ -81,7 +82,7 @@ impl<T: Float, const N: usize> Val<[T; N]> {
     /// The vector of length 1 in this direction. The zero vector has none, and gives NaNs.
     #[track_caller]
     pub fn normalize(self) -> Self {
-        self / self.length()
+        Self::from_nodes(&norm::normalize(T::REPRESENTATION.ty(), &self.nodes()))
     }
 
     /// This direction after a mirror whose `normal` has length 1.

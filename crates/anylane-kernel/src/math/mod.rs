@@ -10,6 +10,7 @@ mod coefficients;
 mod exponential;
 mod inverse_trigonometric;
 mod logarithm;
+pub mod norm;
 mod power;
 mod sigmoid;
 mod trigonometric;
@@ -77,7 +78,8 @@ pub const fn exp_polynomial(ty: Type) -> &'static [f64] {
     constants(ty).exp
 }
 
-/// The `P` of `Φ(-x) = exp(P(x))` from 0 to 16, where `Φ` is the normal distribution, to within `2^-22 / (1 + x)`.
+/// The `P` of `Φ(-x) = exp(P(x))` from 0 to 16, where `Φ` is the normal distribution, to within `2^-21 / (1 + x)`.
+/// Up to 6, that is also within 1e-4 of itself.
 pub const NORMAL_TAIL: &[f64] = coefficients::NORMAL_TAIL;
 
 const fn constants(ty: Type) -> &'static Constants {

@@ -20,6 +20,8 @@ use crate::Executor;
 const TASK_COST: u64 = 1 << 19;
 /// Tasks for each thread, so that uneven ones even out.
 const TASKS_PER_THREAD: usize = 32;
+/// A session has at most this many threads, or two for each core if that is more.
+const MANY_THREADS: usize = 64;
 /// Outputs of this size would only push each other out of a 32 MiB cache, so they are stored past it.
 #[cfg(target_arch = "x86_64")]
 const STREAMED_BYTES: usize = 32 << 20;
@@ -36,9 +38,14 @@ pub struct Cores {
 impl Cores {
     pub(crate) fn new(allowed: Capabilities, threads: Option<usize>) -> Result<Self> {
         fork::watch();
+        // Rayon's idle threads search each other's queues, so that very many of them take the square of their number.
+        let most = || MANY_THREADS.max(2 * std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = threads.map(|threads| if threads > MANY_THREADS { threads.min(most()) } else { threads });
         let pool = threads.filter(|&threads| threads > 1).map(|threads| {
-            let builder =
-                rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("anylane-{index}"));
+            let builder = rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .stack_size(stack::OF_A_THREAD)
+                .thread_name(|index| format!("anylane-{index}"));
             builder
                 .build()
                 .map_err(|cause| Error::limit("open", format_args!("cannot start {threads} threads: {cause}")))
@@ -75,25 +82,28 @@ impl Cores {
     fn run(&self, work: &mut (dyn FnMut() + Send)) {
         match &self.pool {
             Some(pool) if self.generation == fork::generation() => pool.install(work),
-            _ => stack::with_room(stack::FOR_OPERATIONS, work),
+            _ => stack::for_operation(work),
         }
     }
 }
 
 struct CpuAdapter(Description);
 
+fn brand() -> Option<String> {
+    let kind = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
+    let system = host::system(kind)?;
+    Some(system.cpus().first()?.brand().trim().to_owned()).filter(|brand| !brand.is_empty())
+}
+
 pub(crate) fn adapters() -> &'static [Arc<dyn Adapter>] {
     static ADAPTERS: LazyLock<[Arc<dyn Adapter>; 1]> = LazyLock::new(|| {
-        let system = sysinfo::System::new_with_specifics(
-            sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing()),
-        );
-        let brand = system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
-        let name = brand.unwrap_or(std::env::consts::ARCH).into();
+        let name = brand().unwrap_or_else(|| std::env::consts::ARCH.into());
         [Arc::new(CpuAdapter(Description {
             name,
             detected: detect::detected(),
             compiled: detect::compiled(),
             software: false,
+            integrated: false,
             float64: true,
             bus: None,
         }))]
@@ -150,7 +160,7 @@ impl HostDriver for Cpu {
     fn compile(&self, program: &Program) -> Result<Compiled> {
         let compiled = |code, executor, granule| {
             let handle = Box::new(CpuKernel { code, cost: program.cost(), granule });
-            Ok(Compiled { handle, executor, group_size: program.group_size.unwrap_or(1) as usize })
+            Ok(Compiled { handle, executor, group_size: program.group_size.unwrap_or(1) as usize, cost: None })
         };
         #[cfg(target_arch = "x86_64")]
         if let Some(code) = MachineCode::compile(program, self.0.level())? {

@@ -24,10 +24,14 @@ pub(super) trait HostDriver: Send + Sync + 'static {
     unsafe fn run(&self, dispatch: Dispatch<'_>, buffers: &[RawBuffer]) -> Result<()>;
 }
 
+/// What the system tells of `kind`. Miri cannot ask.
+pub(super) fn system(kind: sysinfo::RefreshKind) -> Option<sysinfo::System> {
+    (!cfg!(miri)).then(|| sysinfo::System::new_with_specifics(kind))
+}
+
 /// The host's memory, within the limit of this process's control group.
 pub(super) fn memory() -> Option<MemoryState> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let system = system(sysinfo::RefreshKind::nothing().with_memory(sysinfo::MemoryRefreshKind::nothing().with_ram()))?;
     let (mut total, mut free) = (system.total_memory(), system.available_memory());
     if total > 0
         && let Some(group) = system.cgroup_limits()

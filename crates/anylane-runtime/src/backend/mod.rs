@@ -139,6 +139,8 @@ pub(crate) struct Description {
     pub compiled: Capabilities,
     /// Whether it is a GPU interface that the CPU emulates.
     pub software: bool,
+    /// Whether it is a GPU that shares the CPU's chip and memory.
+    pub integrated: bool,
     pub float64: bool,
     /// The number of its PCI bus, if its driver tells.
     pub bus: Option<u32>,
@@ -154,6 +156,8 @@ pub(crate) struct MemoryState {
 /// Makes a device weaker than it is, so that tests reach the code for weak ones.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Restrictions {
+    /// The session acts as if it had chosen its device itself.
+    pub as_if_chosen: bool,
     /// No `f64`.
     pub without_float64: bool,
     /// No 64-bit integers.
@@ -224,6 +228,8 @@ pub(crate) struct Compiled {
     pub executor: Executor,
     /// The invocations that count as one against [`Limits::groups`].
     pub group_size: usize,
+    /// The operations of an invocation, where the device needs many more than the program has.
+    pub cost: Option<u64>,
 }
 
 /// The elements of one buffer that a dispatch sees.

@@ -106,8 +106,15 @@ fn runtime() -> Result<&'static Runtime, String> {
         let providers: Vec<_> = PROVIDERS.iter().filter(starts).collect();
         let adapter = |provider: &&Provider| {
             let (name, detected) = (format!("ONNX Runtime on {}", provider.name), detect::detected());
-            let description =
-                Description { name, detected, compiled: detect::compiled(), software: false, float64: true, bus: None };
+            let description = Description {
+                name,
+                detected,
+                compiled: detect::compiled(),
+                software: false,
+                integrated: false,
+                float64: true,
+                bus: None,
+            };
             Arc::new(OnnxAdapter(description)) as Arc<dyn Adapter>
         };
         if providers.is_empty() {

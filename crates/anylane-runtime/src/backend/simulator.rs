@@ -23,6 +23,7 @@ pub(super) fn adapters() -> &'static [Arc<dyn Adapter>] {
             detected: serial,
             compiled: serial,
             software: true,
+            integrated: false,
             float64: true,
             bus: None,
         }))]
@@ -66,6 +67,7 @@ impl HostDriver for Simulator {
             group_size: interpreter.block_size() as usize,
             handle: Box::new(interpreter),
             executor: Executor::Simulator,
+            cost: None,
         })
     }
 

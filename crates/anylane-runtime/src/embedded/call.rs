@@ -81,7 +81,7 @@ impl<'a> Call<'a> {
             Layout { size: size_of::<T>(), fields: vec![Field { offset: 0, bytes: size_of::<T>(), ty: Type::U32 }] };
         self.parameters.push(Parameter::Pointer);
         self.buffers.push(ir::Buffer { layout, writable, windowed: false });
-        self.list.arguments.push(Argument::new(place, len));
+        self.list.arguments.push(Argument::new(place, len, size_of::<T>()));
         self
     }
 

@@ -1,4 +1,5 @@
 //! Kernels that were made at build time, and the [`Program`] that runs them.
+#![allow(unsafe_code)]
 
 pub mod bundle;
 mod call;
@@ -58,8 +59,9 @@ impl<T: Site> Site for &T {
 }
 
 impl Embedded {
-    /// Takes what `generate` wrote.
-    pub const fn new(bytes: &'static [u8]) -> Self {
+    /// # Safety
+    /// The bytes are what `generate` wrote: the kernels in them run unchecked.
+    pub const unsafe fn new(bytes: &'static [u8]) -> Self {
         Self { bytes, loaded: OnceLock::new() }
     }
 
@@ -115,7 +117,8 @@ impl Program {
             let wanted = std::any::type_name::<K>();
             return Err(refusal(format_args!("{name:?} was built for other types or layouts than those of {wanted}")));
         }
-        Ok(K::define(Defined(definition.clone(), *aligned)))
+        // SAFETY: the signatures agree.
+        Ok(unsafe { K::define(Defined(definition.clone(), *aligned)) })
     }
 
     /// Starts on a launch of the kernel `name` in the appended source.
@@ -139,13 +142,20 @@ impl fmt::Debug for Program {
 /// A kernel without its type, and whether it is a function whose inputs must have one length.
 pub struct Defined(Definition, bool);
 
+/// Closes [`Embeddable`] to other crates.
+pub trait Sealed {}
+impl<In, Out, Config> Sealed for Function<In, Out, Config> {}
+impl<P, Config> Sealed for Kernel<P, Config> {}
+
 /// A [`Function`] or a [`Kernel`].
-pub trait Embeddable {
+pub trait Embeddable: Sealed {
     #[doc(hidden)]
     fn signature() -> Vec<Vec<Part>>;
 
+    /// # Safety
+    /// The kernel was traced for a type with this signature.
     #[doc(hidden)]
-    fn define(defined: Defined) -> Self;
+    unsafe fn define(defined: Defined) -> Self;
 
     #[doc(hidden)]
     fn defined(&self) -> Defined;
@@ -162,7 +172,8 @@ pub fn entry<K: Embeddable>(kernel: &K) -> Result<Entry> {
     })
 }
 
-impl<In: Signature> Signature for Grid<In> {
+// SAFETY: its parts are those of its inputs, after one of its own.
+unsafe impl<In: Signature> Signature for Grid<In> {
     fn parts() -> Vec<Part> {
         [vec![Part::Grid], In::parts()].concat()
     }
@@ -173,7 +184,7 @@ impl<In: Signature, Out: Signature, Config: Element> Embeddable for Function<In,
         vec![In::parts(), Out::parts(), Config::parts()]
     }
 
-    fn define(Defined(definition, aligned): Defined) -> Self {
+    unsafe fn define(Defined(definition, aligned): Defined) -> Self {
         Self::defined_by(definition, aligned)
     }
 
@@ -187,7 +198,7 @@ impl<P: Parameters + Signature, Config: Element> Embeddable for Kernel<P, Config
         vec![P::parts(), Config::parts()]
     }
 
-    fn define(Defined(definition, _): Defined) -> Self {
+    unsafe fn define(Defined(definition, _): Defined) -> Self {
         Self::defined_by(definition)
     }
 

@@ -33,7 +33,7 @@ pub fn kernel<P: Parameters, Config: Element>(session: &Session, recipe: Recipe<
 pub fn traced<P: Parameters, Config: Element>(Recipe { name, trace, .. }: Recipe<P, Config>) -> Kernel<P, Config> {
     static ALL: Mutex<BTreeMap<String, Arc<OnceLock<Definition>>>> = Mutex::new(BTreeMap::new());
     let slot = Arc::clone(ALL.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default());
-    Kernel::defined_by(slot.get_or_init(|| Definition::new(stack::with_room(stack::FOR_OPERATIONS, trace))).clone())
+    Kernel::defined_by(slot.get_or_init(|| Definition::new(stack::for_operation(trace))).clone())
 }
 
 /// What `cell` holds, which is made outside its lock: work that rayon steals meanwhile may ask for it too.

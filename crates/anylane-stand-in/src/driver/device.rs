@@ -8,6 +8,7 @@ pub struct Device {
     /// Such as `sm_90` or `gfx942`.
     pub architecture: String,
     pub amd: bool,
+    pub is_integrated: bool,
     /// The major version times ten, plus the minor.
     pub capability: u32,
     pub memory: u64,
@@ -39,6 +40,7 @@ impl Device {
             name: format!("Stand-in sm_{capability}"),
             architecture: format!("sm_{capability}"),
             amd: false,
+            is_integrated: false,
             capability,
             memory: gibibytes << 30,
             warp_size: 32,
@@ -59,6 +61,7 @@ impl Device {
                 name: format!("Stand-in {name}"),
                 architecture: name.into(),
                 amd: true,
+                is_integrated: false,
                 capability,
                 memory: 192 << 30,
                 warp_size,
@@ -102,8 +105,8 @@ impl Device {
             (12, 71, 64 << 10),        // registers in a block
             (13, 5, self.clock),
             (16, 63, self.multiprocessors),
-            (17, 18, 0),               // time limit on kernels
-            (18, 16, 0),               // integrated
+            (17, 18, 0), // time limit on kernels
+            (18, 16, self.is_integrated.into()),
             (19, 3, 1),                // can map host memory
             (20, 6, 0),                // compute mode
             (31, 8, 1),                // concurrent kernels
@@ -143,8 +146,8 @@ impl Device {
         #[rustfmt::skip]
         let fields = [
             (296, 74), (304, 71), (308, 87), (312, 58), (320, 56), (324, 26), (328, 27), (332, 28), (336, 29),
-            (340, 30), (344, 31), (348, 5), (352, 83), (360, 23), (364, 61), (388, 63), (400, 3), (576, 8), (580, 0),
-            (584, 67), (604, 85), (608, 60), (612, 59), (616, 19), (624, 57), (640, 10002), (1416, 10002),
+            (340, 30), (344, 31), (348, 5), (352, 83), (360, 23), (364, 61), (388, 63), (396, 16), (400, 3), (576, 8),
+            (580, 0), (584, 67), (604, 85), (608, 60), (612, 59), (616, 19), (624, 57), (640, 10002), (1416, 10002),
         ];
         for (offset, attribute) in fields {
             put(offset, &self.attribute(attribute).unwrap_or(0).to_le_bytes());

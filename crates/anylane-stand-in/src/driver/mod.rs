@@ -94,6 +94,7 @@ pub struct Driver {
     pub call_count: usize,
     pub calls: Vec<&'static str>,
     pub misuses: Vec<String>,
+    pub unwiped: usize,
     pub failures: Vec<(Trigger, i32)>,
     pub fault_next_kernel: bool,
     pub math_mode: Option<i32>,
@@ -110,6 +111,12 @@ impl Driver {
             .collect();
         if !devices.is_empty() {
             devices.extend(Device::amd());
+            let integrated = setting("STAND_IN_INTEGRATED", "");
+            for device in &mut devices {
+                device.is_integrated = integrated.split(',').any(|name| name == device.architecture);
+            }
+            // HIP may list an integrated GPU before a card.
+            devices.sort_by_key(|device| (device.amd, device.amd && !device.is_integrated));
         }
         Self {
             version: version.expect("STAND_IN_DRIVER_VERSION is a number such as 12090"),

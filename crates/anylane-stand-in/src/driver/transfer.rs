@@ -50,6 +50,7 @@ impl Driver {
         let known = self.contexts[index].allocations.remove(&address).is_some();
         ensure(known || address == 0, "the address is not that of an allocation of the current context")?;
         let waited = self.drain(index);
+        self.unwiped += usize::from(waited.is_ok() && self.contexts[index].memory.is_dirty(address));
         self.contexts[index].memory.remove(address);
         waited
     }
@@ -78,6 +79,9 @@ impl Driver {
         let unknown = || Fault::new(INVALID_VALUE, "the address is not that of a pinned block of the current context");
         let (layout, waited) = (layout.ok_or_else(unknown)?, self.drain(index));
         self.pinned.remove(&address);
+        // SAFETY: the block is alive, initialised, and of this size.
+        self.unwiped +=
+            usize::from(memory::is_dirty(unsafe { std::slice::from_raw_parts(address as _, layout.size()) }));
         // SAFETY: the block came from this layout. Only its owner queues copies with it, and that queue is now empty.
         unsafe { std::alloc::dealloc(address as *mut u8, layout) };
         waited

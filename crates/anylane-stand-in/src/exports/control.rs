@@ -49,6 +49,10 @@ extern "C" fn live() -> Live {
     lock().live()
 }
 
+extern "C" fn unwiped() -> usize {
+    lock().unwiped
+}
+
 extern "C" fn set_memory(bytes: u64) {
     lock().set_memory(bytes);
 }
@@ -72,6 +76,7 @@ extern "C" fn anylane_stand_in_control() -> &'static Table {
         fail_named,
         fault_kernel,
         live,
+        unwiped,
         set_memory,
         math_mode,
         current_context,

@@ -169,7 +169,11 @@ impl<'a> Job<'a> {
     fn axis_to_cut(&self, lanes: usize) -> Result<Option<usize>> {
         let (limits, items) = (context(self.session).limits(), self.shape.iter().product::<usize>());
         for operand in self.operands.iter().filter(|operand| operand.bytes.is_some()) {
-            let room = room(self.session, operand.move_bytes());
+            let room = match room(self.session, operand.move_bytes()) {
+                // The launch goes to the CPU.
+                room if operand.reach >= room && context(self.session).cpu().is_some() => MOST,
+                room => room,
+            };
             if operand.reach >= room {
                 let [needed, room] = [operand.reach + 1, room].map(|moves| moves * operand.move_bytes());
                 let device = self.session.device();

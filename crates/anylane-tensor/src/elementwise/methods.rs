@@ -11,19 +11,25 @@ use crate::{DType, Tensor, TensorElement};
 
 /// The other operand of an element-wise operation: a tensor, or a plain number of any type.
 ///
-/// A number takes the tensor's type. It is rounded if that is a float, and must otherwise be one of its values.
+/// Beside floats, a number is rounded to their type; one beyond its range is used as it is, and the result is rounded.
+/// Beside integers, any number compares exactly, and arithmetic takes only an integer of their type.
 #[expect(private_bounds)]
 pub trait TensorOperand: Given {}
 impl<T: Given> TensorOperand for T {}
 
 pub(crate) trait Given {
     fn dtype(&self) -> Option<DType>;
+    fn number(&self) -> Option<Number>;
     fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term>;
 }
 
 impl Given for &Tensor {
     fn dtype(&self) -> Option<DType> {
         Some(Tensor::dtype(self))
+    }
+
+    fn number(&self) -> Option<Number> {
+        None
     }
 
     fn term(&self, formula: &mut Formula, _: DType) -> Result<Term> {
@@ -34,6 +40,10 @@ impl Given for &Tensor {
 impl<T: TensorElement> Given for T {
     fn dtype(&self) -> Option<DType> {
         None
+    }
+
+    fn number(&self) -> Option<Number> {
+        Some(Number::of(*self))
     }
 
     fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term> {
@@ -61,6 +71,11 @@ macro_rules! binary {
 
 fn binary(name: &'static str, operation: Binary, tensor: &Tensor, [a, b]: [&dyn Given; 2]) -> Result<Tensor> {
     during(name, || {
+        if let Some(number) = a.number().or(b.number()) {
+            return Formula::of([tensor], |formula, [x]| {
+                formula.with_plain(operation, x, number, a.number().is_some())
+            });
+        }
         let mut formula = Formula::with_shape(tensor.session(), &[]);
         let (a, b) = (a.term(&mut formula, tensor.dtype())?, b.term(&mut formula, tensor.dtype())?);
         let result = formula.binary(operation, a, b)?;
@@ -140,7 +155,8 @@ impl Tensor {
         during("cast", || Formula::of([self], |formula, [x]| Ok(formula.cast(x, dtype))))
     }
 
-    /// `then` where this tensor of `bool` is true, and `otherwise` elsewhere. At least one of them is a tensor.
+    /// `then` where this tensor of `bool` is true, and `otherwise` elsewhere. At least one of them is a tensor,
+    /// and a number that is too large for its type is an error.
     pub fn select(&self, then: impl TensorOperand, otherwise: impl TensorOperand) -> Result<Self> {
         let untyped = || Error::argument("select", "both choices are plain numbers, so the result has no type");
         let dtype = then.dtype().or(otherwise.dtype()).ok_or_else(untyped)?;

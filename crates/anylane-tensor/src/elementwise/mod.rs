@@ -4,6 +4,7 @@ mod closure;
 mod formula;
 mod methods;
 mod operations;
+mod plain;
 mod smooth;
 
 pub use closure::TensorArguments;

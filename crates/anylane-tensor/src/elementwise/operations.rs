@@ -40,6 +40,8 @@ pub(crate) enum Binary {
     Div,
     Rem,
     Pow,
+    /// The length of a vector of two floats.
+    Hypot,
     Max,
     Min,
     Eq,
@@ -101,9 +103,7 @@ impl Unary {
                 let odds = (-x.abs()).decay();
                 x.ge(0).select(one, odds) / (odds + 1)
             }
-            Self::Activate(Activation::Gelu) if ty == Type::F64 => {
-                x.at_least(x.constant(f64::MIN)) * 0.5 * (math::erf(x * FRAC_1_SQRT_2) + 1)
-            }
+            Self::Activate(Activation::Gelu) if ty == Type::F64 => x * 0.5 * (math::erf(x * FRAC_1_SQRT_2) + 1),
             Self::Activate(Activation::Relu) => x.at_least(Node::zero(ty)),
             Self::Activate(activation) => activation.apply(x),
         }
@@ -111,9 +111,13 @@ impl Unary {
 }
 
 impl Binary {
+    pub fn compares(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
+    }
+
     pub fn result_type(self, dtype: DType) -> Result<DType> {
         match self {
-            Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge => Ok(DType::Bool),
+            _ if self.compares() => Ok(DType::Bool),
             Self::Max | Self::Min => Ok(dtype),
             Self::And | Self::Or | Self::Xor => require_bits(dtype).map(|()| dtype),
             _ => require_number(dtype).map(|()| dtype),
@@ -134,6 +138,7 @@ impl Binary {
             Self::Rem => a % b,
             Self::Pow if ty.is_float() => math::powf(a, b),
             Self::Pow => whole_power(a, b),
+            Self::Hypot => math::norm::length(ty, &[a, b]),
             Self::Max if ty.is_float() => a.unless(a.lt(b) | b.is_nan(), b),
             Self::Min if ty.is_float() => a.unless(a.gt(b) | b.is_nan(), b),
             Self::Max => a.max(b),

@@ -69,11 +69,12 @@ impl Activation {
     /// A GELU is `x Φ(x)` for a symmetric distribution `Φ`, and so a ReLU less `|x| Φ(-|x|)`.
     #[inline(always)]
     pub fn apply<A: Arithmetic>(self, x: A) -> A {
-        // From there on, what is taken from the ReLU is 0. Further out, the polynomial turns and rises.
+        // From there on, what is taken from the ReLU is 0.
         let far = if self == Self::Gelu { 16.0 } else { 32.0 };
-        let (relu, size) = (x.at_least(x.constant(0.0)), x.abs().at_most(x.constant(far)));
+        // This ReLU is NaN for -∞, as the product in a GELU's formula is.
+        let (relu, size) = (x - x.at_most(x.constant(0.0)), x.abs().at_most(x.constant(far)));
         match self {
-            Self::Relu => relu,
+            Self::Relu => x.at_least(x.constant(0.0)),
             Self::Gelu => relu - size * size.polynomial(NORMAL_TAIL).decay(),
             Self::GeluTanh => {
                 let slope = -2.0 * FRAC_2_PI.sqrt();

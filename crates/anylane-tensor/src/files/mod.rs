@@ -11,14 +11,18 @@ use std::path::Path;
 use anylane_core::{Error, Result, file};
 
 pub use self::npy::NpyFile;
-pub use self::safetensors::{load_safetensors, save_safetensors};
+pub use self::safetensors::{
+    load_safetensors, load_safetensors_with_metadata, save_safetensors, save_safetensors_with_metadata,
+};
 pub(crate) use self::source::{Source, damaged, with_path};
 
 const _: () = assert!(cfg!(target_endian = "little"), "files are read as they lie in memory");
 
 /// Writes a file, so that a failure leaves an existing one as it was. `fill` may wrap an [`Error`] of its own.
 fn write(operation: &'static str, path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
-    let unwrap =
-        |error: io::Error| error.downcast().unwrap_or_else(|error| damaged(format_args!("cannot write it: {error}")));
-    with_path(operation, path, || file::replace(path, fill).map_err::<Error, _>(unwrap))
+    with_path(operation, path, || file::replace(path, fill).map_err(unwritable))
+}
+
+fn unwritable(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| damaged(format_args!("cannot write it: {error}")))
 }

@@ -51,6 +51,14 @@ fn read_header(source: &mut Source) -> Result<Metadata> {
 
 /// Every tensor in a file of safetensors, by its name.
 pub fn load_safetensors(session: &Session, path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
+    load_safetensors_with_metadata(session, path).map(|(tensors, _)| tensors)
+}
+
+/// As [`load_safetensors`], with the file's `__metadata__`, which [`save_safetensors_with_metadata`] takes.
+pub fn load_safetensors_with_metadata(
+    session: &Session,
+    path: impl AsRef<Path>,
+) -> Result<(BTreeMap<String, Tensor>, BTreeMap<String, String>)> {
     with_path("load_safetensors", path.as_ref(), || {
         let mut source = Source::open(path.as_ref())?;
         let header = read_header(&mut source)?;
@@ -64,7 +72,9 @@ pub fn load_safetensors(session: &Session, path: impl AsRef<Path>) -> Result<BTr
         // The parser has checked that they fill the data, with no gap and no overlap.
         let mut entries = header.tensors().into_iter().map(typed).collect::<Result<Vec<_>>>()?;
         entries.sort_by_key(|entry| entry.0);
-        entries.into_iter().map(|(_, name, shape, dtype)| Ok((name, source.tensor(session, &shape, dtype)?))).collect()
+        let tensors =
+            entries.into_iter().map(|(_, name, shape, dtype)| Ok((name, source.tensor(session, &shape, dtype)?)));
+        Ok((tensors.collect::<Result<_>>()?, header.metadata().clone().into_iter().flatten().collect()))
     })
 }
 
@@ -73,11 +83,20 @@ pub fn save_safetensors(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
 ) -> Result<()> {
-    let named = tensors.into_iter().map(|(name, tensor)| (name.as_ref().to_owned(), tensor.borrow().clone()));
-    save(path.as_ref(), named.collect())
+    save_safetensors_with_metadata(path, tensors, &BTreeMap::new())
 }
 
-fn save(path: &Path, mut tensors: Vec<(String, Tensor)>) -> Result<()> {
+/// As [`save_safetensors`], with texts for the file's `__metadata__`.
+pub fn save_safetensors_with_metadata(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+    metadata: &BTreeMap<String, String>,
+) -> Result<()> {
+    let named = tensors.into_iter().map(|(name, tensor)| (name.as_ref().to_owned(), tensor.borrow().clone()));
+    save(path.as_ref(), named.collect(), metadata)
+}
+
+fn save(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: &BTreeMap<String, String>) -> Result<()> {
     const OPERATION: &str = "save_safetensors";
     tensors.sort_by(|a, b| a.0.cmp(&b.0));
     let repeated = tensors.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0]);
@@ -95,8 +114,9 @@ fn save(path: &Path, mut tensors: Vec<(String, Tensor)>) -> Result<()> {
             TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets: (start, end) },
         )
     };
+    let texts = (!metadata.is_empty()).then(|| metadata.clone().into_iter().collect());
     let header =
-        Metadata::new(None, tensors.iter().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
+        Metadata::new(texts, tensors.iter().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
     write(OPERATION, path, |mut file| {
         let mut text = serde_json::to_vec(&header)?;
         text.resize(text.len().next_multiple_of(8), b' ');

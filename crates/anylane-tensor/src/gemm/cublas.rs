@@ -155,7 +155,8 @@ pub(super) fn multiply<T: Real + TensorElement>(
         let start = |buffer: &Buffer<T>, operand: usize| {
             cuda_address(buffer).map(|start| start + (offsets[operand] * size_of::<T>()) as u64)
         };
-        let (a, b, c, gemm) = (start(a, 0)?, start(b, 1)?, start(c, 2)?, cublas.products[size_of::<T>() / 8].gemm);
+        let [Some(a), Some(b), Some(c)] = [start(a, 0), start(b, 1), start(c, 2)] else { return Ok(false) };
+        let gemm = cublas.products[size_of::<T>() / 8].gemm;
         let (alpha, beta, stride_c) =
             ((&raw const alpha).cast(), (&raw const beta).cast(), c_longlong::from(m) * c_longlong::from(n));
         // SAFETY: the problem lies within the buffers, whose type is the function's, and C is borrowed exclusively.

@@ -68,12 +68,12 @@ impl Tensor {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with the others broadcast as a batch. A
     /// vector counts as a row on the left and as a column on the right, and that axis is left out of the result.
     ///
-    /// Half floats are multiplied and summed in `f32`. Integers wrap, but the product of bytes is `i32`, and one of
-    /// its operands may be `i8` and the other `u8`.
+    /// Half floats are multiplied and summed in `f32`. Integers wrap, but the product of bytes is `i32`, and a sum
+    /// beyond that is an error. One of its operands may be `i8` and the other `u8`.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         during("matmul", || {
             if self.dtype().is_byte() && other.dtype().is_byte() {
-                return integer::multiply([self, other], [None; 2]);
+                return integer::multiply_exactly([self, other], [None; 2]);
             }
             let product = Product::new(self, other, [false; 2])?;
             self.check_partner(other)?;
@@ -129,6 +129,13 @@ fn check_output([a, b]: [&Tensor; 2], shape: &[usize], c: &Tensor) -> Result<()>
 /// `c` has the product's shape, and the type of its arithmetic.
 fn multiply_floats(product: Product, c: &mut Tensor, options: Gemm) -> Result<()> {
     if c.is_empty() {
+        return Ok(());
+    }
+    let fallback = [&product.a, &product.b, c].into_iter().find_map(Tensor::fallback).cloned();
+    if let Some(cpu) = fallback {
+        let (a, b, mut moved) = (product.a.to_session(&cpu)?, product.b.to_session(&cpu)?, c.to_session(&cpu)?);
+        multiply_floats(Product { a, b, shape: product.shape.clone() }, &mut moved, options)?;
+        *c = moved.to_session(c.session())?;
         return Ok(());
     }
     let product = product.in_matrices()?;

@@ -3,10 +3,12 @@
 
 use anylane_core::Result;
 use anylane_kernel::ir::Type;
+use anylane_kernel::math::norm;
 use anylane_kernel::trace::{Node, Nodes};
 
 use super::Product;
 use crate::device::{Body, Frame, Job, fold};
+use crate::elementwise::{Binary, Formula};
 use crate::layout::Layout;
 use crate::{DType, Tensor};
 
@@ -18,7 +20,8 @@ const DEPTH: usize = 2048;
 pub(crate) enum Pairwise {
     Products,
     CentredProducts,
-    SquaredDifferences,
+    /// The lengths of the differences.
+    Distances,
 }
 
 impl Body for Pairwise {
@@ -26,14 +29,17 @@ impl Body for Pairwise {
         let ([result, a, b], [depth, a_stride, b_stride]) = (frame.operands(), frame.settings(Type::U32));
         let ty = result.dtype.ty();
         let zeros: Nodes = frame.accesses[3..].iter().map(|zero| zero.read(zero.start).cast(ty)).collect();
-        let sum = fold(depth, &[Node::zero(ty)], |sum, term| {
-            let (x, y) = (a.read(a.start + term * a_stride).cast(ty), b.read(b.start + term * b_stride).cast(ty));
-            Nodes::from_slice(&[match self {
-                Self::Products => sum[0] + x * y,
-                Self::CentredProducts => sum[0] + (x - zeros[0]) * (y - zeros[1]),
-                Self::SquaredDifferences => (x - y).mul_add(x - y, sum[0]),
-            }])
-        });
+        let sum = |add: &dyn Fn(Node, Node, Node) -> Node| {
+            fold(depth, &[Node::zero(ty)], |sum, term| {
+                let (x, y) = (a.read(a.start + term * a_stride).cast(ty), b.read(b.start + term * b_stride).cast(ty));
+                Nodes::from_slice(&[add(sum[0], x, y)])
+            })
+        };
+        let sum = match self {
+            Self::Products => sum(&|sum, x, y| sum + x * y),
+            Self::CentredProducts => sum(&|sum, x, y| sum + (x - zeros[0]) * (y - zeros[1])),
+            Self::Distances => norm::lengths(|scale| sum(&|sum, x, y| scale(0, x - y).mul_add(scale(0, x - y), sum))),
+        };
         result.store(result.start, &sum);
     }
 }
@@ -52,7 +58,8 @@ impl Pairwise {
                 let (a, b) = (a.narrowed(last, terms.clone()), b.narrowed(last - 1, terms));
                 self.run(&Product { a, b, shape: shape.clone() }, zeros, dtype)
             };
-            return half(0..k / 2)?.add(&half(k / 2..k)?);
+            let join = if self == Self::Distances { Binary::Hypot } else { Binary::Add };
+            return Formula::of([&half(0..k / 2)?, &half(k / 2..k)?], |formula, [a, b]| formula.binary(join, a, b));
         }
         let mut result = Tensor::blank(session, &shape, dtype)?;
         let mut job = Job::new(session, &shape)

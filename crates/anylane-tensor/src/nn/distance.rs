@@ -3,7 +3,7 @@
 use anylane_core::{Error, Result};
 
 use crate::Tensor;
-use crate::elementwise::{Binary, Formula, Unary};
+use crate::elementwise::{Binary, Formula};
 use crate::gemm::Product;
 use crate::gemm::pairwise::Pairwise;
 use crate::tensor::during;
@@ -42,11 +42,7 @@ pub fn distances(a: &Tensor, b: &Tensor, metric: Metric) -> Result<Tensor> {
             }),
             Metric::Euclidean => {
                 let product = Product::new(a, b, [false, true])?;
-                let squares =
-                    product.shaped(Pairwise::SquaredDifferences.run(&product, [None; 2], a.dtype().widened())?)?;
-                Formula::of([&squares], |formula, [square]| {
-                    formula.unary(Unary::Sqrt, square).map(|length| formula.cast(length, a.dtype()))
-                })
+                product.shaped(Pairwise::Distances.run(&product, [None; 2], a.dtype().widened())?)?.cast(a.dtype())
             }
         }
     })

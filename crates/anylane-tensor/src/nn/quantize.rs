@@ -111,8 +111,11 @@ pub fn dequantize(quantized: &Quantized) -> Result<Tensor> {
 
 /// The exact matrix product of the values less their zero points, as `i32`: ONNX's `MatMulInteger`. A zero point is one
 /// number, or one for each row of `a` or column of `b`. Times both scales, it is the product of the floats.
+/// A sum beyond `i32` is an error.
 pub fn integer_matmul(a: &Quantized, b: &Quantized) -> Result<Tensor> {
-    during("integer_matmul", || integer::multiply([&a.values, &b.values], [Some(&a.zero_point), Some(&b.zero_point)]))
+    during("integer_matmul", || {
+        integer::multiply_exactly([&a.values, &b.values], [Some(&a.zero_point), Some(&b.zero_point)])
+    })
 }
 
 pub(crate) fn restored(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Tensor> {

@@ -215,7 +215,7 @@ pub(crate) fn max_pool(input: &Tensor, slides: &[Slide]) -> Result<Tensor> {
 pub(crate) fn average_pool(input: &Tensor, slides: &[Slide], counted: &[[usize; 2]]) -> Result<Tensor> {
     input.dtype().require_float()?;
     let sum = |input: &Tensor, slides: &[Slide]| {
-        for_windows(input, slides, 0.0.into(), &|windows| windows.reduced(Reduction::Sum, &[2]))
+        for_windows(input, slides, 0.0.into(), &|windows| windows.reduced(Reduction::ScaledSum, &[2]))
     };
     let (sums, mut image, mut ignored) = (sum(input, slides)?, vec![1, 1], slides.to_vec());
     for ((slide, counted), len) in ignored.iter_mut().zip(counted).zip(&input.shape()[2..]) {

@@ -77,7 +77,7 @@ impl Node {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Value {
     pub constant: Option<Tensor>,
     /// The place of the node that computes it.
@@ -86,6 +86,7 @@ pub(super) struct Value {
     pub uses: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Graph {
     /// `None` where one has been removed.
     pub nodes: Vec<Option<Node>>,

@@ -1,6 +1,7 @@
 //! ONNX models. A file is read into a graph, simplified, fused and placed on a device; or it goes to ONNX Runtime.
 
 mod census;
+mod defaults;
 mod fuse;
 mod graph;
 mod needs;
@@ -17,11 +18,12 @@ use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
-use anylane_core::Result;
+use anylane_core::{Result, memory};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use prost::Message;
 
+use self::defaults::Defaults;
 pub use self::port::{Outputs, Port};
 use self::program::Program;
 use self::weights::Folder;
@@ -31,23 +33,31 @@ use crate::{Tensor, vendor};
 
 /// The limit of Protocol Buffers. A larger model keeps its weights in other files.
 const LARGEST_FILE: u64 = 1 << 31;
+/// The keys of a model's fields, with one of which its file starts.
+const FIRST_BYTES: [u8; 12] = [0x08, 0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42, 0x72, 0xa2, 0xca, 0xd2];
+/// A bound on the memory that loading takes for each node, name and attribute, in allocations too small to check.
+const PART_BYTES: usize = 512;
+/// Before this version of the format every weight had to be listed as an input, and none had a default.
+const WITH_DEFAULTS: i64 = 4;
 
 /// An ONNX model with its weights on a session's device. Many threads may run it at once.
 pub struct Model {
     session: Session,
     inputs: Vec<Port>,
+    optional_inputs: Vec<Port>,
     outputs: Vec<Port>,
     engine: Engine,
 }
 
+#[allow(clippy::large_enum_variant)]
 enum Engine {
-    Own(Program),
+    Own(Program, Option<Defaults>),
     #[cfg(feature = "onnx")]
     Vendor(vendor::runtime::Loaded),
 }
 
-/// The graph, and the version of the standard operators.
-fn parse(path: &Path) -> Result<(proto::Graph, i64)> {
+/// The graph, and the versions of the standard operators and of the format.
+fn parse(path: &Path) -> Result<(proto::Graph, [i64; 2])> {
     match path.metadata() {
         Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => {
             return Err(damaged("this is a pipe or a device, not a file"));
@@ -57,16 +67,20 @@ fn parse(path: &Path) -> Result<(proto::Graph, i64)> {
         }
         _ => {}
     }
-    let bytes = prost::bytes::Bytes::from(Source::open(path)?.up_to(LARGEST_FILE)?);
+    let start = Source::open(path)?.up_to(256)?;
     let usual =
-        if bytes.is_empty() { "the file is empty" } else { "this is not an ONNX model, or it is truncated or damaged" };
-    let foreign = || damaged(Source::impostor(&bytes).unwrap_or(usual));
-    if census::parts(&bytes).ok_or_else(foreign)? > census::MOST_PARTS {
+        if start.is_empty() { "the file is empty" } else { "this is not an ONNX model, or it is truncated or damaged" };
+    let foreign = || damaged(Source::impostor(&start).unwrap_or(usual));
+    start.first().filter(|key| FIRST_BYTES.contains(key)).ok_or_else(foreign)?;
+    let bytes = prost::bytes::Bytes::from(Source::open(path)?.up_to(LARGEST_FILE)?);
+    let parts = census::parts(&bytes).ok_or_else(foreign)?;
+    if parts > census::MOST_PARTS {
         return Err(damaged(format_args!("it has over {} nodes, names and attributes", census::MOST_PARTS)));
     }
-    let proto::Model { graph, opsets, .. } = proto::Model::decode(bytes.clone()).map_err(|_| foreign())?;
+    memory::require(parts * PART_BYTES)?;
+    let proto::Model { graph, opsets, format } = proto::Model::decode(bytes.clone()).map_err(|_| foreign())?;
     let opset = opsets.iter().find(|opset| needs::is_standard(&opset.domain)).map_or(0, |opset| opset.version);
-    Ok((graph.filter(|graph| !graph.outputs.is_empty() && !opsets.is_empty()).ok_or_else(foreign)?, opset))
+    Ok((graph.filter(|graph| !graph.outputs.is_empty() && !opsets.is_empty()).ok_or_else(foreign)?, [opset, format]))
 }
 
 impl Model {
@@ -79,9 +93,11 @@ impl Model {
     }
 
     fn from_file(session: &Session, path: &Path) -> Result<Self> {
-        let ((mut graph, opset), folder) = (parse(path)?, Folder::of(path));
+        let ((mut graph, [opset, format]), folder) = (parse(path)?, Folder::of(path));
         let weights: HashSet<&str> = graph.initializers.iter().map(|stored| stored.name.as_str()).collect();
-        graph.inputs.retain(|input| !weights.contains(input.name.as_str()));
+        let optional = graph.inputs.extract_if(.., |input| weights.contains(input.name.as_str()));
+        let optional_inputs: Vec<_> =
+            optional.flat_map(|input| Port::new(&input)).filter(|_| format >= WITH_DEFAULTS).collect();
         needs::check(&graph, (!vendor::is_wanted(session)).then_some(opset))?;
         let ports = |values: &[proto::Value]| values.iter().map(Port::new).collect::<Result<Vec<_>>>();
         let (inputs, outputs) = (ports(&graph.inputs)?, ports(&graph.outputs)?);
@@ -93,17 +109,22 @@ impl Model {
                 .try_for_each(|stored| folder.locate(stored).map(drop))?;
             drop(graph);
             let engine = Engine::Vendor(vendor::runtime::Loaded::from_file(session, path)?);
-            return Ok(Self { session: session.clone(), inputs, outputs, engine });
+            return Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine });
         }
-        let mut graph = read::graph(graph, opset, folder)?;
-        simplify::run(&mut graph)?;
-        fuse::run(&mut graph, session)?;
-        Ok(Self { session: session.clone(), inputs, outputs, engine: Engine::Own(Program::new(session, graph)?) })
+        let mut graph = read::graph(graph, &optional_inputs, opset, folder)?;
+        let defaults = Defaults::split_off(&mut graph, optional_inputs.len());
+        let engine = Engine::Own(Program::new(session, graph)?, defaults);
+        Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine })
     }
 
-    /// What [`run`](Self::run) takes. A weight that the file also lists as an input is a constant, and is not here.
+    /// What [`run`](Self::run) needs.
     pub fn inputs(&self) -> &[Port] {
         &self.inputs
+    }
+
+    /// What it also takes: the inputs that have a default value. The first run that gives one prepares the model again.
+    pub fn optional_inputs(&self) -> &[Port] {
+        &self.optional_inputs
     }
 
     /// What [`run`](Self::run) gives.
@@ -119,12 +140,15 @@ impl Model {
     /// Runs it on a tensor for each input, in any order. The tensors and the results are in the model's session.
     pub fn run(&self, inputs: &[(&str, &Tensor)]) -> Result<Outputs> {
         during("run", || {
-            let inputs = port::matched(&self.inputs, inputs)?;
-            inputs.iter().try_for_each(|input| context(&self.session).owns(input.session()))?;
+            let (needed, optional) = port::matched(&self.inputs, &self.optional_inputs, inputs)?;
+            inputs.iter().try_for_each(|(_, input)| context(&self.session).owns(input.session()))?;
             let results = match &self.engine {
-                Engine::Own(program) => program.run(inputs)?,
+                Engine::Own(_, Some(defaults)) if inputs.len() > needed.len() => {
+                    defaults.run(&self.session, needed, optional)?
+                }
+                Engine::Own(program, _) => program.run(needed)?,
                 #[cfg(feature = "onnx")]
-                Engine::Vendor(loaded) => loaded.run(&self.session, &inputs)?,
+                Engine::Vendor(loaded) => loaded.run(&self.session, inputs)?,
             };
             let named = |(port, result): (&Port, Tensor)| match result.dtype() {
                 dtype if dtype == port.dtype() => Ok((port.name().to_owned(), result)),

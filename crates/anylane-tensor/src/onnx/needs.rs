@@ -7,7 +7,7 @@ use anylane_core::{Error, Result};
 
 use super::{operators, proto, types};
 
-const OPSETS: RangeInclusive<i64> = 11..=27;
+const OPSETS: RangeInclusive<i64> = 11..=29;
 /// The operators that were last defined before those, and when. A model of these alone may be as old.
 const OLDER: [(&str, i64); 5] = [("Not", 1), ("And", 7), ("Or", 7), ("Xor", 7), ("MatMulInteger", 10)];
 /// The attributes that hold a type, or 0 for none.
@@ -40,7 +40,9 @@ pub(super) fn check(graph: &proto::Graph, opset: Option<i64>) -> Result<()> {
     if lacking.is_empty() {
         return Ok(());
     }
-    Err(Error::unsupported("load", format_args!("it needs what Anylane lacks: {}", Vec::from_iter(lacking).join(", "))))
+    let lacking = Vec::from_iter(lacking).join(", ");
+    let advice = opset.map_or("", |_| "; ONNX Runtime may run it, with `--backend onnx` or `Backend::Onnx`");
+    Err(Error::unsupported("load", format_args!("it needs what Anylane lacks: {lacking}{advice}")))
 }
 
 fn of_node(node: &proto::Node, lacking: &mut BTreeSet<String>) {

@@ -72,8 +72,12 @@ impl fmt::Display for Port {
     }
 }
 
-/// The tensors that were given for `ports`, in their order.
-pub(super) fn matched(ports: &[Port], given: &[(&str, &Tensor)]) -> Result<Vec<Tensor>> {
+/// The tensors that were given for `ports`, in their order, and those for the `optional` ones.
+pub(super) fn matched(
+    ports: &[Port],
+    optional: &[Port],
+    given: &[(&str, &Tensor)],
+) -> Result<(Vec<Tensor>, Vec<Option<Tensor>>)> {
     let refuse = |cause: fmt::Arguments<'_>| {
         let all = ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; ");
         Error::argument(
@@ -81,16 +85,25 @@ pub(super) fn matched(ports: &[Port], given: &[(&str, &Tensor)]) -> Result<Vec<T
             format_args!("{cause}; the model takes {}", if ports.is_empty() { "nothing" } else { &all }),
         )
     };
-    if let Some((name, _)) = given.iter().find(|(name, _)| ports.iter().all(|port| port.name != *name)) {
+    if let Some((name, _)) = given.iter().find(|(name, _)| ports.iter().chain(optional).all(|port| port.name != *name))
+    {
         return Err(refuse(format_args!("there is no input {name:?}")));
     }
     let tensor = |port: &Port| match given.iter().filter(|(name, _)| *name == port.name).collect::<Vec<_>>()[..] {
-        [] => Err(refuse(format_args!("the input {:?} is missing", port.name))),
-        [(_, tensor)] if port.admits(tensor) => Ok((*tensor).clone()),
-        [(name, tensor)] => Err(refuse(format_args!("the input {name:?} is {}{:?}", tensor.dtype(), tensor.shape()))),
+        [] => Ok(None),
+        [(_, tensor)] if port.admits(tensor) => Ok(Some((*tensor).clone())),
+        [(name, tensor)] => Err(refuse(format_args!(
+            "the input {name:?} is {}{:?}, not {}[{}]",
+            tensor.dtype(),
+            tensor.shape(),
+            port.dtype,
+            port.axes
+        ))),
         _ => Err(refuse(format_args!("the input {:?} is given twice", port.name))),
     };
-    ports.iter().map(tensor).collect()
+    let needed =
+        |port: &Port| tensor(port)?.ok_or_else(|| refuse(format_args!("the input {:?} is missing", port.name)));
+    Ok((ports.iter().map(needed).collect::<Result<_>>()?, optional.iter().map(tensor).collect::<Result<_>>()?))
 }
 
 /// The results of a run, in the model's order. Indexing by a name that it lacks panics, as with a map.

@@ -9,6 +9,7 @@ use anylane_runtime::{Device, Session};
 
 use super::graph::{ABSENT, Graph, Id, Node};
 use super::operators::Call;
+use super::{fuse, simplify};
 use crate::Tensor;
 
 /// The most elements of a value that is small.
@@ -33,7 +34,9 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(session: &Session, graph: Graph) -> Result<Self> {
+    pub fn new(session: &Session, mut graph: Graph) -> Result<Self> {
+        simplify::run(&mut graph)?;
+        fuse::run(&mut graph, session)?;
         let Graph { nodes, values, inputs, outputs, .. } = graph;
         let is_apart = context(session).cores_for_work().is_none();
         let host =

@@ -8,9 +8,9 @@ use anylane_runtime::internal::{Restrictions, restricted};
 use anylane_runtime::{Device, Session};
 
 use super::graph::{ABSENT, Graph, Id, Node, Value};
-use super::operators;
 use super::proto::{self, Attribute};
 use super::weights::{Folder, claims};
+use super::{Port, operators};
 use crate::Tensor;
 use crate::files::damaged;
 
@@ -23,8 +23,8 @@ struct Reader {
     folder: Folder,
 }
 
-/// The graph has passed `needs::check`.
-pub(super) fn graph(stored: proto::Graph, opset: i64, folder: Folder) -> Result<Graph> {
+/// The graph has passed `needs::check`. Its inputs are followed by the weights that are `optional` ones.
+pub(super) fn graph(stored: proto::Graph, optional: &[Port], opset: i64, folder: Folder) -> Result<Graph> {
     // These claims are checked against the files before anything is computed.
     let sizes = stored.tensors().map(|tensor| Ok(claims(tensor)?.2)).collect::<Result<Vec<_>>>()?;
     let allow = |bytes: usize| bytes.saturating_mul(4).saturating_add(ALLOWANCE);
@@ -47,6 +47,9 @@ pub(super) fn graph(stored: proto::Graph, opset: i64, folder: Folder) -> Result<
         reader.define(&tensor.name, Some(constant))?;
     }
     reader.graph.inputs = stored.inputs.iter().map(|input| reader.define(&input.name, None)).collect::<Result<_>>()?;
+    for port in optional {
+        reader.graph.inputs.push(reader.find(port.name())?);
+    }
     let mut nodes = Vec::new();
     for (number, node) in stored.nodes.iter().enumerate() {
         let name = if node.name.is_empty() { number.to_string() } else { format!("{:?}", node.name) };

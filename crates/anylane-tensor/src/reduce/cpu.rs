@@ -2,10 +2,12 @@
 
 use anylane_core::Result;
 use anylane_core::simd::{Simd, Task};
+use anylane_kernel::math::norm::extreme_squares;
 use anylane_runtime::internal::context;
 use bytemuck::Pod;
 
 use super::Reduction;
+use crate::cpu::Real;
 use crate::dtype::with_type;
 use crate::{DType, Tensor, cpu};
 
@@ -18,10 +20,12 @@ const COLUMNS: usize = 2048;
 trait Number: Pod + PartialOrd + Send + Sync {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
+    /// Turns plain sums into scaled ones, and sums of squares into lengths.
+    fn finish(segments: Segments<'_, Self>, divisor: f64);
 }
 
 macro_rules! numbers {
-    ($($($number:ty),* => $plus:path, $times:path;)*) => {$($(
+    ($($($number:ty),* => $plus:path, $times:path, $finish:expr;)*) => {$($(
         impl Number for $number {
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
@@ -32,32 +36,39 @@ macro_rules! numbers {
             fn times(self, other: Self) -> Self {
                 $times(self, other)
             }
+
+            fn finish(segments: Segments<'_, Self>, divisor: f64) {
+                $finish(segments, divisor)
+            }
         }
     )*)*};
 }
 
 numbers! {
-    f32, f64 => std::ops::Add::add, std::ops::Mul::mul;
-    i32, i64, u32, u64 => Self::wrapping_add, Self::wrapping_mul;
+    f32, f64 => std::ops::Add::add, std::ops::Mul::mul, Segments::finish;
+    i32, i64, u32, u64 => Self::wrapping_add, Self::wrapping_mul, |_, _| ();
 }
 
-/// Reduces the middle axis of a dense `[outer, len, inner]` that is not empty.
-pub(super) fn reduce(elements: &Tensor, reduction: Reduction) -> Result<Tensor> {
+/// Reduces the middle axis of a dense `[outer, len, inner]` that is not empty. A scaled sum is divided by `divisor`.
+pub(super) fn reduce(elements: &Tensor, reduction: Reduction, divisor: f64) -> Result<Tensor> {
     let &[outer, len, inner] = elements.shape() else { return Ok(elements.clone()) };
     let segment = if inner == 1 { CHAINS * TERMS } else { TERMS };
     let segments = len.div_ceil(segment);
+    let share = if segments == 1 { divisor } else { super::divisor(segment) };
     let mut partial = Tensor::blank(elements.session(), &[outer, segments, inner], elements.dtype())?;
     context(elements.session()).run_natively(|cores| {
         use DType::*;
         with_type!(elements.dtype(), T, [F32 => f32, F64 => f64, I32 => i32, I64 => i64, U32 => u32, _ => u64], {
             let all = elements.host_elements::<T>()?;
             cpu::share(cores.threads(), partial.host_mut::<T>()?, inner, segment.min(len) * inner, &|first, results| {
-                cores.level().dispatch(Segments { reduction, all, results, first, len, inner, segment });
+                let mut segments = Segments { reduction, all, results, first, len, inner, segment };
+                cores.level().dispatch(&mut segments);
+                T::finish(segments, share);
                 Ok(())
             })
         })
     })?;
-    if segments == 1 { Ok(partial) } else { reduce(&partial, reduction) }
+    if segments == 1 { Ok(partial) } else { reduce(&partial, reduction, divisor / share) }
 }
 
 /// The segments from `first` on, each of which gives `inner` results.
@@ -71,44 +82,79 @@ struct Segments<'a, T> {
     segment: usize,
 }
 
-impl<T: Number> Task for Segments<'_, T> {
+impl<T: Number> Task for &mut Segments<'_, T> {
     type Output = ();
 
     #[expect(clippy::eq_op, reason = "a NaN differs from itself")]
     fn run<S: Simd>(self, simd: S) {
         match self.reduction {
-            Reduction::Sum => self.join(simd, T::plus),
-            Reduction::Product => self.join(simd, T::times),
-            Reduction::Max => self.join(simd, |a, b| if (a > b) | (a != a) { a } else { b }),
-            Reduction::Min => self.join(simd, |a, b| if (a < b) | (a != a) { a } else { b }),
+            Reduction::Sum | Reduction::ScaledSum => self.join(simd, |x| x, T::plus),
+            Reduction::Norm => self.join(simd, |x| x.times(x), T::plus),
+            Reduction::Product => self.join(simd, |x| x, T::times),
+            Reduction::Max => self.join(simd, |x| x, |a, b| if (a > b) | (a != a) { a } else { b }),
+            Reduction::Min => self.join(simd, |x| x, |a, b| if (a < b) | (a != a) { a } else { b }),
         }
     }
 }
 
-impl<T: Number> Segments<'_, T> {
-    fn join<S: Simd>(self, simd: S, join: impl Fn(T, T) -> T + Copy) {
-        let Self { all, results, first, len, inner, segment, .. } = self;
+impl<T: Number + Real> Segments<'_, T> {
+    /// A sum that has overflowed, or whose squares may have vanished, is taken again of scaled terms.
+    fn finish(mut self, divisor: f64) {
+        let (results, inner, bound) = (std::mem::take(&mut self.results), self.inner, extreme_squares(T::TYPE));
+        let again = |at: usize, term: &dyn Fn(f64) -> f64| {
+            let terms = self.terms(self.first + at / inner)[at % inner..].iter().step_by(inner);
+            terms.map(|&x| term(x.into())).sum::<f64>()
+        };
+        let (share, usual) = (divisor.recip(), bound.recip()..=bound);
+        let results = results.iter_mut().enumerate();
+        match self.reduction {
+            Reduction::ScaledSum => results.for_each(|(at, sum)| {
+                let plain: f64 = (*sum).into();
+                *sum = T::from_f64(if plain.is_finite() { plain * share } else { again(at, &|x| x * share) });
+            }),
+            Reduction::Norm => results.for_each(|(at, sum)| {
+                let squares: f64 = (*sum).into();
+                let factor = if squares < 1.0 { bound } else { bound.recip() };
+                *sum = T::from_f64(match usual.contains(&squares) {
+                    true => squares.sqrt(),
+                    false => again(at, &|x| (x * factor).powi(2)).sqrt() / factor,
+                });
+            }),
+            _ => {}
+        }
+    }
+}
+
+impl<'a, T: Number> Segments<'a, T> {
+    #[inline(always)]
+    fn terms(&self, number: usize) -> &'a [T] {
+        let &Self { all, len, inner, segment, .. } = self;
         let segments = len.div_ceil(segment);
+        let (outer, start) = if segments == 1 { (number, 0) } else { (number / segments, number % segments * segment) };
+        &all[(outer * len + start) * inner..][..segment.min(len - start) * inner]
+    }
+
+    fn join<S: Simd>(&mut self, simd: S, term: impl Fn(T) -> T + Copy, join: impl Fn(T, T) -> T + Copy) {
+        let (results, first, inner) = (std::mem::take(&mut self.results), self.first, self.inner);
         simd.vectorize(
             #[inline(always)]
             || {
                 for (number, results) in (first..).zip(results.chunks_exact_mut(inner)) {
-                    let (outer, start) =
-                        if segments == 1 { (number, 0) } else { (number / segments, number % segments * segment) };
-                    let terms = &all[(outer * len + start) * inner..][..segment.min(len - start) * inner];
+                    let terms = self.terms(number);
                     if inner == 1 {
-                        results[0] = along(terms, join);
+                        results[0] = along(terms, term, join);
                         continue;
                     }
                     for (first, results) in (0..).step_by(COLUMNS).zip(results.chunks_mut(COLUMNS)) {
-                        results.copy_from_slice(&terms[first..][..results.len()]);
+                        absorb(results, &terms[first..], |_, x| term(x));
                         for row in terms.chunks_exact(inner).skip(1) {
-                            absorb(results, &row[first..], join);
+                            absorb(results, &row[first..], |running, x| join(running, term(x)));
                         }
                     }
                 }
             },
-        )
+        );
+        self.results = results;
     }
 }
 
@@ -120,17 +166,19 @@ fn absorb<T: Copy>(running: &mut [T], terms: &[T], join: impl Fn(T, T) -> T) {
 }
 
 #[inline(always)]
-fn along<T: Copy>(row: &[T], join: impl Fn(T, T) -> T + Copy) -> T {
+fn along<T: Copy>(row: &[T], term: impl Fn(T) -> T + Copy, join: impl Fn(T, T) -> T + Copy) -> T {
     let (blocks, rest) = row.as_chunks::<CHAINS>();
-    let Some((&(mut chains), blocks)) = blocks.split_first() else {
-        return rest[1..].iter().copied().fold(rest[0], join);
+    let Some((first, blocks)) = blocks.split_first() else {
+        return rest[1..].iter().map(|&x| term(x)).fold(term(rest[0]), join);
     };
+    let mut chains = *first;
+    absorb(&mut chains, first, |_, x| term(x));
     for block in blocks {
-        absorb(&mut chains, block, join);
+        absorb(&mut chains, block, |running, x| join(running, term(x)));
     }
     for level in (0..CHAINS.ilog2()).rev() {
         let (low, high) = chains.split_at_mut(1 << level);
         absorb(low, high, join);
     }
-    rest.iter().copied().fold(chains[0], join)
+    rest.iter().map(|&x| term(x)).fold(chains[0], join)
 }

@@ -2,10 +2,12 @@
 
 use anylane_core::{Error, Result};
 use anylane_kernel::ir::Type;
-use anylane_kernel::trace::{Node, Nodes};
+use anylane_kernel::math::norm;
+use anylane_kernel::trace::{self, Node, Nodes};
 
 use super::Reduction;
 use crate::device::{Body, Frame, GROUP, Job, VECTOR, fold, only_if};
+use crate::dtype::Number;
 use crate::elementwise::Binary;
 use crate::layout::Layout;
 use crate::{DType, Tensor};
@@ -32,7 +34,13 @@ impl Body for Reduce {
     fn trace(&self, frame: &Frame) {
         let ([elements, first, results], [len, segment, stride, turns]) = (frame.operands(), frame.settings(Type::U32));
         let (count, ty) = ((len - first.start).min(segment), results.dtype.ty());
-        let operation = [Binary::Add, Binary::Mul, Binary::Max, Binary::Min][self.reduction as usize];
+        let operation = match self.reduction {
+            Reduction::Sum | Reduction::ScaledSum => Binary::Add,
+            Reduction::Product => Binary::Mul,
+            Reduction::Max => Binary::Max,
+            Reduction::Min => Binary::Min,
+            Reduction::Norm => Binary::Hypot,
+        };
         let (join, identity) =
             (|a, b| operation.trace(a, b), self.reduction.identity().map(|value| Node::number(ty, value)));
         let terms = |place: Node| {
@@ -43,21 +51,47 @@ impl Body for Reduce {
                 .collect::<Nodes>()
         };
         let start = identity.map_or_else(|| terms(frame.lane), |identity| Nodes::from_elem(identity, elements.width));
-        let mut running = fold(turns, &start, |running, turn| {
-            let place = |step: usize| (turn * IN_FLIGHT as u32 + step as u32) * self.lanes as u32 + frame.lane;
-            let moves: [Nodes; IN_FLIGHT] = std::array::from_fn(|step| terms(place(step)));
-            (0..elements.width).map(|index| moves.iter().map(|terms| terms[index]).fold(running[index], join)).collect()
-        });
-        if results.width < elements.width {
-            running = running.into_iter().reduce(join).into_iter().collect();
-        }
-        let joined: Nodes = running.into_iter().map(|value| frame.across_lanes(value, join)).collect();
+        // This lane's value for each element of a move, which `take` is given the number of.
+        let pass = |take: &dyn Fn(usize, Node, Node) -> Node| {
+            fold(turns, &start, |running, turn| {
+                let place = |step: usize| (turn * IN_FLIGHT as u32 + step as u32) * self.lanes as u32 + frame.lane;
+                let moves: [Nodes; IN_FLIGHT] = std::array::from_fn(|step| terms(place(step)));
+                let taken = |index| moves.iter().fold(running[index], |value, terms| take(index, value, terms[index]));
+                (0..elements.width).map(taken).collect()
+            })
+        };
+        let joined = |mut running: Nodes| {
+            if results.width < elements.width {
+                running = running.into_iter().reduce(join).into_iter().collect();
+            }
+            running.into_iter().map(|value| frame.across_lanes(value, join)).collect::<Nodes>()
+        };
+        let joined = match self.reduction {
+            Reduction::Norm => {
+                joined(norm::lengths(|scale| pass(&|at, sum, x| scale(at, x).mul_add(scale(at, x), sum))))
+            }
+            // Scaled first, huge terms do not overflow; scaled last, tiny ones do not vanish.
+            Reduction::ScaledSum => {
+                let ([share], sums) = (frame.settings(ty), pass(&|_, sum, x| sum + x));
+                let is_huge = |sum: Node| sum.is_nan() | sum.abs().gt(norm::extreme_squares(ty));
+                let is_any_huge = sums.iter().fold(Node::truth(false), |any, &sum| any | is_huge(sum));
+                let scaled = trace::branch(
+                    is_any_huge,
+                    || pass(&|_, sum, x| sum + x * share),
+                    || sums.iter().map(|&sum| sum * share).collect(),
+                );
+                let both = joined(sums).into_iter().zip(joined(scaled));
+                both.map(|(sum, scaled)| is_huge(sum).select(scaled, sum * share)).collect()
+            }
+            _ => joined(pass(&|_, value, x| join(value, x))),
+        };
         only_if(frame.is_live & frame.lane.eq(0), || results.store(results.start, &joined));
     }
 }
 
-/// Reduces the middle axis of a dense `[outer, len, inner]` that is not empty, in `dtype`.
-pub(super) fn reduce(elements: Tensor, reduction: Reduction, dtype: DType) -> Result<Tensor> {
+/// Reduces the middle axis of a dense `[outer, len, inner]` that is not empty, in `dtype`. A scaled sum is divided by
+/// `divisor`.
+pub(super) fn reduce(elements: Tensor, reduction: Reduction, divisor: f64, dtype: DType) -> Result<Tensor> {
     let (session, &[outer, len, inner]) = (elements.session(), elements.shape()) else { return Ok(elements) };
     let aligned =
         [elements.layout.offset, if inner == 1 { len } else { inner }].iter().all(|count| count.is_multiple_of(VECTOR));
@@ -74,6 +108,8 @@ pub(super) fn reduce(elements: Tensor, reduction: Reduction, dtype: DType) -> Re
     let room = Job::room(session, elements.dtype()) / 2 / (along * inner);
     let segment = (lanes * IN_FLIGHT * turns).min(room.max(2)).min(moves);
     let items = [outer, moves.div_ceil(segment), inner / across];
+    let share = if items[1] == 1 { divisor } else { super::divisor(segment * along) };
+    let factor = (reduction == Reduction::ScaledSum).then(|| Number::Float(share.recip()).bits(dtype)).transpose()?;
 
     let mut partial = Tensor::blank(session, &[outer, items[1], inner], dtype)?;
     let starts = |offset, strides: [usize; 3]| Layout {
@@ -89,6 +125,7 @@ pub(super) fn reduce(elements: Tensor, reduction: Reduction, dtype: DType) -> Re
         .write(&mut partial, &starts(0, [items[1] * inner, inner, across]))?
         .by(across)
         .settings([moves, segment, inner / across, segment.div_ceil(lanes * IN_FLIGHT)])
+        .bits(factor)
         .run(&Reduce { reduction, lanes })?;
-    if items[1] == 1 { Ok(partial) } else { reduce(partial, reduction, dtype) }
+    if items[1] == 1 { Ok(partial) } else { reduce(partial, reduction, divisor / share, dtype) }
 }

@@ -16,13 +16,22 @@ pub(crate) enum Reduction {
     Product,
     Max,
     Min,
+    /// The sum of floats over [`divisor`] of their number, which cannot overflow.
+    ScaledSum,
+    /// The Euclidean length of floats.
+    Norm,
+}
+
+/// What a scaled sum of `count` terms is divided by. A power of two rounds nothing.
+pub(crate) fn divisor(count: usize) -> f64 {
+    count.next_power_of_two() as f64
 }
 
 impl Reduction {
     /// What it gives for no elements. An extreme has none, and is not changed by seeing an element twice.
     fn identity(self) -> Option<f64> {
         match self {
-            Self::Sum => Some(0.0),
+            Self::Sum | Self::ScaledSum | Self::Norm => Some(0.0),
             Self::Product => Some(1.0),
             Self::Max | Self::Min => None,
         }
@@ -69,7 +78,8 @@ impl Tensor {
             let sum = tensor.reduced(Reduction::Sum, axes)?;
             if tensor.dtype().is_float() { sum.cast(tensor.dtype()) } else { Ok(sum) }
         };
-        /// The mean, which is NaN for no elements. That of integers or of `bool` is `f64`.
+        /// The mean, which is NaN for no elements, and is right even where their sum would overflow. That
+        /// of integers or of `bool` is `f64`.
         mean mean_all => Self::averaged;
         /// The greatest element, or NaN if there is one. For no elements it is an error.
         max max_all => |tensor: &Self, axes| tensor.reduced(Reduction::Max, axes)?.cast(tensor.dtype());
@@ -102,22 +112,27 @@ impl Tensor {
             let value = reduction.identity().or((elements.shape()[1] > 0).then_some(0.0)).ok_or_else(none)?;
             return Self::filled(self.session(), &shape, dtype, value.into());
         }
+        if let Some(cpu) = self.fallback() {
+            return elements.to_session(cpu)?.reduced(reduction, &[1])?.to_session(self.session())?.reshape(&shape);
+        }
+        let divisor = divisor(elements.shape()[1]);
         match vendor::reduce(&elements, reduction)? {
             Some(result) => result,
-            None if self.cores().is_some() => cpu::reduce(&elements.cast(dtype)?, reduction)?,
-            None => device::reduce(elements, reduction, dtype)?,
+            None if self.cores().is_some() => cpu::reduce(&elements.cast(dtype)?, reduction, divisor)?,
+            None => device::reduce(elements, reduction, divisor, dtype)?,
         }
         .reshape(&shape)
     }
 
     fn averaged(&self, axes: &[isize]) -> Result<Self> {
         let floats = if self.dtype().is_float() { self.clone() } else { self.cast(DType::F64)? };
-        let sum = floats.reduced(Reduction::Sum, axes)?;
+        let sum = floats.reduced(Reduction::ScaledSum, axes)?;
         if self.is_empty() {
             return Self::filled(self.session(), sum.shape(), floats.dtype(), f64::NAN.into());
         }
         Formula::of([&sum], |formula, [total]| {
-            let mean = formula.with(Binary::Div, total, (self.len() / sum.len()) as f64)?;
+            let count = self.len() / sum.len();
+            let mean = formula.with(Binary::Div, total, count as f64 / divisor(count))?;
             Ok(formula.cast(mean, floats.dtype()))
         })
     }

@@ -145,6 +145,13 @@ impl Tensor {
         context(self.session()).cores_for_work()
     }
 
+    /// The CPU beside a GPU that the session chose, if that GPU lacks this type or had no room for these elements. Any
+    /// kernel would run there by itself; an operation moves there as a whole to use its faster CPU body.
+    pub(crate) fn fallback(&self) -> Option<&Session> {
+        let context = context(self.session());
+        context.cpu().filter(|_| self.bytes.is_spilled() || (self.dtype == DType::F64 && !context.supports_f64()))
+    }
+
     /// The whole buffer that it lies in, which is in host memory.
     pub(crate) fn host<T: Pod>(&self) -> Result<&[T]> {
         self.bytes.on_host().map(bytemuck::cast_slice)

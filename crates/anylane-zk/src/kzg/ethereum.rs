@@ -3,6 +3,7 @@
 //! A blob is turned into coefficients first, so that one table of points serves every commitment and proof.
 
 use std::fmt;
+use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -67,10 +68,11 @@ impl Ethereum {
     /// Reads a setup file, as [`from_setup`](Self::from_setup) does.
     pub fn load(session: &Session, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes =
-            std::fs::read(path).map_err(|cause| Error::argument("load", format_args!("cannot read it: {cause}")));
-        bytes
-            .and_then(|bytes| Self::from_setup(session, &bytes))
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(setup::LARGEST as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|cause| Error::argument("load", format_args!("cannot read it: {cause}")))
+            .and_then(|_| Self::from_setup(session, &bytes))
             .map_err(|error| error.within(path.display()).during("load"))
     }
 

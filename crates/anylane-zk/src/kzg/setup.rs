@@ -15,6 +15,8 @@ use crate::pairing::{Engine, random_weights};
 use crate::{Fft, msm};
 
 const G2_POWERS: usize = CELL + 1;
+/// The bytes of a file. The ceremony's has under one MiB, and twice that in UTF-16.
+pub(super) const LARGEST: usize = 8 << 20;
 
 /// The points of a crate that ships them. The tests compare them with the ceremony's file, so no load validates them.
 #[cfg(feature = "mainnet-setup")]
@@ -49,8 +51,9 @@ impl Lists {
         for (group, count) in [("G1", BLOB), ("G2", G2_POWERS)] {
             let (place, word): (_, String) = words.next().ok_or_else(|| malformed("it holds no points"))?;
             if word.parse() != Ok(count) {
+                let stated = word.parse::<u64>().map_or("missing".into(), |stated| stated.to_string());
                 return Err(malformed(format_args!(
-                    "{place}: the number of points in {group} is {word:.20}, and must be {count}"
+                    "{place}: the number of points in {group} is {stated}, and must be {count}"
                 )));
             }
         }
@@ -87,6 +90,9 @@ fn decode<C: Group>(session: &Session, name: &str, listed: &Listed, len: usize) 
 }
 
 pub(super) fn read(session: &Session, contents: &[u8]) -> Result<ReferenceString> {
+    if contents.len() > LARGEST {
+        return Err(malformed(format_args!("it is over {} MiB, and so no trusted setup", LARGEST >> 20)));
+    }
     // A byte-order mark overrides the encoding.
     let text = encoding_rs::UTF_8.decode(contents).0;
     let lists = if text.trim_start().starts_with('{') { Lists::from_json(&text) } else { Lists::from_text(&text) }?;

@@ -8,7 +8,7 @@ pub(crate) mod device;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, Result, memory, stack};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::context;
@@ -33,7 +33,7 @@ impl Plan {
         }
         let (job, depth) = (Job::of_pairs(hasher.instance, 1), leaves.len().next_power_of_two().ilog2() as usize);
         let paddings = std::iter::successors(Some(Fr::ZERO), |&node| Some(parent(job, [node; 2])));
-        Ok(Self { job, paddings: paddings.take(depth).collect() })
+        Ok(Self { job, paddings: stack::for_operation(|| paddings.take(depth).collect()) })
     }
 
     fn depth(&self) -> usize {
@@ -94,7 +94,7 @@ impl Hasher {
         let climb = |(node, index): (Fr, usize), &sibling| {
             (parent(job, if index % 2 == 0 { [node, sibling] } else { [sibling, node] }), index / 2)
         };
-        proof.len() == depth && proof.iter().fold((leaf, index), climb) == (root, 0)
+        proof.len() == depth && stack::for_operation(|| proof.iter().fold((leaf, index), climb)) == (root, 0)
     }
 
     fn root(&self, leaves: Data<'_, Fr>, watch: &Watch<'_>) -> Result<Fr> {

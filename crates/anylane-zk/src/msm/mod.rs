@@ -2,6 +2,7 @@
 
 mod cpu;
 mod device;
+mod membership;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,6 +10,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use anylane_core::{Error, Result};
 use anylane_field::algebra::Field;
+use anylane_field::curve::subgroup::check_generator;
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_field::foreign::Point;
 use anylane_field::{Fp, Modulus};
@@ -19,6 +21,7 @@ use crate::foreign::own;
 use crate::lists::same_lengths;
 use crate::values::Data;
 use crate::{Values, Watch};
+pub(crate) use membership::Membership;
 
 /// What [`Bases`] may keep, unless the caller says otherwise or the points alone need more.
 const DEFAULT_MEMORY: usize = 256 << 20;
@@ -33,13 +36,13 @@ fn check_lengths(points: usize, scalars: usize) -> Result<()> {
     same_lengths("msm", [("bases", points), ("scalars", scalars)]).map(drop)
 }
 
-/// A sum that is part of other work on the host.
+/// A sum of points of the group that is part of other work on the host.
 pub(crate) fn on_host<C: Curve>(
     cores: &Cores,
     points: &[Affine<C>],
     scalars: &[Fp<C::Order>],
 ) -> Result<Projective<C>> {
-    Watch::new().run("msm", |meter| cpu::msm(cores, points, scalars, meter))
+    Watch::new().run("msm", |meter| cpu::msm(cores, points, Membership::Group, scalars, meter))
 }
 
 /// Whether a sum of `len` terms, each of which has `bytes` to send, is for the CPU. Operands in buffers never are.
@@ -53,7 +56,8 @@ fn stays_on_host<C: Curve>(session: &Session, len: usize, bytes: usize, on_host:
 
 /// The sum of each point times its scalar, from slices or buffers of one length.
 ///
-/// Every point must lie in the group of prime order, as all do that did not come from an `_unchecked` call.
+/// Points of our types and of `blstrs` lie in the group of prime order, unless an `_unchecked` call took your word for it.
+/// Those of arkworks and `halo2curves` may be any of the curve; where that has a cofactor, [`msm_unchecked`] is faster.
 pub fn msm<P: Point>(
     session: &Session,
     points: &(impl Values<P> + ?Sized),
@@ -69,7 +73,27 @@ pub fn msm_with<P: Point>(
     scalars: &(impl Values<P::Scalar> + ?Sized),
     watch: &Watch<'_>,
 ) -> Result<P> {
+    sum(session, points, Membership::of::<P>(), scalars, watch)
+}
+
+/// As [`msm`], for points that you know to lie in the group of prime order. For any others the sum is wrong.
+pub fn msm_unchecked<P: Point>(
+    session: &Session,
+    points: &(impl Values<P> + ?Sized),
+    scalars: &(impl Values<P::Scalar> + ?Sized),
+) -> Result<P> {
+    sum(session, points, Membership::Group, scalars, &Watch::new())
+}
+
+pub(crate) fn sum<P: Point>(
+    session: &Session,
+    points: &(impl Values<P> + ?Sized),
+    membership: Membership,
+    scalars: &(impl Values<P::Scalar> + ?Sized),
+    watch: &Watch<'_>,
+) -> Result<P> {
     watch.run("msm", |meter| {
+        check_generator::<P::Curve>()?;
         let (points, scalars) = (own(session, points.data())?, own(session, scalars.data())?);
         let (points, scalars) = (points.data(), scalars.data());
         check_lengths(points.len(), scalars.len())?;
@@ -79,7 +103,7 @@ pub fn msm_with<P: Point>(
             return device::msm(session, points, scalars, meter).map(finished);
         }
         let (points, scalars) = (points.on_host()?, scalars.on_host()?);
-        context(session).run_natively(|cores| cpu::msm(cores, &points, &scalars, meter)).map(finished)
+        context(session).run_natively(|cores| cpu::msm(cores, &points, membership, &scalars, meter)).map(finished)
     })
 }
 
@@ -100,6 +124,7 @@ enum Tables<C: Curve> {
 #[must_use]
 pub struct BasesBuilder<'a, P> {
     memory: Option<usize>,
+    membership: Membership,
     watch: Watch<'a>,
     point: PhantomData<P>,
 }
@@ -115,7 +140,12 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
         Self { watch: watch.clone(), ..self }
     }
 
-    /// Prepares `points`, which must lie in the group of prime order.
+    /// Takes your word that the points lie in the group of prime order, as [`msm_unchecked`] does, and checks none.
+    pub fn assume_in_group(self) -> Self {
+        Self { membership: Membership::Group, ..self }
+    }
+
+    /// As [`Bases::new`], with these options.
     pub fn build(self, session: &Session, points: &(impl Values<P> + ?Sized)) -> Result<Bases<P>> {
         let points = own(session, points.data()).map_err(|error| error.during("prepare bases"))?;
         self.build_for(session, points.data(), points.data().len())
@@ -124,7 +154,7 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
     /// Prepares `points` for sums of `span` of them: of all, or of the blocks of [`Bases::block_sums`].
     pub(crate) fn build_for(self, session: &Session, points: Data<'_, P::Own>, span: usize) -> Result<Bases<P>> {
         self.watch.run("prepare bases", |meter| {
-            points.check_session(session)?;
+            check_generator::<P::Curve>().and(points.check_session(session))?;
             let (len, least) = (points.len(), points.len() * size_of::<P::Own>());
             let memory = self.memory.unwrap_or(DEFAULT_MEMORY.max(least));
             if memory < least {
@@ -135,9 +165,14 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
             }
             let tables = if stays_on_host::<P::Curve>(session, len, size_of::<Scalar<P>>(), points.is_on_host()) {
                 let points = points.on_host()?;
-                Tables::Host(
-                    context(session).run_natively(|cores| cpu::Tables::new(cores, &points, span, memory, meter))?,
-                )
+                Tables::Host(context(session).run_natively(|cores| {
+                    let (mut membership, mut meter) = (self.membership, meter);
+                    if const { !P::IS_IN_GROUP } && membership == Membership::Curve {
+                        meter = meter.part(0.5);
+                        membership = Membership::checked(cores, &points, meter)?;
+                    }
+                    cpu::Tables::new(cores, &points, membership, span, memory, meter)
+                })?)
             } else {
                 Tables::Device(device::Tables::new(session, points, span, memory, meter)?)
             };
@@ -147,14 +182,15 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
 }
 
 impl<P: Point> Bases<P> {
-    /// Prepares `points`, which must lie in the group of prime order.
+    /// Prepares `points`. Where their type does not promise that they lie in the group of prime order, it checks them; if
+    /// one does not, the sums are slower and still right.
     pub fn new(session: &Session, points: &(impl Values<P> + ?Sized)) -> Result<Self> {
         Self::builder().build(session, points)
     }
 
     /// Options, for a budget of memory or a [`Watch`].
     pub fn builder<'a>() -> BasesBuilder<'a, P> {
-        BasesBuilder { memory: None, watch: Watch::new(), point: PhantomData }
+        BasesBuilder { memory: None, membership: Membership::of::<P>(), watch: Watch::new(), point: PhantomData }
     }
 
     /// The number of points.

@@ -9,11 +9,12 @@ use anylane_core::{Error, Result};
 use anylane_field::Fp;
 use anylane_field::curve::Projective;
 use anylane_field::foreign::{Point, PrimeField};
-use anylane_runtime::internal::{PREFERENCE, is_same_card};
-use anylane_runtime::{Backend, Device, Session};
+use anylane_runtime::internal::{Cryptography, PREFERENCE, automatic_gpus, is_same_card};
+use anylane_runtime::{Device, Session};
 
 use crate::fft::Plan;
 use crate::lists::same_lengths;
+use crate::msm::{self, Membership};
 use crate::values::DataMut;
 use crate::{Fft, Transform, Watch, foreign, msm_with};
 pub use faces::{FftKernel, MultiexpKernel};
@@ -51,11 +52,9 @@ impl Pool {
         Self::gather(devices.iter().collect(), |device| device, Session::on)
     }
 
-    /// A pool of the CPU, and of every GPU that CUDA or ROCm drives.
+    /// A pool of the CPU, and of every card that CUDA or ROCm drives.
     pub fn auto() -> Result<Self> {
-        let all = |backend| (0..Device::count(backend)).flat_map(move |ordinal| Device::new(backend, ordinal));
-        let backends = anylane_runtime::internal::Cryptography::BACKENDS.into_iter().chain([Backend::Cpu]);
-        Self::open(&backends.flat_map(all).collect::<Vec<_>>())
+        Self::open(&Vec::from_iter(automatic_gpus(&Cryptography::BACKENDS).chain([Device::cpu()])))
     }
 
     fn gather<T>(
@@ -87,7 +86,7 @@ impl Pool {
         self.members.iter().map(|member| &member.session)
     }
 
-    /// As [`msm`](crate::msm), on slices.
+    /// As [`msm`](crate::msm()), on slices.
     pub fn msm<P: Point>(&mut self, points: &[P], scalars: &[P::Scalar]) -> Result<P> {
         self.msm_with(points, scalars, &Watch::new())
     }
@@ -166,7 +165,7 @@ impl<P: Point> Job for Sum<'_, P> {
         let range = piece * self.piece_len..self.points.len().min((piece + 1) * self.piece_len);
         let (points, scalars) =
             (foreign::copied(session, &self.points[range.clone()])?, foreign::copied(session, &self.scalars[range])?);
-        Ok(Box::new(move |session, watch| msm_with(session, &points, &scalars, watch)))
+        Ok(Box::new(move |session, watch| msm::sum(session, &points, Membership::of::<P>(), &scalars, watch)))
     }
 
     fn accept(&mut self, _: &Session, _: usize, done: P::Own) {

@@ -17,7 +17,7 @@ use crate::kernels::{binding_room, get_or_make, granule, pieces};
 const LAUNCH_PRODUCTS: usize = 1 << 28;
 
 /// The products of one row, which one invocation does: a second or so, after which a display would reset the GPU.
-const ROW_PRODUCTS: usize = 1 << 22;
+pub(super) const ROW_PRODUCTS: usize = 1 << 22;
 
 /// A session, and the constants that it has been sent.
 pub(crate) struct Device {

@@ -74,8 +74,10 @@ struct Cells {
 }
 
 impl Cells {
+    #[allow(unsafe_code)]
     fn new(shape: Shape, constants: Input<Fr>) -> Self {
-        Self { shape, cells: Local::unset(2 * shape.width as usize), constants }
+        // SAFETY: both kernels fill the state first, and a mixing step writes the spare cells that it then reads.
+        Self { shape, cells: unsafe { Local::unset(2 * shape.width as usize) }, constants }
     }
 
     fn for_cells(&self, visit: impl Fn(Val<u32>)) {

@@ -110,11 +110,10 @@ impl Hasher {
     }
 
     fn run(&self, operation: &'static str, job: Job, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
-        let digests = if self.stays_on_host(
-            count * job.products(),
-            count * (job.entries() + 1),
-            job.products() / SERIAL_PRODUCTS,
-        ) {
+        let is_too_long = job.products() > device::ROW_PRODUCTS && context(&self.device.session).cpu().is_some();
+        let digests = if is_too_long
+            || self.stays_on_host(count * job.products(), count * (job.entries() + 1), job.products() / SERIAL_PRODUCTS)
+        {
             self.on_host(|cores, lanes| hash_on_threads(lanes, cores.threads(), job, count, rows))
         } else {
             zeros(count).and_then(|mut digests| self.device.hash(job, rows, &mut digests).map(|()| digests))

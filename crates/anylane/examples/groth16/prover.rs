@@ -31,7 +31,8 @@ impl<'a> Prover<'a> {
             fft: Fft::new(session, key.h_query.len() + 1)?,
             a: Bases::new(session, &key.a_query)?,
             b_in_g1: Bases::new(session, &key.b_g1_query)?,
-            b: Bases::new(session, &key.b_g2_query)?,
+            // Only G2 has a cofactor, and arkworks checks the group as it reads a key.
+            b: Bases::builder().assume_in_group().build(session, &key.b_g2_query)?,
             h: Bases::new(session, &key.h_query)?,
             l: Bases::new(session, &key.l_query)?,
         })

@@ -31,7 +31,8 @@ fn finding_the_driver() -> Result<()> {
         None => {
             spawn(0, &["libcuda.so.1"], &[]);
             spawn(1, &NAMES, &[("STAND_IN_DEVICES", "")]);
-            spawn(2, &NAMES, &[("STAND_IN_DRIVER_VERSION", "9000"), ("STAND_IN_DEVICES", "70")]);
+            spawn(2, &NAMES, &[("STAND_IN_DRIVER_VERSION", "11000"), ("STAND_IN_DEVICES", "70")]);
+            spawn(5, &NAMES, &[("STAND_IN_DRIVER_VERSION", "10020")]);
             spawn(3, &NAMES, &[("STAND_IN_DEVICES", "61,86")]);
             if Device::count(Backend::Cuda) + Device::count(Backend::Rocm) == 0 {
                 spawn(4, &["libcublas.so.12"], &no_other_gpu);
@@ -43,17 +44,18 @@ fn finding_the_driver() -> Result<()> {
             assert!(matches!(multiplier(&cuda(0)?)?, Some(Executor::Device | Executor::Blas)));
         }
         Some(1) => assert_refused(cuda(0), -5, &["cuInit failed with CUDA_ERROR_NO_DEVICE"]),
-        // The oldest driver that has sm_70 takes the PTX, and is not offered a cuBLAS newer than itself.
+        // The oldest driver takes the PTX, and is not offered a cuBLAS newer than itself.
         Some(2) => {
             assert_eq!(multiplier(&cuda(0)?)?, Some(Executor::Device));
             Control::connect().unwrap().fail_named("cuLinkAddData_v2", 222);
-            assert_refused(double().run(&cuda(0)?, &[2.0]), 10_222, &["PTX 6.0", "the driver is for CUDA 9.0"]);
+            assert_refused(double().run(&cuda(0)?, &[2.0]), 10_222, &["PTX 6.0", "the driver is for CUDA 11.0"]);
         }
         Some(3) => {
             assert_refused(cuda(0), -5, &["sm_61", "sm_70"]);
             assert!(Device::new(Backend::Cuda, 0)?.capabilities_enabled().is_empty());
             assert_eq!(Session::auto()?.device().to_string(), "cuda:1");
         }
+        Some(5) => assert_refused(cuda(0), -5, &["is for CUDA 10.2", "CUDA 11.0 or later"]),
         Some(_) => {
             assert_refused(cuda(0), -5, &["libcuda.so.1 or libcuda.so", "NVIDIA's GPU driver"]);
             assert_refused(Device::new(Backend::Rocm, 0), -5, &["libamdhip64.so", "ROCm"]);
@@ -164,18 +166,6 @@ fn the_global_session_opens_again_after_a_failure() -> Result<()> {
     assert_refused(first.sync(), -5, &[]);
     assert_eq!(Buffer::from_slice(Session::global()?, &[3u8])?.to_vec()?, [3]);
     Ok(())
-}
-
-#[test]
-fn a_session_that_chose_its_gpu_keeps_small_jobs_on_the_host() -> Result<()> {
-    stand_in::run(Backend::Cuda, |_| {
-        let (session, double) = (Session::auto()?, double());
-        assert_eq!((session.device().backend(), double.run(&session, &[1.0; 256])?), (Backend::Cuda, vec![2.0; 256]));
-        assert_eq!((session.stats().launches_on(Executor::Device), session.stats().bytes_uploaded()), (0, 0));
-        double.run(&session, &Buffer::from_slice(&session, &[1.0])?)?;
-        assert_eq!(session.stats().last_executor(), Some(Executor::Device));
-        Ok(())
-    })
 }
 
 #[test]

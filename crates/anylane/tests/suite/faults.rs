@@ -75,7 +75,12 @@ fn fail_each_call(
         let (mut held, (status, category, code)) = (Held::default(), expect(call));
         saboteur.plan(Some((index, status)));
         let Err(error) = job(&builder, &double, &mut held, &mut |_| ()) else {
-            panic!("call {index}, {call}, failed without a word");
+            // Nobody waits to hear of the wiping of a dropped buffer, which is tried again.
+            let is_wipe = |at: usize| calls[at].contains("Memset") && !calls[at - 1].to_lowercase().contains("alloc");
+            assert!((index - 1..calls.len()).take(4).any(is_wipe), "call {index}, {call}, failed without a word");
+            drop(held);
+            saboteur.assert_nothing_leaked(call);
+            continue;
         };
         let operation = starts.iter().rfind(|(start, _)| *start <= index).unwrap().1;
         assert_eq!(

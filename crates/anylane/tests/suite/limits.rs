@@ -1,7 +1,10 @@
 //! Launches beyond a device's limits are split, or refused by name.
 
-use anylane::kernel::{Function, Input, Kernel, Local, Output, Val};
+use std::sync::Mutex;
+
+use anylane::kernel::{Function, Input, Kernel, Local, Output, Seq, Table, Target, Val};
 use anylane::prelude::*;
+use anylane_runtime::internal::{FaultPlan, Restrictions, restricted};
 
 use crate::support::{Executor, assert_refused, assert_same};
 
@@ -29,6 +32,63 @@ fn a_copy_that_threads_share(executor: &Executor) -> Result<()> {
     Ok(())
 }
 on!(a_copy_that_threads_share: cuda, rocm);
+
+/// The dispatches for `len` invocations of a loop that could take 256 turns, and takes none.
+fn dispatches<T: anylane::kernel::Element>(
+    executor: &Executor,
+    len: usize,
+    turn: fn(Val<T>) -> Val<T>,
+) -> Result<usize> {
+    let plan: &Mutex<FaultPlan> = Box::leak(Box::default());
+    let session = restricted(executor.builder(), Restrictions { faults: Some(plan), ..Default::default() }).open()?;
+    let function = Function::map_with(|turns: Val<u32>, x: Val<T>| Seq::range(0u32, turns).fold(x, |x, _| turn(x)));
+    function.run_with(&session, &Buffer::zeros(&session, len)?, &0)?;
+    Ok(plan.lock().unwrap().calls.iter().filter(|&&call| call == "dispatch").count())
+}
+
+fn a_long_launch_is_split_for_the_watchdog(executor: &Executor) -> Result<()> {
+    let many = |x: Val<u32>| Seq::range(0u32, 1u32 << 20).fold(x, |x, turn| x * x + turn);
+    assert_eq!(dispatches(executor, 3 << 16, many)?, if executor.device().backend() == Backend::Rocm { 3 } else { 24 });
+    Ok(())
+}
+on!(a_long_launch_is_split_for_the_watchdog: rocm, webgpu);
+
+/// A product of eight words counts as 256 operations elsewhere, for which one dispatch would do.
+fn a_field_costs_more_without_wide_products(executor: &Executor) -> Result<()> {
+    assert!(dispatches::<anylane::curve::bn254::Fr>(executor, 1 << 17, |x| x * (x + x))? >= 4);
+    Ok(())
+}
+on!(a_field_costs_more_without_wide_products: webgpu);
+
+fn a_long_loop_and_a_long_table(executor: &Executor) -> Result<()> {
+    let iterated = Function::map(|turns: Val<u32>| Seq::range(0u32, turns).fold(turns, |x, turn| x * 3 + turn));
+    assert_eq!(
+        iterated.run(executor, &[70_000])?,
+        [(0..70_000).fold(70_000u32, |x, turn| x.wrapping_mul(3).wrapping_add(turn))]
+    );
+    let squares = Function::map(|index: Val<u32>| Table::new(&Vec::from_iter((0..3000u32).map(|n| n * n))).read(index));
+    assert_eq!(squares.run(executor, &[1, 1023, 1024, 2999])?, [1u32, 1023, 1024, 2999].map(|n| n * n));
+    Ok(())
+}
+everywhere!(a_long_loop_and_a_long_table);
+
+/// Metal gives a kernel 31 arguments in workgroup memory.
+fn many_scalars_in_workgroup_memory(executor: &Executor) -> Result<()> {
+    let kernel = Kernel::new(2, |group, rows: Output<[u32; 40]>| {
+        let (shared, own) = (group.shared::<[u32; 40]>(2), group.local_index());
+        shared.write(own, rows.read(own));
+        group.barrier();
+        rows.write(own, shared.read(1 - own));
+    });
+    let given = [0, 100].map(|first| std::array::from_fn(|index| first + index as u32));
+    let mut rows = given;
+    kernel.launch(executor, 1, &mut rows)?;
+    assert_eq!(rows, [given[1], given[0]]);
+    assert_eq!(kernel.source(Target::Wgsl)?.matches("var<workgroup>").count(), 1);
+    assert!(kernel.source(Target::Msl)?.matches("threadgroup ").count() < 4);
+    Ok(())
+}
+on!(many_scalars_in_workgroup_memory: webgpu);
 
 /// Outputs of this size are stored past the caches, where their alignment allows.
 fn streamed_stores(executor: &Executor) -> Result<()> {

@@ -5,6 +5,8 @@ mod support;
 
 mod api;
 mod arithmetic;
+#[cfg(all(feature = "cuda", feature = "rocm", feature = "tensor", feature = "zk", target_os = "linux"))]
+mod automatic;
 #[cfg(all(feature = "blstrs-0_8", feature = "ark-0_6"))]
 mod built;
 mod casts;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use anylane::kernel::{Function, Grid, Input, Input2d, Kernel, Local, Output, Seq, Struct, Val, when};
+use anylane::kernel::{Embeddable, Function, Grid, Input, Input2d, Kernel, Local, Output, Seq, Struct, Val, when};
 use anylane::prelude::*;
 
 use crate::support::{Executor, assert_refused};
@@ -79,6 +79,10 @@ fn kernels_that_break_a_rule(executor: &Executor) -> Result<()> {
         -1,
         &["Packed` is packed"],
     );
+    #[derive(Clone, Copy, Struct)]
+    #[repr(C, packed)]
+    struct Pair(u32, u32);
+    assert_refused(Function::map(|pair: Val<Pair>| pair).run(executor, &[Pair(1, 2)]), -1, &["Pair` is packed"]);
     assert_refused(Function::map(|_: Val<u32>| ()).run(executor, &[1]), -1, &["holds no numbers"]);
     Ok(())
 }
@@ -98,6 +102,16 @@ fn arguments_that_do_not_fit(executor: &Executor) -> Result<()> {
     let mut foreign = Buffer::from_slice(&executor.reopen()?, &[1u32])?;
     assert_refused(add.run(executor, (&[1], &foreign)), -3, &["another"]);
     assert_refused(foreign.copy_from_slice(&[1, 2]), -1, &["1 elements", "2"]);
+    Ok(())
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_launch_checks_the_size_of_each_element() -> Result<()> {
+    let wide = Function::map(|x: Val<u8>| [x.cast::<u32>(); 64]);
+    // SAFETY: the launch refuses it.
+    let narrow = unsafe { Function::<u8, u8>::define(wide.defined()) };
+    assert_refused(narrow.run(&Session::on(&Device::cpu())?, &[1]), -1, &["traced for other types"]);
     Ok(())
 }
 

@@ -58,7 +58,7 @@ fn absent_old_and_failing_drivers() {
     with("OpenCL 1.0", "", 0, &["CPU has OpenCL 1.1 old, and 1.2 is needed; Stand-in GPU has OpenCL 1.0,"]);
     let wide = "has 64 invocations in a workgroup, and the driver allows it 48 (Resource, code -2)";
     for version in ["OpenCL 1.2 ", "OpenCL 3.0 CUDA 12.4"] {
-        with(version, "", 0, &["first: done", wide, "Stand-in GPU of 1", ", 65 events at most"]);
+        with(version, "", 0, &["first: done", wide, "Stand-in GPU of 1", ", 65 events at most, 0 unwiped"]);
     }
 
     let failing = |call: &str, status, expected: &[&str]| with("OpenCL 1.2", call, status, expected);

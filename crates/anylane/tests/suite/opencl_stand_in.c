@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int live, events, most_events;
+static int live, events, most_events, unwiped;
 static int old_cpu, gpu;
 
-__attribute__((destructor)) static void report(void) { printf("%d objects left, %d events at most\n", live, most_events); }
+__attribute__((destructor)) static void report(void) { printf("%d objects left, %d events at most, %d unwiped\n", live, most_events, unwiped); }
 
 static int fails(const char *call) {
     static int failed;
@@ -86,7 +86,8 @@ void *clCreateKernel(void *program, char *name, int *status) { return create(fai
 
 RELEASE(clReleaseContext)
 RELEASE(clReleaseCommandQueue)
-RELEASE(clReleaseMemObject)
+/* A buffer holds whether it was written since it was last filled. */
+int clReleaseMemObject(int *buffer) { unwiped += *buffer; free(buffer); live--; return fails(__func__); }
 RELEASE(clReleaseProgram)
 RELEASE(clReleaseKernel)
 int clReleaseEvent(void *event) { free(event); live--; events--; return fails(__func__); }
@@ -96,8 +97,8 @@ int clGetProgramBuildInfo(void *program, void *device, unsigned name, ANSWER) { 
 int clGetKernelWorkGroupInfo(void *kernel, void *device, unsigned name, ANSWER) { NUMBER(48); return fails(__func__); }
 int clSetKernelArg(void *kernel, unsigned index, size_t size, void *value) { return fails(__func__); }
 
-int clEnqueueFillBuffer(void *queue, void *buffer, void *pattern, size_t pattern_size, size_t offset, size_t size, WAITS) { return enqueue(fails(__func__), 0, 0, event); }
-int clEnqueueWriteBuffer(void *queue, void *buffer, unsigned blocks, size_t offset, size_t size, void *from, WAITS) { return enqueue(fails(__func__), 0, blocks, event); }
+int clEnqueueFillBuffer(void *queue, int *buffer, char *pattern, size_t pattern_size, size_t offset, size_t size, WAITS) { *buffer = *pattern || offset || size % 400; return enqueue(fails(__func__), 0, 0, event); }
+int clEnqueueWriteBuffer(void *queue, int *buffer, unsigned blocks, size_t offset, size_t size, void *from, WAITS) { *buffer = 1; return enqueue(fails(__func__), 0, blocks, event); }
 
 int clEnqueueReadBuffer(void *queue, void *buffer, unsigned blocks, size_t offset, size_t size, void *to, WAITS) {
     memset(to, 0, size);

@@ -85,6 +85,19 @@ fn what_is_too_large_is_refused_quickly() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_growing_tensor_leaves_little_behind() -> Result<()> {
+    if !is_alone() {
+        return Ok(());
+    }
+    let (session, before) = (Session::on(&Device::cpu())?, crate::sessions::allocated_bytes());
+    let row = Tensor::ones(&session, &[1, 4096], DType::F32)?;
+    drop((1..1000).try_fold(row.clone(), |rows, _| Tensor::concat(&[&rows, &row], 0))?);
+    let kept = crate::sessions::allocated_bytes().saturating_sub(before);
+    assert!(kept < 128 << 20, "{kept} bytes stay, after 32 MiB were live");
+    Ok(())
+}
+
 /// Work of several families, large enough to be shared among threads where it is on the CPU.
 fn work(session: &Session) -> Result<()> {
     let len = if session.device().backend() == Backend::Cpu { 1 << 14 } else { 4 };

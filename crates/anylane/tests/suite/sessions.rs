@@ -113,7 +113,7 @@ fn eight_threads_for_a_while(executor: &Executor) -> Result<()> {
 
 /// What `malloc` has given out and not got back, to Rust and to the drivers; 0 where the C library does not tell.
 #[allow(unsafe_code)]
-fn allocated_bytes() -> usize {
+pub fn allocated_bytes() -> usize {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         #[repr(C)]
@@ -158,6 +158,7 @@ fn each_listed_device_works_or_says_why_not() {
     for device in Device::all() {
         match Session::on(&device) {
             Ok(session) => assert_eq!(Function::map(|x: Val<u32>| x * 77).run(&session, &[2]).unwrap(), [154]),
+            Err(error) if error.message().contains("cuts long loops short") => assert!(device.is_software()),
             refused => assert_refused(refused, -5, &["LLVM would crash"]),
         }
     }
@@ -168,6 +169,8 @@ fn options() -> Result<()> {
     let cpu = || Session::builder().device(&Device::cpu());
     assert_refused(cpu().threads(0).open(), -1, &["threads"]);
     assert_eq!(cpu().capabilities(Capabilities::GPUS).open()?.capabilities(), Capabilities::SERIAL);
+    let cores = std::thread::available_parallelism().unwrap().get();
+    assert_eq!(cpu().threads(4096).open()?.threads(), 64.max(2 * cores));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap();
     let (own, callers) = (cpu().threads(3).open()?, cpu().open()?);
     assert_eq!(pool.install(|| (own.threads(), callers.threads())), (3, 5));

@@ -49,12 +49,12 @@ pub fn rerun(case: usize, variables: &[(&str, &str)]) {
     print!("{printed}");
 }
 
-/// Runs `test` on the stand-in's `backend`, and checks that it misused nothing and left nothing behind.
+/// Runs `test` on the stand-in's `backend`, and checks that it misused nothing, left nothing behind, and wiped all that it freed.
 pub fn run(backend: Backend, test: impl FnOnce(Control) -> Result<()>) -> Result<()> {
     if case().is_some() {
         let control = Control::connect().unwrap();
         test(control)?;
-        assert_eq!((control.misuses(), control.live()), (Vec::new(), Live::default()));
+        assert_eq!((control.misuses(), control.live(), control.unwiped()), (Vec::new(), Live::default(), 0));
     } else if !cfg!(all(feature = "cuda", feature = "rocm")) {
         skip(backend.name(), "the feature is off");
     } else if backend == Backend::Rocm && !has_nvrtc() {

@@ -119,7 +119,13 @@ impl Executor {
                 Session::builder().device(&Device::cpu()).capabilities(levels.parse()?)
             }
         };
-        let session = restricted(builder.clone(), restrictions).open()?;
+        let session = match restricted(builder.clone(), restrictions).open() {
+            Err(error) if error.message().contains("cuts long loops short") => {
+                skip(base, error.message());
+                return Ok(None);
+            }
+            opened => opened?,
+        };
         if session.device().backend() == Backend::Cpu && !session.capabilities().has(base.parse()?) {
             skip(base, "the CPU lacks this instruction set");
             return Ok(None);
@@ -155,6 +161,13 @@ impl Executor {
     /// Another session like this one.
     pub fn reopen(&self) -> Result<Session> {
         self.builder().open()
+    }
+
+    /// Another session, which acts as if it had chosen this device, made weaker by `weaken`.
+    pub fn chosen(&self, weaken: impl FnOnce(&mut Restrictions)) -> Result<Session> {
+        let mut restrictions = Restrictions { as_if_chosen: true, ..self.restrictions };
+        weaken(&mut restrictions);
+        restricted(self.builder.clone(), restrictions).open()
     }
 
     /// Another session, whose device seems to bind at most `bytes` and to dispatch at most `groups` at once.

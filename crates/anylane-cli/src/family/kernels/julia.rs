@@ -83,7 +83,7 @@ impl Julia {
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&steps.iter().flat_map(color).collect::<Vec<_>>())?;
         writer.finish()?;
-        crate::output::replace(path, &image)
+        crate::output::replace(path, |mut file| io::Write::write_all(&mut file, &image))
     }
 }
 

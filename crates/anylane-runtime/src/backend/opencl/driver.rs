@@ -4,11 +4,11 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use anylane_codegen::c_family::START_UNIT;
-use anylane_core::Result;
-use anylane_core::memory::vec_with_capacity;
+use anylane_core::memory::filled_vec;
+use anylane_core::{Result, fork};
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
 };
@@ -27,15 +27,47 @@ use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
 use crate::definition::Traced;
 
 pub(super) struct OpenCl {
-    queue: Queue,
+    queue: Arc<Queue>,
     context: Object,
     properties: Properties,
 }
 
-struct Memory(Object);
+/// A buffer, which is zeroed before it is released.
+struct Memory {
+    object: Object,
+    bytes: usize,
+    /// Absent on a simulator that cannot fill.
+    queue: Option<Arc<Queue>>,
+    /// That of the process whose memory it is.
+    generation: u32,
+}
+
+impl Memory {
+    fn zero(&self) -> Result<()> {
+        let (Some(queue), zeros) = (&self.queue, [0u128]) else { return Ok(()) };
+        // The pattern's size must divide the buffer's.
+        let pattern = size_of_val(&zeros).min(1 << self.bytes.trailing_zeros());
+        // SAFETY: the driver copies the pattern before it returns a new event.
+        unsafe {
+            queue.submit("clEnqueueFillBuffer", |queue| {
+                enqueue_fill_buffer(queue, self.object.raw(), zeros.as_ptr().cast(), pattern, 0, self.bytes, 0, null())
+            })
+        }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.generation == fork::generation()
+            && let Err(error) = self.zero()
+        {
+            log::debug!("while wiping a buffer, {}", error.message());
+        }
+    }
+}
 
 fn memory(storage: &Handle) -> Result<cl_mem> {
-    downcast(storage).map(|Memory(object)| object.raw())
+    downcast(storage).map(|memory: &Memory| memory.object.raw())
 }
 
 /// # Safety
@@ -53,7 +85,7 @@ impl OpenCl {
         // SAFETY: the context is new, and is this device's.
         unsafe {
             let context = Object::new("clCreateContext", created, release_context)?;
-            Ok(Self { queue: Queue::new(&context, properties.device)?, context, properties })
+            Ok(Self { queue: Arc::new(Queue::new(&context, properties.device)?), context, properties })
         }
     }
 
@@ -75,23 +107,16 @@ impl Driver for OpenCl {
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
         let bytes = bytes.max(1);
+        let memory = |object, queue| Memory { object, bytes, queue, generation: fork::generation() };
         if !self.properties.fills {
-            let (flags, mut zeros) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, vec_with_capacity(bytes)?);
-            zeros.resize(bytes, 0u8);
+            let (flags, mut zeros) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, filled_vec(bytes, 0u8)?);
             // SAFETY: there are that many zeros.
-            return Ok(Box::new(Memory(unsafe { self.buffer(flags, bytes, zeros.as_mut_ptr().cast())? })));
+            return Ok(Box::new(memory(unsafe { self.buffer(flags, bytes, zeros.as_mut_ptr().cast())? }, None)));
         }
-        // The pattern's size must divide the buffer's.
-        let zeros = [0u128];
-        let pattern = size_of_val(&zeros).min(1 << bytes.trailing_zeros());
-        // SAFETY: there are no contents; the driver copies the pattern before it returns a new event.
-        unsafe {
-            let buffer = self.buffer(CL_MEM_READ_WRITE, bytes, null_mut())?;
-            self.queue.submit("clEnqueueFillBuffer", |queue| {
-                enqueue_fill_buffer(queue, buffer.raw(), zeros.as_ptr().cast(), pattern, 0, bytes, 0, null())
-            })?;
-            Ok(Box::new(Memory(buffer)))
-        }
+        // SAFETY: there are no contents.
+        let memory =
+            memory(unsafe { self.buffer(CL_MEM_READ_WRITE, bytes, null_mut())? }, Some(Arc::clone(&self.queue)));
+        memory.zero().map(|()| Box::new(memory) as Handle)
     }
 
     unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
@@ -125,7 +150,7 @@ impl Driver for OpenCl {
 
     fn compile(&self, traced: &Traced) -> Result<Compiled> {
         let kernel = Compiler { context: &self.context, properties: &self.properties }.compile(traced)?;
-        Ok(Compiled { group_size: kernel.group_size, handle: Box::new(kernel), executor: Executor::Device })
+        Ok(Compiled { group_size: kernel.group_size, handle: Box::new(kernel), executor: Executor::Device, cost: None })
     }
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {

@@ -78,6 +78,7 @@ fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
             detected: Capabilities::OPENCL,
             compiled: Capabilities::OPENCL,
             software: properties.kind == Kind::Cpu,
+            integrated: properties.kind == Kind::IntegratedGpu,
             float64: properties.features.float64,
             bus: properties.bus,
         };

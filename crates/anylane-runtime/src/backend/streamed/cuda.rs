@@ -58,6 +58,7 @@ constants! {
     MOST_BLOCKS = 5, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X;
     MOST_SHARED_BYTES = 8, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK;
     HAS_WATCHDOG = 17, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT;
+    IS_INTEGRATED = 18, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
     BUS = 33, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID;
     MAJOR = 75, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
     MINOR = 76, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR;
@@ -89,6 +90,9 @@ fn capabilities(architecture: c_int) -> Capabilities {
         .fold(Capabilities::NONE, |all, (name, _)| all | name)
 }
 
+/// The first with `cuDevicePrimaryCtxRelease_v2`.
+const OLDEST_DRIVER: c_int = 11_000;
+
 struct Cuda {
     api: Api,
     own: Own,
@@ -100,13 +104,14 @@ struct Cuda {
 static CUDA: LazyLock<Result<Cuda, String>> = LazyLock::new(|| {
     let library = Library::open(files(cfg!(windows)))
         .map_err(|cause| format!("{cause}; it comes with NVIDIA's GPU driver, and no toolkit is needed"))?;
-    let mut cuda =
-        Cuda { api: Api::load(&library, 0)?, own: Own::load(&library, 0)?, version: 0, versions: String::new() };
+    let too_old = |cause| format!("{cause}; Anylane needs a driver for CUDA 11.0 or later");
+    let (api, own) = (Api::load(&library, 0).map_err(too_old)?, Own::load(&library, 0).map_err(too_old)?);
+    let mut cuda = Cuda { api, own, version: 0, versions: String::new() };
     let mut version = 0;
     // SAFETY: the pointer is to a local.
     unsafe { call!(cuda, cuda.api.version, &mut version) }.map_err(|error| error.message().to_owned())?;
     (cuda.version, cuda.versions) = (version, format!("CUDA {}.{}", version / 1000, version % 1000 / 10));
-    Ok(cuda)
+    if version < OLDEST_DRIVER { Err(too_old(format!("the driver is for {}", cuda.versions))) } else { Ok(cuda) }
 });
 
 pub(crate) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
@@ -148,6 +153,7 @@ impl Cuda {
                 detected: capabilities(architecture),
                 compiled,
                 software: false,
+                integrated: attribute(IS_INTEGRATED)? != 0,
                 float64: true,
                 bus: Some(attribute(BUS)? as u32),
             },
@@ -166,7 +172,7 @@ impl Cuda {
     fn link_error(&self, call: &str, status: c_int, log: &[u8]) -> Error {
         let details = match text(log) {
             _ if status == UNSUPPORTED_PTX => {
-                format!(": kernels are PTX {}, from CUDA 9.0, and the driver is for {}", ptx::VERSION, self.versions)
+                format!(": kernels are PTX {}, and the driver is for {}", ptx::VERSION, self.versions)
             }
             log if log.is_empty() => log,
             log => format!(": {log}"),

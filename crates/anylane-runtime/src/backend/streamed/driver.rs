@@ -93,13 +93,7 @@ impl Driver for Gpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
-        let queue = &self.queue;
-        queue.context.within(|| {
-            let block = self.pool.take(bytes)?;
-            // SAFETY: the block has room for at least one byte, and for these.
-            unsafe { call!(queue.vendor, queue.api.fill, block.address, 0, bytes.max(1), queue.stream) }
-                .map(|()| Box::new(block) as Handle)
-        })
+        self.queue.context.within(|| Ok(Box::new(self.pool.take(bytes)?) as Handle))
     }
 
     unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
@@ -148,6 +142,7 @@ impl Driver for Gpu {
         Ok(Compiled {
             handle: Box::new((module, printed, traced.source.clone())),
             executor: Executor::Device,
+            cost: None,
             group_size,
         })
     }

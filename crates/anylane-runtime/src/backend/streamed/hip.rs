@@ -37,9 +37,9 @@ pub(crate) struct Properties {
     most_threads: c_int,
     _most_threads_by_axis: [c_int; 3],
     most_blocks: [c_int; 3],
-    _clock_to_cores: [u8; 44],
-    has_watchdog: c_int,
-    _abilities: [u8; 188],
+    _clock_to_watchdog: [u8; 48],
+    is_integrated: c_int,
+    _abilities: [u8; 184],
     bus: c_int,
     _others: [u8; 572],
     architecture: [u8; 256],
@@ -50,12 +50,16 @@ pub(crate) struct Properties {
 const _: () = {
     use std::mem::offset_of;
     assert!(offset_of!(Properties, total_memory) == 288 && offset_of!(Properties, most_blocks) == 336);
-    assert!(offset_of!(Properties, has_watchdog) == 392 && offset_of!(Properties, architecture) == 1160);
+    assert!(offset_of!(Properties, is_integrated) == 396 && offset_of!(Properties, architecture) == 1160);
     assert!(offset_of!(Properties, bus) == 584 && size_of::<Properties>() == 1472);
 };
 
 const GENERATIONS: [(&str, Capabilities); 3] =
     [("gfx942", Capabilities::CDNA3), ("gfx950", Capabilities::CDNA4), ("gfx1250", Capabilities::CDNA5)];
+
+/// Integrated GPUs, which HIP tells apart only from ROCm 6.2 on.
+const APUS: [&str; 10] =
+    ["gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1151"];
 
 /// Each of `names` on the loader's path, and then the same in ROCm's own directory, which seldom is on it.
 pub(super) fn files(names: &[impl AsRef<str>]) -> Vec<PathBuf> {
@@ -123,6 +127,8 @@ impl Hip {
             GENERATIONS.iter().filter(|(name, _)| test(name)).fold(Capabilities::ROCM, |all, &(_, name)| all | name)
         };
         let (detected, compiled) = (those(&|name| architecture.split(':').next() == Some(name)), those(&|_| true));
+        // The MI300A shares its package with a CPU too, and is as strong as a card.
+        let is_apu = properties.is_integrated != 0 || architecture.split(':').any(|name| APUS.contains(&name));
         Ok(Card {
             vendor: self,
             device,
@@ -131,18 +137,15 @@ impl Hip {
                 detected,
                 compiled,
                 software: false,
+                integrated: is_apu && !detected.has(Capabilities::CDNA3),
                 float64: true,
                 bus: Some(properties.bus as u32),
             },
             architecture,
             warp_size: properties.warp_size as u32,
             total_memory: properties.total_memory as u64,
-            limits: super::limits(
-                properties.most_blocks[0],
-                properties.most_threads,
-                properties.shared_bytes,
-                properties.has_watchdog != 0,
-            ),
+            // HIP reports no time limit on any card, though the drivers of displays have one.
+            limits: super::limits(properties.most_blocks[0], properties.most_threads, properties.shared_bytes, true),
         })
     }
 }

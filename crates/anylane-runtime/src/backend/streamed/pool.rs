@@ -1,6 +1,7 @@
 //! Device memory that is kept for reuse, since the driver's own `free` waits for the whole device.
 //!
 //! All of a session's work is on one stream, so a block may be handed out again while its last user is still queued.
+//! A block is zeroed as it comes back, so neither the pool nor the driver is left with what it held.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,6 +10,7 @@ use anylane_core::Result;
 
 use super::queue::Queue;
 use super::{Address, OUT_OF_MEMORY, call};
+use crate::recycle::Usage;
 
 /// The pool holds idle at most one part in this many of the card's memory.
 const IDLE_SHARE: u64 = 8;
@@ -18,6 +20,7 @@ struct Idle {
     /// By capacity.
     blocks: BTreeMap<usize, Vec<Address>>,
     bytes: usize,
+    usage: Usage,
 }
 
 pub(super) struct Pool {
@@ -45,35 +48,43 @@ impl Pool {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A block of at least `bytes`, with any contents. The context is current.
+    /// A block of at least `bytes` zeros. The context is current.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Block> {
         let (capacity, queue) = (capacity(bytes), &self.queue);
-        let block = |address| Block { address, capacity, pool: Arc::clone(self) };
-        let mut idle = self.idle();
-        if let Some(address) = idle.blocks.get_mut(&capacity).and_then(Vec::pop) {
-            idle.bytes -= capacity;
+        let block = |address| {
+            self.idle().usage.add(capacity);
+            Block { address, capacity, pool: Arc::clone(self) }
+        };
+        if let Some(address) = self.idle_block(capacity) {
             return Ok(block(address));
         }
-        drop(idle);
         let mut address = 0;
         // SAFETY: the pointer is to a local.
         let mut allocate = || unsafe { call!(queue.vendor, queue.api.allocate, &mut address, capacity) };
         match allocate() {
             Err(error) if error.native_code() == Some(OUT_OF_MEMORY) && self.empty() => allocate(),
             outcome => outcome,
-        }
-        .map(|()| block(address))
+        }?;
+        let block = block(address);
+        block.zero().map(|()| block)
+    }
+
+    fn idle_block(&self, capacity: usize) -> Option<Address> {
+        let mut idle = self.idle();
+        idle.blocks.get_mut(&capacity)?.pop().inspect(|_| idle.bytes -= capacity)
     }
 
     /// Gives the idle blocks back to the driver, and says whether there were any.
     fn empty(&self) -> bool {
-        let (idle, queue) = (std::mem::take(&mut *self.idle()), &self.queue);
-        if idle.bytes > 0 {
+        let (mut idle, queue) = (self.idle(), &self.queue);
+        let (blocks, bytes) = (std::mem::take(&mut idle.blocks), std::mem::take(&mut idle.bytes));
+        drop(idle);
+        if bytes > 0 {
             // SAFETY: each address is of a live block that nothing else has.
             let free = |&address: &Address| unsafe { call!(queue.vendor, queue.api.free, address) };
-            queue.clean_up(|| idle.blocks.values().flatten().map(free).fold(Ok(()), Result::and));
+            queue.clean_up(|| blocks.values().flatten().map(free).fold(Ok(()), Result::and));
         }
-        idle.bytes > 0
+        bytes > 0
     }
 }
 
@@ -83,14 +94,34 @@ impl Drop for Pool {
     }
 }
 
+impl Block {
+    /// The context is current.
+    fn zero(&self) -> Result<()> {
+        let queue = &self.pool.queue;
+        // SAFETY: the block has that many bytes.
+        unsafe { call!(queue.vendor, queue.api.fill, self.address, 0, self.capacity, queue.stream) }
+    }
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
-        let mut idle = self.pool.idle();
+        let (pool, queue) = (&self.pool, &self.pool.queue);
+        if !queue.is_of_this_process() {
+            return;
+        }
+        pool.idle().usage.remove(self.capacity);
+        if queue.context.within(|| self.zero()).is_err() {
+            // SAFETY: the block is alive, and is not used again.
+            let free = || unsafe { call!(queue.vendor, queue.api.free, self.address) };
+            queue.clean_up(|| self.zero());
+            return queue.clean_up(free);
+        }
+        let mut idle = pool.idle();
         idle.blocks.entry(self.capacity).or_default().push(self.address);
         idle.bytes += self.capacity;
-        if idle.bytes as u64 > self.pool.queue.context.card.total_memory / IDLE_SHARE {
+        if idle.bytes as u64 > idle.usage.allowance().min(queue.context.card.total_memory / IDLE_SHARE) {
             drop(idle);
-            self.pool.empty();
+            pool.empty();
         }
     }
 }

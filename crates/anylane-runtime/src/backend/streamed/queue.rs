@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, Result, fork};
 
 use super::{Api, Card, Opaque, STREAM_NON_BLOCKING, Vendor, call};
 
@@ -38,17 +38,30 @@ pub(super) struct Queue {
     pub context: Primary,
     /// The first wait that failed. Nobody knows what ran before it, so every later one fails too.
     failure: OnceLock<Error>,
+    generation: u32,
 }
 
 impl Queue {
     pub fn open(card: &'static Card) -> Result<Self> {
         let (vendor, api) = (card.vendor, card.vendor.api());
-        let mut queue = Self { stream: 0, vendor, api, context: Primary::retain(card)?, failure: OnceLock::new() };
+        let mut queue = Self {
+            stream: 0,
+            vendor,
+            api,
+            context: Primary::retain(card)?,
+            failure: OnceLock::new(),
+            generation: fork::generation(),
+        };
         // SAFETY: the pointer is to a field.
         queue
             .context
             .within(|| unsafe { call!(vendor, api.create_stream, &mut queue.stream, STREAM_NON_BLOCKING) })
             .map(|()| queue)
+    }
+
+    /// False in a fork, which must leave its parent's memory alone.
+    pub fn is_of_this_process(&self) -> bool {
+        self.generation == fork::generation()
     }
 
     /// The outcome of a wait, which is remembered if it failed.

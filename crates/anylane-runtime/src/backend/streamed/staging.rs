@@ -98,9 +98,13 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         let queue = &self.queue;
+        if !queue.is_of_this_process() {
+            return;
+        }
         for &Slot { start, event } in self.slots.iter().filter(|slot| slot.start != 0) {
-            // SAFETY: both are alive if they are not zero, and are not used again.
+            // SAFETY: both are alive if they are not zero, the device has finished with them, and they are not used again.
             queue.clean_up(|| unsafe {
+                std::ptr::with_exposed_provenance_mut::<u8>(start).write_bytes(0, BLOCK_BYTES);
                 let destroyed = if event == 0 { Ok(()) } else { call!(queue.vendor, queue.api.destroy_event, event) };
                 destroyed.and(call!(
                     queue.vendor,

@@ -3,6 +3,7 @@
 
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use anylane_codegen::wgsl::Features;
 use anylane_core::{Error, Result};
@@ -10,6 +11,7 @@ use wgpu::{BufferBindingType, BufferUsages};
 
 use super::faults::Faults;
 use super::queue::{self, Queue, in_words};
+use super::storage::Storage;
 use crate::Executor;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, Mishap, downcast};
 use crate::definition::Traced;
@@ -18,7 +20,7 @@ use crate::definition::Traced;
 const STAGING_BYTES: usize = 32 << 20;
 
 pub(super) struct WebGpu {
-    pub queue: Queue,
+    pub queue: Arc<Queue>,
     features: Features,
 }
 
@@ -39,7 +41,8 @@ impl WebGpu {
                 .contains(wgpu::Features::SUBGROUP)
                 .then_some((info.subgroup_min_size, info.subgroup_max_size)),
         };
-        Ok(Self { queue: Queue::new(device, queue, faults)?, features })
+        let queue = Arc::new(Queue::new(device, queue, faults)?);
+        super::probe::check_loops(&queue).map(|()| Self { queue, features })
     }
 }
 
@@ -64,11 +67,13 @@ impl Driver for WebGpu {
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        Ok(Box::new(self.queue.faults.capture(&self.queue.device, || queue::buffer(&self.queue.device, bytes, usage))?))
+        let buffer =
+            self.queue.faults.capture(&self.queue.device, || queue::buffer(&self.queue.device, bytes, usage))?;
+        Ok(Storage::handle(buffer, false, &self.queue))
     }
 
     unsafe fn write(&self, storage: &Handle, bytes: &[u8]) -> Result<()> {
-        let buffer: &wgpu::Buffer = downcast(storage)?;
+        let buffer = Storage::buffer(storage)?;
         for (offset, piece) in (0..).step_by(STAGING_BYTES).zip(bytes.chunks(STAGING_BYTES)) {
             if offset > 0 {
                 self.queue.idle()?;
@@ -86,12 +91,12 @@ impl Driver for WebGpu {
 
     unsafe fn read(&self, storage: &Handle, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
         let (buffer, mut pieces) =
-            (downcast(storage)?, (0..).step_by(STAGING_BYTES).zip(bytes.chunks_mut(STAGING_BYTES)));
-        pieces.try_for_each(|(offset, piece)| self.queue.fetch(Some((buffer, offset)), piece))
+            (Storage::buffer(storage)?, (0..).step_by(STAGING_BYTES).zip(bytes.chunks_mut(STAGING_BYTES)));
+        pieces.try_for_each(|(offset, piece)| self.queue.fetch(Some((buffer, offset)), piece).map(drop))
     }
 
     unsafe fn copy(&self, from: &Handle, to: &Handle, bytes: usize) -> Result<()> {
-        let (from, to) = (downcast(from)?, downcast(to)?);
+        let (from, to) = (Storage::buffer(from)?, Storage::buffer(to)?);
         self.queue.submit(|encoder| encoder.copy_buffer_to_buffer(from, 0, to, 0, in_words(bytes)))
     }
 
@@ -136,7 +141,12 @@ impl Driver for WebGpu {
                 queue::buffer(&self.queue.device, shader.uniform_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST);
             Pipeline { pipeline, layout, uniforms, group_size: shader.group_size }
         })?;
-        Ok(Compiled { handle: Box::new(pipeline), executor: Executor::Device, group_size: shader.group_size as usize })
+        Ok(Compiled {
+            handle: Box::new(pipeline),
+            executor: Executor::Device,
+            group_size: shader.group_size as usize,
+            cost: Some(shader.cost),
+        })
     }
 
     unsafe fn dispatch(&self, dispatch: Dispatch<'_>) -> Result<()> {
@@ -145,7 +155,7 @@ impl Driver for WebGpu {
         for (binding, part) in (1..).zip(dispatch.parts()) {
             let (storage, bytes) = part?;
             let part = wgpu::BufferBinding {
-                buffer: downcast(storage)?,
+                buffer: Storage::buffer(storage)?,
                 offset: bytes.start as u64,
                 size: NonZeroU64::new(in_words(bytes.len())),
             };
@@ -165,7 +175,7 @@ impl Driver for WebGpu {
     }
 
     fn wait(&self) -> Result<()> {
-        self.queue.fetch(None, &mut [])
+        self.queue.fetch(None, &mut []).map(drop)
     }
 
     fn suffer(&self, mishap: Mishap) {

@@ -4,9 +4,11 @@ mod apple;
 mod driver;
 mod faults;
 mod memory;
+mod probe;
 mod queue;
 #[cfg(feature = "wgpu-31")]
 mod shared;
+mod storage;
 
 use std::sync::{Arc, LazyLock};
 
@@ -41,6 +43,7 @@ fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilitie
         let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
             backends,
             flags,
+            backend_options: wgpu::BackendOptions::from_env_or_default(),
             ..wgpu::InstanceDescriptor::new_without_display_handle()
         });
         pollster::block_on(instance.enumerate_adapters(backends))
@@ -62,6 +65,7 @@ fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilitie
             detected: detected(&adapter),
             compiled,
             software: info.device_type == DeviceType::Cpu,
+            integrated: info.device_type == DeviceType::IntegratedGpu,
             float64: adapter.features().contains(wgpu::Features::SHADER_F64),
         };
         Arc::new(WebGpuAdapter { adapter, description })

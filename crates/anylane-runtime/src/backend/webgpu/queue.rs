@@ -14,8 +14,6 @@ use super::faults::{self, Faults, Status};
 /// A caller that never reads is made to wait after this many submissions, which bounds their memory.
 const DEPTH: u32 = 256;
 const TALLY_BYTES: usize = 4;
-const TALLY: &str = "@group(0) @binding(0) var<storage, read_write> tally: u32;
-    @compute @workgroup_size(1) fn main() { tally += 1u; }";
 
 /// WebGPU copies and binds whole words.
 pub(super) fn in_words(bytes: usize) -> u64 {
@@ -59,34 +57,48 @@ pub(super) fn run(
     pass.dispatch_workgroups(groups, 1, 1);
 }
 
+/// A shader of one invocation, which works on one word.
+pub(super) struct OneWord {
+    pub word: wgpu::Buffer,
+    pipeline: wgpu::ComputePipeline,
+    bindings: wgpu::BindGroup,
+}
+
+impl OneWord {
+    pub fn new(device: &wgpu::Device, body: &str) -> Self {
+        let word = buffer(device, 4, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+        let source = format!(
+            "@group(0) @binding(0) var<storage, read_write> word: u32; @compute @workgroup_size(1) fn main() {{ {body} }}"
+        );
+        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+            label: None,
+            source: wgpu::ShaderSource::Wgsl(source.into()),
+        });
+        let pipeline = pipeline(device, &module, None);
+        let entries = &[wgpu::BindGroupEntry { binding: 0, resource: word.as_entire_binding() }];
+        let layout = &pipeline.get_bind_group_layout(0);
+        let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+        Self { word, pipeline, bindings }
+    }
+
+    pub fn run(&self, encoder: &mut wgpu::CommandEncoder) {
+        run(encoder, &self.pipeline, &self.bindings, 1);
+    }
+}
+
 pub(super) struct Queue {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub faults: Faults,
-    tally: wgpu::Buffer,
-    counting: (wgpu::ComputePipeline, wgpu::BindGroup),
+    tally: OneWord,
     /// The number of submissions. Its lock also keeps a kernel's uniforms and their dispatch together.
     submitted: Mutex<u32>,
 }
 
 impl Queue {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue, faults: Faults) -> Result<Self> {
-        let (tally, counting) = faults.capture(&device, || {
-            let tally = buffer(&device, TALLY_BYTES, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
-            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-                label: None,
-                source: wgpu::ShaderSource::Wgsl(TALLY.into()),
-            });
-            let pipeline = pipeline(&device, &module, None);
-            let entries = &[wgpu::BindGroupEntry { binding: 0, resource: tally.as_entire_binding() }];
-            let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &pipeline.get_bind_group_layout(0),
-                entries,
-            });
-            (tally, (pipeline, bindings))
-        })?;
-        Ok(Self { device, queue, faults, tally, counting, submitted: Mutex::new(0) })
+        let tally = faults.capture(&device, || OneWord::new(&device, "word += 1u;"))?;
+        Ok(Self { device, queue, faults, tally, submitted: Mutex::new(0) })
     }
 
     pub fn submitted(&self) -> MutexGuard<'_, u32> {
@@ -103,7 +115,7 @@ impl Queue {
         let accepted = self.faults.capture(&self.device, || {
             let mut encoder = self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
             before(&mut encoder);
-            run(&mut encoder, &self.counting.0, &self.counting.1, 1);
+            self.tally.run(&mut encoder);
             after(&mut encoder);
             self.queue.submit([encoder.finish()])
         })?;
@@ -127,7 +139,11 @@ impl Queue {
     }
 
     /// Waits for all work, checks that none was dropped, and fills `bytes` from `source` at its offset.
-    pub fn fetch(&self, source: Option<(&wgpu::Buffer, u64)>, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+    pub fn fetch<'a>(
+        &self,
+        source: Option<(&wgpu::Buffer, u64)>,
+        bytes: &'a mut [MaybeUninit<u8>],
+    ) -> Result<&'a [u8]> {
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         let staging = self.faults.capture(&self.device, || buffer(&self.device, TALLY_BYTES + bytes.len(), usage))?;
         let (sender, mapped) = mpsc::channel();
@@ -137,7 +153,7 @@ impl Queue {
             }
         };
         let expected = self.counted(copy, |encoder| {
-            encoder.copy_buffer_to_buffer(&self.tally, 0, &staging, 0, TALLY_BYTES as u64);
+            encoder.copy_buffer_to_buffer(&self.tally.word, 0, &staging, 0, TALLY_BYTES as u64);
             encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |outcome| _ = sender.send(outcome));
         })?;
         self.idle()?;
@@ -147,7 +163,6 @@ impl Queue {
         if view[..TALLY_BYTES] != expected.to_le_bytes() {
             return Err(self.faults.lose("some work was cut short, as happens when the system resets a busy GPU"));
         }
-        bytes.write_copy_of_slice(&view[TALLY_BYTES..][..bytes.len()]);
-        Ok(())
+        Ok(bytes.write_copy_of_slice(&view[TALLY_BYTES..][..bytes.len()]))
     }
 }

@@ -11,6 +11,7 @@ use wgpu::BufferUsages;
 
 use super::driver::WebGpu;
 use super::faults::Faults;
+use super::storage::Storage;
 use crate::backend::downcast;
 use crate::buffer::Allocation;
 use crate::{Backend, Buffer, Device, Session, SessionBuilder};
@@ -64,14 +65,21 @@ impl<T: Element> Buffer<T> {
             .queue
             .submit(|encoder| encoder.clear_buffer(buffer, 0, Some(0)))
             .map_err(|error| error.during("share buffer"))?;
-        let allocation = Allocation { storage: Box::new(buffer.clone()), session: session.clone(), recycled: 0.into() };
+        let allocation = Allocation {
+            storage: Storage::handle(buffer.clone(), true, &driver.queue),
+            session: session.clone(),
+            recycled: 0.into(),
+        };
         Ok(Self { allocation: Arc::new(allocation), len: bytes / size, element: PhantomData })
     }
 
     /// The `wgpu` buffer that holds the elements, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`. It may be
-    /// longer than they are, and a clone of it keeps them after this is dropped.
+    /// longer than they are, and a clone of it keeps them after this is dropped. So it is not zeroed then, as others are.
     pub fn as_wgpu(&self) -> Result<&wgpu::Buffer> {
-        self.allocation.recycled.store(0, Ordering::Relaxed);
-        driver(self.session()).and(check_element::<T>("share buffer")).and(downcast(&self.allocation.storage))
+        driver(self.session()).and(check_element::<T>("share buffer"))?;
+        let storage: &Storage = downcast(&self.allocation.storage)?;
+        storage.is_shared.store(true, Ordering::Relaxed);
+        self.session().0.forget(self.allocation.recycled.swap(0, Ordering::Relaxed));
+        Ok(&storage.buffer)
     }
 }

@@ -12,7 +12,7 @@ use anylane_runtime::Session;
 use npyz::{WriteOptions, WriterBuilder};
 
 use self::header::Header;
-use super::{Source, with_path, write};
+use super::{Source, unwritable, with_path, write};
 use crate::layout::Shape;
 use crate::{DType, Tensor};
 
@@ -82,16 +82,30 @@ impl Tensor {
 
     /// Writes a `.npy` file, which can hold every type but `bf16`. A failure leaves an existing file as it was.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        let lacking = || Error::argument("save_npy", "NumPy has no bf16: cast to f32, or save as safetensors");
-        let (dtype, shape) =
-            (element::type_string(self.dtype()).ok_or_else(lacking)?, self.shape().iter().map(|&size| size as u64));
-        let options =
-            WriteOptions::new_header_only().dtype(npyz::DType::Plain(dtype)).shape(&shape.collect::<Vec<_>>());
-        // The writer of `npyz` takes one element at a time, so it makes only the header.
-        write("save_npy", path.as_ref(), |mut file| {
-            let header = options.writer(Vec::new()).write_header_only()?;
-            self.with_bytes(|bytes| Ok(file.write_all(&header).and_then(|()| file.write_all(bytes))))
-                .map_err(io::Error::other)?
-        })
+        let header = self.npy_header("save_npy")?;
+        write("save_npy", path.as_ref(), |file| self.write_after(&header, file))
+    }
+
+    /// Writes the bytes of a `.npy` file to a stream.
+    pub fn write_npy(&self, stream: impl Write) -> Result<()> {
+        self.write_after(&self.npy_header("write_npy")?, stream).map_err(|error| unwritable(error).during("write_npy"))
+    }
+
+    /// The writer of `npyz` takes one element at a time, so it makes only the header.
+    fn npy_header(&self, operation: &'static str) -> Result<Vec<u8>> {
+        let lacking = || Error::argument(operation, "NumPy has no bf16: cast to f32, or save as safetensors");
+        let dtype = npyz::DType::Plain(element::type_string(self.dtype()).ok_or_else(lacking)?);
+        let shape = Vec::from_iter(self.shape().iter().map(|&size| size as u64));
+        WriteOptions::new_header_only()
+            .dtype(dtype)
+            .shape(&shape)
+            .writer(Vec::new())
+            .write_header_only()
+            .map_err(unwritable)
+    }
+
+    fn write_after(&self, header: &[u8], mut stream: impl Write) -> io::Result<()> {
+        self.with_bytes(|bytes| Ok(stream.write_all(header).and_then(|()| stream.write_all(bytes))))
+            .map_err(io::Error::other)?
     }
 }

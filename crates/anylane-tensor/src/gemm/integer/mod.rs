@@ -1,15 +1,41 @@
-//! Products of bytes, less their zero points, summed exactly in `i32`.
+//! Products of bytes, less their zero points, summed in `i32`.
 
 mod cpu;
 
 use anylane_core::{Error, Result};
 use anylane_runtime::internal::context;
 
+use super::cpu::steps;
 use super::{Pairwise, Product};
 use crate::{DType, Tensor, vendor};
 pub(super) use cpu::{Factor, Packed, Results};
 
-/// As [`Tensor::matmul`]. A zero point has its operand's type, and broadcasts to it with size 1 along the summed axis.
+/// So many products of 255 and 255 fit in an `i32`.
+const SAFE_DEPTH: usize = 1 << 15;
+
+/// As [`multiply`], where a sum that does not fit is an error.
+pub(crate) fn multiply_exactly([a, b]: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> Result<Tensor> {
+    let product = Product::new(a, b, [false; 2])?;
+    let depth = product.sizes()[2];
+    if depth <= SAFE_DEPTH || product.shape.contains(&0) {
+        return multiply([a, b], zeros);
+    }
+    let sums = steps(depth, SAFE_DEPTH).try_fold(Tensor::zeros(a.session(), &[], DType::I64)?, |sums, terms| {
+        let (a, b) = (a.narrowed(a.rank() - 1, terms.clone()), b.narrowed(b.rank().saturating_sub(2), terms));
+        sums.add(&multiply([&a, &b], zeros)?.cast(DType::I64)?)
+    })?;
+    let extremes = [sums.min_all()?.to_scalar::<i64>()?, sums.max_all()?.to_scalar()?];
+    match extremes.into_iter().find(|&sum| i32::try_from(sum).is_err()) {
+        None => sums.cast(DType::I32),
+        Some(sum) => Err(Error::limit(
+            "matmul",
+            format_args!("with an inner size of {depth}, a sum of {sum} does not fit in i32; cast the operands to i64"),
+        )),
+    }
+}
+
+/// As [`Tensor::matmul`], but it wraps, as ONNX's `MatMulInteger` may. A zero point has its operand's type, and
+/// broadcasts to it with size 1 along the summed axis.
 pub(crate) fn multiply(operands: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> Result<Tensor> {
     let (product, session) = (Product::new(operands[0], operands[1], [false; 2])?, operands[0].session());
     let (shape, [m, n, k], last) = (product.full_shape(), product.sizes(), product.a.rank() - 1);

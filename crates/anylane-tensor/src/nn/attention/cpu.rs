@@ -7,7 +7,7 @@ use anylane_core::Result;
 use anylane_runtime::internal::context;
 use rayon::prelude::*;
 
-use super::{MOST_DEPTH, Problem, Sizes};
+use super::{MOST_DEPTH, Problem, Sizes, Undefined};
 use crate::Tensor;
 use crate::cpu::scratch::{self, Scratch};
 use crate::cpu::{Machine, Real, Wide, Work, task_size};
@@ -220,9 +220,18 @@ impl<T: Real> Operands<'_, T> {
                     }
                 }
                 for (row, sum) in queries.zip(sums) {
-                    match row_of(result, row, value_depth) {
-                        row if sum == T::ZERO => row.fill(T::ZERO),
-                        row => scale(row, T::ONE / sum),
+                    let row = row_of(result, row, value_depth);
+                    match self.problem.undefined {
+                        Undefined::Zeros if sum == T::ZERO => row.fill(T::ZERO),
+                        Undefined::Unweighted if sum == T::ZERO => {}
+                        Undefined::Unweighted if sum.into().is_nan() => {
+                            row.fill(T::ZERO);
+                            for key in 0..keys {
+                                let terms = std::slice::from_raw_parts(value.at(0, key, 0).start, value_depth);
+                                row.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = *sum + T::ZERO * term);
+                            }
+                        }
+                        _ => scale(row, T::ONE / sum),
                     }
                 }
             },

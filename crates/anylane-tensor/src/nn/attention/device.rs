@@ -5,7 +5,7 @@ use anylane_core::Result;
 use anylane_kernel::ir::Type;
 use anylane_kernel::trace::{self, Node, Nodes};
 
-use super::{Problem, Sizes};
+use super::{Problem, Sizes, Undefined};
 use crate::Tensor;
 use crate::device::{Access, Body, Frame, Job, VECTOR, fold, only_if};
 use crate::dtype::Number;
@@ -24,6 +24,7 @@ pub(crate) struct Attend {
     pub lanes: usize,
     /// The moves in a query, and in a value.
     pub moves: [usize; 2],
+    pub undefined: Undefined,
 }
 
 impl Body for Attend {
@@ -60,7 +61,8 @@ impl Body for Attend {
                 let score =
                     frame.across_lanes(products.fold(zero, |sum, (&q, k)| q.mul_add(k, sum)), |a, b| a + b) * scale;
                 let added = mask.map_or(zero, |mask| mask.read(mask.start + index.min(last_of_mask)));
-                let is_seen = is_seen & !added.lt(lowest(ty));
+                // A mask of -∞ hides a key without arithmetic on it, which WebGPU lacks; but not a score that is NaN or ∞.
+                let is_seen = is_seen & (!added.lt(lowest(ty)) | score.is_nan() | score.gt(-lowest(ty)));
                 (index, is_seen, is_seen.select(score + added, lowest(ty)))
             });
             let greatest = scores.iter().fold(state[0], |greatest, &(.., score)| greatest.max(score));
@@ -78,9 +80,23 @@ impl Body for Attend {
             trace::join(&[greatest], &sums)
         });
         let (is_blind, factor) = (end[1].eq(0), Node::number(ty, 1) / end[1].unless(end[1].eq(0), 1));
-        for (place, sums) in places(self.moves[1]).zip(end[2..].chunks(value.width)) {
-            let values: Nodes = sums.iter().map(|&sum| (sum * factor).unless(is_blind, 0)).collect();
-            only_if(frame.is_live & place.lt(self.moves[1] as u32), || result.write(result.start + place, &values));
+        let weighted = |blind: Option<f64>| {
+            let of = |&sum: &Node| blind.map_or(sum * factor, |blind| (sum * factor).unless(is_blind, blind));
+            end[2..].iter().map(of).collect::<Nodes>()
+        };
+        let unweighted = || {
+            fold(keys, &start[2..], |sums, key| {
+                let terms = part(value, value.start + key * value_stride, self.moves[1]);
+                sums.iter().zip(terms).map(|(&sum, term)| sum + term * 0.0).collect()
+            })
+        };
+        let results = match self.undefined {
+            Undefined::Zeros => weighted(Some(0.0)),
+            Undefined::Nan => weighted(Some(f64::NAN)),
+            Undefined::Unweighted => trace::branch(end[1].is_nan(), unweighted, || weighted(None)),
+        };
+        for (place, values) in places(self.moves[1]).zip(results.chunks(value.width)) {
+            only_if(frame.is_live & place.lt(self.moves[1] as u32), || result.write(result.start + place, values));
         }
     }
 }
@@ -121,6 +137,7 @@ pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Re
     let body = Attend {
         lanes: depth.max(value_depth).div_ceil(HELD).next_power_of_two(),
         moves: [depth / width, value_depth / width],
+        undefined: problem.undefined,
     };
     job.settings([keys, key_stride / width, value_stride / width, problem.seen_by_first as usize, last_of_mask])
         .bits([Number::Float(problem.scale).bits(query.dtype().widened())?])

@@ -69,6 +69,17 @@ pub(crate) struct Sizes {
     pub value_depth: usize,
 }
 
+/// What a query gives whose softmax is undefined: all its scores are `-∞`, or one is NaN or `∞`.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(crate) enum Undefined {
+    /// Zeros if it sees no key, and otherwise NaN.
+    Zeros,
+    /// NaN, as a softmax and a product give.
+    Nan,
+    /// The values with weights of 0, as where a graph replaces the NaNs of its softmax.
+    Unweighted,
+}
+
 /// The operands all have the same leading axes, in which grouped heads take two.
 pub(crate) struct Problem {
     query: Tensor,
@@ -79,6 +90,7 @@ pub(crate) struct Problem {
     scale: f64,
     /// Query `i` sees the first `seen_by_first + i` keys, as far as there are any.
     pub seen_by_first: isize,
+    pub undefined: Undefined,
     pub sizes: Sizes,
     shape: Shape,
 }
@@ -157,6 +169,7 @@ impl Problem {
             mask: mask.transpose()?,
             scale: scale.unwrap_or(1.0 / (depth.max(1) as f64).sqrt()),
             seen_by_first: keys as isize,
+            undefined: Undefined::Zeros,
             sizes: Sizes { queries, keys, depth, value_depth },
             shape: ending(&batch, [queries, value_depth]),
         };
@@ -183,6 +196,12 @@ impl Problem {
             (self.query.session(), self.query.dtype(), self.sizes);
         if keys == 0 || self.shape.contains(&0) {
             return Tensor::zeros(session, &self.shape, dtype);
+        }
+        if let Some(cpu) = [&self.query, &self.key, &self.value].into_iter().find_map(Tensor::fallback) {
+            let [query, key, value] = [&self.query, &self.key, &self.value].map(|operand| operand.to_session(cpu));
+            let mask = self.mask.as_ref().map(|mask| mask.to_session(cpu)).transpose()?;
+            let moved = Self { query: query?, key: key?, value: value?, mask, shape: self.shape.clone(), ..self };
+            return moved.solve(heads_last)?.to_session(session);
         }
         if vendor::is_wanted(session) || depth == 0 || depth.max(value_depth) > MOST_DEPTH {
             return stepwise::run(&self)?.cast(dtype)?.reshape(&self.shape);

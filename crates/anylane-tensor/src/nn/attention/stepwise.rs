@@ -2,7 +2,7 @@
 
 use anylane_core::Result;
 
-use super::Problem;
+use super::{Problem, Undefined};
 use crate::elementwise::{Binary, Formula};
 use crate::gemm::cpu::steps;
 use crate::{DType, Tensor, nn};
@@ -32,8 +32,14 @@ pub(super) fn run(problem: &Problem) -> Result<Tensor> {
                 formula.select(is_seen, score, hidden)
             },
         )?;
-        let is_blind = scores.max(&[-1])?.unsqueeze(-1)?.eq(f64::NEG_INFINITY)?;
-        is_blind.select(0.0, &nn::softmax(&scores, -1)?.matmul(&value)?)
+        let weights = nn::softmax(&scores, -1)?;
+        match problem.undefined {
+            Undefined::Zeros => {
+                scores.max(&[-1])?.unsqueeze(-1)?.eq(f64::NEG_INFINITY)?.select(0.0, &weights.matmul(&value)?)
+            }
+            Undefined::Nan => weights.matmul(&value),
+            Undefined::Unweighted => weights.is_nan()?.select(0.0, &weights)?.matmul(&value),
+        }
     });
     Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, -2)
 }

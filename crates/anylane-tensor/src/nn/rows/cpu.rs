@@ -2,6 +2,7 @@
 
 use anylane_core::Result;
 use anylane_core::simd::prefetch;
+use anylane_kernel::math::norm::extreme_squares;
 use anylane_runtime::internal::context;
 
 use super::{Rows, Scaling};
@@ -123,6 +124,14 @@ fn moment<T: Real, S: Machine<T>, const SQUARED: bool>(simd: S, row: &[T], centr
     sum / row.len() as f64
 }
 
+/// Stores `(x - origin) * factor` for each element of `source`, or else of `results` itself, with no overflow between.
+#[cold]
+fn rescale<T: Real>(source: Option<&[T]>, origin: T, factor: f64, results: &mut [T]) {
+    source.into_iter().for_each(|source| results.copy_from_slice(source));
+    let [before, after] = [factor.min(1.0), factor.max(1.0)].map(T::from_f64);
+    results.iter_mut().for_each(|x| *x = (*x * before - origin * before) * after);
+}
+
 #[inline(always)]
 fn norm<T: Real, S: Machine<T>>(
     simd: S,
@@ -135,15 +144,28 @@ fn norm<T: Real, S: Machine<T>>(
     if let Some(residual) = residual {
         result.iter_mut().zip(row.iter().zip(residual)).for_each(|(sum, (&x, &y))| *sum = x + y);
     }
-    let source = residual.is_none().then_some(row);
-    let values = source.unwrap_or(result);
-    let mean = T::from_f64(if rows.scaling == Scaling::LayerNorm {
-        moment::<T, S, false>(simd, values, T::ZERO)
-    } else {
-        0.0
-    });
-    let factor = T::from_f64(1.0 / (moment::<T, S, true>(simd, values, mean) + rows.epsilon).sqrt());
-    let (mean, factor, gain, bias) = (Wide::splat(simd, mean), Wide::splat(simd, factor), weights[0], weights.get(1));
+    let (mut source, mut epsilon, mut is_rescaled) = (residual.is_none().then_some(row), rows.epsilon, false);
+    let (centre, rest, variance) = loop {
+        let values = source.unwrap_or(result);
+        // The mean is `centre + rest`. Taken from one of the values, that of a constant row is exact.
+        let (first, mut centre, mut rest) = (values[0], T::ZERO, 0.0);
+        if rows.scaling == Scaling::LayerNorm {
+            let distance = moment::<T, S, false>(simd, values, first);
+            centre = T::from_f64(first.into() + distance);
+            rest = distance - (centre.into() - first.into());
+        }
+        let (variance, bound) =
+            (moment::<T, S, true>(simd, values, centre) - rest * rest + epsilon, extreme_squares(T::TYPE));
+        if is_rescaled || (bound.recip()..=bound).contains(&variance) {
+            break (centre, rest, variance);
+        }
+        let factor = if variance < 1.0 { bound } else { bound.recip() };
+        rescale(source.take(), if rows.scaling == Scaling::LayerNorm { first } else { T::ZERO }, factor, result);
+        (epsilon, is_rescaled) = (epsilon * factor * factor, true);
+    };
+    let factor = if variance == 0.0 { 0.0 } else { 1.0 / variance.sqrt() };
+    let (centre, shift) = (Wide::splat(simd, centre), Wide::splat(simd, T::from_f64(-rest * factor)));
+    let (factor, gain, bias) = (Wide::splat(simd, T::from_f64(factor)), weights[0], weights.get(1));
     each_vector(
         simd,
         result.len(),
@@ -152,7 +174,8 @@ fn norm<T: Real, S: Machine<T>>(
             for ahead in [row.as_ptr(), residual.unwrap_or(row).as_ptr(), result.as_ptr()] {
                 prefetch(ahead.wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
             }
-            let normal = (Wide::load(simd, &source.unwrap_or(result)[lanes.clone()], T::ZERO) - mean) * factor;
+            let normal =
+                (Wide::load(simd, &source.unwrap_or(result)[lanes.clone()], T::ZERO) - centre).mul_add(factor, shift);
             let gain = Wide::load(simd, &gain[lanes.clone()], T::ZERO);
             match bias {
                 Some(bias) => normal.mul_add(gain, Wide::load(simd, &bias[lanes.clone()], T::ZERO)),

@@ -2,6 +2,7 @@
 
 use anylane_core::Result;
 use anylane_kernel::ir::Type;
+use anylane_kernel::math::norm;
 use anylane_kernel::trace::{Node, Nodes};
 
 use super::{Rows, Scaling};
@@ -71,12 +72,19 @@ impl Body for Scale {
             return finish(&|x, _| (x - greatest).decay() * factor);
         }
         let len = (moves * input.width as u32).cast(ty);
-        let mean = if self.scaling == Scaling::LayerNorm { sum(&|x| x) / len } else { zero };
-        let factor = Node::number(ty, 1) / (sum(&|x| (x - mean) * (x - mean)) / len + epsilon).sqrt();
+        // Less one of its elements, a constant row is exactly zero. The lanes cannot branch apart, so every row is scaled.
+        let origin = if self.scaling == Scaling::LayerNorm { input.read(input.start) } else { zero };
+        let reach =
+            pass(zero, &|reach, _, values| values.iter().fold(reach, |reach, &x| reach.max((x - origin).abs())));
+        let reach = frame.across_lanes(reach, Node::max).min(2.0 * norm::extreme_squares(ty).sqrt());
+        let scale = norm::rescaling(reach * reach + epsilon);
+        let scaled = |x: Node| (x * scale.min(1) - origin * scale.min(1)) * scale.max(1);
+        let mean = if self.scaling == Scaling::LayerNorm { sum(&scaled) / len } else { zero };
+        let variance = sum(&|x| (scaled(x) - mean) * (scaled(x) - mean)) / len + epsilon * scale * scale;
+        let factor = Node::number(ty, 1) / variance.unless(variance.eq(0), 1).sqrt();
         finish(&|x, weights| {
-            weights
-                .get(1)
-                .map_or((x - mean) * factor * weights[0], |&bias| ((x - mean) * factor).mul_add(weights[0], bias))
+            let normal = (scaled(x) - mean) * factor;
+            weights.get(1).map_or(normal * weights[0], |&bias| normal.mul_add(weights[0], bias))
         });
     }
 }

@@ -44,6 +44,8 @@ pub fn softmax(input: &Tensor, axis: isize) -> Result<Tensor> {
 }
 
 /// `(x - mean) / √(variance + epsilon) * gain + bias`, over the last axes: those that `gain` and `bias` have.
+///
+/// No square overflows or vanishes on the way, and a constant row gives the bias.
 pub fn layer_norm(input: &Tensor, gain: &Tensor, bias: &Tensor, epsilon: f64) -> Result<Tensor> {
     during("layer_norm", || {
         Rows { scaling: Scaling::LayerNorm, input, residual: None, weights: &[gain, bias], epsilon }.run()
@@ -75,6 +77,12 @@ impl Rows<'_> {
         }
         if input.is_empty() {
             return input.contiguous();
+        }
+        if let Some(cpu) = input.fallback() {
+            let weights = self.weights.iter().map(|weight| weight.to_session(cpu)).collect::<Result<Vec<_>>>()?;
+            let sum = self.residual.map_or(Ok(input.clone()), |residual| input.add(residual))?.to_session(cpu)?;
+            let moved = Rows { input: &sum, residual: None, weights: &Vec::from_iter(&weights), ..*self };
+            return moved.run()?.to_session(input.session());
         }
         let len = axes.iter().product();
         let on_cores = input.cores().is_some() && !vendor::is_wanted(input.session());

@@ -5,7 +5,7 @@ use anylane_core::Result;
 use super::{Coefficient, either, fused, scaled};
 use crate::Tensor;
 use crate::layout::{axis_of, broadcast};
-use crate::nn::attention::Problem;
+use crate::nn::attention::{Problem, Undefined};
 use crate::onnx::graph::{ABSENT, Graph, Id, Node};
 use crate::onnx::operators::layers::{softmax, softmax_axis};
 use crate::onnx::operators::{Call, LAYER};
@@ -46,8 +46,9 @@ fn run(call: &Call<'_>, weights: &Node, scale: f64, is_guarded: bool) -> Result<
         && [keys.rank(), value.rank()] == [rank; 2]
         && [keys, value].iter().all(|other| broadcast(&query.shape()[..rank - 2], &other.shape()[..rank - 2]).is_ok())
         && axis_of(softmax_axis(weights), rank).ok() == Some(rank - 1)
-        && let Ok(problem) = Problem::new([query, &keys.transpose(-1, -2)?, value], mask, Some(scale))
+        && let Ok(mut problem) = Problem::new([query, &keys.transpose(-1, -2)?, value], mask, Some(scale))
     {
+        problem.undefined = if is_guarded { Undefined::Unweighted } else { Undefined::Nan };
         return problem.solve(rank > 3);
     }
     // The scale may have come before the product, to keep half floats in range.

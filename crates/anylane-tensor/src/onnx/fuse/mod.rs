@@ -18,7 +18,7 @@ use super::operators::{Call, Operator};
 use crate::{DType, Tensor};
 
 pub(super) fn run(graph: &mut Graph, session: &Session) -> Result<()> {
-    for pattern in [spelled::gelu, spelled::layer_norm, spelled::residual, attention::spelled] {
+    for pattern in [spelled::gelu, spelled::layer_norm, spelled::residual, spelled::log_sum, attention::spelled] {
         rewrite(graph, |graph, node| Ok(pattern(graph, node)))?;
     }
     let mut layers = linear::Layers::new(session);

@@ -1,4 +1,4 @@
-//! GELU and layer norm, as exporters write them for opsets that lack them.
+//! GELU, layer norm and the logarithm of a sum, as exporters write them for opsets that lack them.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
@@ -76,8 +76,8 @@ fn normalised(graph: &Graph, id: Id) -> Option<(Id, f64)> {
     let difference = graph.made_by(centred, "Sub")?;
     let is_norm =
         mean_of(graph, difference.input(1))? == difference.input(0) && factors(graph, squares, 1.0)? == [centred; 2];
-    // The attribute holds an `f32`.
-    (is_norm && epsilon >= 0.0 && f64::from(epsilon as f32) == epsilon).then_some((difference.input(0), epsilon))
+    // The attribute holds an `f32`. With no epsilon the separate operators give NaN for a constant row.
+    (is_norm && epsilon > 0.0 && f64::from(epsilon as f32) == epsilon).then_some((difference.input(0), epsilon))
 }
 
 pub(super) fn layer_norm(graph: &Graph, last: &Node) -> Option<Node> {
@@ -89,6 +89,12 @@ pub(super) fn layer_norm(graph: &Graph, last: &Node) -> Option<Node> {
         _ => return None,
     };
     standard(last, "LayerNormalization", vec![x, gain, bias], Attribute::float("epsilon", epsilon as f32))
+}
+
+/// The logarithm of a sum that is near 1 needs the digits that a half float would drop.
+pub(super) fn log_sum(graph: &Graph, last: &Node) -> Option<Node> {
+    let sum = graph.only_for_this(last.input(0), "ReduceSum").filter(|_| last.is("Log"))?;
+    Some(Node { operator: operators::find("ReduceLogSum")?, outputs: last.outputs.clone(), ..sum.clone() })
 }
 
 /// A layer norm takes over the sum before it.

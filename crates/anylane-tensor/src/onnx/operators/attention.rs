@@ -1,14 +1,22 @@
 //! The `Attention` operator. It streams its scores, unless they are an output or are capped.
 
+use std::ops::Range;
+
 use anylane_core::Result;
 use smallvec::smallvec;
 
 use super::call::invalid;
 use super::{Body, Call, Operator, Results};
+use crate::dtype::Number;
+use crate::elementwise::{Binary, Formula};
+use crate::gemm::cpu::steps;
 use crate::nn::attention::{Problem, additive};
 use crate::{DType, Tensor, nn};
 
-const ATTRIBUTES: &str = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision";
+const ATTRIBUTES: &str = "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size \
+    scale softcap softmax_precision";
+/// The most elements of a mask that are made at once, unless one query of each head has more.
+const MASKED: usize = 1 << 22;
 
 pub(super) static OPERATORS: &[Operator] =
     &[Operator::new("Attention", [3, 7], ATTRIBUTES, 4, Body::Several(attention)).heavy()];
@@ -32,6 +40,52 @@ fn also(mask: Option<Tensor>, is_seen: &Tensor, dtype: DType) -> Result<Tensor> 
     mask.map_or_else(|| additive(is_seen, dtype)?.cast(dtype), |mask| is_seen.select(&mask, f64::NEG_INFINITY))
 }
 
+/// The keys that a query sees, by their distance from its own place among them.
+struct Window {
+    /// The most keys before that place, and after it.
+    reach: [Option<i64>; 2],
+    /// The place of the first query: one number, or one for each line of the batch.
+    offset: Tensor,
+    keys: usize,
+}
+
+impl Window {
+    fn new(call: &Call<'_>, [queries, keys, past]: [usize; 3], lengths: Option<&Tensor>) -> Result<Option<Self>> {
+        let size = |name| match call.int(name) {
+            None | Some(-1) => Ok(None),
+            Some(size @ 0..) => Ok(Some(size)),
+            Some(size) => Err(invalid(format_args!("{name} is {size}, and must be -1 or more"))),
+        };
+        let (before, after) = (size("left_window_size")?, size("right_window_size")?);
+        let reach = [before, if call.flag("is_causal", false) { Some(0) } else { after }];
+        let offset = || match lengths.filter(|_| call.optional(4).is_none()) {
+            Some(lengths) => lengths.sub(queries as i64),
+            None => Tensor::repeated(call.session, &[], DType::I64, (past as f64).into()),
+        };
+        (reach != [None; 2]).then(|| Ok(Self { reach, offset: offset()?, keys })).transpose()
+    }
+
+    /// Adds it to the rows of `mask` for some queries.
+    fn narrow(&self, mask: Option<&Tensor>, queries: Range<usize>, dtype: DType) -> Result<Tensor> {
+        let session = self.offset.session();
+        let rows = Tensor::arange(session, queries.start as i64, queries.end as i64, 1)?.unsqueeze(1)?;
+        let places = [&rows, &self.offset, &Tensor::indices(session, DType::I64, self.keys)?];
+        let is_seen = Formula::of(places, |formula, [row, offset, key]| {
+            let own = formula.binary(Binary::Add, row, offset)?;
+            let distances = [formula.binary(Binary::Sub, own, key)?, formula.binary(Binary::Sub, key, own)?];
+            let [before, after] = [0, 1].map(|side| {
+                formula.with(Binary::Le, distances[side], Number::Integer(self.reach[side].unwrap_or(i64::MAX).into()))
+            });
+            formula.binary(Binary::And, before?, after?)
+        })?;
+        let rows = mask.map(|mask| match mask.rank().checked_sub(2) {
+            Some(axis) if mask.shape()[axis] > 1 => mask.narrowed(axis, queries),
+            _ => mask.clone(),
+        });
+        also(rows, &is_seen, dtype)
+    }
+}
+
 fn attention(call: &Call<'_>) -> Result<Results> {
     let cached = |index: usize| {
         let new = in_heads(call, index, "kv_num_heads")?;
@@ -39,7 +93,7 @@ fn attention(call: &Call<'_>) -> Result<Results> {
     };
     let (query, key, value) = (in_heads(call, 0, "q_num_heads")?, cached(1)?, cached(2)?);
     let (dtype, keys, past) = (query.dtype(), key.shape()[2], call.optional(4).map_or(0, |past| past.shape()[2]));
-    let places = |len| Tensor::indices(call.session, DType::I64, len);
+    let (queries, lines) = (query.shape()[2], query.shape()[0] * query.shape()[1]);
     let padded = |mask: &Tensor| {
         // A mask that is too short hides the later keys. Before opset 24, one of a single key broadcasts.
         let mut pads = vec![[0; 2]; mask.rank()];
@@ -49,25 +103,37 @@ fn attention(call: &Call<'_>) -> Result<Results> {
             .filter(|(_, len)| call.opset >= 24 || **len != 1)
             .into_iter()
             .for_each(|(pad, len)| pad[1] = keys.saturating_sub(*len));
-        additive(mask, dtype)?.cast(dtype)?.padded(&pads, f64::NEG_INFINITY.into())
+        let added = if mask.dtype() == DType::Bool { additive(mask, dtype)? } else { mask.clone() };
+        added.cast(dtype)?.padded(&pads, f64::NEG_INFINITY.into())
     };
     let mut mask = call.optional(3).map(padded).transpose()?;
-    if let Some(lengths) = call.optional(6) {
-        mask = Some(also(mask, &places(keys)?.lt(&lengths.reshape(&[lengths.len(), 1, 1, 1])?)?, dtype)?);
+    let lengths = call.optional(6).map(|lengths| lengths.reshape(&[lengths.len(), 1, 1, 1])).transpose()?;
+    if let Some(lengths) = &lengths {
+        mask = Some(also(mask, &Tensor::indices(call.session, DType::I64, keys)?.lt(lengths)?, dtype)?);
     }
-    let (is_causal, cap) = (call.flag("is_causal", false), call.float("softcap").filter(|&cap| cap > 0.0));
+    let window = Window::new(call, [queries, keys, past], lengths.as_ref())?;
+    let cap = call.float("softcap").filter(|&cap| cap > 0.0);
     let scale = call.float("scale").unwrap_or(1.0 / (query.shape()[3] as f64).sqrt());
     let mut problem = Problem::new([&query, &key, &value], mask.as_ref(), Some(scale))?;
     let (result, scores) = if cap.is_none() && !call.wants(3) {
-        problem.seen_by_first = if is_causal { past as isize + 1 } else { keys as isize };
-        (problem.solve(true)?, None)
+        let result = match window.filter(|_| !query.is_empty() && keys > 0) {
+            None => problem.solve(true)?,
+            Some(Window { reach: [None, Some(after)], .. }) if lengths.is_none() => {
+                problem.seen_by_first = (past + keys.min(after as usize)) as isize + 1;
+                problem.solve(true)?
+            }
+            Some(window) => {
+                let parts = steps(queries, (MASKED / keys / lines).max(1)).map(|rows| {
+                    let mask = window.narrow(mask.as_ref(), rows.clone(), dtype)?;
+                    Problem::new([&query.narrowed(2, rows), &key, &value], Some(&mask), Some(scale))?.solve(false)
+                });
+                Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, 2)?
+            }
+        };
+        (result, None)
     } else {
-        if is_causal {
-            mask = Some(also(
-                mask,
-                &places(keys)?.le(&places(query.shape()[2])?.add(past as i64)?.unsqueeze(1)?)?,
-                dtype,
-            )?);
+        if let Some(window) = window {
+            mask = Some(window.narrow(mask.as_ref(), 0..queries, dtype)?);
         }
         let heads = query.shape()[1];
         let for_each_head = |x: &Tensor| call.picked(&x.widened()?, 1, heads, |head| head * x.shape()[1] / heads);

@@ -50,7 +50,13 @@ fn pad(call: &Call<'_>) -> Result<Tensor> {
     for (number, &axis) in named.iter().enumerate() {
         let sides = [amounts[number], amounts[number + named.len()]];
         let [start, cut] = sides.map(|amount| amount.min(0).unsigned_abs() as usize);
-        let end = x.shape()[axis].checked_sub(cut).filter(|&end| end >= start).ok_or_else(|| refuse(&x))?;
+        let Some(end) = x.shape()[axis].checked_sub(cut).filter(|&end| end >= start) else {
+            // One side is cropped into the padding of the other, which is all that is left.
+            let left = x.shape()[axis] as i128 + i128::from(sides[0]) + i128::from(sides[1]);
+            let left = usize::try_from(left).ok().filter(|_| mode == "constant").ok_or_else(|| refuse(&x))?;
+            (x, pads[axis]) = (x.narrowed(axis, 0..0), [left, 0]);
+            continue;
+        };
         (x, pads[axis]) = (x.narrowed(axis, start..end), sides.map(|amount| amount.max(0) as usize));
     }
     if mode == "constant" {

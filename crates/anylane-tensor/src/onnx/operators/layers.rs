@@ -7,11 +7,12 @@ use super::call::invalid;
 use super::reductions::kept;
 use super::shapes::flattened;
 use super::{Body, Call, Operator, Results};
-use crate::elementwise::{Binary, Formula, Unary};
+use crate::elementwise::{Binary, Formula};
 use crate::layout::axis_of;
 use crate::nn::rows::{Rows, Scaling};
 use crate::onnx::graph::Node;
 use crate::onnx::types::dtype_of;
+use crate::reduce::{Reduction, divisor};
 use crate::{Tensor, nn};
 
 /// A fused layer norm has this input too, which is added to the first.
@@ -32,8 +33,11 @@ fn epsilon(node: &Node) -> f64 {
 
 fn gemm(call: &Call<'_>) -> Result<Tensor> {
     let matrix = |index, flag| match call.tensor(index)? {
-        matrix if matrix.rank() != 2 => Err(invalid(format_args!("{:?} is not a matrix", matrix.shape()))),
-        matrix if call.flag(flag, false) => matrix.widened()?.transpose(0, 1),
+        // From opset 29 on, A may be a vector or a stack of matrices.
+        matrix if matrix.rank() != 2 && index == 1 => {
+            Err(invalid(format_args!("{:?} is not a matrix", matrix.shape())))
+        }
+        matrix if matrix.rank() > 1 && call.flag(flag, false) => matrix.widened()?.transpose(-2, -1),
         matrix => matrix.widened(),
     };
     let (product, beta) = (matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, call.float("beta").unwrap_or(1.0));
@@ -78,21 +82,38 @@ fn norm(call: &Call<'_>, scaling: Scaling) -> Result<Tensor> {
     bias.map_or(Ok(scaled.clone()), |bias| scaled.add(bias))
 }
 
-/// The mean and the variance over `axes`, which keep size 1.
+/// The mean and the standard deviation over `axes`, which keep size 1.
 fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
     let (x, shape) = (x.widened()?, kept(x, axes)?);
-    let mean = x.mean(axes)?.reshape(&shape)?;
-    let differences = x.sub(&mean)?;
-    Ok([mean, differences.mul(&differences)?.mean(axes)?.reshape(&shape)?])
+    let rough = x.mean(axes)?.reshape(&shape)?;
+    // So scaled, no difference overflows, nor does their length.
+    let count = (x.len() / rough.len().max(1)).max(1);
+    let scale = 0.5 / divisor(count.isqrt() + 1);
+    let differences = |mean: &Tensor| {
+        Formula::of([&x, mean], |formula, [x, mean]| {
+            let (x, mean) = (formula.with(Binary::Mul, x, scale)?, formula.with(Binary::Mul, mean, scale)?);
+            formula.binary(Binary::Sub, x, mean)
+        })
+    };
+    // The correction makes the mean of equal values exact. One that is not finite has none.
+    let correction = differences(&rough)?.mean(axes)?.reshape(&shape)?.div(scale)?;
+    let mean = rough.add(&correction.is_nan()?.select(0.0, &correction)?)?;
+    let length = differences(&mean)?.reduced(Reduction::Norm, axes)?.reshape(&shape)?;
+    Ok([mean, length.div(scale * (count as f64).sqrt())?])
+}
+
+/// `√(deviation² + epsilon)`.
+fn smoothed(deviation: &Tensor, epsilon: f64) -> Result<Tensor> {
+    Formula::of([deviation], |formula, [deviation]| formula.with(Binary::Hypot, deviation, epsilon.sqrt()))
 }
 
 fn layer_norm(call: &Call<'_>) -> Result<Results> {
     let (x, mut results): (_, Results) = (call.tensor(0)?, smallvec![norm(call, Scaling::LayerNorm)?]);
     if call.wants(1) || call.wants(2) {
-        let [mean, variance] =
+        let [mean, deviation] =
             moments(x, &(axis_of(call.axis(-1), x.rank())? as isize..x.rank() as isize).collect::<Vec<_>>())?;
         let dtype = dtype_of(call.int("stash_type").unwrap_or(1))?;
-        results.extend([mean.cast(dtype)?, (1.0 / &variance.add(epsilon(call))?.sqrt()?)?.cast(dtype)?]);
+        results.extend([mean.cast(dtype)?, (1.0 / &smoothed(&deviation, epsilon(call))?)?.cast(dtype)?]);
     }
     Ok(results)
 }
@@ -105,8 +126,13 @@ fn batch_norm(call: &Call<'_>) -> Result<Results> {
     if !is_training && call.outputs.len() > 1 {
         return Err(invalid("it has one output, unless training_mode is set"));
     }
-    let [mean, variance] = if is_training { moments(x, &others)? } else { stored.clone() };
-    let factor = of_channel(1)?.div(&variance.add(epsilon(call))?.unary("sqrt", Unary::Sqrt)?)?;
+    let [mean, variance, spread] = if is_training {
+        let [mean, deviation] = moments(x, &others)?;
+        [mean, deviation.mul(&deviation)?, smoothed(&deviation, epsilon(call))?]
+    } else {
+        [stored[0].clone(), stored[1].clone(), stored[1].add(epsilon(call))?.sqrt()?]
+    };
+    let factor = of_channel(1)?.div(&spread)?;
     let mut results: Results =
         smallvec![Formula::of([x, &mean, &factor, &of_channel(2)?], |formula, [element, mean, factor, bias]| {
             let start = formula.cast(element, wide);

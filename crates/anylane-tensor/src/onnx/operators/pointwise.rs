@@ -5,6 +5,7 @@ use anylane_core::Result;
 use super::call::invalid;
 use super::{ANY, Body, Call, Operator};
 use crate::elementwise::{Activation, Binary, Formula, Term, Unary};
+use crate::layout::{Shape, broadcast};
 use crate::onnx::graph::Node;
 use crate::onnx::types::dtype_of;
 use crate::{DType, Tensor};
@@ -88,10 +89,10 @@ pub(super) static OPERATORS: &[Operator] = &[
     pointwise("Where", [3, 3], "", |point| point.formula.select(point.term(0)?, point.term(1)?, point.term(2)?)),
     Operator::one("CastLike", [2, 2], "saturate round_mode", |call| call.tensor(0)?.cast(call.tensor(1)?.dtype()))
         .reading(1),
-    Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max, Ok)),
-    Operator::one("Mean", [1, ANY], "", |call| joined(call, Binary::Add, |sum| sum.div(call.inputs.len() as u64))),
-    Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min, Ok)),
-    Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add, Ok)),
+    Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max)),
+    Operator::one("Mean", [1, ANY], "", mean),
+    Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min)),
+    Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add)),
 ];
 
 pub(in crate::onnx) fn gelu_form(node: &Node) -> Result<Activation> {
@@ -137,7 +138,14 @@ fn modulo(point: &mut Point<'_>) -> Result<Term> {
     let (differ, is_some) = (formula.binary(Binary::Xor, signs[0], signs[1])?, formula.with(Binary::Ne, rest, 0.0)?);
     let (is_wrong, moved) =
         (formula.binary(Binary::And, differ, is_some)?, formula.binary(Binary::Add, rest, divisor)?);
-    formula.select(is_wrong, moved, rest)
+    let floored = formula.select(is_wrong, moved, rest)?;
+    if !x.dtype.is_float() {
+        return Ok(floored);
+    }
+    // A zero has the divisor's sign too.
+    let [negative, positive] = [-0.0, 0.0].map(|zero| formula.number(x.dtype, zero));
+    let zero = formula.select(signs[1], negative?, positive?)?;
+    formula.select(is_some, floored, zero)
 }
 
 /// The exponent may have another type.
@@ -146,6 +154,7 @@ fn power(point: &mut Point<'_>) -> Result<Term> {
     let wide = match base.dtype.is_float() {
         false if exponent.dtype.is_float() => DType::F64,
         false if exponent.dtype.size() > base.dtype.size() => exponent.dtype,
+        true if exponent.dtype == DType::F64 && formula.known(exponent).is_none() => DType::F64,
         _ => base.dtype.widened(),
     };
     let x = formula.cast(base, wide);
@@ -153,21 +162,28 @@ fn power(point: &mut Point<'_>) -> Result<Term> {
         Some(times @ (2.0 | 3.0)) => {
             (1..times as usize).try_fold(x, |power, _| formula.binary(Binary::Mul, power, x))?
         }
-        _ => {
-            let exponent = formula.cast(exponent, wide);
-            formula.binary(Binary::Pow, x, exponent)?
-        }
+        _ => match formula.known(exponent).filter(|_| wide.is_float()) {
+            Some(number) => formula.with_plain(Binary::Pow, x, number, false)?,
+            None => formula.power(x, exponent)?,
+        },
     };
     Ok(formula.cast(result, base.dtype))
 }
 
-/// Half floats are rounded once, after `finish`.
-fn joined(call: &Call<'_>, operation: Binary, finish: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+/// Half floats are rounded once.
+fn joined(call: &Call<'_>, operation: Binary) -> Result<Tensor> {
     let first = call.tensor(0)?;
     let join = |all: Tensor, index| {
         let next = call.tensor(index)?;
         first.check_partner(next)?;
         Formula::of([&all, &next.widened()?], |formula, [a, b]| formula.binary(operation, a, b))
     };
-    finish((1..call.inputs.len()).try_fold(first.widened()?, join)?)?.cast(first.dtype())
+    (1..call.inputs.len()).try_fold(first.widened()?, join)?.cast(first.dtype())
+}
+
+fn mean(call: &Call<'_>) -> Result<Tensor> {
+    let terms = (0..call.inputs.len()).map(|index| call.tensor(index)).collect::<Result<Vec<_>>>()?;
+    let shape = terms.iter().try_fold(Shape::new(), |shape, term| broadcast(&shape, term.shape()))?;
+    let layers = terms.iter().map(|term| term.broadcast_to(&shape)?.unsqueeze(0)).collect::<Result<Vec<_>>>()?;
+    Tensor::concat(&layers, 0)?.mean(&[0])?.cast(terms[0].dtype())
 }

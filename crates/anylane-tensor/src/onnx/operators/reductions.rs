@@ -20,16 +20,18 @@ pub(super) static OPERATORS: &[Operator] = &[
     Operator::one("ArgMax", [1, 1], "axis keepdims select_last_index", |call| place(call, Reduction::Max)),
     Operator::one("ArgMin", [1, 1], "axis keepdims select_last_index", |call| place(call, Reduction::Min)),
     Operator::one("CumSum", [2, 2], "exclusive reverse", running_sum).reading(1),
-    reduction!("ReduceL2", |x, axes| {
-        let x = x.cast(if x.dtype().is_float() { x.dtype().widened() } else { DType::F64 })?;
-        x.mul(&x)?.sum(axes)?.sqrt()
-    }),
+    reduction!("ReduceL2", |x, axes| floats(x)?.reduced(Reduction::Norm, axes)),
+    reduction!("ReduceLogSum", |x, axes| floats(x)?.reduced(Reduction::Sum, axes)?.ln()),
     reduction!("ReduceMax", |x, axes| extreme(x, axes, Reduction::Max)),
     reduction!("ReduceMean", Tensor::mean),
     reduction!("ReduceMin", |x, axes| extreme(x, axes, Reduction::Min)),
     reduction!("ReduceProd", |x, axes| x.reduced(Reduction::Product, axes)),
     reduction!("ReduceSum", |x, axes| x.reduced(Reduction::Sum, axes)),
 ];
+
+fn floats(x: &Tensor) -> Result<Tensor> {
+    x.cast(if x.dtype().is_float() { x.dtype() } else { DType::F64 })
+}
 
 /// The shape of `x` with size 1 along `axes`.
 pub(super) fn kept(x: &Tensor, axes: &[isize]) -> Result<Shape> {

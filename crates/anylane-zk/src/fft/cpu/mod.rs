@@ -12,7 +12,7 @@ mod tables;
 mod tests;
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anylane_core::simd::prefetch;
 use anylane_core::{Result, memory};
@@ -38,8 +38,8 @@ pub(super) struct Plan<M: Modulus> {
     log_len: u32,
     root: Fp<M>,
     widest: u32,
-    /// The [`Tables`] of one lane and of many, each made when it is first needed.
-    tables: [OnceLock<Box<dyn Any + Send + Sync>>; 2],
+    /// The [`Tables`] of each kind of lane that has needed them.
+    tables: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl<M: Modulus> Plan<M> {
@@ -57,15 +57,14 @@ impl<M: Modulus> Plan<M> {
         dispatch(cores.capabilities(), Run { plan: self, values, job, share: Share { tasks, meter } })
     }
 
-    fn tables<P: Packed<Scalar = Fp<M>>>(&self) -> Result<&Tables<M, P>> {
-        let place = &self.tables[usize::from(P::LANES > 1)];
-        loop {
-            if let Some(tables) = place.get().and_then(|tables| tables.downcast_ref()) {
-                return Ok(tables);
-            }
-            let tables = Tables::<M, P>::new(self.log_len, self.root, self.widest)?;
-            place.get_or_init(|| Box::new(tables));
+    fn tables<P: Packed<Scalar = Fp<M>>>(&self) -> Result<Arc<Tables<M, P>>> {
+        let mut kinds = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tables) = kinds.iter().find_map(|tables| Arc::clone(tables).downcast().ok()) {
+            return Ok(tables);
         }
+        let tables = Arc::new(Tables::new(self.log_len, self.root, self.widest)?);
+        kinds.push(tables.clone());
+        Ok(tables)
     }
 }
 
@@ -140,7 +139,7 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
 
     fn run<P: Packed<Scalar = Fp<M>>>(self) -> Result<()> {
         let Self { plan: &Plan { log_len, widest, .. }, values, job, share } = self;
-        let (tables, len, total) = (self.plan.tables::<P>()?, 1 << log_len, values.len());
+        let (tables, len, total) = (&*self.plan.tables::<P>()?, 1 << log_len, values.len());
         let shift = job.coset.and_then(|shift| if job.inverse { shift.inverse() } else { Some(shift) });
         let shifts = shift.map(|shift| Powers::new(shift, log_len)).transpose()?;
 

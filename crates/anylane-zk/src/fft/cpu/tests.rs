@@ -3,7 +3,7 @@
 
 use std::sync::Mutex;
 
-use anylane_field::packed::kinds;
+use anylane_field::packed::{Portable, kinds};
 use anylane_runtime::internal::context;
 use anylane_runtime::{Device, Session};
 use ark_ff::{BigInteger, PrimeField};
@@ -27,6 +27,11 @@ fn run<M: Modulus>(
     watch: &Watch<'_>,
 ) -> Result<()> {
     watch.run("fft", |meter| context(session).run_natively(|cores| plan.run(cores, values, job, meter)))
+}
+
+/// In eight lanes of plain Rust, so that every chip has a second kind of many lanes.
+fn run_portably<M: Modulus>(plan: &Plan<M>, values: &mut [Fp<M>], job: &Job<Fp<M>>) -> Result<()> {
+    Watch::new().run("fft", |meter| Run { plan, values, job, share: Share { tasks: 1, meter } }.run::<Portable<M>>())
 }
 
 fn plan<M: Modulus>(session: &Session, log_len: u32, widest: u32) -> Plan<M> {
@@ -70,6 +75,25 @@ type Bn254 = anylane_field::curve::bn254::FrModulus;
 fn every_length_in_one_pass_and_in_two() {
     let sessions = sessions(1);
     (0..=WIDEST + 2).for_each(|log_len| compare::<Bn254, ark_bn254::Fr>(&sessions, log_len, WIDEST, 1));
+}
+
+#[test]
+fn one_plan_serves_every_kind_of_lane() {
+    let sessions = sessions(1);
+    let plan = plan::<Bn254>(&sessions[0], 8, WIDEST);
+    let job = Job { inverse: false, coset: None, input: Order::Natural, output: Order::Natural };
+    let ours = |value: &ark_bn254::Fr| Fp::<Bn254>::from_le_bytes_reduced(&value.into_bigint().to_bytes_le());
+    let given = Vec::from_iter((0..256u64).map(ark_bn254::Fr::from));
+    let expected =
+        Vec::from_iter(Radix2EvaluationDomain::<ark_bn254::Fr>::new(256).unwrap().fft(&given).iter().map(ours));
+    for session in sessions.iter().flat_map(|session| [Some(session), None]) {
+        let mut values = Vec::from_iter(given.iter().map(ours));
+        match session {
+            Some(session) => run(session, &plan, &mut values, &job, &Watch::new()).unwrap(),
+            None => run_portably(&plan, &mut values, &job).unwrap(),
+        }
+        assert!(values == expected);
+    }
 }
 
 #[test]

@@ -15,17 +15,17 @@ mod tests;
 
 use anylane_core::{Result, memory};
 use anylane_field::Fp;
-use anylane_field::curve::glv::Endomorphism;
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_runtime::internal::Cores;
 use rayon::prelude::*;
 
+use super::Membership;
 use crate::pieces::each;
 use crate::watch::Meter;
 use lanes::Lanes;
 use plan::Shape;
 pub(super) use tables::Tables;
-use terms::Chunk;
+use terms::{Chunk, Recoding};
 
 /// The scalars that are split at a time, which bounds the memory. Twice as many save under 2% of the additions on a
 /// few threads, and about 10% on 64, where each task has buckets of its own.
@@ -43,7 +43,7 @@ const PREPARING: f64 = 0.05;
 #[derive(Clone, Copy)]
 struct Engine<C: Curve> {
     lanes: Lanes<C>,
-    endomorphism: Option<&'static Endomorphism<C>>,
+    recoding: Recoding<C>,
     threads: usize,
     slab_len: usize,
 }
@@ -52,35 +52,30 @@ struct Engine<C: Curve> {
 pub(super) fn msm<C: Curve>(
     cores: &Cores,
     points: &[Affine<C>],
+    membership: Membership,
     scalars: &[Fp<C::Order>],
     meter: Meter<'_>,
 ) -> Result<Projective<C>> {
-    Engine::new(cores).msm(points, scalars, meter)
+    Engine::new(cores, membership).msm(points, scalars, meter)
 }
 
 impl<C: Curve> Engine<C> {
-    fn new(cores: &Cores) -> Self {
+    fn new(cores: &Cores, membership: Membership) -> Self {
         let (lanes, threads) = (Lanes::new(cores.capabilities()), cores.threads());
-        Self { lanes, endomorphism: Endomorphism::get(), threads, slab_len: slab_len(threads) }
-    }
-
-    /// The stored points that stand for one: itself, and its image if there is an endomorphism.
-    fn images(&self) -> usize {
-        1 + usize::from(self.endomorphism.is_some())
+        Self { lanes, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads) }
     }
 
     fn msm(&self, points: &[Affine<C>], scalars: &[Fp<C::Order>], meter: Meter<'_>) -> Result<Projective<C>> {
-        let (images, mut sum) = (self.images(), Projective::identity());
+        let (images, mut sum) = (self.recoding.images(), Projective::identity());
         let slab_len = points.len().div_ceil(points.len().div_ceil(self.slab_len).max(1)).max(1);
         let mut stored = self.blank(points.len().min(slab_len) * images)?;
         for (slab, scalars) in points.chunks(slab_len).zip(scalars.chunks(slab_len)) {
             let meter = meter.part(slab.len() as f64 / points.len() as f64);
             let pieces = slab.chunks(CHUNK).zip(scalars.chunks(CHUNK)).zip(stored.chunks_mut(CHUNK * images));
             let chunks = each(self.threads, pieces.enumerate().collect(), |(index, ((points, scalars), stored))| {
-                let (chunk, [plain, imaged]) = Chunk::new(self.endomorphism, scalars, points, index * CHUNK, 1);
+                let (chunk, [plain, imaged]) = Chunk::new(self.recoding, scalars, points, index * CHUNK, 1);
                 let meter = meter.part(PREPARING * points.len() as f64 / slab.len() as f64);
-                let beta = self.endomorphism.map(|endomorphism| endomorphism.beta);
-                for (indices, beta) in [(plain, None), (imaged, beta)] {
+                for (indices, beta) in [(plain, None), (imaged, self.recoding.beta())] {
                     let layout = lanes::Layout { images, beta, shape: Shape::PLAIN };
                     (self.lanes.store_multiples)(points, &indices, layout, stored, meter.part(0.0))?;
                 }

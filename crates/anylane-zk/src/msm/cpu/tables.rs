@@ -9,8 +9,9 @@ use anylane_runtime::internal::Cores;
 
 use super::lanes::Layout;
 use super::plan::Shape;
-use super::terms::{Chunk, scalar_bits};
+use super::terms::{Chunk, Recoding};
 use super::{CHUNK, Engine, PREPARING};
+use crate::msm::Membership;
 use crate::pieces::each;
 use crate::watch::Meter;
 
@@ -27,8 +28,15 @@ pub(in crate::msm) struct Tables<C: Curve> {
 
 impl<C: Curve> Tables<C> {
     /// Keeps at most `memory` bytes, which is at least the size of `points`, for sums of about `span` of them.
-    pub fn new(cores: &Cores, points: &[Affine<C>], span: usize, memory: usize, meter: Meter<'_>) -> Result<Self> {
-        Self::build(Engine::new(cores), points, span, memory, meter)
+    pub fn new(
+        cores: &Cores,
+        points: &[Affine<C>],
+        membership: Membership,
+        span: usize,
+        memory: usize,
+        meter: Meter<'_>,
+    ) -> Result<Self> {
+        Self::build(Engine::new(cores, membership), points, span, memory, meter)
     }
 
     pub(super) fn build(
@@ -38,9 +46,10 @@ impl<C: Curve> Tables<C> {
         memory: usize,
         meter: Meter<'_>,
     ) -> Result<Self> {
-        let images = engine.images();
+        let images = engine.recoding.images();
         let most_rows = (memory / size_of::<Affine<C>>()).min(MOST_PLACES).checked_div(points.len() * images);
-        let Some(most_rows @ 1..) = most_rows else {
+        // Outside the group a multiple may be the identity, which an entry cannot name.
+        let Some(most_rows @ 1..) = most_rows.filter(|_| !matches!(engine.recoding, Recoding::Canonical)) else {
             let mut copy = memory::vec_with_capacity(points.len())?;
             for piece in points.chunks(64 * CHUNK) {
                 copy.extend_from_slice(piece);
@@ -48,8 +57,8 @@ impl<C: Curve> Tables<C> {
             }
             return Ok(Self { points: copy, shape: None, engine });
         };
-        let shape = Shape::best(span.min(engine.slab_len) * images, scalar_bits(engine.endomorphism), most_rows);
-        let layout = Layout { images, beta: engine.endomorphism.map(|endomorphism| endomorphism.beta), shape };
+        let shape = Shape::best(span.min(engine.slab_len) * images, engine.recoding.bits(), most_rows);
+        let layout = Layout { images, beta: engine.recoding.beta(), shape };
         let mut stored = engine.blank(points.len() * images * shape.rows)?;
         let batches = points.len().div_ceil(engine.lanes.batch_len).next_multiple_of(engine.threads);
         let batch_len = points.len().div_ceil(batches).max(64);
@@ -94,7 +103,7 @@ impl<C: Curve> Tables<C> {
             };
             return each(if total <= engine.slab_len { threads } else { 1 }, vectors.iter().collect(), sum);
         };
-        let (places, mut sums) = (engine.images() * shape.rows, vec![Projective::identity(); vectors.len()]);
+        let (places, mut sums) = (engine.recoding.images() * shape.rows, vec![Projective::identity(); vectors.len()]);
         // A round takes whole vectors up to a slab's length, or one slab of a longer vector.
         let slabs = vectors.iter().enumerate().flat_map(|(vector, &(first, scalars))| {
             (first..).step_by(engine.slab_len).zip(scalars.chunks(engine.slab_len)).map(move |slab| (vector, slab))
@@ -104,7 +113,7 @@ impl<C: Curve> Tables<C> {
             let pieces = round.iter().flat_map(|&(_, (first, slab))| (first..).step_by(CHUNK).zip(slab.chunks(CHUNK)));
             let chunks = each(threads, pieces.collect(), |(first, scalars)| {
                 let points = &self.points[first * places..][..scalars.len() * places];
-                let (chunk, _) = Chunk::new(engine.endomorphism, scalars, points, first, shape.rows);
+                let (chunk, _) = Chunk::new(engine.recoding, scalars, points, first, shape.rows);
                 share(scalars.len()).part(PREPARING).finish().map(|()| chunk)
             })?;
             let (mut rest, lens) = (&chunks[..], round.iter().map(|(_, (_, slab))| slab.len()));

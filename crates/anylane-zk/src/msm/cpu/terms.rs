@@ -6,6 +6,46 @@ use anylane_field::limbs::{self, Array};
 use anylane_field::{Fp, Modulus};
 
 use super::groups::Entry;
+use crate::msm::Membership;
+
+/// The integers that stand for a scalar.
+#[derive(Clone, Copy)]
+pub(super) enum Recoding<C: Curve> {
+    /// Two of half its length, for the point and its image.
+    Halves(&'static Endomorphism<C>),
+    /// The one nearest to zero.
+    Centred,
+    /// Its own, below the order. Only this is right outside the group.
+    Canonical,
+}
+
+impl<C: Curve> Recoding<C> {
+    pub fn new(membership: Membership) -> Self {
+        match membership {
+            Membership::Group => Endomorphism::get().map_or(Self::Centred, Self::Halves),
+            Membership::Curve => Self::Canonical,
+        }
+    }
+
+    /// The factor of an image's `x`.
+    pub fn beta(self) -> Option<C::Base> {
+        if let Self::Halves(endomorphism) = self { Some(endomorphism.beta) } else { None }
+    }
+
+    /// The stored points that stand for one: itself, and any image.
+    pub fn images(self) -> usize {
+        1 + usize::from(matches!(self, Self::Halves(_)))
+    }
+
+    /// The most bits that an integer has, with its sign.
+    pub fn bits(self) -> usize {
+        match self {
+            Self::Halves(endomorphism) => endomorphism.bits,
+            Self::Centred => C::Order::FIELD.bits,
+            Self::Canonical => C::Order::FIELD.bits + 1,
+        }
+    }
+}
 
 /// Terms that are not zero.
 pub(super) struct Terms {
@@ -63,14 +103,14 @@ impl Chunk {
     ///
     /// It also gives the indices of the scalars that need only their point, and of those that need its image.
     pub fn new<C: Curve>(
-        endomorphism: Option<&Endomorphism<C>>,
+        recoding: Recoding<C>,
         scalars: &[Fp<C::Order>],
         points: &[Affine<C>],
         first: usize,
         rows: usize,
     ) -> (Self, [Vec<u32>; 2]) {
-        let images = 1 + usize::from(endomorphism.is_some());
-        let mut lists = [32, scalar_bits(endomorphism)].map(Terms::new);
+        let images = recoding.images();
+        let mut lists = [32, recoding.bits()].map(Terms::new);
         let mut used = [(); 2].map(|()| Vec::with_capacity(scalars.len()));
         for (index, (scalar, point)) in
             scalars.iter().zip(points.iter().step_by(points.len() / scalars.len())).enumerate()
@@ -79,10 +119,19 @@ impl Chunk {
                 continue;
             }
             let small = |value: u64| Array::from_fn(|limb| if limb == 0 { value } else { 0 });
-            let halves = match endomorphism {
+            let halves = match recoding {
                 _ if *scalar == Fp::ONE => [small(1), small(0)],
-                Some(endomorphism) => endomorphism.split(&scalar.to_limbs()),
-                None => [centred(*scalar), small(0)],
+                Recoding::Halves(endomorphism) => endomorphism.split(&scalar.to_limbs()),
+                Recoding::Centred => [centred(*scalar), small(0)],
+                Recoding::Canonical => {
+                    // The sign may need a limb more.
+                    let (mut integer, len) = ([0; limbs::MOST_LIMBS + 1], C::Order::FIELD.len);
+                    integer[..len].copy_from_slice(scalar.to_limbs().as_ref());
+                    let bits = signed_bits(&integer[..=len]);
+                    lists[usize::from(bits > 32)].push((first + index) * rows, &integer, bits, scalars.len() - index);
+                    used[0].push(index as u32);
+                    continue;
+                }
             };
             let bits = halves.map(|half| signed_bits(half.as_ref()));
             for half in 0..images {
@@ -97,11 +146,6 @@ impl Chunk {
         lists.iter_mut().for_each(|list| list.records.shrink_to_fit());
         (Self(lists), used)
     }
-}
-
-/// The most bits that a term's integer has, with its sign.
-pub(super) fn scalar_bits<C: Curve>(endomorphism: Option<&Endomorphism<C>>) -> usize {
-    endomorphism.map_or(C::Order::FIELD.bits, |endomorphism| endomorphism.bits)
 }
 
 /// The integer nearest to zero that stands for `scalar`, in two's complement.

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use anylane_field::Modulus;
 use anylane_field::algebra::Algebra;
+use anylane_field::curve::glv::Endomorphism;
 use anylane_field::curve::{bls12_381, bn254, pallas, vesta};
 use anylane_field::limbs;
 use ark_ec::short_weierstrass::{self as sw, SWCurveConfig};
@@ -154,8 +155,12 @@ impl<C: Curve, T: SWCurveConfig> Input<C, T> {
 /// In each kind of lane: as a call on one thread runs, and on several with short slabs and batches.
 fn engines<C: Curve>() -> impl Iterator<Item = Engine<C>> {
     anylane_field::packed::kinds().flat_map(|allowed| {
-        let usual =
-            Engine { lanes: Lanes::new(allowed), endomorphism: Endomorphism::get(), threads: 1, slab_len: 1 << 20 };
+        let usual = Engine {
+            lanes: Lanes::new(allowed),
+            recoding: Recoding::new(Membership::Group),
+            threads: 1,
+            slab_len: 1 << 20,
+        };
         let mut short = Engine { threads: 24, slab_len: CHUNK + 50, ..usual };
         short.lanes.batch_len = 43;
         [usual, short]
@@ -175,7 +180,9 @@ fn sums<C: Curve, T: SWCurveConfig>(longest: usize) {
     for (len, kind) in [0, 1, 2, 9, 70, longest].into_iter().flat_map(|len| KINDS.map(|kind| (len, kind))) {
         let input = Input::<C, T>::new(len, kind);
         let expected = input.expected(0, 0..len);
-        for engine in engines() {
+        for engine in
+            engines().chain(engines().take(1).map(|engine| Engine { recoding: Recoding::Canonical, ..engine }))
+        {
             let sum = watched(|meter| engine.msm(&input.points, &input.scalars, meter));
             assert_eq!(sum.to_affine(), expected, "{len} {kind:?} on {} threads", engine.threads);
         }
@@ -190,7 +197,7 @@ fn tables<C: Curve, T: SWCurveConfig>(len: usize, kind: Kind) {
     for (engine, copies) in engines().flat_map(|engine| [1, 2, 7, 1000].map(|copies| (engine, copies))) {
         let memory = copies * size_of_val(&*input.points);
         let tables = watched(|meter| Tables::build(engine, &input.points, input.points.len(), memory, meter));
-        let least = if copies == 1000 && len < 99 { 2 * engine.images() } else { 1 };
+        let least = if copies == 1000 && len < 99 { 2 * engine.recoding.images() } else { 1 };
         assert!((least * size_of_val(&*input.points)..=memory).contains(&tables.bytes()), "{len} in {copies}");
         for count in [1, vectors.len()] {
             let sums = watched(|meter| tables.sums(engine.threads, &vectors[..count], meter));

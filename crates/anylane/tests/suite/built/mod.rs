@@ -22,8 +22,10 @@ on!(traced_kernels: serial, skylake, simulator, webgpu, webgpu_core, opencl, cud
 on!(what_was_printed_is_what_runs: webgpu, opencl, cuda);
 on!(a_fatbin_is_the_same_each_time_and_ptx_stands_behind_it: cuda);
 
+#[allow(unsafe_code)]
 fn embed(bytes: Vec<u8>) -> &'static Embedded {
-    Box::leak(Box::new(Embedded::new(bytes.leak())))
+    // SAFETY: the build wrote them, and what a test has changed is refused or only computes other values.
+    Box::leak(Box::new(unsafe { Embedded::new(bytes.leak()) }))
 }
 
 fn embedded(source: &SourceBuilder) -> Result<&'static Embedded> {

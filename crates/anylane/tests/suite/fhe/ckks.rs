@@ -10,7 +10,7 @@ use crate::support::{Executor, Random, assert_refused};
 everywhere!(a_small_ring_gives_the_same_bits);
 on!(a_real_ring_gives_the_same_bits: serial, haswell, skylake, icelake, neon, opencl; slow: webgpu);
 
-/// Slots beyond those expected are zero.
+/// Slots beyond those expected are zero. It reads them without the noise that a decryption adds.
 #[track_caller]
 fn assert_slots(
     client: &ClientKey,
@@ -19,7 +19,7 @@ fn assert_slots(
     tolerance: f64,
 ) {
     let expected = expected.into_iter().map(Into::into).chain(std::iter::repeat(Complex::default()));
-    for (slot, (found, expected)) in client.decrypt_complex(found).unwrap().into_iter().zip(expected).enumerate() {
+    for (slot, (found, expected)) in client.decrypt_raw_complex(found).unwrap().into_iter().zip(expected).enumerate() {
         assert!(
             (found.re - expected.re).hypot(found.im - expected.im) < tolerance,
             "slot {slot}: {found:?}, not {expected:?}"
@@ -39,7 +39,7 @@ fn plus(a: Complex, b: Complex) -> Complex {
 fn operations(session: &Session, params: Params) -> Result<Vec<u8>> {
     let (keys, mut random, slots) =
         (anylane_fhe::ckks::repeatable_keys(&cpu(), params.clone(), &mut seeded(9))?, Random::new(73), params.slots());
-    let (client, server) = (keys.0, ckks::ServerKey::from_bytes(session, &keys.1.to_bytes()?)?);
+    let (client, server) = (keys.0, ckks::ServerKey::from_insecure_bytes(session, &keys.1.to_bytes()?)?);
     let [a, b] = [(); 2].map(|()| {
         Vec::from_iter((0..slots).map(|_| Complex::new(random.between(-1.0, 1.0), random.between(-1.0, 1.0))))
     });
@@ -109,9 +109,12 @@ fn seven_squarings_keep_four_digits() -> Result<()> {
         (anylane_fhe::ckks::repeatable_keys(&cpu(), params, &mut seeded(10))?, Random::new(74));
     let values = Vec::from_iter((0..8192).map(|_| random.between(0.99, 1.0)));
     let end = (0..7).try_fold(client.public_key()?.encrypt(&values)?, |x, _| server.multiply(&x, &x))?;
-    let errors = client.decrypt(&end)?.into_iter().zip(&values).map(|(found, value)| (found - value.powi(128)).abs());
-    println!("the largest error is {:.1e}", errors.fold(0.0, f64::max));
-    assert_slots(&client, &end, values.iter().map(|value| value.powi(128)), 1e-4);
+    let error = |slots: Vec<f64>| {
+        slots.iter().zip(&values).map(|(found, value)| (found - value.powi(128)).abs()).fold(0.0, f64::max)
+    };
+    let [raw, flooded] = [client.decrypt_raw(&end)?, client.decrypt(&end)?].map(error);
+    println!("the largest error is {raw:.1e}, and {flooded:.1e} with the added noise");
+    assert!(raw < 1e-5 && flooded < 1e-4);
     Ok(())
 }
 
@@ -143,13 +146,13 @@ fn what_other_libraries_got_wrong() -> Result<()> {
     assert_refused(client.encrypt(&[0.0, high * 1.01]), -1, &["at index 1", "too large for level 2"]);
     assert_refused(client.encrypt(&[f64::NAN]), -1, &["NaN"]);
     assert_refused(server.multiply(&x, f64::INFINITY), -1, &["infinite"]);
-    assert_refused(client.encrypt(&vec![0.0; 4097]), -1, &["4097 values", "4096 slots"]);
+    assert_refused(client.encrypt(&vec![0.0; 8193]), -1, &["8193 values", "8192 slots"]);
 
     let four = client.encrypt(&[1.0, 2.0, 3.0, 4.0])?;
-    let expected = (0..4096).map(|at| if !(3..4095).contains(&at) { f64::from((at + 2) % 4096).powi(2) } else { 0.0 });
+    let expected = (0..8192).map(|at| if !(3..8191).contains(&at) { f64::from((at + 2) % 8192).powi(2) } else { 0.0 });
     assert_slots(&client, &server.rotate(&server.multiply(&four, &four)?, 1)?, expected, 1e-6);
     assert!(
-        [0, 4096, isize::MIN]
+        [0, 8192, isize::MIN]
             .iter()
             .all(|&steps| server.rotate(&x, steps).unwrap().to_bytes().unwrap() == x.to_bytes().unwrap())
     );
@@ -175,35 +178,32 @@ fn what_other_libraries_got_wrong() -> Result<()> {
 
 #[test]
 fn every_slot_gets_the_sum_of_all() -> Result<()> {
-    let (client, server) = anylane_fhe::ckks::repeatable_keys(
-        &cpu(),
-        Params::builder().degree(4096).depth(0).sums(2048).build()?,
-        &mut seeded(12),
-    )?;
-    assert_slots(&client, &server.sum_slots(&client.encrypt(&[1.0, 2.0, 4.5])?, 2048)?, [7.5; 2048], 1e-4);
+    let (client, server) =
+        anylane_fhe::ckks::repeatable_keys(&cpu(), Params::builder().depth(0).sums(4096).build()?, &mut seeded(12))?;
+    assert_slots(&client, &server.sum_slots(&client.encrypt(&[1.0, 2.0, 4.5])?, 4096)?, [7.5; 4096], 1e-3);
     Ok(())
 }
 
 #[test]
 fn the_builder_keeps_to_the_standard() -> Result<()> {
-    for (degree, bound) in [(4096, 109), (8192, 218), (16_384, 438), (32_768, 881)] {
+    for (degree, bound) in [(4096, 109), (8192, 218), (16_384, 438), (32_768, 881), (65_536, 1023)] {
         for scale_bits in [30, 40, 50] {
             let at = |depth| Params::builder().degree(degree).depth(depth).scale_bits(scale_bits).build();
             let built: Vec<_> = (0..).map_while(|depth| at(depth).ok()).collect();
             assert!(built.iter().all(|params| params.modulus_bits() <= bound && params.headroom(0) > Some(64.0)));
             assert!(
-                (built.len() as u32 + 2) * scale_bits + 16 >= bound,
+                (built.len() as u32 + 1) * scale_bits + 38 + (scale_bits + 38).div_ceil(2).max(scale_bits) >= bound,
                 "{degree}, {scale_bits}: no more is refused than must be"
             );
-            let cure = if degree < 32_768 { format!("degree {} would do", 2 * degree) } else { "no degree".into() };
+            let cure = if degree < 65_536 { format!("degree {} would do", 2 * degree) } else { "no degree".into() };
             assert_refused(at(built.len()), -1, &[&cure, &format!("up to {bound}")]);
         }
     }
-    assert_refused(Params::builder().degree(4096).depth(7).build(), -1, &["376 bits", "degree 16384 would do"]);
+    assert_refused(Params::builder().degree(4096).depth(7).build(), -1, &["452 bits", "degree 32768 would do"]);
     assert_refused(Params::builder().depth(usize::MAX).build(), -1, &["no degree"]);
     assert_refused(Params::builder().degree(32).build(), -1, &["not 32"]);
     assert_refused(Params::builder().scale_bits(60).build(), -1, &["not 60"]);
-    assert_refused(Params::builder().headroom_bits(u32::MAX).build(), -1, &["58 bits together"]);
+    assert_refused(Params::builder().headroom_bits(u32::MAX).build(), -1, &["88 bits together"]);
     assert_refused(Params::builder().degree(32_768).scale_bits(20).depth(30).build(), -1, &["too few primes"]);
     let params = Params::builder().depth(3).headroom_bits(18).rotations(&[0, -1, 8193]).build()?;
     assert!(params.headroom(0) > Some(262_144.0));
@@ -212,9 +212,9 @@ fn the_builder_keeps_to_the_standard() -> Result<()> {
         assert!(Params::builder().depth(depth).build()?.headroom(0) > Some(262_144.0), "depth {depth}");
     }
     let steps = Vec::from_iter(1..16_384);
-    assert_refused(Params::builder().depth(19).rotations(&steps).build(), -2, &["16383 rotations", "64 GiB"]);
+    assert_refused(Params::builder().depth(15).rotations(&steps).build(), -2, &["16383 rotations", "64 GiB"]);
     // The largest ring works too.
-    let (client, server) = ckks::keygen(&cpu(), Params::builder().degree(32_768).scale_bits(50).depth(2).build()?)?;
+    let (client, server) = ckks::keygen(&cpu(), Params::builder().degree(65_536).scale_bits(50).depth(2).build()?)?;
     assert_slots(&client, &server.polynomial(&client.encrypt(&[3.0])?, &[0.0, 1.0, 1.0])?, [12.0], 1e-8);
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Stored keys and ciphertexts. Those in `tests/fixtures` are in format 1, with insecure parameters, and never change.
+//! Stored keys and ciphertexts. Those in `tests/fixtures` are in format 1, and never change. The eight of
+//! `NAMES` have insecure parameters.
 
 use std::fs;
 
@@ -33,32 +34,36 @@ fn fixtures() -> [Vec<u8>; 8] {
 /// Opens bytes as the kind at that place in `NAMES`, and stores them again.
 fn reopened(session: &Session, kind: usize, bytes: &[u8]) -> Result<Vec<u8>> {
     match kind {
-        0 => tfhe::ClientKey::from_bytes(bytes)?.to_bytes(),
-        1 => tfhe::ServerKey::from_bytes(session, bytes)?.to_bytes(),
-        2 => tfhe::Numbers::from_bytes(bytes)?.to_bytes(),
-        3 => tfhe::Digit::from_bytes(bytes)?.to_bytes(),
-        4 => ckks::ClientKey::from_bytes(session, bytes)?.to_bytes(),
-        5 => ckks::PublicKey::from_bytes(session, bytes)?.to_bytes(),
-        6 => ckks::ServerKey::from_bytes(session, bytes)?.to_bytes(),
-        _ => ckks::Ciphertext::from_bytes(bytes)?.to_bytes(),
+        0 => tfhe::ClientKey::from_insecure_bytes(bytes)?.to_bytes(),
+        1 => tfhe::ServerKey::from_insecure_bytes(session, bytes)?.to_bytes(),
+        2 => tfhe::Numbers::from_insecure_bytes(bytes)?.to_bytes(),
+        3 => tfhe::Digit::from_insecure_bytes(bytes)?.to_bytes(),
+        4 => ckks::ClientKey::from_insecure_bytes(session, bytes)?.to_bytes(),
+        5 => ckks::PublicKey::from_insecure_bytes(session, bytes)?.to_bytes(),
+        6 => ckks::ServerKey::from_insecure_bytes(session, bytes)?.to_bytes(),
+        _ => ckks::Ciphertext::from_insecure_bytes(bytes)?.to_bytes(),
     }
 }
 
 /// The bits are 1, 0 and then 1, the digit is 2 of 3, and the slots are the lazy square of 1.5, -2 and 3.
 fn compute(session: &Session, files: &[Vec<u8>; 8], is_tfhe: bool) -> Result<Vec<f64>> {
     if is_tfhe {
-        let (client, server) =
-            (tfhe::ClientKey::from_bytes(&files[0])?, tfhe::ServerKey::from_bytes(session, &files[1])?);
-        let bits = tfhe::Numbers::from_bytes(&files[2])?.concat();
+        let (client, server) = (
+            tfhe::ClientKey::from_insecure_bytes(&files[0])?,
+            tfhe::ServerKey::from_insecure_bytes(session, &files[1])?,
+        );
+        let bits = tfhe::Numbers::from_insecure_bytes(&files[2])?.concat();
         let bits = server.gates(tfhe::Gate::Nand, &bits, &vec![client.encrypt(true); bits.len()])?;
-        let digit = client.decrypt_digit(&server.lookup(&[2, 0, 1], &tfhe::Digit::from_bytes(&files[3])?)?)?;
+        let digit = client.decrypt_digit(&server.lookup(&[2, 0, 1], &tfhe::Digit::from_insecure_bytes(&files[3])?)?)?;
         return Ok(decrypted(&client, &bits).into_iter().map(f64::from).chain([digit as f64]).collect());
     }
-    let (client, server) =
-        (ckks::ClientKey::from_bytes(session, &files[4])?, ckks::ServerKey::from_bytes(session, &files[6])?);
-    let factor =
-        ckks::PublicKey::from_bytes(session, &files[5])?.encrypt_complex(&[ckks::Complex::new(0.0, 2.0); 3])?;
-    let product = server.multiply(&ckks::Ciphertext::from_bytes(&files[7])?, &factor)?;
+    let (client, server) = (
+        ckks::ClientKey::from_insecure_bytes(session, &files[4])?,
+        ckks::ServerKey::from_insecure_bytes(session, &files[6])?,
+    );
+    let factor = ckks::PublicKey::from_insecure_bytes(session, &files[5])?
+        .encrypt_complex(&[ckks::Complex::new(0.0, 2.0); 3])?;
+    let product = server.multiply(&ckks::Ciphertext::from_insecure_bytes(&files[7])?, &factor)?;
     let slots = client.decrypt_complex(&server.conjugate(&server.rotate(&product, -1)?)?)?;
     Ok(slots[..4].iter().map(|slot| (slot.im * 1e4).round() / 1e4).collect())
 }
@@ -69,11 +74,53 @@ fn the_fixtures_open_and_compute(session: &Executor) -> Result<()> {
         [compute(session, &files, true)?, compute(session, &files, false)?],
         [[0.0, 1.0, 0.0, 1.0], [0.0, -4.5, -8.0, -18.0]]
     );
-    assert!(tfhe::Numbers::load(fixture("tfhe-bits"))?.iter().map(Vec::len).eq([2, 1]));
-    for (kind, file) in files.iter().enumerate() {
-        assert!(reopened(session, kind, file)? == *file, "{}", NAMES[kind]);
+    assert!(tfhe::Numbers::from_insecure_bytes(&files[2])?.iter().map(Vec::len).eq([2, 1]));
+    let mut again = files.clone();
+    for (kind, file) in again.iter_mut().enumerate() {
+        *file = reopened(session, kind, file)?;
+        assert!(file[16] == 2 && reopened(session, kind, file)? == *file, "{}", NAMES[kind]);
+    }
+    for is_tfhe in [true, false] {
+        assert_eq!(compute(session, &again, is_tfhe)?, compute(session, &files, is_tfhe)?);
     }
     Ok(())
+}
+
+#[test]
+fn the_fixtures_with_real_parameters_open_and_compute() -> Result<()> {
+    let client = tfhe::ClientKey::load(fixture("tfhe-default-client"))?;
+    assert_eq!(decrypted(&client, &tfhe::Numbers::load(fixture("tfhe-default-bits"))?.concat()), [true, false, true]);
+    assert_eq!(client.decrypt_digit(&tfhe::Digit::load(fixture("tfhe-default-digit"))?)?, 2);
+
+    let session = cpu();
+    let client = ckks::ClientKey::load(&session, fixture("ckks-4096-client"))?;
+    let server = ckks::ServerKey::load(&session, fixture("ckks-4096-server"))?;
+    let public = ckks::PublicKey::load(&session, fixture("ckks-4096-public"))?;
+    let x = ckks::Ciphertext::load(fixture("ckks-4096-slots"))?;
+    let product = client.decrypt(&server.multiply(&x, &public.encrypt(&[2.0; 3])?)?)?;
+    assert!(product.iter().zip([3.0, -4.0, 6.0, 0.0]).all(|(found, expected)| (found - expected).abs() < 1e-3));
+    // These keys have no guard, and a headroom of 250.
+    for values in [[20.0, 1.0], [1e4, 1.0]] {
+        let large = client.encrypt(&values)?;
+        assert_refused(client.decrypt(&server.multiply(&large, &large)?), -2, &["outgrown level 0"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn insecure_parameters_load_only_when_they_are_asked_for() {
+    let (session, path) = (cpu(), NAMES.map(fixture));
+    let outcomes = [
+        tfhe::ClientKey::load(&path[0]).map(drop),
+        tfhe::ServerKey::load(&session, &path[1]).map(drop),
+        tfhe::Numbers::load(&path[2]).map(drop),
+        tfhe::Digit::load(&path[3]).map(drop),
+        ckks::ClientKey::load(&session, &path[4]).map(drop),
+        ckks::PublicKey::load(&session, &path[5]).map(drop),
+        ckks::ServerKey::load(&session, &path[6]).map(drop),
+        ckks::Ciphertext::from_bytes(&fixtures()[7]).map(drop),
+    ];
+    outcomes.into_iter().for_each(|outcome| assert_refused(outcome, -11, &["hide nothing", "from_insecure_bytes"]));
 }
 
 #[test]
@@ -96,7 +143,7 @@ fn a_truncated_altered_or_foreign_file_is_named() {
         -11,
         &["tfhe-client.v1", "client key, not a TFHE server key"],
     );
-    assert_refused(tfhe::Ciphertext::load(fixture("tfhe-bits")), -11, &["3 bits"]);
+    assert_refused(tfhe::Ciphertext::load(fixture("tfhe-default-bits")), -11, &["3 bits"]);
     assert_refused(tfhe::Digit::load("absent"), -11, &["absent: cannot read"]);
     assert_refused(tfhe::Digit::load("."), -11, &["cannot read"]);
     #[cfg(unix)]
@@ -105,10 +152,10 @@ fn a_truncated_altered_or_foreign_file_is_named() {
 
 #[test]
 fn a_secret_is_private_and_no_key_is_overwritten() -> Result<()> {
-    let (directory, client) = (tempfile::tempdir().unwrap(), tfhe::ClientKey::load(fixture("tfhe-client"))?);
+    let (directory, client) = (tempfile::tempdir().unwrap(), tfhe::ClientKey::load(fixture("tfhe-default-client"))?);
     let [first, second, bit] = ["first", "second", "bit"].map(|name| directory.path().join(name));
     fs::write(&second, "readable by all").unwrap();
-    client.save(&first).and(ckks::ClientKey::load(&cpu(), fixture("ckks-client"))?.save(&second))?;
+    client.save(&first).and(ckks::ClientKey::load(&cpu(), fixture("ckks-4096-client"))?.save(&second))?;
     for path in [&first, &second] {
         #[cfg(unix)]
         assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);

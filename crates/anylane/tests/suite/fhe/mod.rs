@@ -3,6 +3,8 @@
 mod circuits;
 mod ckks;
 mod files;
+mod flooding;
+mod headroom;
 mod noise;
 mod ntt;
 mod tfhe;

@@ -6,6 +6,7 @@ use anylane::prelude::*;
 
 use super::tfhe::{SETS, decrypted};
 use super::{contents, cpu, resealed, seeded};
+use crate::support::assert_refused;
 
 fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
@@ -74,6 +75,16 @@ fn tfhe_has_its_stated_noise_before_and_after_a_bootstrap() -> Result<()> {
     Ok(())
 }
 
+/// Under these parameters the sum of two rotations would be too noisy to be both inputs of a gate.
+#[test]
+fn a_mux_under_n1024_is_as_quiet_as_a_gate() -> Result<()> {
+    let params = anylane::fhe::tfhe::Params::N1024;
+    let (client, server) = anylane_fhe::tfhe::repeatable_keys(&cpu(), params, &mut seeded(5))?;
+    let [conditions, a, b] = [(); 3].map(|()| Vec::from_iter((0..96).map(|_| client.encrypt(true))));
+    assert_near(noise(&client, &server.muxes(&conditions, &a, &b)?), params.noise(), 0.18, params);
+    Ok(())
+}
+
 #[test]
 fn another_key_decrypts_to_chance() -> Result<()> {
     let [client, stranger] =
@@ -94,31 +105,30 @@ fn another_key_decrypts_to_chance() -> Result<()> {
         &cpu(),
         &resealed(&own, &[&contents(&own)[..start], &contents(&foreign)[start..]].concat()),
     )?;
-    let slots = impostor.decrypt(&client.encrypt(&vec![1.0; client.slots()])?)?;
-    assert_uniform(2, slots.iter().map(|&slot| usize::from(slot > 0.0)));
-    assert!(slots.iter().all(|slot| slot.abs() > 1e6));
+    assert_refused(impostor.decrypt(&client.encrypt(&vec![1.0; client.slots()])?), -2, &["outgrown"]);
     Ok(())
 }
 
 #[test]
 fn ckks_has_its_stated_noise_and_uniform_masks() -> Result<()> {
-    let params = ckks::Params::builder().degree(8192).depth(2).rotations(&[1]).build()?;
+    let params = ckks::Params::builder().degree(8192).depth(1).rotations(&[1]).build()?;
     let ((client, server), degree) = (anylane_fhe::ckks::repeatable_keys(&cpu(), params, &mut seeded(8))?, 8192.0f64);
     // The real part of a slot is a sum of all the coefficients, each times a cosine.
     let in_coefficients =
-        |x| Result::<_>::Ok(deviation(client.decrypt(x)?.into_iter()) * 2f64.powi(40) / (degree / 2.0).sqrt());
+        |x| Result::<_>::Ok(deviation(client.decrypt_raw(x)?.into_iter()) * 2f64.powi(46) / (degree / 2.0).sqrt());
     let (secret, public) = (client.encrypt(&[])?, client.public_key()?.encrypt(&[])?);
     let (rounding, rotated) = (((1.0 + degree * 2.0 / 3.0) / 12.0).sqrt(), server.rotate(&secret, 1)?);
     assert_near(in_coefficients(&secret)?, 3.2, 0.05, "under the secret key");
     assert_near(in_coefficients(&public)?, rounding, 0.05, "under the public key");
-    // The first prime is as large as the special one, so its digit passes the key's errors on.
-    assert_near(in_coefficients(&rotated)?, rounding.hypot(3.2 * (degree / 12.0).sqrt()), 0.05, "after a rotation");
+    for (x, name) in [(&secret, "fresh"), (&public, "public"), (&rotated, "rotated")] {
+        assert_near(deviation(client.decrypt_raw(x)?.into_iter()), x.noise(), 0.05, name);
+    }
 
     let key = client.to_bytes()?;
     assert_uniform(3, contents(&key).iter().rev().take(8192).map(|byte| byte.wrapping_add(1).into()));
     for file in [secret.to_bytes()?, public.to_bytes()?] {
         let longs = |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
-        let (primes, rows) = (longs(&contents(&file)[20..44]), longs(&contents(&file)[72..]));
+        let (primes, rows) = (longs(&contents(&file)[24..48]), longs(&contents(&file)[100..]));
         for (row, &prime) in rows.chunks(8192).zip(primes.iter().cycle()) {
             assert_uniform(64, row.iter().map(|&word| (u128::from(word) * 64 / u128::from(prime)) as usize));
         }

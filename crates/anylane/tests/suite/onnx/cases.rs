@@ -1,4 +1,5 @@
-//! Folders of a model with inputs and outputs: the node tests that PyPI's `onnx` ships, and the models of
+//! Folders of a model with inputs and outputs: the node tests that `scripts/write_node_tests.py` has `onnx` write,
+//! and the models of
 //! `scripts/export_models.py` with ONNX Runtime's outputs.
 
 use std::fs;
@@ -113,6 +114,12 @@ fn difference(model: &Model, folder: &Path) -> Result<Option<String>> {
     }))
 }
 
+/// The cases in which we differ from `onnx`'s reference on purpose. docs/models.md says why.
+const DIFFERING: [&str; 2] = [
+    "test_attention_4d_causal_fp16_expanded",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+];
+
 fn node_tests(session: &Executor) -> Result<()> {
     let (all, has_f64) = (folders("ANYLANE_ONNX_NODES", "onnx"), session.has_f64());
     let (mut passed, mut left_out, mut failures) = (0, Vec::new(), Vec::new());
@@ -126,6 +133,7 @@ fn node_tests(session: &Executor) -> Result<()> {
                 left_out.push(format!("{name}: {}", error.message().split("lacks: ").last().unwrap()))
             }
             Err(error) if !has_f64 && error.message().contains("`f64`") => {}
+            Ok(Some(_)) if DIFFERING.contains(&&*name) => {}
             Ok(Some(difference)) => failures.push(format!("{name}: {difference}")),
             Err(error) => failures.push(format!("{name}: {error}")),
         }
@@ -134,7 +142,7 @@ fn node_tests(session: &Executor) -> Result<()> {
     if session.device().backend() == Backend::Cpu && !all.is_empty() {
         assert_eq!(
             (passed, left_out.len()),
-            (949, 201),
+            (1132, 201),
             "docs/models.md has these counts; left out are\n{}",
             left_out.join("\n")
         );

@@ -7,7 +7,10 @@ use super::load;
 use super::writer::{FLOAT, Graph, bytes};
 use crate::support::{Executor, assert_refused};
 
-on!(values: serial, simulator, webgpu);
+on!(values: serial, haswell, simulator, webgpu, opencl, cuda);
+on!(lengths_and_deviations: serial, haswell, simulator, webgpu, opencl, cuda);
+on!(fusion_keeps_each_nan: serial, haswell, simulator, opencl, cuda);
+on!(a_default_gives_way: serial, simulator, onnx);
 
 fn run(session: &Session, graph: Graph, opset: i64, shape: &[usize], x: &[f32]) -> Result<Tensor> {
     let graph = graph.input("x", FLOAT, &vec![-1; shape.len()]).output("y", FLOAT);
@@ -20,6 +23,12 @@ fn values(session: &Executor) -> Result<()> {
         .floats("hundredth", &[], &[1.0 / 128.0])
         .floats("column", &[2, 1], &[0.0, 0.0])
         .stored("hundred", 3, &[1], bytes(9, [100]))
+        .floats("nine", &[], &[9.0])
+        .floats("query", &[1, 1, 1, 1], &[0.0])
+        .integers("three", &[3])
+        .integers("crop", &[-3, 3])
+        .integers("odd", &[16_777_217])
+        .integers("bias", &[-1000, 0, -1000, 0])
         .integers("huge", &[1 << 32]);
     let cases: [(_, &[_], &[_], &[_]); _] = [
         ("h = Cast x to=10; m = Mean h h; y = Cast m to=1", &[1], &[60_000.0], &[60_000.0]),
@@ -33,6 +42,29 @@ fn values(session: &Executor) -> Result<()> {
             &[1.0, 0.0, 1.0],
         ),
         ("z = Sub x x; y = Attention z z x column", &[1, 1, 2, 1], &[1.0, 3.0], &[2.0, 2.0]),
+        ("y = Pow x odd", &[2], &[-1.0, 1.0], &[-1.0, 1.0]),
+        ("y = Pad x crop nine", &[2], &[1.0, 2.0], &[9.0, 9.0]),
+        ("y = Mean x x x", &[1], &[1.5 * 2f32.powi(127)], &[1.5 * 2f32.powi(127)]),
+        // What `ceil_mode` adds beyond the padding is never counted, as in PyTorch and ONNX Runtime.
+        (
+            "y = AveragePool x kernel_shape=2, strides=2, ceil_mode=1 count_include_pad=1",
+            &[1, 1, 3],
+            &[1.0, 3.0, 8.0],
+            &[2.0, 8.0],
+        ),
+        ("z = Sub x x; y = Attention query z x bias", &[1, 1, 4, 1], &[10.0, 20.0, 30.0, 40.0], &[30.0]),
+        (
+            "z = Sub x x; y = Attention z z x left_window_size=1 right_window_size=0",
+            &[1, 1, 3, 1],
+            &[10.0, 20.0, 40.0],
+            &[10.0, 15.0, 30.0],
+        ),
+        (
+            "z = Sub x x; y = Attention query z x _ _ _ three is_causal=1",
+            &[1, 1, 4, 1],
+            &[10.0, 20.0, 30.0, 40.0],
+            &[20.0],
+        ),
         // Unscaled, these scores are beyond `f16`; and a softmax over the queries is not attention.
         (
             "h = Cast x to=10; f = Cast hundredth to=10; q = Mul h f; t = Transpose h; k = Mul t f; s = MatMul q k; \
@@ -43,10 +75,86 @@ fn values(session: &Executor) -> Result<()> {
         ),
     ];
     for (nodes, shape, x, expected) in cases {
-        assert_eq!(run(session, constants.clone().nodes(nodes), 23, shape, x)?.to_vec::<f32>()?, expected, "{nodes}");
+        let opset = if nodes.contains("column") { 23 } else { 25 };
+        assert_eq!(
+            run(session, constants.clone().nodes(nodes), opset, shape, x)?.to_vec::<f32>()?,
+            expected,
+            "{nodes}"
+        );
     }
     let no_heads = constants.floats("none", &[1, 0, 2, 1], &[]).nodes("o k v y = Attention x none x");
     assert_refused(run(session, no_heads, 23, &[1, 1, 2, 1], &[1.0, 3.0]), -1, &["Attention", "size 0"]);
+    Ok(())
+}
+
+fn lengths_and_deviations(session: &Executor) -> Result<()> {
+    let constants = Graph::default().floats("one", &[1], &[1.0]).floats("zero", &[1], &[0.0]);
+    let cases: [(_, &[_], &[_], &[_]); _] = [
+        ("y = ReduceL2 x", &[2], &[3e20, 4e20], &[5e20]),
+        ("y = ReduceL2 x", &[2], &[3e-30, 4e-30], &[5e-30]),
+        ("y = ReduceL2 x", &[10_000], &[3e35; 10_000], &[3e37]),
+        ("y = ReduceL2 x axes=0,", &[100, 4], &[1e-25; 400], &[1e-24; 4]),
+        ("y = ReduceMean x", &[4], &[3e38, 3e38, -3e38, 1e38], &[1e38]),
+        ("n m y = LayerNormalization x one", &[2], &[1e20, -1e20], &[1e-20]),
+        ("y m v = BatchNormalization x one zero zero one training_mode=1", &[2, 1], &[1e20, -1e20], &[1.0, -1.0]),
+        (
+            "y m v = BatchNormalization x one one zero one training_mode=1 epsilon=1e-12",
+            &[384, 1],
+            &[3.3; 384],
+            &[1.0; 384],
+        ),
+    ];
+    for (nodes, shape, x, expected) in cases {
+        let found = run(session, constants.clone().nodes(nodes), 17, shape, x)?.to_vec::<f32>()?;
+        let is_near = |(found, expected): (&f32, &f32)| (found / expected - 1.0).abs() < 2e-6;
+        assert!(found.len() == expected.len() && found.iter().zip(expected).all(is_near), "{nodes}: {found:?}");
+    }
+    Ok(())
+}
+
+/// The input is a mask for two queries, over two keys with the values 1 and 3.
+fn fusion_keeps_each_nan(session: &Executor) -> Result<()> {
+    const NAN: f32 = f32::NAN;
+    const HIDDEN: f32 = f32::NEG_INFINITY;
+    let (bare, guarded) = ("y = MatMul p v", "n = IsNaN p; g = Where n zero p; y = MatMul g v");
+    // The second key, the second value, the mask, and the results without the guard and with it.
+    let cases = [
+        (0.0, 3.0, [NAN, 0.0, 0.0, 0.0], [NAN, 2.0], [0.0, 2.0]),
+        (0.0, 3.0, [HIDDEN, HIDDEN, HIDDEN, 0.0], [NAN, 3.0], [0.0, 3.0]),
+        (0.0, 3.0, [-HIDDEN, 0.0, 0.0, HIDDEN], [NAN, 1.0], [0.0, 1.0]),
+        (f64::NAN, 3.0, [0.0, HIDDEN, 0.0, 0.0], [NAN; 2], [0.0; 2]),
+        (0.0, f64::INFINITY, [NAN, 0.0, HIDDEN, HIDDEN], [NAN; 2], [NAN; 2]),
+    ];
+    for (key, value, mask, without, with) in cases {
+        let constants = Graph::default().floats("q", &[2, 1], &[1.0; 2]).floats("k", &[1, 2], &[0.0, key]);
+        let constants = constants.floats("v", &[2, 1], &[1.0, value]).floats("zero", &[], &[0.0]);
+        for (end, expected) in [(bare, without), (guarded, with)] {
+            let graph = constants.clone().nodes(&format!("s = MatMul q k; m = Add s x; p = Softmax m; {end}"));
+            let found = run(session, graph, 13, &[2, 2], &mask)?.to_vec::<f32>()?;
+            assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{mask:?}, {end}");
+        }
+    }
+    let constants = [("one", 1.0), ("half", 0.5), ("root", std::f64::consts::SQRT_2), ("zero", 0.0)];
+    let constants = constants.iter().fold(Graph::default(), |graph, &(name, value)| graph.floats(name, &[], &[value]));
+    let gelu = "d = Div x root; e = Erf d; a = Add e one; m = Mul x a; y = Mul m half";
+    let norm = "m = ReduceMean x axes=-1,; d = Sub x m; p = Mul d d; v = ReduceMean p axes=-1,; e = Add v zero; \
+        r = Sqrt e; n = Div d r; y = Mul n gain";
+    for (nodes, x) in [(gelu, HIDDEN), (norm, 2.0)] {
+        let graph = constants.clone().floats("gain", &[1], &[1.0]).nodes(nodes);
+        assert!(run(session, graph, 13, &[1], &[x])?.to_scalar::<f32>()?.is_nan(), "{nodes}");
+    }
+    Ok(())
+}
+
+fn a_default_gives_way(session: &Executor) -> Result<()> {
+    let graph = Graph::default().input("x", FLOAT, &[1]).input("w", FLOAT, &[1]).floats("w", &[1], &[2.0]);
+    let model = load(session, &graph.nodes("s = Mul w w; y = Add x s").output("y", FLOAT).file(13))?;
+    let (x, other) = (Tensor::full(session, &[1], 1f32)?, Tensor::full(session, &[1], 5f32)?);
+    assert_eq!((model.inputs().len(), model.optional_inputs()[0].name()), (1, "w"));
+    for (inputs, expected) in [(&[("x", &x)][..], 5.0), (&[("w", &other), ("x", &x)], 26.0), (&[("x", &x)], 5.0)] {
+        assert_eq!(model.run(inputs)?["y"].to_scalar::<f32>()?, expected);
+    }
+    assert_refused(model.run(&[("x", &x), ("w", &x.cast(DType::I32)?)]), -1, &["i32[1], not f32[1]"]);
     Ok(())
 }
 

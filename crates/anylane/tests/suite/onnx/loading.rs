@@ -34,12 +34,13 @@ fn all_that_is_lacking_is_named() {
         "float8e4m3fn",
         "type string",
         "attribute mood of Relu",
+        "`--backend onnx`",
     ];
     assert_refused(load(&cpu(), &graph.file(13)), -12, &words);
-    for opset in [10, 28] {
-        assert_refused(load(&cpu(), &with("y = Relu x").file(opset)), -12, &[&format!("opset {opset}"), "11 to 27"]);
+    for opset in [10, 30] {
+        assert_refused(load(&cpu(), &with("y = Relu x").file(opset)), -12, &[&format!("opset {opset}"), "11 to 29"]);
     }
-    assert!((11..=27).all(|opset| load(&cpu(), &with("y = Relu x").file(opset)).is_ok()));
+    assert!((11..=29).all(|opset| load(&cpu(), &with("y = Relu x").file(opset)).is_ok()));
     let manual = include_str!("../../../../../docs/models.md").split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(Model::operators().is_sorted() && manual.contains(&format!(": {}.", Model::operators().join(", "))));
 }

@@ -76,7 +76,8 @@ impl Graph {
         self.stored(name, INT64, &[values.len() as i64], values.iter().flat_map(|&value| number(7, value)).collect())
     }
 
-    /// Nodes such as `y z = Split x axis=1`, with semicolons between. An operator may have a domain before it.
+    /// Nodes such as `y z = Split x axis=1`, with semicolons between. An operator may have a domain before it, and
+    /// `_` is an input that is left out.
     pub fn nodes(self, text: &str) -> Self {
         text.split(';').fold(self, |graph, node| {
             let (outputs, call) = node.split_once(" = ").unwrap();
@@ -84,7 +85,8 @@ impl Graph {
             let operator = words.next().unwrap();
             let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
             let given = words.flat_map(|word| {
-                word.split_once('=').map_or_else(|| bytes(1, word), |(name, value)| attribute(name, value))
+                word.split_once('=')
+                    .map_or_else(|| bytes(1, word.trim_matches('_')), |(name, value)| attribute(name, value))
             });
             graph.with(
                 1,

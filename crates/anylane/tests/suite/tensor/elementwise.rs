@@ -210,8 +210,6 @@ fn special_floats(session: &Executor) -> Result<()> {
         return Ok(());
     }
     for (_, &(name, operation, twin)) in UNARY.iter().enumerate().filter(|(round, _)| session.samples(*round)) {
-        // The formulas of these give NaN for -∞, and their limit is 0: either will do.
-        let x = x.map(|x| if x == f64::NEG_INFINITY && (name == "silu" || name.starts_with("gelu")) { 0.0 } else { x });
         x.map(twin).assert_near(&operation(&x.tensor(session, DType::F32))?, DType::F32, BUDGET, name);
     }
     for (round, &(name, operation, twin)) in

@@ -2,8 +2,10 @@
 
 mod attention;
 mod elementwise;
+mod extremes;
 mod layers;
 mod npy;
+mod plain;
 mod printing;
 mod products;
 mod reductions;

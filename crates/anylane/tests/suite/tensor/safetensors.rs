@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use anylane::prelude::*;
-use anylane::tensor::{DType, Tensor, load_safetensors, save_safetensors};
+use anylane::tensor::{
+    DType, Tensor, load_safetensors, load_safetensors_with_metadata, save_safetensors, save_safetensors_with_metadata,
+};
 use serde_json::{Value, json};
 
 use super::twin::Twin;
@@ -40,6 +42,19 @@ fn a_file_of_another_writer_is_read() -> Result<()> {
     assert_eq!(Vec::from_iter(tensors.keys()), ["a.weight", "empty", "flags"]);
     Twin { shape: vec![1, 2], values: vec![1.0, -2.5] }.assert_is(&tensors["a.weight"], DType::BF16);
     assert_eq!((tensors["flags"].to_vec::<bool>()?, tensors["empty"].shape()), (vec![true, false, true], &[0, 2][..]));
+    Ok(())
+}
+
+#[test]
+fn metadata_can_be_kept() -> Result<()> {
+    let path = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&path, sample()).unwrap();
+    let (tensors, metadata) = load_safetensors_with_metadata(&Session::on(&Device::cpu())?, &path)?;
+    save_safetensors_with_metadata(&path, &tensors, &metadata)?;
+    let saved = fs::read(&path).unwrap();
+    let header: Value =
+        serde_json::from_slice(&saved[8..][..u64::from_le_bytes(*saved.first_chunk().unwrap()) as usize]).unwrap();
+    assert_eq!((&header["__metadata__"], &header["flags"]["shape"]), (&json!({"format": "pt"}), &json!([3])));
     Ok(())
 }
 

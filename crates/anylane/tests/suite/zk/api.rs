@@ -55,12 +55,12 @@ fn small_jobs_stay_on_the_cpu_beside_a_gpu_that_was_not_asked_for() -> Result<()
         let stats = session.stats();
         assert_eq!((stats.launches_on(Executor::Native), stats.bytes_uploaded()), (stats.launches(), 0));
 
-        // A buffer is worked on where it lies, and a large job goes to the GPU, which then refuses it.
+        // A buffer is worked on where it lies, and a large job that the GPU has no room for is still done.
         fft.inverse(&mut Buffer::from_slice(&session, &scalars)?)?;
         assert_eq!(session.stats().last_executor(), Some(Executor::Device));
         control.set_memory(1 << 20);
-        let outcome = zk::msm(&session, &vec![G1Affine::generator(); 1 << 16], &vec![Fr::ONE; 1 << 16]);
-        crate::support::assert_refused(outcome, 10_002, &["msm"]);
+        let sum = zk::msm(&session, &vec![G1Affine::generator(); 1 << 16], &vec![Fr::ONE; 1 << 16])?;
+        assert_eq!(sum, (G1Affine::generator() * Fr::from(1 << 16)).to_affine());
         Ok(())
     })
 }

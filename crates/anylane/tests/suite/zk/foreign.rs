@@ -111,6 +111,50 @@ fn msms(executor: &Executor) -> Result<()> {
     Ok(())
 }
 
+/// The first three points are of the group, and the rest only of the curve. `sum` is by the other library's operators.
+fn sums_outside<P>(executor: &Executor, points: &[P], sum: impl Fn(&[P], &[P::Scalar]) -> P) -> Result<()>
+where
+    P: Point<Scalar: From<u64> + Add<Output = P::Scalar> + Mul<Output = P::Scalar>> + PartialEq + Debug,
+{
+    let scalars = &series::<P::Scalar>(points.len() + 3)[3..];
+    let (expected, bases) = (sum(points, scalars), Bases::new(executor, points)?);
+    assert_eq!([zk::msm(executor, points, scalars)?, bases.msm(scalars)?], [expected; 2]);
+    if super::is_cpu(executor) {
+        assert_eq!(Pool::new([executor.reopen()?, executor.reopen()?])?.msm(points, scalars)?, expected);
+        // Points of the group get their multiples, whether they are checked or vouched for.
+        let (inside, scalars) = (&points[..3], &scalars[..3]);
+        for bases in [Bases::new(executor, inside)?, Bases::builder().assume_in_group().build(executor, inside)?] {
+            assert!(bases.memory() > size_of_val(inside) && bases.msm(scalars)? == sum(inside, scalars));
+        }
+        assert_eq!(zk::msm_unchecked(executor, inside, scalars)?, sum(inside, scalars));
+    }
+    Ok(())
+}
+
+fn points_outside_the_group(executor: &Executor) -> Result<()> {
+    use halo2curves::bls12381::{Fq, G1, G1Affine};
+    use halo2curves::ff::Field;
+
+    let on_curve = |x: Fq| Option::from((x * x * x + Fq::from(4)).sqrt()).map(|y| G1Affine { x, y });
+    let inside = (1..4u64).map(|n| G1Affine::from(G1::generator() * halo2curves::bls12381::Fr::from(n)));
+    let points = Vec::from_iter(inside.chain((0..20).map(Fq::from).filter_map(on_curve)));
+    sums_outside(executor, &points, |points, scalars| {
+        points.iter().zip(scalars).map(|(point, scalar)| point * scalar).sum::<G1>().into()
+    })?;
+
+    use ark_bn254::{Fq2, G2Affine, G2Projective};
+    let inside = (1..4u64).map(|n| G2Affine::generator().mul_bigint([n]).into_affine());
+    let outside = (1..12u64).filter_map(|x| G2Affine::get_point_from_x_unchecked(Fq2::from(x), true));
+    sums_outside(executor, &Vec::from_iter(inside.chain(outside)), |points, scalars| {
+        let bits = |scalar| ark_ff::BitIteratorBE::new(ark_ff::PrimeField::into_bigint(scalar));
+        let multiple = |(point, &scalar): (&G2Affine, _)| {
+            bits(scalar).fold(G2Projective::default(), |sum, bit| if bit { sum + sum + point } else { sum + sum })
+        };
+        points.iter().zip(scalars).map(multiple).sum::<G2Projective>().into_affine()
+    })
+}
+on!(points_outside_the_group: haswell, icelake, neon, simulator);
+
 type Flagged = ark_ec::short_weierstrass::Affine<WithFlag>;
 
 /// P-256, whose `a` is not zero.

@@ -212,3 +212,21 @@ fn refusals(executor: &Executor) -> Result<()> {
 }
 
 on!(refusals: serial, simulator);
+
+#[test]
+fn a_generator_of_another_order_is_an_error() -> Result<()> {
+    anylane::prime_field!(Base, modulus = "1019", generator = 2);
+    // The curve has 1,051 points.
+    anylane::prime_field!(Scalar, modulus = "1049", generator = 3);
+    anylane::weierstrass_curve!(Wrong, base = Base, scalar = Scalar, a = "3", b = "12", generator = ("1", "4"));
+
+    let (session, points) = (Session::on(&Device::cpu())?, [Affine::<Wrong>::generator()]);
+    let outcomes = [
+        anylane::zk::msm(&session, &points, &[-Scalar::ONE]).map(drop),
+        Bases::new(&session, &points).map(drop),
+        Affine::<Wrong>::new(1.into(), 4.into()).map(drop),
+        anylane::zk::decode_points::<Wrong>(&session, &[points[0].to_compressed()]).map(drop),
+    ];
+    outcomes.into_iter().for_each(|outcome| assert_refused(outcome, -1, &["order of the generator of Wrong"]));
+    Ok(())
+}

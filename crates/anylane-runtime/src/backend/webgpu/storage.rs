@@ -1,0 +1,67 @@
+//! A buffer on the device, which is zeroed before it is freed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anylane_core::{Result, fork};
+
+use super::queue::Queue;
+use crate::backend::{Handle, downcast};
+
+pub(super) struct Storage {
+    pub buffer: wgpu::Buffer,
+    /// Whether a renderer has it too, and may go on using it.
+    pub is_shared: AtomicBool,
+    queue: Arc<Queue>,
+    /// That of the process whose memory it is.
+    generation: u32,
+}
+
+impl Storage {
+    pub fn handle(buffer: wgpu::Buffer, is_shared: bool, queue: &Arc<Queue>) -> Handle {
+        Box::new(Self { buffer, is_shared: is_shared.into(), queue: Arc::clone(queue), generation: fork::generation() })
+    }
+
+    pub fn buffer(handle: &Handle) -> Result<&wgpu::Buffer> {
+        downcast(handle).map(|storage: &Self| &storage.buffer)
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if !self.is_shared.load(Ordering::Relaxed)
+            && self.generation == fork::generation()
+            && let Err(error) = self.queue.submit(|encoder| encoder.clear_buffer(&self.buffer, 0, None))
+        {
+            log::debug!("while wiping a buffer, {}", error.message());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::MaybeUninit;
+
+    use super::*;
+    use crate::{Backend, Buffer, Device, Session};
+
+    #[test]
+    fn it_is_zeroed_as_it_is_dropped() -> Result<()> {
+        let session = match Device::new(Backend::WebGpu, 0).and_then(|device| Session::on(&device)) {
+            Ok(session) => session,
+            Err(error) => {
+                assert!(!std::env::var("ANYLANE_REQUIRE").unwrap_or_default().contains("webgpu"), "{error}");
+                eprintln!("skipped: {error}");
+                return Ok(());
+            }
+        };
+        let secret = Buffer::from_slice(&session, &[7u8; 999])?;
+        let storage: &Storage = downcast(&secret.allocation.storage)?;
+        let (buffer, queue) = (storage.buffer.clone(), Arc::clone(&storage.queue));
+        let read = || queue.fetch(Some((&buffer, 0)), &mut [MaybeUninit::uninit(); 999]).map(<[u8]>::to_vec);
+        assert_eq!(read()?, [7; 999]);
+        drop(secret);
+        assert_eq!(read()?, [0; 999]);
+        Ok(())
+    }
+}

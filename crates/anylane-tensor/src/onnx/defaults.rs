@@ -1,0 +1,38 @@
+//! Inputs that have a default value. They are constants until a run gives one of them another.
+
+use std::sync::OnceLock;
+
+use anylane_core::Result;
+use anylane_runtime::Session;
+use anylane_runtime::internal::kernels::get_or_make;
+
+use super::graph::{Graph, Id};
+use super::program::Program;
+use crate::Tensor;
+
+pub(super) struct Defaults {
+    /// As it was read.
+    graph: Graph,
+    ids: Vec<Id>,
+    /// The program that takes all of them after the other inputs, and their defaults in its session.
+    opened: OnceLock<(Program, Vec<Tensor>)>,
+}
+
+impl Defaults {
+    /// Takes the last `count` inputs of `graph`, which have constants, out of its inputs.
+    pub fn split_off(graph: &mut Graph, count: usize) -> Option<Self> {
+        let whole = (count > 0).then(|| graph.clone())?;
+        Some(Self { graph: whole, ids: graph.inputs.split_off(graph.inputs.len() - count), opened: OnceLock::new() })
+    }
+
+    pub fn run(&self, session: &Session, mut inputs: Vec<Tensor>, given: Vec<Option<Tensor>>) -> Result<Vec<Tensor>> {
+        let (program, defaults) = get_or_make(&self.opened, || {
+            let mut graph = self.graph.clone();
+            let defaults = self.ids.iter().filter_map(|&id| graph.values[id].constant.take());
+            let defaults = defaults.map(|default| default.to_session(session)).collect::<Result<_>>()?;
+            Ok((Program::new(session, graph)?, defaults))
+        })?;
+        inputs.extend(given.into_iter().zip(defaults).map(|(given, default)| given.unwrap_or_else(|| default.clone())));
+        program.run(inputs)
+    }
+}
