@@ -57,6 +57,8 @@ def draw(manual: str) -> str:
         y = TOP + ROW_HEIGHT * index
         shapes += [text(12, y + 11, row[0].replace("`", "")), text(12, y + 25, f"beside {peer}", colour="#666")]
         for line, (cell, (_, colour)) in enumerate(zip(row[-len(CHIPS) :], CHIPS, strict=True)):
+            if not cell:
+                continue
             left, right = sorted((EVEN, x_of(float(cell.removesuffix("×")))))
             top = y + line * (BAR_HEIGHT + 1)
             shapes += [box(left, top, right - left, BAR_HEIGHT, colour), text(right + 5, top + 11, cell)]

@@ -23,6 +23,9 @@ fn aligned<W>(values: &mut [W], len: usize) -> &mut [W] {
 
 fn row<W: Word + TryFrom<u64> + PartialEq + Default>(bench: &Bench, len: usize, bits: u32) -> Outcome {
     let name = |direction| format!("NTT, {direction}, {len}, {bits}-bit prime, {TIMES} times");
+    if !["forward", "inverse"].into_iter().any(|direction| bench.table.wants(&name(direction))) {
+        return Ok(());
+    }
     let (prime, word) = (Ntt::primes(len, bits, 1)?[0], |number| W::try_from(number).unwrap_or_default());
     let peer = |name| format!("ntt_{name}_{}", 8 * size_of::<W>());
     let plan: extern "C" fn(usize, W) -> *const c_void = symbol(&bench.peers, &peer("plan"))?;
