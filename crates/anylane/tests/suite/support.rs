@@ -164,6 +164,7 @@ impl Executor {
     }
 
     /// Another session, which acts as if it had chosen this device, made weaker by `weaken`.
+    #[cfg(target_os = "linux")]
     pub fn chosen(&self, weaken: impl FnOnce(&mut Restrictions)) -> Result<Session> {
         let mut restrictions = Restrictions { as_if_chosen: true, ..self.restrictions };
         weaken(&mut restrictions);
