@@ -10,7 +10,7 @@ use anylane::zk::{self, Bases, Fft, Hasher, Instance, Pool, Transform, polynomia
 use anylane::{bls, kzg, nn, onnx};
 
 #[allow(dead_code)]
-#[path = "../../crates/anylane/tests/suite/onnx/writer.rs"]
+#[path = "../../crates/anylane/tests/tensors/onnx/writer.rs"]
 mod writer;
 
 anylane::prime_field!(pub Goldilocks, modulus = "0xffffffff00000001", generator = 7);

@@ -9,11 +9,27 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  # The lints, and the tests with the software devices installed and required.
+  linux:
+    runs-on: ubuntu-latest
+    container: rust:bookworm
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup component add clippy rustfmt
+      - run: apt-get update && apt-get install --yes --no-install-recommends python3-pip
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+          generate-run-shell: false
+      - run: .ci/run
+
+  others:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, macos-latest, windows-latest]
+        os: [macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 90
     steps:

@@ -1,34 +1,25 @@
 //! What a build script asks for.
 
 use std::any::type_name;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::Modulus;
 use anylane_field::curve::Curve;
 use anylane_field::foreign::{AnyField, Point, PrimeField, Visitor};
 use anylane_kernel::ir::Program;
-use anylane_kernel::lang::{Part, Recipe};
+use anylane_kernel::lang::Part;
 use anylane_runtime::Embeddable;
-use anylane_runtime::internal::entry;
+use anylane_runtime::internal::{Recipe, Wrapper, entry};
 use anylane_zk_kernels::recipes::{Fft, Msm};
 
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 use crate::arithmetic::Library;
+use crate::language::{Language, Limbs};
 
 /// The workgroup memory of nearly every GPU, and the least that WebGPU allows.
 const SHARED_BYTES: [usize; 2] = [32 << 10, 16 << 10];
-
-/// The limbs in which appended source sees an element. Its bytes are the same in both.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Limbs {
-    /// Each is a `uint`.
-    Bits32,
-    /// Each is a `ulong`.
-    Bits64,
-}
 
 /// Without a language for appended source, there is no arithmetic to print.
 #[cfg(not(any(feature = "cuda", feature = "opencl")))]
@@ -47,21 +38,15 @@ impl Library {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Language {
-    Cuda,
-    OpenCl,
-}
-
-/// A traced kernel of the user's: the program, the parts of its type, and whether its inputs have one length.
-pub(crate) type Named = (Program, Vec<Vec<Part>>, bool);
+/// A traced kernel of the user's: the program, and the parts of its type.
+pub(crate) type Named = (Program, Vec<Vec<Part>>);
 
 /// The kernels that [`generate`](crate::generate) is to make. Asking for one twice makes it once, and whatever is wrong
 /// is reported there.
 #[derive(Default)]
 #[must_use]
 pub struct SourceBuilder {
-    pub(crate) built_in: BTreeMap<String, Program>,
+    pub(crate) built_in: BTreeMap<Vec<u8>, Program>,
     pub(crate) named: BTreeMap<String, Named>,
     pub(crate) library: Library,
     /// Each piece, for one language or for both.
@@ -90,10 +75,8 @@ impl SourceBuilder {
         self
     }
 
-    fn cook<P, Config>(&mut self, Recipe { name, trace, .. }: Recipe<P, Config>) -> Result<()> {
-        if let Entry::Vacant(place) = self.built_in.entry(name) {
-            place.insert(trace().map_err(|cause| Error::argument("trace", cause))?);
-        }
+    fn prebuild(&mut self, recipe: Recipe<impl Wrapper + Send>) -> Result<()> {
+        self.built_in.insert(recipe.key.as_bytes().into(), recipe.kernel().untyped().program()?.clone());
         Ok(())
     }
 
@@ -123,14 +106,14 @@ impl SourceBuilder {
     pub fn add_multiexp<P: Point>(self) -> Self {
         fn kernels<C: Curve>(builder: &mut SourceBuilder) -> Result<()> {
             builder
-                .cook(Msm::<C>::count())
-                .and(builder.cook(Msm::<C>::reserve()))
-                .and(builder.cook(Msm::<C>::place()))?;
+                .prebuild(Msm::<C>::count())
+                .and(builder.prebuild(Msm::<C>::reserve()))
+                .and(builder.prebuild(Msm::<C>::place()))?;
             builder
-                .cook(Msm::<C>::accumulate())
-                .and(builder.cook(Msm::<C>::merge()))
-                .and(builder.cook(Msm::<C>::fold()))?;
-            builder.cook(Msm::<C>::collect()).and(builder.cook(Msm::<C>::precompute()))
+                .prebuild(Msm::<C>::accumulate())
+                .and(builder.prebuild(Msm::<C>::merge()))
+                .and(builder.prebuild(Msm::<C>::fold()))?;
+            builder.prebuild(Msm::<C>::collect()).and(builder.prebuild(Msm::<C>::precompute()))
         }
         let (name, scalar) = (Self::name::<P>(), Self::name::<P::Scalar>());
         self.attempt("add_multiexp", |builder| {
@@ -142,7 +125,7 @@ impl SourceBuilder {
     pub fn add_kernel(self, name: &str, kernel: &impl Embeddable) -> Self {
         self.attempt("add_kernel", |builder| {
             let entry = entry(kernel).map_err(|error| error.within(format_args!("{name:?}")))?;
-            let kernel = (entry.program, entry.signature, entry.aligned);
+            let kernel = (entry.program, entry.signature);
             let earlier = builder.named.insert(name.into(), kernel.clone());
             let twice = || Error::argument("add_kernel", format_args!("two kernels have the name {name:?}"));
             earlier.is_none_or(|earlier| earlier == kernel).then_some(()).ok_or_else(twice)
@@ -212,7 +195,7 @@ impl<T> Visitor<T> for Adding<'_> {
             let cause = format_args!("{} has no roots of unity for an FFT, but for 1 and -1", type_name::<T>());
             return Err(Error::argument("add_fft", cause));
         }
-        SHARED_BYTES.into_iter().try_for_each(|bytes| self.builder.cook(Fft::<F::Modulus>::pass(bytes)))?;
-        self.builder.cook(Fft::<F::Modulus>::exchange()).and(self.builder.cook(Fft::<F::Modulus>::join()))
+        SHARED_BYTES.into_iter().try_for_each(|bytes| self.builder.prebuild(Fft::<F::Modulus>::pass(bytes)))?;
+        self.builder.prebuild(Fft::<F::Modulus>::exchange()).and(self.builder.prebuild(Fft::<F::Modulus>::join()))
     }
 }

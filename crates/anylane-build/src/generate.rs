@@ -4,20 +4,21 @@ use std::path::{Path, PathBuf};
 
 #[cfg(feature = "opencl")]
 use anylane_codegen::c_family;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Program;
 use anylane_runtime::internal::bundle::{Appended, Bundle, Entry, Forms};
 
 use crate::SourceBuilder;
-use crate::builder::Language;
+use crate::language::Language;
 
 /// What `anylane::program!` reads the file's path from.
 const VARIABLE: &str = "ANYLANE_PROGRAM";
 
 /// What a build gives.
-#[doc(hidden)]
 pub struct Built {
+    /// What `program!` includes.
     pub bytes: Vec<u8>,
+    /// What Cargo is to show.
     pub warnings: Vec<String>,
 }
 
@@ -89,20 +90,20 @@ impl SourceBuilder {
 }
 
 /// Does the work of [`generate`], with `directory` for the assembler's files. Without one, nothing is assembled.
-#[doc(hidden)]
 pub fn build(source: &SourceBuilder, #[allow(unused_variables)] directory: Option<&Path>) -> Result<Built> {
     source.error.clone().map_or(Ok(()), Err)?;
     let (mut bundle, mut warnings) = (Bundle::default(), Vec::new());
     bundle.appended = source.appended(&mut warnings)?;
-    let entry = |name: &String, program: &Program, signature: &[_], aligned| {
-        let forms = print(program).map_err(|cause| Error::argument("generate", format_args!("{name:?}: {cause}")))?;
-        Ok((name.clone(), Entry { program: program.clone(), forms, signature: signature.to_vec(), aligned }))
+    let entry = |name: &str, program: &Program, signature: &[_]| {
+        let forms = print(program).map_err(|cause| Error::argument("generate", format_args!("{name}: {cause}")))?;
+        Result::<_>::Ok(Entry { program: program.clone(), forms, signature: signature.to_vec() })
     };
-    bundle.built_in =
-        source.built_in.iter().map(|(name, program)| entry(name, program, &[], false)).collect::<Result<_>>()?;
-    let named =
-        source.named.iter().map(|(name, (program, signature, aligned))| entry(name, program, signature, *aligned));
-    bundle.named = named.collect::<Result<_>>()?;
+    for (key, program) in &source.built_in {
+        bundle.built_in.insert(key.clone(), entry("a built-in kernel", program, &[])?);
+    }
+    for (name, (program, signature)) in &source.named {
+        bundle.named.insert(name.clone(), entry(&format!("{name:?}"), program, signature)?);
+    }
     #[cfg(feature = "cuda")]
     directory.inspect(|directory| crate::fatbin::add(&mut bundle, directory, &mut warnings));
     Ok(Built { bytes: bundle.to_bytes()?, warnings })

@@ -30,6 +30,7 @@ mod builder;
 #[cfg(feature = "cuda")]
 mod fatbin;
 mod generate;
+mod language;
 #[cfg(feature = "cuda")]
 mod nvrtc;
 #[cfg(feature = "opencl")]
@@ -40,10 +41,11 @@ pub use anylane_field::foreign::{AnyField, Foreign, Point};
 pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
 #[doc(hidden)]
 pub use anylane_kernel::__private;
-pub use builder::{Limbs, SourceBuilder};
+pub use builder::SourceBuilder;
 pub use generate::generate;
-#[doc(hidden)]
+#[cfg(feature = "testing")]
 pub use generate::{Built, build};
+pub use language::Limbs;
 
 /// The curves of `anylane::curve`, and their fields.
 pub mod curve {

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_int};
 use std::path::PathBuf;
 use std::ptr::null;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::internal::{Call, Library};
 
 anylane_runtime::c_functions! {

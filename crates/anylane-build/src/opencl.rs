@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use opencl3::context::Context;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device, get_all_devices};
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;

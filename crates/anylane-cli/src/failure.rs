@@ -29,7 +29,7 @@ impl Failure {
 
     /// Whether the job is larger than the device allows.
     pub fn is_over_a_limit(&self) -> bool {
-        matches!(self, Self::Library(error) if error.code() == -2)
+        matches!(self, Self::Library(error) if error.kind() == anylane::ErrorKind::LimitExceeded)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Sub};
 use std::str::FromStr;
 
-use crate::Error;
+use crate::{Error, ErrorExt};
 
 /// A set of instruction sets and GPU generations.
 ///

@@ -5,7 +5,7 @@ use std::fmt::Display;
 /// The result of every call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of thing went wrong.
+/// The broad class of a failure's cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorCategory {
@@ -23,17 +23,76 @@ pub enum ErrorCategory {
     File,
 }
 
+/// The cause of a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// -1: a shape or an argument, or a misuse of the kernel language.
+    InvalidArgument,
+    /// -2: a size limit.
+    LimitExceeded,
+    /// -3: operands from different contexts.
+    DifferentContexts,
+    /// -4: an output that aliases an input.
+    Aliasing,
+    /// -5: the back end is absent, or the context has failed.
+    Unavailable,
+    /// -6: host memory ran out.
+    OutOfMemory,
+    /// -7: the call was cancelled.
+    Cancelled,
+    /// -8: bytes or text that encode no number or point.
+    InvalidEncoding,
+    /// -9: a point that is not on its curve.
+    NotOnCurve,
+    /// -10: a point outside its group of prime order.
+    NotInSubgroup,
+    /// -11: a file cannot be read or written, or is damaged.
+    File,
+    /// -12: an operator or a type that Anylane lacks.
+    Unsupported,
+    /// -13: a bug in Anylane.
+    Internal,
+    /// 10000 + status: a driver failed with this status.
+    Driver(i32),
+    /// 10000 + status: a driver ran out of memory or of another resource, with this status.
+    DriverResources(i32),
+    /// 20000 + status: a BLAS library failed with this status.
+    Blas(i32),
+}
+
+impl ErrorKind {
+    fn classified(self) -> (i32, ErrorCategory) {
+        use ErrorCategory::{Resource, Runtime, Validation};
+        match self {
+            Self::InvalidArgument => (-1, Validation),
+            Self::LimitExceeded => (-2, Resource),
+            Self::DifferentContexts => (-3, Validation),
+            Self::Aliasing => (-4, Validation),
+            Self::Unavailable => (-5, Runtime),
+            Self::OutOfMemory => (-6, Resource),
+            Self::Cancelled => (-7, ErrorCategory::Cancelled),
+            Self::InvalidEncoding => (-8, Validation),
+            Self::NotOnCurve => (-9, Validation),
+            Self::NotInSubgroup => (-10, Validation),
+            Self::File => (-11, ErrorCategory::File),
+            Self::Unsupported => (-12, Validation),
+            Self::Internal => (-13, Runtime),
+            Self::Driver(status) => (10_000 + status, Runtime),
+            Self::DriverResources(status) => (10_000 + status, Resource),
+            Self::Blas(status) => (20_000 + status, ErrorCategory::Blas),
+        }
+    }
+}
+
 /// A failure, with the operation that met it and its cause.
-#[derive(Clone, thiserror::Error)]
-#[error("{}: {}", .0.operation, .0.message)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
 #[derive(Clone)]
 struct Details {
     operation: &'static str,
-    category: ErrorCategory,
-    code: i32,
-    native_code: Option<i32>,
+    kind: ErrorKind,
     index: Option<usize>,
     message: String,
 }
@@ -44,36 +103,27 @@ impl Error {
         self.0.operation
     }
 
-    /// What kind of thing went wrong.
-    pub fn category(&self) -> ErrorCategory {
-        self.0.category
+    /// The cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
-    /// A stable number for the cause.
-    ///
-    /// | Code | Cause |
-    /// |---|---|
-    /// | -1 | a shape or an argument |
-    /// | -2 | a size limit |
-    /// | -3 | operands from different contexts |
-    /// | -4 | an output that aliases an input |
-    /// | -5 | the context is unavailable |
-    /// | -6 | host memory ran out |
-    /// | -7 | the call was cancelled |
-    /// | -8 | bytes or text that encode no number or point |
-    /// | -9 | a point that is not on its curve |
-    /// | -10 | a point outside its group of prime order |
-    /// | -11 | a file cannot be read or written, or is damaged |
-    /// | -12 | a model needs what Anylane lacks |
-    /// | 10000 + status | a driver failed |
-    /// | 20000 + status | a BLAS library failed |
+    /// The broad class of the cause.
+    pub fn category(&self) -> ErrorCategory {
+        self.kind().classified().1
+    }
+
+    /// A stable number for the cause, which each [`ErrorKind`] gives.
     pub fn code(&self) -> i32 {
-        self.0.code
+        self.kind().classified().0
     }
 
     /// The driver's or BLAS library's own status, if one of them failed.
     pub fn native_code(&self) -> Option<i32> {
-        self.0.native_code
+        match self.kind() {
+            ErrorKind::Driver(status) | ErrorKind::DriverResources(status) | ErrorKind::Blas(status) => Some(status),
+            _ => None,
+        }
     }
 
     /// Which item of a batch failed, if the failure is that of one item.
@@ -87,102 +137,99 @@ impl Error {
     }
 }
 
-/// Constructors for Anylane's own crates.
-#[doc(hidden)]
-impl Error {
-    #[cold]
-    fn new(operation: &'static str, category: ErrorCategory, code: i32, message: impl Display) -> Self {
-        Self(Box::new(Details {
+macro_rules! constructors {
+    ($($name:ident: $kind:ident),*) => {$(
+        #[doc = concat!("An [`ErrorKind::", stringify!($kind), "`].")]
+        fn $name(operation: &'static str, message: impl Display) -> Self {
+            Self::new(ErrorKind::$kind, operation, &message)
+        }
+    )*};
+}
+
+/// Makes errors, and says where they were met. Users of `anylane` do not see it.
+pub trait ErrorExt: Sized {
+    /// A failure of `operation`.
+    fn new(kind: ErrorKind, operation: &'static str, message: &dyn Display) -> Self;
+
+    constructors!(
+        argument: InvalidArgument, limit: LimitExceeded, different_contexts: DifferentContexts, unavailable: Unavailable,
+        encoding: InvalidEncoding, off_curve: NotOnCurve, outside_group: NotInSubgroup, file: File, unsupported: Unsupported
+    );
+
+    /// An [`ErrorKind::OutOfMemory`].
+    fn host_memory(operation: &'static str, bytes: usize) -> Self {
+        Self::new(ErrorKind::OutOfMemory, operation, &format_args!("the host cannot allocate {bytes} bytes"))
+    }
+
+    /// An [`ErrorKind::Internal`].
+    fn internal(operation: &'static str, message: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, operation, &format_args!("{INTERNAL}{message}"))
+    }
+
+    /// The failure of a driver, which may have `run_out` of a resource.
+    fn driver(operation: &'static str, run_out: bool, status: i32, message: impl Display) -> Self {
+        Self::new(
+            if run_out { ErrorKind::DriverResources(status) } else { ErrorKind::Driver(status) },
             operation,
-            category,
-            code,
-            native_code: None,
-            index: None,
-            message: message.to_string(),
-        }))
-    }
-
-    pub fn argument(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -1, message)
-    }
-
-    pub fn limit(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Resource, -2, message)
-    }
-
-    pub fn different_contexts(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -3, message)
-    }
-
-    pub fn unavailable(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Runtime, -5, message)
-    }
-
-    pub fn host_memory(operation: &'static str, bytes: usize) -> Self {
-        Self::new(operation, ErrorCategory::Resource, -6, format_args!("the host cannot allocate {bytes} bytes"))
-    }
-
-    pub fn cancelled(operation: &'static str) -> Self {
-        Self::new(operation, ErrorCategory::Cancelled, -7, "the caller cancelled it")
-    }
-
-    pub fn encoding(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -8, message)
-    }
-
-    pub fn off_curve(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -9, message)
-    }
-
-    pub fn outside_group(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -10, message)
-    }
-
-    pub fn file(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::File, -11, message)
-    }
-
-    pub fn unsupported(operation: &'static str, message: impl Display) -> Self {
-        Self::new(operation, ErrorCategory::Validation, -12, message)
-    }
-
-    pub fn driver(operation: &'static str, category: ErrorCategory, status: i32, message: impl Display) -> Self {
-        let mut error = Self::new(operation, category, 10_000 + status, message);
-        error.0.native_code = Some(status);
-        error
-    }
-
-    pub fn blas(operation: &'static str, status: i32, message: impl Display) -> Self {
-        let mut error = Self::new(operation, ErrorCategory::Blas, 20_000 + status, message);
-        error.0.native_code = Some(status);
-        error
+            &message,
+        )
     }
 
     /// The same failure, as that of one item of a batch.
     #[must_use]
-    pub fn at(mut self, index: usize) -> Self {
+    fn at(self, index: usize) -> Self;
+
+    /// The same failure, with where it was met in front of its cause.
+    #[must_use]
+    fn within(self, place: impl Display) -> Self;
+
+    /// The same failure, reported as that of the call which the user made.
+    #[must_use]
+    fn during(self, operation: &'static str) -> Self;
+}
+
+/// How the message of an [`ErrorKind::Internal`] starts.
+pub const INTERNAL: &str = "internal error: ";
+
+impl ErrorExt for Error {
+    #[cold]
+    fn new(kind: ErrorKind, operation: &'static str, message: &dyn Display) -> Self {
+        Self(Box::new(Details { operation, kind, index: None, message: message.to_string() }))
+    }
+
+    fn at(mut self, index: usize) -> Self {
         self.0.index = Some(index);
         self.within(format_args!("at index {index}"))
     }
 
-    /// The same failure, with where it was met in front of its cause.
-    #[must_use]
-    pub fn within(mut self, place: impl Display) -> Self {
+    fn within(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 
-    /// The same failure, reported as that of the call which the user made.
-    #[must_use]
-    pub fn during(mut self, operation: &'static str) -> Self {
+    fn during(mut self, operation: &'static str) -> Self {
         self.0.operation = operation;
         self
+    }
+}
+
+/// Runs `work` as the user's call `operation`.
+#[inline]
+pub fn during<T>(operation: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.during(operation))
+}
+
+impl std::error::Error for Error {}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.0.operation, self.0.message)
     }
 }
 
 // `main` and `unwrap` print an error with `Debug`, so that form leads with the message too.
 impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{self} ({:?}, code {})", self.0.category, self.0.code)
+        write!(f, "{self} ({:?}, code {})", self.category(), self.code())
     }
 }

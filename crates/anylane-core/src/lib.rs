@@ -9,8 +9,10 @@ mod error;
 pub mod file;
 pub mod fork;
 pub mod memory;
+mod once;
 pub mod simd;
 pub mod stack;
 
 pub use capabilities::Capabilities;
-pub use error::{Error, ErrorCategory, Result};
+pub use error::{Error, ErrorCategory, ErrorExt, ErrorKind, INTERNAL, Result, during};
+pub use once::once_for;

@@ -4,7 +4,7 @@
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 
-use crate::{Error, Result};
+use crate::{Error, ErrorExt, Result};
 
 /// The size of a cache line, and of the widest vector.
 pub const ALIGNMENT: usize = 64;

@@ -16,7 +16,6 @@ mod words;
 
 use anylane_core::Result;
 use anylane_runtime::Target;
-use anylane_runtime::internal::kernels::shared;
 
 pub use self::ntt::{Ntt, Spectrum, Wrap};
 pub use self::words::Word;
@@ -24,16 +23,11 @@ pub use self::words::Word;
 /// The name of each device kernel, with its printer. That of the bootstrap is for the default parameters.
 #[expect(clippy::type_complexity)]
 pub const KERNELS: &[(&str, fn(Target) -> Result<String>)] = &[
-    ("ntt-forward", |target| shared::<ntt::device::Kernels<u64>>().passes[0].source(target)),
-    ("ntt-inverse", |target| shared::<ntt::device::Kernels<u64>>().passes[1].source(target)),
-    ("ntt-multiply", |target| shared::<ntt::device::Kernels<u64>>().multiply.source(target)),
-    ("tfhe-rotate", |target| tfhe::kernels::of(&tfhe::Params::DEFAULT).rotate.source(target)),
-    ("tfhe-switch", |target| tfhe::kernels::of(&tfhe::Params::DEFAULT).switch.source(target)),
-    ("ckks-linear", |target| ckks::device::LINEAR.source(target)),
-    ("ckks-product", |target| ckks::device::PRODUCT.source(target)),
+    ("ntt-forward", |target| ntt::device::pass_kernel::<u64>(false).source(target)),
+    ("ntt-inverse", |target| ntt::device::pass_kernel::<u64>(true).source(target)),
+    ("ntt-multiply", |target| ntt::device::multiply_kernel::<u64>().source(target)),
+    ("tfhe-rotate", |target| tfhe::kernels::Kernels::of(&tfhe::Params::DEFAULT).rotate.source(target)),
+    ("tfhe-switch", |target| tfhe::kernels::Kernels::of(&tfhe::Params::DEFAULT).switch.source(target)),
+    ("ckks-linear", |target| ckks::device::linear_kernel().source(target)),
+    ("ckks-product", |target| ckks::device::product_kernel().source(target)),
 ];
-
-/// Runs `work` as the user's call `operation`.
-fn during<T>(operation: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|error| error.during(operation))
-}

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anylane_core::file::MAGIC;
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result, file};
+use anylane_core::{Error, ErrorExt, Result, during, file};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
@@ -99,13 +99,13 @@ impl Kind {
             let value = contents(&mut reader)?;
             if reader.rest.is_empty() { Ok(value) } else { Err(damaged("it is damaged: it holds more than it should")) }
         };
-        crate::during("load", read)
+        during("load", read)
     }
 
     /// Frames what `contents` writes.
     pub fn write(self, contents: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
         let mut writer = Writer(vec_with_capacity(if self.is_secret() { ROOM_FOR_SECRETS } else { 0 })?);
-        crate::during("save", || {
+        during("save", || {
             [&MAGIC[..], self.0, &VERSION.to_le_bytes(), &[0; 8]]
                 .into_iter()
                 .try_for_each(|part| writer.bytes(part))?;

@@ -84,6 +84,12 @@ pub trait Prime: Algebra<Prime = Self> {
     /// See [`branch`].
     fn branch<T: Bundle<Prime = Self>>(mask: Self::Mask, then: impl FnOnce() -> T, otherwise: impl FnOnce() -> T) -> T;
 
+    /// Evaluates a formula of several operations: as a call where theirs would be long code in line.
+    #[inline(always)]
+    fn compactly<R>(formula: impl FnOnce() -> R) -> R {
+        formula()
+    }
+
     /// The product of two complex numbers, where these lanes have a faster way than three products. Lanes with a
     /// [`loose_difference`](Algebra::loose_difference) of their own must have one, which takes such a factor.
     #[inline(always)]
@@ -180,6 +186,12 @@ pub fn power<A: Algebra>(base: A, exponent: &[u64]) -> A {
     power.unwrap_or(A::splat(A::Scalar::ONE))
 }
 
+/// [`power`], compiled once for each field.
+#[inline(never)]
+pub(crate) fn power_on_host<F: Field>(base: F, exponent: &[u64]) -> F {
+    power(base, exponent)
+}
+
 /// Replaces each element but zero by its inverse, at three products each and one call of `invert` for every 256.
 #[inline(always)]
 pub fn invert_all<A: Algebra>(values: &mut [A], invert: impl Fn(A) -> A) {
@@ -226,7 +238,7 @@ macro_rules! host_field {
             /// `self` to a power, which is given in 64-bit limbs from the lowest up. Zero to the power 0 is 1.
             #[must_use]
             pub fn pow(self, exponent: impl AsRef<[u64]>) -> Self {
-                $crate::algebra::power(self, exponent.as_ref())
+                $crate::algebra::power_on_host(self, exponent.as_ref())
             }
 
             /// `1 / self`, unless it is zero.

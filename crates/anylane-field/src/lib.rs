@@ -2,8 +2,6 @@
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
-#[cfg(target_arch = "x86_64")]
-mod adx;
 pub mod algebra;
 pub mod curve;
 pub mod foreign;
@@ -17,7 +15,7 @@ mod quadratic;
 mod text;
 
 pub use montgomery::Montgomery;
-pub use prime::{Fp, Modulus, Roots};
+pub use prime::{Fp, Modulus, RawField, Roots};
 pub use quadratic::{Extension, Fp2};
 
 #[doc(hidden)]

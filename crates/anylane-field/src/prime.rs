@@ -182,16 +182,14 @@ impl<M: Modulus> Fp<M> {
     }
 
     /// The element with this Montgomery form, which is below the prime.
-    #[doc(hidden)]
     #[inline(always)]
-    pub const fn from_residue(residue: M::Limbs) -> Self {
+    pub(crate) const fn from_residue(residue: M::Limbs) -> Self {
         Self(residue)
     }
 
     /// The Montgomery form.
-    #[doc(hidden)]
     #[inline(always)]
-    pub const fn residue(&self) -> &M::Limbs {
+    pub(crate) const fn residue(&self) -> &M::Limbs {
         &self.0
     }
 
@@ -199,6 +197,24 @@ impl<M: Modulus> Fp<M> {
     #[doc(hidden)]
     pub const fn equals(&self, other: &Self) -> bool {
         limbs::is_equal(limbs::as_slice(&self.0), limbs::as_slice(&other.0))
+    }
+}
+
+/// An element as its Montgomery form, for Anylane's other crates.
+pub trait RawField<L> {
+    /// The element with this form, which is below the prime.
+    fn from_residue(residue: L) -> Self;
+    /// Its form.
+    fn residue(&self) -> &L;
+}
+
+impl<M: Modulus> RawField<M::Limbs> for Fp<M> {
+    fn from_residue(residue: M::Limbs) -> Self {
+        Self(residue)
+    }
+
+    fn residue(&self) -> &M::Limbs {
+        &self.0
     }
 }
 
@@ -233,7 +249,7 @@ impl<M: Modulus> Algebra for Fp<M> {
     fn times(&self, other: &Self) -> Self {
         let product = M::FIELD.multiply(&self.0, &other.0);
         #[cfg(target_arch = "x86_64")]
-        let product = crate::adx::in_pairs(product);
+        let product = crate::montgomery::adx::in_pairs(product);
         Self(product)
     }
 
@@ -245,6 +261,11 @@ impl<M: Modulus> Algebra for Fp<M> {
 
 impl<M: Modulus> Prime for Fp<M> {
     type Mask = bool;
+
+    #[inline(never)]
+    fn compactly<R>(formula: impl FnOnce() -> R) -> R {
+        formula()
+    }
 
     #[inline(always)]
     fn select(mask: bool, then: Self, otherwise: Self) -> Self {

@@ -174,16 +174,26 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         {
             return Self::new(c0, c1);
         }
-        let (low, high) = (self.c0.times(&other.c0), self.c1.times(&other.c1));
-        let c0 = if Fp2::<E>::IS_COMPLEX { low - high } else { low + high * P::splat(E::NON_RESIDUE) };
-        Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)
+        P::compactly(
+            #[inline(always)]
+            || {
+                let (low, high) = (self.c0.times(&other.c0), self.c1.times(&other.c1));
+                let c0 = if Fp2::<E>::IS_COMPLEX { low - high } else { low + high * P::splat(E::NON_RESIDUE) };
+                Self::new(c0, (self.c0 + self.c1) * (other.c0 + other.c1) - low - high)
+            },
+        )
     }
 
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn square(self) -> Self {
-        let Self { c0, c1, .. } = self;
-        if Fp2::<E>::IS_COMPLEX { Self::new((c0 + c1) * (c0 - c1), c0.double() * c1) } else { self * self }
+        if !Fp2::<E>::IS_COMPLEX {
+            return self * self;
+        }
+        P::compactly(
+            #[inline(always)]
+            || Self::new((self.c0 + self.c1) * (self.c0 - self.c1), self.c0.double() * self.c1),
+        )
     }
 
     #[inline(always)]

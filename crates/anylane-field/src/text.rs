@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use crate::limbs::{self, Array, Malformed, narrow};
 use crate::{Fp, Modulus};

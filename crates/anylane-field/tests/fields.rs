@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use anylane_field::algebra::{self, select};
 use anylane_field::limbs::Array;
 use anylane_field::packed::{self, FieldOperation, Packed, Task, WordLanes};
-use anylane_field::{Extension, Fp, Fp2, Modulus, prime_field, quadratic_extension};
+use anylane_field::{Extension, Fp, Fp2, Modulus, RawField, prime_field, quadratic_extension};
 use num_bigint::BigUint;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};

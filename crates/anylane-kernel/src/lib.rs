@@ -10,9 +10,8 @@ pub mod passes;
 pub mod trace;
 
 /// What `#[derive(Struct)]` refers to.
-#[doc(hidden)]
 pub mod __private {
     pub use crate::ir::{Field, Type};
-    pub use crate::lang::{Element, IntoVal, Struct, Val, Vals};
+    pub use crate::lang::{Element, Flatten, IntoVal, Struct, Val};
     pub use crate::trace::{Node, Nodes};
 }

@@ -78,11 +78,11 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             }
 
             fn flatten(traced: Self::Traced, nodes: &mut #private::Nodes) {
-                #(#private::Vals::flatten(traced.#members, nodes);)*
+                #(#private::Flatten::flatten(traced.#members, nodes);)*
             }
 
             fn assemble(next: &mut impl ::core::ops::FnMut(#private::Type) -> #private::Node) -> Self::Traced {
-                #view { #(#members: #private::Vals::assemble(next),)* }
+                #view { #(#members: #private::Flatten::assemble(next),)* }
             }
         }
 

@@ -1,35 +1,88 @@
 //! What can be passed to a launch: slices, buffers, and tuples of them.
 #![allow(unsafe_code)]
 
-use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anylane_core::Result;
 use anylane_core::memory::zeroed_vec;
 use anylane_kernel::for_each_tuple;
-use anylane_kernel::lang::{Allocate, Collections, Element, Input, Output};
+use anylane_kernel::ir::Layout;
+use anylane_kernel::lang::{Allocate, Collections, Element, Input, Output, layout_of};
 use smallvec::SmallVec;
 
-use crate::buffer::{Allocation, Part};
+use crate::buffer::{Allocation, Bytes, Part};
 use crate::{Buffer, Session};
 
+#[derive(Clone)]
 pub(crate) enum Place {
     Host(*mut u8),
     /// From this byte on.
     Device(Arc<Allocation>, usize),
 }
 
-/// The elements of one buffer of a kernel, borrowed for `'a`, and exclusively so if the kernel may write them.
+/// How an argument's elements lie.
+#[derive(Clone, Copy)]
+pub(crate) enum Elements<'a> {
+    /// As a Rust type does, whose layout this function gives.
+    Typed(fn() -> Layout),
+    Described(&'a Layout),
+}
+
+/// The elements of one buffer of a kernel, borrowed for `'a`, and exclusively so if they are `writable`.
 pub struct Argument<'a> {
     pub(crate) place: Place,
     pub(crate) len: usize,
+    pub(crate) elements: Elements<'a>,
     pub(crate) element_bytes: usize,
-    borrow: PhantomData<&'a ()>,
+    pub(crate) writable: bool,
 }
 
-impl Argument<'_> {
-    pub(crate) fn new(place: Place, len: usize, element_bytes: usize) -> Self {
-        Self { place, len, element_bytes, borrow: PhantomData }
+impl<'a> Argument<'a> {
+    fn typed<T: Element>(place: Place, len: usize, writable: bool) -> Self {
+        Self { place, len, elements: Elements::Typed(layout_of::<T>), element_bytes: size_of::<T>(), writable }
+    }
+
+    fn of_buffer<T: Element>(buffer: &Buffer<T>, elements: Range<usize>, writable: bool) -> Self {
+        let elements = elements.start.min(buffer.len)..elements.end.min(buffer.len);
+        Self::typed::<T>(
+            Place::Device(Arc::clone(&buffer.allocation), elements.start * size_of::<T>()),
+            elements.len(),
+            writable,
+        )
+    }
+
+    /// As many whole elements of `layout` as these bytes hold.
+    pub(crate) fn described(place: Place, bytes: usize, layout: &'a Layout, writable: bool) -> Self {
+        let len = bytes.checked_div(layout.size).unwrap_or(0);
+        Self { place, len, elements: Elements::Described(layout), element_bytes: layout.size, writable }
+    }
+
+    /// Elements of `layout` in host memory, for reading.
+    pub fn host(bytes: &'a [u8], layout: &'a Layout) -> Self {
+        Self::described(Place::Host(bytes.as_ptr().cast_mut()), bytes.len(), layout, false)
+    }
+
+    /// Elements of `layout` in host memory, for writing too.
+    pub fn host_mut(bytes: &'a mut [u8], layout: &'a Layout) -> Self {
+        Self::described(Place::Host(bytes.as_mut_ptr()), bytes.len(), layout, true)
+    }
+
+    /// Elements of `layout` in what `bytes` has of a range, for reading.
+    pub fn device(bytes: &'a Bytes, range: Range<usize>, layout: &'a Layout) -> Self {
+        let range = range.start.min(bytes.size())..range.end.min(bytes.size());
+        Self::described(Place::Device(Arc::clone(&bytes.buffer.allocation), range.start), range.len(), layout, false)
+    }
+
+    /// As [`device`](Self::device), for writing too.
+    pub fn device_mut(bytes: &'a mut Bytes, range: Range<usize>, layout: &'a Layout) -> Self {
+        Self { writable: true, ..Self::device(bytes, range, layout) }
+    }
+}
+
+impl<'a> FromIterator<Argument<'a>> for List<'a> {
+    fn from_iter<I: IntoIterator<Item = Argument<'a>>>(arguments: I) -> Self {
+        Self { arguments: arguments.into_iter().collect(), ..Self::default() }
     }
 }
 
@@ -75,11 +128,7 @@ impl Allocate<Results<'_, '_>> for OnHost {
     fn allocate<T: Element>(results: &mut Results<'_, '_>) -> Result<Vec<T>> {
         // SAFETY: zero bytes are a valid element.
         let mut values = unsafe { zeroed_vec::<T>(results.len) }?;
-        results.list.arguments.push(Argument::new(
-            Place::Host(values.as_mut_ptr().cast()),
-            values.len(),
-            size_of::<T>(),
-        ));
+        results.list.arguments.push(Argument::typed::<T>(Place::Host(values.as_mut_ptr().cast()), values.len(), true));
         Ok(values)
     }
 }
@@ -87,38 +136,32 @@ impl Allocate<Results<'_, '_>> for OnHost {
 impl Allocate<Results<'_, '_>> for OnDevice {
     fn allocate<T: Element>(results: &mut Results<'_, '_>) -> Result<Buffer<T>> {
         Buffer::zeros(results.session, results.len)
-            .inspect(|buffer| results.list.arguments.push(buffer.argument(0..usize::MAX)))
+            .inspect(|buffer| results.list.arguments.push(Argument::of_buffer(buffer, ALL, true)))
     }
 }
 
 /// The inputs of a [`Function`](crate::Function) over `In`: a slice, an array, a `Vec` or a [`Buffer`], by
 /// reference; a tuple of them; a [`Grid`] of them; or a length, for a function without inputs.
-pub trait Source<In> {
+pub trait Source<In>: AddTo {
     /// Where the results go: [`OnHost`] or [`OnDevice`], as the first input is.
     type Residence: Residence;
-
-    #[doc(hidden)]
-    fn add_to<'a>(self, list: &mut List<'a>)
-    where
-        Self: 'a;
 }
 
 /// The outputs of a [`Function`](crate::Function): a slice, an array, a `Vec` or a [`Buffer`], by mutable
 /// reference, or a tuple of them.
-pub trait Sink<Out> {
-    #[doc(hidden)]
+pub trait Sink<Out>: AddTo {}
+
+/// The arguments of a [`Kernel`](crate::Kernel): a [`Source`] for each [`Input`] and a [`Sink`] for each [`Output`].
+pub trait Arguments<P>: AddTo {}
+
+/// What gives a launch some of its arguments.
+pub trait AddTo {
     fn add_to<'a>(self, list: &mut List<'a>)
     where
         Self: 'a;
 }
 
-/// The arguments of a [`Kernel`](crate::Kernel): a [`Source`] for each [`Input`] and a [`Sink`] for each [`Output`].
-pub trait Arguments<P> {
-    #[doc(hidden)]
-    fn add_to<'a>(self, list: &mut List<'a>)
-    where
-        Self: 'a;
-}
+const ALL: Range<usize> = 0..usize::MAX;
 
 macro_rules! add_to {
     ($this:ident, $list:ident => $body:expr) => {
@@ -136,21 +179,26 @@ macro_rules! containers {
     ($([$($generics:tt)*] $shared:ty, $exclusive:ty, $residence:ty, |$this:ident| $read:expr, $write:expr;)*) => {$(
         impl<T: Element, $($generics)*> Source<T> for $shared {
             type Residence = $residence;
+        }
+
+        impl<T: Element, $($generics)*> Sink<T> for $exclusive {}
+
+        impl<T: Element, $($generics)*> AddTo for $shared {
             add_to!($this, list => list.arguments.push($read));
         }
 
-        impl<T: Element, $($generics)*> Sink<T> for $exclusive {
+        impl<T: Element, $($generics)*> AddTo for $exclusive {
             add_to!($this, list => list.arguments.push($write));
         }
     )*};
 }
 
-fn shared<T>(values: &[T]) -> Argument<'_> {
-    Argument::new(Place::Host(values.as_ptr().cast_mut().cast()), values.len(), size_of::<T>())
+fn shared<T: Element>(values: &[T]) -> Argument<'_> {
+    Argument::typed::<T>(Place::Host(values.as_ptr().cast_mut().cast()), values.len(), false)
 }
 
-fn exclusive<T>(values: &mut [T]) -> Argument<'_> {
-    Argument::new(Place::Host(values.as_mut_ptr().cast()), values.len(), size_of::<T>())
+fn exclusive<T: Element>(values: &mut [T]) -> Argument<'_> {
+    Argument::typed::<T>(Place::Host(values.as_mut_ptr().cast()), values.len(), true)
 }
 
 containers! {
@@ -158,12 +206,16 @@ containers! {
     [] &Vec<T>, &mut Vec<T>, OnHost, |values| shared(values), exclusive(values);
     [] &Box<[T]>, &mut Box<[T]>, OnHost, |values| shared(values), exclusive(values);
     [const N: usize] &[T; N], &mut [T; N], OnHost, |values| shared(values), exclusive(values);
-    [] &Buffer<T>, &mut Buffer<T>, OnDevice, |buffer| buffer.argument(0..usize::MAX), buffer.argument(0..usize::MAX);
-    [] Part<&Buffer<T>>, Part<&mut Buffer<T>>, OnDevice, |part| part.0.argument(part.1), part.0.argument(part.1);
+    [] &Buffer<T>, &mut Buffer<T>, OnDevice, |buffer| Argument::of_buffer(buffer, ALL, false), Argument::of_buffer(buffer, ALL, true);
+    [] Part<&Buffer<T>>, Part<&mut Buffer<T>>, OnDevice, |part|
+        Argument::of_buffer(part.0, part.1, false), Argument::of_buffer(part.0, part.1, true);
 }
 
 impl Source<usize> for usize {
     type Residence = OnHost;
+}
+
+impl AddTo for usize {
     add_to!(len, list => list.len = Some(len));
 }
 
@@ -183,32 +235,28 @@ impl<S> Grid<S> {
 
 impl<In, S: Source<In>> Source<Grid<In>> for Grid<S> {
     type Residence = S::Residence;
+}
+
+impl<S: AddTo> AddTo for Grid<S> {
     add_to!(grid, list => {
         list.width = Some(grid.width);
         grid.inputs.add_to(list)
     });
 }
 
-impl<T: Element, S: Source<T>> Arguments<Input<T>> for S {
-    add_to!(source, list => Source::add_to(source, list));
-}
-
-impl<T: Element, S: Sink<T>> Arguments<Output<T>> for S {
-    add_to!(sink, list => Sink::add_to(sink, list));
-}
+impl<T: Element, S: Source<T>> Arguments<Input<T>> for S {}
+impl<T: Element, S: Sink<T>> Arguments<Output<T>> for S {}
 
 macro_rules! tuple {
     ($($member:ident $index:tt $given:ident),*) => {
         impl<$($member, $given: Source<$member>),*> Source<($($member,)*)> for ($($given,)*) {
             type Residence = A2::Residence;
-            add_to!(all, list => { $(all.$index.add_to(list);)* });
         }
 
-        impl<$($member, $given: Sink<$member>),*> Sink<($($member,)*)> for ($($given,)*) {
-            add_to!(all, list => { $(all.$index.add_to(list);)* });
-        }
+        impl<$($member, $given: Sink<$member>),*> Sink<($($member,)*)> for ($($given,)*) {}
+        impl<$($member, $given: Arguments<$member>),*> Arguments<($($member,)*)> for ($($given,)*) {}
 
-        impl<$($member, $given: Arguments<$member>),*> Arguments<($($member,)*)> for ($($given,)*) {
+        impl<$($given: AddTo),*> AddTo for ($($given,)*) {
             add_to!(all, list => { $(all.$index.add_to(list);)* });
         }
     };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use anylane_core::{Capabilities, Error, Result, detect};
+use anylane_core::{Capabilities, Error, ErrorExt, Result, detect};
 
 use crate::Backend;
 use crate::backend::Adapter;

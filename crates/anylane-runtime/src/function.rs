@@ -1,18 +1,15 @@
 //! Kernels that compute each element of their outputs on its own.
-#![allow(unsafe_code)]
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use anylane_core::{Error, Result};
-use anylane_kernel::ir::Program;
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::lang::{Columns, Element, IntoVal, Planes, Sources, Val, Vals, define};
 
-use crate::arguments::{List, Results};
-use crate::definition::Definition;
-use crate::launch::{self, Launch};
-use crate::{Grid, Session, Sink, Source, Target};
+use crate::arguments::{Argument, List, Results};
+use crate::untyped::{UntypedKernel, Wrapper};
+use crate::{Grid, Session, Sink, Source, Target, launch};
 
 /// A closure that gives an `Out` for each index, traced once and compiled for each session on its first run there.
 ///
@@ -20,9 +17,7 @@ use crate::{Grid, Session, Sink, Source, Target};
 /// each run, and changing it compiles nothing. A closure that misuses the language makes every run an error that
 /// names its line.
 pub struct Function<In, Out, Config = ()> {
-    pub(crate) definition: Definition,
-    /// Whether the inputs are read at the output's index, and so must all have its length.
-    pub(crate) aligned: bool,
+    kernel: UntypedKernel,
     types: PhantomData<fn(In, Config) -> Out>,
 }
 
@@ -47,21 +42,23 @@ impl<In, Out> Function<In, Out> {
     }
 }
 
+impl<In, Out, Config> Wrapper for Function<In, Out, Config> {
+    fn wrap(kernel: UntypedKernel) -> Self {
+        Self { kernel, types: PhantomData }
+    }
+
+    fn untyped(&self) -> &UntypedKernel {
+        &self.kernel
+    }
+}
+
 impl<In, Out, Config: Element> Function<In, Out, Config> {
-    fn new(traced: Result<Program, String>, aligned: bool) -> Self {
-        Self::defined_by(Definition::new(traced), aligned)
-    }
-
-    pub(crate) fn defined_by(definition: Definition, aligned: bool) -> Self {
-        Self { definition, aligned, types: PhantomData }
-    }
-
     /// As [`map`](Function::map), with a configuration.
     #[track_caller]
     pub fn map_with<V: Vals<Plain = In>, R: IntoVal<Val: Vals<Plain = Out>>>(
         function: impl FnOnce(Val<Config>, V) -> R,
     ) -> Self {
-        Self::new(define::map(|config, values| function(config, values).into_val()), true)
+        Self::wrap(UntypedKernel::new(define::map(|config, values| function(config, values).into_val())))
     }
 
     /// Calls `function` with each index of the first input, and the inputs, which it may read anywhere. One that
@@ -71,7 +68,9 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
         function: impl FnOnce(Val<Config>, Val<u32>, S) -> R,
     ) -> Self {
         let site = Location::caller();
-        Self::new(define::indexed(|config, index| function(config, index, S::declare(site)).into_val()), false)
+        Self::wrap(UntypedKernel::new(define::indexed(|config, index| {
+            function(config, index, S::declare(site)).into_val()
+        })))
     }
 
     /// As [`run`](Function::run), with a configuration.
@@ -84,14 +83,15 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
     where
         Out: Columns,
     {
-        let run = || {
-            let (mut list, len) = self.inputs(inputs)?;
-            self.launch(session, &list, len, &[])?.validate()?;
+        during("run", || {
+            let mut list = List::default();
+            inputs.add_to(&mut list);
+            let len = count_results(&self.kernel, &list)?;
+            self.kernel.check_sizes(session, len, &list)?;
+            // The list points into `outputs`, which outlive the launch.
             let outputs = Out::allocate::<S::Residence, _>(&mut Results { session, len, list: &mut list })?;
-            // SAFETY: the types of the closure's arguments and results are those of the list, and `outputs` is alive.
-            unsafe { self.launch(session, &list, len, &launch::leaves(config))?.run() }.map(|()| outputs)
-        };
-        run().map_err(|error| error.during("run"))
+            self.kernel.launch(session, len, &list, &launch::leaves(config)).map(|()| outputs)
+        })
     }
 
     /// As [`run_into`](Function::run_into), with a configuration.
@@ -102,48 +102,34 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
         config: &Config,
         outputs: impl Sink<Out>,
     ) -> Result<()> {
-        let run = || {
-            let (mut list, len) = self.inputs(inputs)?;
-            let inputs = list.arguments.len();
+        during("run", || {
+            let mut list = List::default();
+            inputs.add_to(&mut list);
+            let (len, inputs) = (count_results(&self.kernel, &list)?, list.arguments.len());
             outputs.add_to(&mut list);
-            if let Some((number, output)) = (1..).zip(&list.arguments[inputs..]).find(|(_, output)| output.len != len) {
-                return Err(Error::argument(
-                    "run",
-                    format_args!("output {number} has {} elements, and there are {len} results", output.len),
-                ));
-            }
-            // SAFETY: the types of the closure's arguments and results are those of the list.
-            unsafe { self.launch(session, &list, len, &launch::leaves(config))?.run() }
-        };
-        run().map_err(|error| error.during("run"))
+            check_outputs(&list.arguments[inputs..], len)?;
+            self.kernel.launch(session, len, &list, &launch::leaves(config))
+        })
     }
 
     /// The kernel in another language.
     pub fn source(&self, target: Target) -> Result<String> {
-        self.definition.source(target)
-    }
-
-    /// The inputs as arguments, and the number of results.
-    fn inputs<'a>(&self, inputs: impl Source<In> + 'a) -> Result<(List<'a>, usize)> {
-        let mut list = List::default();
-        inputs.add_to(&mut list);
-        let len = count_results(&list, self.aligned)?;
-        Ok((list, len))
-    }
-
-    fn launch<'a, 'l>(
-        &'a self,
-        session: &'a Session,
-        list: &'a List<'l>,
-        invocations: usize,
-        config: &'a [u64],
-    ) -> Result<Launch<'a, 'l>> {
-        Ok(Launch { context: &session.0, traced: self.definition.get()?, config, list, invocations })
+        self.kernel.source(target)
     }
 }
 
-/// The number of results for these inputs, which must be of one length if they are `aligned`.
-fn count_results(list: &List<'_>, aligned: bool) -> Result<usize> {
+fn check_outputs(outputs: &[Argument<'_>], len: usize) -> Result<()> {
+    (1..).zip(outputs).find(|(_, output)| output.len != len).map_or(Ok(()), |(number, output)| {
+        Err(Error::argument(
+            "run",
+            format_args!("output {number} has {} elements, and there are {len} results", output.len),
+        ))
+    })
+}
+
+/// The number of results for these inputs.
+fn count_results(kernel: &UntypedKernel, list: &List<'_>) -> Result<usize> {
+    let aligned = kernel.program()?.equal_lengths;
     let len = list.len.or(list.arguments.first().map(|first| first.len)).unwrap_or(0);
     if let Some((number, input)) = (1..).zip(&list.arguments).find(|(_, input)| aligned && input.len != len) {
         return Err(Error::argument(
@@ -169,7 +155,9 @@ impl<In, Out, Config: Element> Function<Grid<In>, Out, Config> {
         function: impl FnOnce(Val<Config>, Val<i32>, Val<i32>, P) -> R,
     ) -> Self {
         let site = Location::caller();
-        Self::new(define::planar(|config, x, y| function(config, x, y, P::declare(site)).into_val()), true)
+        Self::wrap(UntypedKernel::new(define::planar(|config, x, y| {
+            function(config, x, y, P::declare(site)).into_val()
+        })))
     }
 }
 
@@ -177,14 +165,14 @@ impl<Out, Config: Element> Function<usize, Out, Config> {
     /// Calls `function` with each index below a length, which a run takes in the place of inputs.
     #[track_caller]
     pub fn generate<R: IntoVal<Val: Vals<Plain = Out>>>(function: impl FnOnce(Val<Config>, Val<u32>) -> R) -> Self {
-        Self::new(define::indexed(|config, index| function(config, index).into_val()), false)
+        Self::wrap(UntypedKernel::new(define::indexed(|config, index| function(config, index).into_val())))
     }
 }
 
 /// Clones share what has been compiled.
 impl<In, Out, Config> Clone for Function<In, Out, Config> {
     fn clone(&self) -> Self {
-        Self { definition: self.definition.clone(), aligned: self.aligned, types: PhantomData }
+        Self::wrap(self.kernel.clone())
     }
 }
 

@@ -1,17 +1,15 @@
 //! Kernels whose invocations work together in groups.
-#![allow(unsafe_code)]
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::lang::{Element, Group, Parameters, Val, define};
 
 use crate::arguments::List;
-use crate::definition::Definition;
-use crate::launch::{self, Launch};
-use crate::{Arguments, Session, Target};
+use crate::untyped::{UntypedKernel, Wrapper};
+use crate::{Arguments, Session, Target, launch};
 
 /// A closure that runs in workgroups, which share memory, wait at barriers and write where they like: what
 /// reductions, scans and histograms need. `P` is its `Input`s and `Output`s.
@@ -19,7 +17,7 @@ use crate::{Arguments, Session, Target};
 /// Workgroups run in any order. If two invocations use one element with no barrier between them, and one of them
 /// writes it other than atomically, its value is unspecified; the simulator reports both lines.
 pub struct Kernel<P, Config = ()> {
-    pub(crate) definition: Definition,
+    kernel: UntypedKernel,
     group_size: usize,
     types: PhantomData<fn(P, Config)>,
 }
@@ -43,12 +41,7 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
     pub fn with_config(group_size: usize, body: impl FnOnce(Val<Config>, Group, P)) -> Self {
         let site = Location::caller();
         let traced = define::grouped(group_size, |config, group| body(config, group, P::declare(site)));
-        Self { definition: Definition::new(traced), group_size, types: PhantomData }
-    }
-
-    pub(crate) fn defined_by(definition: Definition) -> Self {
-        let group_size = definition.get().ok().and_then(|traced| traced.program.group_size).unwrap_or(1) as usize;
-        Self { definition, group_size, types: PhantomData }
+        Self { kernel: UntypedKernel::new(traced), group_size, types: PhantomData }
     }
 
     /// As [`launch`](Kernel::launch), with a configuration.
@@ -59,26 +52,9 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
         arguments: impl Arguments<P>,
         config: &Config,
     ) -> Result<()> {
-        let launch = || {
-            let (traced, mut list) = (self.definition.get()?, List::default());
-            let invocations =
-                groups.checked_mul(self.group_size).filter(|&count| u32::try_from(count).is_ok()).ok_or_else(|| {
-                    Error::limit(
-                        "launch",
-                        format_args!(
-                            "{groups} workgroups of {} are over the limit of {} invocations",
-                            self.group_size,
-                            u32::MAX
-                        ),
-                    )
-                })?;
-            arguments.add_to(&mut list);
-            // SAFETY: the types of the closure's parameters are those of the list.
-            unsafe {
-                Launch { context: &session.0, traced, config: &launch::leaves(config), list: &list, invocations }.run()
-            }
-        };
-        launch().map_err(|error| error.during("launch"))
+        let mut list = List::default();
+        arguments.add_to(&mut list);
+        launch_groups(&self.kernel, session, [groups, self.group_size], &list, &launch::leaves(config))
     }
 
     /// The number of invocations in a workgroup.
@@ -88,14 +64,49 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
 
     /// The kernel in another language.
     pub fn source(&self, target: Target) -> Result<String> {
-        self.definition.source(target)
+        self.kernel.source(target)
+    }
+}
+
+fn launch_groups(
+    kernel: &UntypedKernel,
+    session: &Session,
+    [groups, size]: [usize; 2],
+    list: &List<'_>,
+    config: &[u64],
+) -> Result<()> {
+    during("launch", || {
+        kernel.program()?;
+        let over = || {
+            Error::limit(
+                "launch",
+                format_args!("{groups} workgroups of {size} are over the limit of {} invocations", u32::MAX),
+            )
+        };
+        kernel.launch(
+            session,
+            groups.checked_mul(size).filter(|&count| u32::try_from(count).is_ok()).ok_or_else(over)?,
+            list,
+            config,
+        )
+    })
+}
+
+impl<P, Config> Wrapper for Kernel<P, Config> {
+    fn wrap(kernel: UntypedKernel) -> Self {
+        let group_size = kernel.program().ok().and_then(|program| program.group_size).unwrap_or(1) as usize;
+        Self { kernel, group_size, types: PhantomData }
+    }
+
+    fn untyped(&self) -> &UntypedKernel {
+        &self.kernel
     }
 }
 
 /// Clones share what has been compiled.
 impl<P, Config> Clone for Kernel<P, Config> {
     fn clone(&self) -> Self {
-        Self { definition: self.definition.clone(), group_size: self.group_size, types: PhantomData }
+        Self { kernel: self.kernel.clone(), group_size: self.group_size, types: PhantomData }
     }
 }
 

@@ -1,62 +1,69 @@
-//! Devices, sessions, buffers, and the kernels that run on them.
+//! Devices, sessions, buffers, and the kernels that run on them. It knows no domain.
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
 mod arguments;
 mod backend;
 mod buffer;
-#[cfg(feature = "cache")]
-mod cache;
+mod builder;
 mod context;
-mod definition;
+mod cores;
 mod device;
+#[cfg(feature = "cache")]
+mod disk_cache;
 mod embedded;
-mod fallback;
 mod function;
 mod kernel;
+mod kernel_cache;
 mod launch;
 #[cfg(any(feature = "cuda", feature = "rocm"))]
 mod library;
 #[cfg(feature = "cuda")]
 mod loan;
-mod operation;
-mod options;
 mod placement;
-mod recycle;
 mod session;
 mod stats;
+mod traced;
 mod untyped;
+#[cfg(feature = "wgpu-31")]
+mod wgpu_interop;
+
+pub mod split;
+pub mod values;
+pub mod watch;
 
 pub use arguments::{Arguments, Grid, OnDevice, OnHost, Sink, Source};
 pub use backend::Backend;
 pub use buffer::Buffer;
-pub use definition::Target;
+pub use builder::SessionBuilder;
+pub use context::Blas;
 pub use device::{Device, ThreadGuard};
 pub use embedded::{Call, Embeddable, Program};
 pub use function::Function;
 pub use kernel::Kernel;
-pub use options::{Blas, SessionBuilder};
 pub use session::Session;
 pub use stats::{Executor, Stats};
+pub use traced::Target;
 
-/// What the crates of operations, and tests, need beyond the public API.
+/// What the crates of operations, other front ends and tests need beyond the public API.
 pub mod internal {
+    pub use crate::arguments::{Argument, List};
+    pub use crate::backend::faulty::FaultPlan;
     #[cfg(feature = "onnx")]
     pub use crate::backend::onnx::{ort_error, ort_session};
-    pub use crate::backend::{Limits, Mishap, Restrictions, cpu::Cores, faulty::FaultPlan};
-    pub use crate::buffer::{Part, host_slice, host_slice_mut, part, part_mut};
-    pub use crate::context::{Context, context};
+    pub use crate::backend::{Fault, Limits, Restrictions};
+    pub use crate::buffer::{Bytes, Part, host_slice, host_slice_mut, part, part_mut};
+    pub use crate::builder::{PREFERENCE, automatic_gpus, restricted};
+    pub use crate::context::Context;
+    pub use crate::cores::{Cores, Threads, get_or_make};
     pub use crate::device::is_same_card;
-    pub use crate::embedded::{Embedded, bundle, entry};
+    pub use crate::embedded::{Embedded, bundle, entry, is_prebuilt};
+    pub use crate::kernel_cache::{Key, Recipe, cached};
     #[cfg(any(feature = "cuda", feature = "rocm"))]
     pub use crate::library::{Call, Library};
-    pub use crate::operation::{kernels, values, watch};
-    pub use crate::options::{PREFERENCE, automatic_gpus, restricted};
-    pub use crate::placement::Cryptography;
-    pub use crate::untyped::{Bytes, UntypedKernel};
+    pub use crate::placement::{Arithmetic, Cost, WIDE_MULTIPLIERS};
+    pub use crate::session::{context, cpu_beside};
+    pub use crate::untyped::{UntypedKernel, Wrapper};
     #[cfg(feature = "cuda")]
-    pub use crate::{
-        c_functions,
-        loan::{CudaStream, cuda_address},
-    };
+    pub use crate::{backend::streamed::CudaStream, c_functions, loan::cuda_address};
 }

@@ -5,19 +5,9 @@ use std::any::Any;
 use anylane_core::Result;
 
 use crate::backend::Handle;
-use crate::backend::streamed::{Block, Gpu};
+use crate::backend::streamed::{Block, CudaStream, Gpu};
 use crate::context::Context;
 use crate::{Backend, Blas, Buffer, Executor};
-
-/// A session's stream, whose context is current.
-pub struct CudaStream {
-    /// The `CUstream`.
-    pub stream: usize,
-    /// The card's compute capability, as ten times its number.
-    pub architecture: i32,
-    /// The newest major version of CUDA that the driver supports.
-    pub driver_major: i32,
-}
 
 /// Where a buffer of a CUDA session starts on its device, unless it did not fit there.
 pub fn cuda_address<T>(buffer: &Buffer<T>) -> Option<u64> {

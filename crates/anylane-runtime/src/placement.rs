@@ -1,59 +1,89 @@
-//! The rules by which a session that chose its own GPU keeps some jobs on the CPU. One on a named device never does.
+//! The one rule by which a session that chose its own GPU places a job. One on a named device never moves any.
+//!
+//! The GPU's figures are estimates for a mid-range discrete card, and lean towards the CPU. None is measured.
 
 use crate::Backend;
 
-/// Estimates for a desktop with a discrete GPU, in nanoseconds. They lean towards the CPU, and are not measured.
-mod nanoseconds {
-    /// Allocating, submitting, and waiting for a result.
-    pub const ROUND_TRIP: f64 = 200_000.0;
-    /// Moving a byte over the bus, through staging memory.
-    pub const BYTE: f64 = 0.25;
-    /// One operation of one invocation, on one core's vectors.
-    pub const OPERATION: f64 = 0.04;
-    /// One product of two limbs in a field's arithmetic, on one core's vectors.
-    pub const LIMB_PRODUCT: f64 = 0.2;
-    /// One of the launches that wait for each other within a job, however little it does.
-    pub const DEPENDENT_LAUNCH: f64 = 25_000.0;
-}
+/// The back ends whose kernels have wide products with carry chains. Others build them from 16-bit pieces.
+pub const WIDE_MULTIPLIERS: [Backend; 2] = [Backend::Cuda, Backend::Rocm];
 
-/// Whether the CPU would finish a kernel on host slices before a GPU had even moved its data.
-pub(crate) fn kernel_stays_on_host(operations: f64, bytes: f64, threads: usize) -> bool {
-    operations * nanoseconds::OPERATION / threads as f64 <= nanoseconds::ROUND_TRIP + bytes * nanoseconds::BYTE
-}
+/// Nanoseconds for allocating, submitting, and waiting for a result.
+const ROUND_TRIP: f64 = 200_000.0;
+/// Nanoseconds for each launch that waits for the one before.
+const DEPENDENT_LAUNCH: f64 = 25_000.0;
+/// Nanoseconds for moving a byte over the bus, through staging memory.
+const BYTE: f64 = 0.25;
+/// The invocations that fill the card. Fewer take as long as so many.
+const RESIDENT_INVOCATIONS: f64 = 32_768.0;
 
-/// A job in a prime field, on host slices.
+/// What a job's operations are, and how the CPU does them.
 #[derive(Clone, Copy, Debug)]
-pub struct Cryptography {
-    /// The products in the field that the CPU would need.
-    pub products: f64,
-    /// The limbs of an element.
-    pub limbs: usize,
+pub enum Arithmetic {
+    /// Those of the IR, in vectors of machine code.
+    Compiled,
+    /// Those of the IR, in the interpreter.
+    Interpreted,
+    /// Products of 64-bit words, each with its share of a modular reduction, in an operation's own code.
+    WideProducts,
+}
+
+impl Arithmetic {
+    /// The nanoseconds of one operation: on a core, and in one invocation on a GPU.
+    fn nanoseconds(self) -> [f64; 2] {
+        match self {
+            Self::Compiled => [0.04, 4.0],
+            Self::Interpreted => [0.4, 4.0],
+            Self::WideProducts => [0.2, 32.0],
+        }
+    }
+}
+
+/// What a job on host slices takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    /// The kind of its operations.
+    pub arithmetic: Arithmetic,
+    /// Their number.
+    pub operations: f64,
+    /// How many of them can be done at once.
+    pub parallelism: usize,
     /// What a device would have to be sent, and send back.
     pub bytes: usize,
     /// The launches that it would need, one after another.
     pub launches: usize,
 }
 
-impl Cryptography {
-    /// Only CUDA and ROCm are given such work: elsewhere it has not been measured to beat the CPU.
-    pub const BACKENDS: [Backend; 2] = [Backend::Cuda, Backend::Rocm];
-
-    pub(crate) fn stays_on_host(self, backend: Backend, threads: usize) -> bool {
-        let on_host = self.products * self.limbs.pow(2) as f64 * nanoseconds::LIMB_PRODUCT / threads as f64;
-        let waiting = nanoseconds::ROUND_TRIP + self.launches as f64 * nanoseconds::DEPENDENT_LAUNCH;
-        !Self::BACKENDS.contains(&backend) || on_host <= waiting + self.bytes as f64 * nanoseconds::BYTE
+impl Cost {
+    /// Whether so many threads finish before a GPU of `backend`.
+    pub(crate) fn favours_host(self, backend: Backend, threads: usize) -> bool {
+        let ([core, invocation], parallelism) = (self.arithmetic.nanoseconds(), self.parallelism.max(1) as f64);
+        let on_host = self.operations * core / parallelism.min(threads as f64);
+        let overhead = ROUND_TRIP + self.launches as f64 * DEPENDENT_LAUNCH + self.bytes as f64 * BYTE;
+        let on_device = overhead + self.operations * invocation / parallelism.min(RESIDENT_INVOCATIONS);
+        on_host <= on_device
+            || matches!(self.arithmetic, Arithmetic::WideProducts) && !WIDE_MULTIPLIERS.contains(&backend)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::kernel_stays_on_host;
+    use super::Arithmetic::*;
+    use super::*;
 
     #[test]
-    fn only_jobs_that_outweigh_their_transfers_leave() {
-        let (pixels, floats) = (4096.0 * 4096.0, 16_777_216.0);
-        assert!(kernel_stays_on_host(256.0 * 1000.0, 256.0 * 8.0, 1), "a few values, however costly");
-        assert!(kernel_stays_on_host(floats * 20.0, floats * 8.0, 8), "a cheap map, however long");
-        assert!(!kernel_stays_on_host(pixels * 4000.0, pixels * 20.0, 8), "a large fractal");
+    fn both_sides_count() {
+        let stays = |arithmetic, items: usize, each: f64, backend| {
+            let cost =
+                Cost { arithmetic, operations: items as f64 * each, parallelism: items, bytes: 8 * items, launches: 1 };
+            cost.favours_host(backend, 8)
+        };
+        assert!(stays(Compiled, 1 << 24, 20.0, Backend::Cuda), "a cheap map, however long");
+        assert!(!stays(Compiled, 1 << 24, 4000.0, Backend::WebGpu), "a large fractal");
+        assert!(stays(Compiled, 64, 1e9, Backend::Cuda), "a few long chains leave the card idle");
+        assert!(stays(Compiled, 1 << 20, 200.0, Backend::Cuda) && !stays(Interpreted, 1 << 20, 200.0, Backend::Cuda));
+        assert!(
+            !stays(WideProducts, 1 << 20, 4000.0, Backend::Rocm)
+                && stays(WideProducts, 1 << 20, 4000.0, Backend::Metal)
+        );
     }
 }

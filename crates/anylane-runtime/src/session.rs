@@ -1,12 +1,12 @@
 //! The handle through which all work is done.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use anylane_core::{Capabilities, Result};
+use anylane_core::{Capabilities, Error, ErrorExt, Result};
 
 use crate::context::Context;
-use crate::{Backend, Device, SessionBuilder, Stats};
+use crate::{Backend, Device, Stats};
 
 /// An open device, with its queue of work and its compiled kernels.
 ///
@@ -16,31 +16,6 @@ use crate::{Backend, Device, SessionBuilder, Stats};
 pub struct Session(pub(crate) Arc<Context>);
 
 impl Session {
-    /// Opens the device that `ANYLANE_BACKEND` names, or else the best one.
-    pub fn auto() -> Result<Self> {
-        Self::builder().open()
-    }
-
-    /// The process's own session, opened as [`auto`](Self::auto) on first use, and again after its device has failed.
-    pub fn global() -> Result<&'static Self> {
-        static GLOBAL: Mutex<Option<&'static Session>> = Mutex::new(None);
-        let mut global = GLOBAL.lock().unwrap_or_else(PoisonError::into_inner);
-        match global.filter(|session| session.0.check().is_ok()) {
-            Some(session) => Ok(session),
-            None => Ok(global.insert(Box::leak(Box::new(Self::auto()?)))),
-        }
-    }
-
-    /// Opens `device`, whatever the environment names.
-    pub fn on(device: &Device) -> Result<Self> {
-        Self::builder().device(device).open()
-    }
-
-    /// Starts on a session with options.
-    pub fn builder() -> SessionBuilder {
-        SessionBuilder::default()
-    }
-
     /// Its device.
     pub fn device(&self) -> &Device {
         &self.0.device
@@ -53,7 +28,7 @@ impl Session {
 
     /// The number of threads on which its CPU work runs.
     pub fn threads(&self) -> usize {
-        self.0.cores.threads()
+        self.0.cores.threads().count()
     }
 
     /// Moves this handle to a new context on the first device of `backend`, with the same options. On an error it
@@ -64,7 +39,7 @@ impl Session {
 
     /// As [`set_backend`](Self::set_backend), to any device.
     pub fn set_device(&mut self, device: &Device) -> Result<()> {
-        self.0 = Arc::new(Context::open(device, &self.0.options, &self.0.cores, false)?);
+        self.0 = Arc::new(Context::open(device, self.0.options, &self.0.cores, false)?);
         Ok(())
     }
 
@@ -91,6 +66,32 @@ impl Session {
     /// What its context has done so far.
     pub fn stats(&self) -> Stats {
         self.0.counters.read()
+    }
+}
+
+/// The context of `session`.
+pub fn context(session: &Session) -> &Context {
+    &session.0
+}
+
+/// A session on the same cores, if this one chose its own GPU.
+pub fn cpu_beside(session: &Session) -> Option<Session> {
+    session.0.cpu.clone().map(Session)
+}
+
+impl Context {
+    /// Fails unless `session` has this context.
+    pub fn owns(&self, session: &Session) -> Result<()> {
+        if std::ptr::eq(self, &*session.0) {
+            return Ok(());
+        }
+        let (here, there) = (&self.device, session.device());
+        Err(Error::different_contexts(
+            "launch",
+            format_args!(
+                "data from one session, on {there}, is used in another, on {here}; copy it over through the host"
+            ),
+        ))
     }
 }
 

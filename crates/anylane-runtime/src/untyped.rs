@@ -1,133 +1,131 @@
-//! Buffers and kernels whose element types are known only at run time, as a tensor's are.
-#![allow(unsafe_code)]
+//! The one kernel type. `Function`, `Kernel`, `Call`, tensors and other front ends wrap it.
 
-use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
-use anylane_kernel::ir::Program;
-use anylane_kernel::lang::Element;
+use anylane_core::{Error, ErrorExt, Result, stack};
+use anylane_kernel::ir::{Invalid, Layout, Memory, Program, verify};
+use anylane_kernel::lang::define;
+use anylane_kernel::{passes, trace};
+use sha2::{Digest, Sha256};
 
-use crate::arguments::{Argument, List, Place};
-use crate::backend::host;
-use crate::buffer::Allocation;
-use crate::definition::Definition;
+use crate::arguments::List;
 use crate::launch::Launch;
-use crate::{Buffer, Session, Target};
+use crate::traced::{Forms, SourceKernel, Traced};
+use crate::{Session, Target};
 
-/// A [`Buffer`] that has forgotten its type, but for its size.
-pub struct Bytes {
-    /// Its length counts the real elements.
-    buffer: Buffer<()>,
-    element_bytes: usize,
-}
+/// The IR may change with any release, so stored kernels name theirs.
+const MAGIC: &[u8] = b"ANYLANE kernel ";
+const VERSION: &[u8] = concat!(env!("CARGO_PKG_VERSION"), "\n").as_bytes();
 
-impl<T> From<Buffer<T>> for Bytes {
-    fn from(Buffer { allocation, len, .. }: Buffer<T>) -> Self {
-        Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes: size_of::<T>() }
-    }
-}
-
-#[expect(clippy::len_without_is_empty)]
-impl Bytes {
-    /// `len` elements whose bytes are initialised, and may be anything. Dropping it keeps the memory for another.
-    pub fn blank(session: &Session, len: usize, element_bytes: usize) -> Result<Self> {
-        let (storage, size) = session.0.reuse(len, element_bytes)?;
-        let allocation = Arc::new(Allocation { storage, session: session.clone(), recycled: size.into() });
-        Ok(Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes })
-    }
-
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.buffer.len
-    }
-
-    /// The number of bytes.
-    pub fn size(&self) -> usize {
-        self.len() * self.element_bytes
-    }
-
-    /// Whether it lies in host memory, since a GPU that its session chose had no room for it.
-    pub fn is_spilled(&self) -> bool {
-        crate::fallback::spilled(&self.buffer.allocation.storage).is_some()
-    }
-
-    /// A handle to the context that it belongs to.
-    pub fn session(&self) -> &Session {
-        self.buffer.session()
-    }
-
-    /// The buffer, with a type of its elements' size.
-    ///
-    /// # Safety
-    /// Each element that is read through it is a valid `T`.
-    pub unsafe fn typed<T: Element>(&self) -> &Buffer<T> {
-        assert_eq!(size_of::<T>(), self.element_bytes);
-        // SAFETY: every `Buffer` has one layout.
-        unsafe { &*(&raw const self.buffer).cast() }
-    }
-
-    /// As [`typed`](Self::typed), for writing.
-    ///
-    /// # Safety
-    /// As there.
-    pub unsafe fn typed_mut<T: Element>(&mut self) -> &mut Buffer<T> {
-        assert_eq!(size_of::<T>(), self.element_bytes);
-        // SAFETY: as above.
-        unsafe { &mut *(&raw mut self.buffer).cast() }
-    }
-
-    /// The bytes, if they are in host memory. They start on a cache line.
-    pub fn on_host(&self) -> Result<&[u8]> {
-        let start = host::address(&self.buffer.allocation.storage)?;
-        // SAFETY: the allocation holds that many initialised bytes, which nothing writes while it is borrowed.
-        Ok(unsafe { std::slice::from_raw_parts(start, self.size()) })
-    }
-
-    /// As [`on_host`](Self::on_host), for changing them.
-    pub fn on_host_mut(&mut self) -> Result<&mut [u8]> {
-        let start = host::address(&self.buffer.allocation.storage)?;
-        // SAFETY: as above, and the borrow is exclusive.
-        Ok(unsafe { std::slice::from_raw_parts_mut(start, self.size()) })
-    }
-}
-
-/// A program that declares its own buffers and configuration.
+/// A verified program, whose arguments are known by their layouts; or what was wrong with it, which every use reports.
 #[derive(Clone)]
-pub struct UntypedKernel(Definition);
+pub struct UntypedKernel(Result<Arc<Traced>>);
+
+/// What gives an [`UntypedKernel`] the types of its arguments. A launch checks them, whatever the wrapper claims.
+pub trait Wrapper {
+    /// Wraps `kernel`.
+    fn wrap(kernel: UntypedKernel) -> Self;
+    /// The kernel inside.
+    fn untyped(&self) -> &UntypedKernel;
+}
+
+impl Wrapper for UntypedKernel {
+    fn wrap(kernel: Self) -> Self {
+        kernel
+    }
+
+    fn untyped(&self) -> &Self {
+        self
+    }
+}
 
 impl UntypedKernel {
-    /// Takes what was traced, or what was wrong with it.
-    pub fn new(traced: Result<Program, String>) -> Self {
-        Self(Definition::new(traced))
+    /// Traces `body` on an argument for each layout, which it may write if its flag says so.
+    pub fn trace(group_size: Option<u32>, arguments: &[(Layout, bool)], body: impl FnOnce(&[Memory])) -> Self {
+        match arguments.iter().position(|(layout, _)| !layout.is_valid()) {
+            Some(at) => {
+                Self(Err(Error::argument("trace", format_args!("argument {} has an impossible layout", at + 1))))
+            }
+            None => Self::new(define::untyped(group_size, arguments, Box::new(body))),
+        }
     }
 
-    /// Runs it on a range of the bytes of each buffer, which starts on a multiple of the device's binding alignment.
-    ///
-    /// # Safety
-    /// Nothing else is using a buffer that the kernel writes, and `config` has each leaf that the kernel reads.
-    pub unsafe fn launch<'a>(
-        &self,
-        session: &Session,
-        invocations: usize,
-        buffers: impl IntoIterator<Item = (&'a Bytes, Range<usize>)>,
-        config: &[u64],
-    ) -> Result<()> {
-        let (traced, mut list) = (self.0.get()?, List::default());
-        for ((bytes, range), declared) in buffers.into_iter().zip(&traced.program.buffers) {
-            if range.start > range.end || range.end > bytes.size() {
-                return Err(Error::argument("launch", "internal error: a view lies outside its buffer"));
-            }
-            let place = Place::Device(Arc::clone(&bytes.buffer.allocation), range.start);
-            list.arguments.push(Argument::new(place, range.len() / declared.layout.size, declared.layout.size));
-        }
-        // SAFETY: each argument holds as many of the declared elements as it says; the caller vouches for the rest.
-        unsafe { Launch { context: &session.0, traced, config, list: &list, invocations }.run() }
+    /// Takes what was traced, or what was wrong with it.
+    pub fn new(traced: Result<Program, String>) -> Self {
+        let verified = |program| match verify(&program) {
+            Ok(()) => Ok(Arc::new(Traced::new(program, Forms::default(), None))),
+            Err(Invalid::Malformed(cause)) => Err(Error::internal("trace", format_args!("malformed IR: {cause}"))),
+            Err(Invalid::Divergent(site)) => Err(Error::argument(
+                "trace",
+                format_args!(
+                    "the barrier or shuffle at {site} is under a condition, or in a loop, that may differ between the \
+                     invocations of a workgroup"
+                ),
+            )),
+        };
+        Self(traced.map_err(|cause| trace::refusal("trace", &cause)).and_then(verified))
+    }
+
+    /// A kernel that a build script made, whose printed forms and source the caller has vouched for.
+    pub(crate) fn prebuilt(program: Program, forms: Forms, source: Option<SourceKernel>) -> Self {
+        Self(Ok(Arc::new(Traced::new(program, forms, source))))
+    }
+
+    /// Its program.
+    pub fn program(&self) -> Result<&Program> {
+        self.traced().map(|traced| &traced.program)
+    }
+
+    #[inline]
+    fn traced(&self) -> Result<&Arc<Traced>> {
+        self.0.as_ref().map_err(Error::clone)
+    }
+
+    /// Runs so many invocations, which are whole workgroups. `config` has the bits of each scalar that it reads.
+    pub fn launch(&self, session: &Session, invocations: usize, list: &List<'_>, config: &[u64]) -> Result<()> {
+        Launch { context: &session.0, traced: self.traced()?, config, list, invocations }.run()
+    }
+
+    /// Fails if a launch would be refused for its sessions or its sizes. The list may still lack its outputs.
+    pub(crate) fn check_sizes(&self, session: &Session, invocations: usize, list: &List<'_>) -> Result<()> {
+        Launch { context: &session.0, traced: self.traced()?, config: &[], list, invocations }.check_sizes()
     }
 
     /// The kernel in another language.
     pub fn source(&self, target: Target) -> Result<String> {
-        self.0.source(target)
+        self.traced()?.text(target)
+    }
+
+    /// Bytes that [`from_bytes`](Self::from_bytes) of this release reads, on any machine.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let program =
+            passes::retrace(self.program()?, false).map_err(|cause| trace::refusal("store kernel", &cause))?;
+        let mut bytes = postcard::to_extend(&program, [MAGIC, VERSION].concat())
+            .map_err(|cause| Error::internal("store kernel", cause))?;
+        bytes.extend(Sha256::digest(&bytes));
+        Ok(bytes)
+    }
+
+    /// Reads a kernel, and trusts nothing in it: whatever it does, it stays within its arguments.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let refusal = |cause: &dyn std::fmt::Display| Error::file("load kernel", cause);
+        let damaged = |cause: &dyn std::fmt::Display| refusal(&format_args!("it is damaged: {cause}"));
+        let body = bytes.strip_prefix(MAGIC).ok_or_else(|| refusal(&"these bytes are no kernel"))?;
+        let body = body.strip_prefix(VERSION).ok_or_else(|| refusal(&"another release of Anylane stored it"))?;
+        let is_whole = |(body, checksum): &(&[u8], &[u8; 32])| {
+            Sha256::digest(&bytes[..MAGIC.len() + VERSION.len() + body.len()]) == **checksum
+        };
+        let (body, _) = body.split_last_chunk().filter(is_whole).ok_or_else(|| damaged(&"its checksum is wrong"))?;
+        stack::with_room(stack::FOR_DRIVERS, || {
+            let program: Program = postcard::from_bytes(body).map_err(|cause| damaged(&cause))?;
+            if program.value_count as usize > body.len() {
+                return Err(damaged(&"it claims more values than it can hold"));
+            }
+            verify(&program).map_err(|cause| damaged(&format_args!("{cause:?}")))?;
+            Self::new(passes::retrace(&program, true))
+                .0
+                .map(|traced| Self(Ok(traced)))
+                .map_err(|error| damaged(&error.message()))
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! Lets a test steer and inspect the copy of the stand-in that the loader gave to the code under test.
 #![allow(unsafe_code)]
 
-use libloading::Library;
 use std::ffi::{CStr, CString, c_char};
+
+use libloading::Library;
 
 /// What has been created and not yet released.
 ///

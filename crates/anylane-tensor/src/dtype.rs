@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Type;
-use anylane_kernel::lang::{Representation, Scalar};
+use anylane_kernel::lang::{Representation, Represented, Scalar};
 use half::{bf16, f16};
 
 /// A Rust type that a tensor can hold.
@@ -86,7 +86,9 @@ macro_rules! with_type {
         }
     };
 }
-pub(crate) use {with_real, with_type, with_word};
+pub(crate) use with_real;
+pub(crate) use with_type;
+pub(crate) use with_word;
 
 impl DType {
     /// Whether it is `f32`, `f64`, `f16` or `bf16`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use smallvec::SmallVec;
 
 pub(crate) type Shape = SmallVec<[usize; 6]>;

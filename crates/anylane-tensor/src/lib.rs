@@ -3,17 +3,23 @@
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
 mod cpu;
+mod create;
 mod device;
 mod dtype;
 mod elementwise;
 mod files;
+mod gather;
 mod gemm;
+mod join;
 mod layout;
 mod listing;
 mod matrix;
 pub mod nn;
 pub mod onnx;
+mod operation;
+mod proto;
 mod reduce;
+mod smooth;
 mod tensor;
 mod vendor;
 
@@ -26,3 +32,6 @@ pub use gemm::Gemm;
 pub use listing::{KERNELS, Printer};
 pub use matrix::{Matrix, MatrixElement};
 pub use tensor::Tensor;
+
+/// The operations that a back end's own library takes over. They know nothing of it.
+const OFFLOADED: &[(anylane_runtime::Backend, operation::Table)] = &[(anylane_runtime::Backend::Onnx, vendor::TABLE)];

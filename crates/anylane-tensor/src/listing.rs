@@ -5,17 +5,19 @@ use anylane_runtime::Target;
 
 use crate::device::Role::{Counter, Input, Output};
 use crate::device::{GROUP, VECTOR, source};
-use crate::elementwise::{Activation, Step, Steps, Term, Unary};
-use crate::gemm::device::Multiplied;
+use crate::elementwise::{Step, Steps, Term, Unary};
+use crate::gather::Take;
+use crate::gemm::device::Variant;
 use crate::gemm::pairwise::Pairwise;
-use crate::matrix::kernels::Scaled;
+use crate::join::Move;
+use crate::matrix::kernels;
 use crate::nn::attention::Undefined;
 use crate::nn::attention::device::Attend;
 use crate::nn::rows::Scaling;
 use crate::nn::rows::device::Scale;
 use crate::reduce::Reduction;
 use crate::reduce::device::Reduce;
-use crate::tensor::{gather::Take, join::Move};
+use crate::smooth::Activation;
 use crate::{DType, TensorElement};
 
 /// Prints one kernel.
@@ -25,7 +27,7 @@ macro_rules! kernels {
     ($real:ident, $dtype:ident, $target:ident: $($name:literal => $text:expr,)*) => {
         &[$(($name, {
             #[allow(unused_variables)]
-            fn print<$real: Multiplied + Scaled + TensorElement>($target: Target) -> Result<String> {
+            fn print<$real: anylane_kernel::lang::Float + TensorElement>($target: Target) -> Result<String> {
                 let $dtype = $real::DTYPE;
                 $text
             }
@@ -37,13 +39,13 @@ macro_rules! kernels {
 /// The name of each kernel, with its printers for `f32` and for `f64`.
 pub const KERNELS: &[(&str, [Printer; 2])] = kernels! { T, dtype, target:
     "fill" => source(&Steps(vec![(Step::Number, dtype)]), &[Output(dtype, 1), Counter], target),
-    "add" => <T as Scaled>::kernels().add.source(target),
-    "scale" => <T as Scaled>::kernels().scale.source(target),
-    "scale-in-place" => <T as Scaled>::kernels().scale_in_place.source(target),
-    "matmul" => <T as Multiplied>::kernels().tiled.source(target),
-    "matmul-large" => <T as Multiplied>::kernels().large.source(target),
-    "matmul-thin" => <T as Multiplied>::kernels().thin.source(target),
-    "matmul-deep" => <T as Multiplied>::kernels().deep.source(target),
+    "add" => kernels::add::<T>().source(target),
+    "scale" => kernels::scale::<T>().source(target),
+    "scale-in-place" => kernels::scale_in_place::<T>().source(target),
+    "matmul" => Variant::SmallTiles.kernel::<T>().source(target),
+    "matmul-large" => Variant::LargeTiles.kernel::<T>().source(target),
+    "matmul-thin" => Variant::Thin.kernel::<T>().source(target),
+    "matmul-deep" => Variant::Deep.kernel::<T>().source(target),
     "copy" => source(&Move, &[Input(dtype, 1), Output(dtype, 1)], target),
     "gather" => source(&Take, &[Input(dtype, 1), Input(DType::U32, 1), Output(dtype, 1)], target),
     "sum" => source(&Reduce { reduction: Reduction::Sum, lanes: GROUP }, &[Input(dtype, VECTOR), Counter, Output(dtype, 1)], target),

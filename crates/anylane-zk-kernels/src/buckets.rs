@@ -1,8 +1,8 @@
 //! The second half of an MSM: it sums sorted points into buckets, and folds the buckets.
 
 use anylane_field::algebra::{Algebra, Field};
-use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_kernel::lang::{Group, Input, Output, Seq, Traced, Val, select, when};
+use anylane_field::curve::{Affine, Curve, Projective, RawPoint, negate_where, normalize};
+use anylane_kernel::lang::{Group, Input, Output, Seq, Traced, TracedForm, Val, select, when};
 use anylane_macros::Struct;
 
 use crate::sort::{Entry, NEGATIVE};
@@ -70,7 +70,7 @@ pub fn accumulate<C: Curve>(
     let (count, runs) = (total.read(0u32), sums.2.len());
     let add = |sum: Sum<C>, item| {
         let point = entries.read(item).point;
-        sum + points.read(point & !NEGATIVE).traced().negate_where(point.ge(NEGATIVE))
+        sum + negate_where(point.ge(NEGATIVE), points.read(point & !NEGATIVE).traced())
     };
     sum_run(group, [(count + runs - 1) / runs, count], LONGEST_RUN, |item| entries.read(item).bucket, add, sums);
 }
@@ -134,7 +134,7 @@ pub fn precompute<C: Curve>(copies: Val<Copies>, group: Group, (points, table): 
             let start = Val::<Projective<C>>::from_traced(table.read(place - len).traced().into());
             let double = |sum: Val<Projective<C>>, _| Val::<Projective<C>>::from_traced(sum.traced().double());
             let sum = Seq::range(0u32, copies.doublings).fold(start, double).traced();
-            Val::from_traced(sum.normalize(invert::<C::Base>(sum.raw()[3])))
+            Val::from_traced(normalize(sum, invert::<C::Base>(sum.raw()[3])))
         });
         table.write(place, point);
     });

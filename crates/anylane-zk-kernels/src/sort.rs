@@ -1,7 +1,7 @@
 //! The first half of an MSM: it cuts scalars into signed digits, and sorts the points' indices by bucket.
 
 use anylane_field::{Fp, Modulus};
-use anylane_kernel::lang::{Group, Input, Output, Seq, Val, select, when};
+use anylane_kernel::lang::{Group, Input, Output, Residue, Seq, Val, select, when};
 use anylane_macros::Struct;
 
 /// The invocations in a workgroup.

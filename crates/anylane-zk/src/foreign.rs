@@ -2,14 +2,12 @@
 
 use std::any::Any;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::Fp;
 use anylane_field::foreign::{Counterpart, PrimeField, view, view_mut};
-use anylane_runtime::Session;
 use anylane_runtime::internal::context;
-use rayon::prelude::*;
-
-use crate::values::{Data, DataMut};
+use anylane_runtime::values::{Data, DataMut};
+use anylane_runtime::{Session, watch};
 
 /// One thread converts at least this many values.
 const PIECE: usize = 4096;
@@ -28,27 +26,15 @@ impl<T: Copy> Own<'_, T> {
     }
 }
 
-fn is_shared_out(session: &Session, len: usize) -> bool {
-    len > PIECE && session.threads() > 1
-}
-
 /// `convert` of each value, on the session's threads.
 pub(crate) fn converted<T: Sync, U: Send>(
     session: &Session,
     values: &[T],
-    convert: impl Fn(&T) -> U + Send + Sync,
+    convert: impl Fn(&T) -> U + Sync,
 ) -> Result<Vec<U>> {
-    let mut all = memory::vec_with_capacity(values.len())?;
-    match is_shared_out(session, values.len()) {
-        true => extend_in_parallel(session, &mut all, values.len(), &|index| convert(&values[index])),
-        false => all.extend(values.iter().map(convert)),
-    }
-    Ok(all)
-}
-
-/// Generic over the result alone, so that rayon is not compiled again for each conversion.
-fn extend_in_parallel<U: Send>(session: &Session, all: &mut Vec<U>, len: usize, make: &(dyn Fn(usize) -> U + Sync)) {
-    context(session).cores().install(|| all.par_extend((0..len).into_par_iter().with_min_len(PIECE).map(make)));
+    watch::stage(0.0, || {
+        context(session).cores().threads().collect(values.len(), PIECE, &|index| convert(&values[index]))
+    })
 }
 
 /// A copy of `values` in our type.
@@ -61,22 +47,20 @@ pub(crate) fn load<F: PrimeField>(session: &Session, values: &[F]) -> Result<Vec
     if F::shares_layout() { copied(session, values) } else { converted(session, values, F::to_multiple) }
 }
 
-pub(crate) fn store<F: PrimeField>(session: &Session, results: &[Fp<F::Modulus>], values: &mut [F]) {
+pub(crate) fn store<F: PrimeField>(session: &Session, results: &[Fp<F::Modulus>], values: &mut [F]) -> Result<()> {
     if let Some(own) = view_mut(values) {
-        return own.copy_from_slice(results);
+        own.copy_from_slice(results);
+        return Ok(());
     }
-    let each = |(value, &result): (&mut F, _)| *value = F::from_multiple(result);
-    match is_shared_out(session, values.len()) {
-        true => {
-            context(session).cores().install(|| values.par_iter_mut().zip(results).with_min_len(PIECE).for_each(each))
-        }
-        false => values.iter_mut().zip(results).for_each(each),
-    }
+    context(session).cores().threads().for_chunks(values, PIECE, &|first, values| {
+        values.iter_mut().zip(&results[first..]).for_each(|(value, &result)| *value = F::from_multiple(result));
+        Ok(())
+    })
 }
 
 /// Only our own types can be a buffer's elements, so this is never met.
 fn foreign_buffer() -> Error {
-    Error::argument("convert", "internal error: a buffer holds another library's type")
+    Error::internal("convert", "a buffer holds another library's type")
 }
 
 pub(crate) fn own<'a, T: Counterpart>(session: &Session, data: Data<'a, T>) -> Result<Own<'a, T::Own>> {
@@ -106,7 +90,7 @@ pub(crate) fn update<F: PrimeField>(
                 return map(DataMut::Host(own));
             }
             let mut copy = load(session, values)?;
-            map(DataMut::Host(&mut copy)).map(|()| store(session, &copy, values))
+            map(DataMut::Host(&mut copy)).and_then(|()| store(session, &copy, values))
         }
     }
 }

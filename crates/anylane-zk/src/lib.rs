@@ -2,35 +2,35 @@
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+#[cfg(feature = "signatures")]
 pub mod bls;
-mod builtin;
-mod decode;
 mod fft;
 mod foreign;
+#[cfg(feature = "signatures")]
 pub mod kzg;
+mod listing;
 mod lists;
 mod merkle;
 mod msm;
+#[cfg(feature = "signatures")]
 mod pairing;
-mod pieces;
 pub mod polynomial;
 mod pool;
 mod poseidon;
 
-use anylane_runtime::internal::{Cryptography, automatic_gpus, kernels, values, watch};
+use anylane_runtime::internal::{WIDE_MULTIPLIERS, automatic_gpus};
 
-pub use builtin::kernels as device_kernels;
-pub use decode::{decode_points, decode_points_unchecked};
+pub use anylane_runtime::values::{Values, ValuesMut};
+pub use anylane_runtime::watch::Watch;
 pub use fft::{Fft, Order, Transform};
+pub use listing::kernels as device_kernels;
 pub use merkle::MerkleTree;
-pub use msm::{Bases, BasesBuilder, msm, msm_unchecked, msm_with};
+pub use msm::{Bases, BasesBuilder, decode_points, decode_points_unchecked, msm, msm_unchecked, msm_with};
 pub use pool::{FftKernel, MultiexpKernel, Pool};
 pub use poseidon::{Hasher, Instance};
-pub use values::{Values, ValuesMut};
-pub use watch::Watch;
 
 /// Whether the process has a real GPU of a kind that [`Session::auto`](anylane_runtime::Session::auto) gives this
 /// work to: a card that CUDA or ROCm drives. A session on any other device, if you name it, does the work there too.
 pub fn gpu_available() -> bool {
-    automatic_gpus(&Cryptography::BACKENDS).next().is_some()
+    automatic_gpus(&WIDE_MULTIPLIERS).next().is_some()
 }

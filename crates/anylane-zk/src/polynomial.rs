@@ -1,39 +1,40 @@
 //! Polynomials that stay on the device, as buffers of their coefficients from the constant one up, or of their values.
 
-use std::sync::LazyLock;
-
-use anylane_core::Result;
+use anylane_core::{ErrorExt, Result};
 use anylane_field::{Fp, Modulus};
-use anylane_kernel::lang::{Input, Output, Val};
+use anylane_runtime::Buffer;
 use anylane_runtime::internal::{part, part_mut};
-use anylane_runtime::{Buffer, Function, Kernel};
-use anylane_zk_kernels::polynomial::{self, GROUP, RUN};
+use anylane_runtime::split::{binding_room, granule, pieces};
+use anylane_zk_kernels::polynomial::{GROUP, RUN};
 
-use crate::kernels::{binding_room, granule, pieces, shared};
+pub(crate) mod kernels {
+    use anylane_kernel::lang::{Input, Output, Val};
+    use anylane_runtime::internal::cached;
+    use anylane_runtime::{Function, Kernel};
+    use anylane_zk_kernels::polynomial;
+    use anylane_zk_kernels::recipes::field_key;
 
-type Binary<M> = LazyLock<Function<(Fp<M>, Fp<M>), Fp<M>>>;
-type Pair<M> = (Val<Fp<M>>, Val<Fp<M>>);
+    use super::{Fp, GROUP, Modulus};
 
-#[allow(clippy::type_complexity)]
-pub(crate) struct Kernels<M: Modulus> {
-    pub add: Binary<M>,
-    pub subtract: Binary<M>,
-    pub multiply: Binary<M>,
-    pub scale: LazyLock<Function<Fp<M>, Fp<M>, Fp<M>>>,
-    pub contract: LazyLock<Kernel<(Input<Fp<M>>, Output<Fp<M>>), Fp<M>>>,
-    pub expand: LazyLock<Kernel<(Input<Fp<M>>, Input<Fp<M>>, Output<Fp<M>>), Fp<M>>>,
-}
+    type Binary<M> = Function<(Fp<M>, Fp<M>), Fp<M>>;
+    type Pair<M> = (Val<Fp<M>>, Val<Fp<M>>);
 
-impl<M: Modulus> Default for Kernels<M> {
-    fn default() -> Self {
-        Self {
-            add: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a + b)),
-            subtract: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a - b)),
-            multiply: LazyLock::new(|| Function::map(|(a, b): Pair<M>| a * b)),
-            scale: LazyLock::new(|| Function::map_with(|factor: Val<Fp<M>>, x: Val<Fp<M>>| x * factor)),
-            contract: LazyLock::new(|| Kernel::with_config(GROUP, polynomial::contract)),
-            expand: LazyLock::new(|| Kernel::with_config(GROUP, polynomial::expand)),
-        }
+    macro_rules! kernels {
+        ($($name:ident: $kernel:ty = $define:expr;)*) => {$(
+            #[allow(clippy::type_complexity)]
+            pub fn $name<M: Modulus>() -> $kernel {
+                cached(&field_key::<M>(concat!("polynomial-", stringify!($name))), || $define)
+            }
+        )*};
+    }
+
+    kernels! {
+        add: Binary<M> = Function::map(|(a, b): Pair<M>| a + b);
+        subtract: Binary<M> = Function::map(|(a, b): Pair<M>| a - b);
+        multiply: Binary<M> = Function::map(|(a, b): Pair<M>| a * b);
+        scale: Function<Fp<M>, Fp<M>, Fp<M>> = Function::map_with(|factor: Val<Fp<M>>, x: Val<Fp<M>>| x * factor);
+        contract: Kernel<(Input<Fp<M>>, Output<Fp<M>>), Fp<M>> = Kernel::with_config(GROUP, polynomial::contract);
+        expand: Kernel<(Input<Fp<M>>, Input<Fp<M>>, Output<Fp<M>>), Fp<M>> = Kernel::with_config(GROUP, polynomial::expand);
     }
 }
 
@@ -41,7 +42,7 @@ macro_rules! elementwise {
     ($(#[$doc:meta] $name:ident;)*) => {$(
         #[$doc]
         pub fn $name<M: Modulus>(a: &Buffer<Fp<M>>, b: &Buffer<Fp<M>>) -> Result<Buffer<Fp<M>>> {
-            shared::<Kernels<M>>().$name.run(a.session(), (a, b)).map_err(|error| error.during(stringify!($name)))
+            kernels::$name::<M>().run(a.session(), (a, b)).map_err(|error| error.during(stringify!($name)))
         }
     )*};
 }
@@ -57,7 +58,7 @@ elementwise! {
 
 /// Each entry times `factor`.
 pub fn scale<M: Modulus>(entries: &Buffer<Fp<M>>, factor: Fp<M>) -> Result<Buffer<Fp<M>>> {
-    shared::<Kernels<M>>().scale.run_with(entries.session(), entries, &factor).map_err(|error| error.during("scale"))
+    kernels::scale::<M>().run_with(entries.session(), entries, &factor).map_err(|error| error.during("scale"))
 }
 
 /// The value at `z` of the polynomial with these coefficients; zero if there are none.
@@ -83,7 +84,7 @@ pub fn divide_by_linear<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> R
         for (piece, runs) in runs(coefficients) {
             let groups = runs.len().div_ceil(GROUP);
             let operands = (part(coefficients, piece.clone()), part(&above, runs), part_mut(&mut quotient, piece));
-            shared::<Kernels<M>>().expand.launch_with(session, groups, operands, &z)?;
+            kernels::expand::<M>().launch_with(session, groups, operands, &z)?;
         }
         Ok((quotient, remainder))
     };
@@ -105,7 +106,7 @@ fn contract<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Buffer
     let mut values = Buffer::zeros(session, coefficients.len().div_ceil(RUN))?;
     for (piece, runs) in runs(coefficients) {
         let groups = runs.len().div_ceil(GROUP);
-        shared::<Kernels<M>>().contract.launch_with(
+        kernels::contract::<M>().launch_with(
             session,
             groups,
             (part(coefficients, piece), part_mut(&mut values, runs)),

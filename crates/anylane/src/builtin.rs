@@ -22,7 +22,7 @@ impl Builtin {
         #[cfg(not(feature = "tensor"))]
         let kernels: &[(&str, [Printer; 2])] = &[];
         let all = kernels.iter().map(|&(name, [printer, for_f64])| Self { name, printer, for_f64: Some(for_f64) });
-        #[cfg(feature = "zk")]
+        #[cfg(feature = "provers")]
         let all = all.chain(anylane_zk::device_kernels().into_iter().map(|(name, printer)| Self {
             name,
             printer,

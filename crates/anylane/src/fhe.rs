@@ -24,8 +24,8 @@
 //! ```
 
 pub use anylane_fhe::{Ntt, Spectrum, Word, Wrap};
-pub use anylane_runtime::internal::values::{Values, ValuesMut};
-pub use anylane_runtime::internal::watch::Watch;
+pub use anylane_runtime::values::{Values, ValuesMut};
+pub use anylane_runtime::watch::Watch;
 
 /// Gates and circuits on encrypted bits. Each gate is bootstrapped, so there is no limit to their number.
 ///

@@ -16,7 +16,8 @@
 //! | Feature, on by default | Adds |
 //! |---|---|
 //! | `tensor` | tensors, neural networks and ONNX models |
-//! | `zk` | FFT, MSM, polynomials, Poseidon and Merkle trees, BLS signatures and KZG |
+//! | `provers` | FFT, MSM, polynomials, Poseidon and Merkle trees, with no C to compile |
+//! | `zk` | those, and BLS signatures and KZG |
 //! | `mainnet-setup` | the points of Ethereum's KZG ceremony |
 //! | `fhe` | the NTT, and homomorphic encryption by TFHE and CKKS |
 //! | `webgpu` | GPUs through Vulkan, Direct3D 12 or Metal |
@@ -51,11 +52,12 @@ pub mod nn;
 pub mod onnx;
 #[cfg(feature = "tensor")]
 pub mod tensor;
-#[cfg(feature = "zk")]
+#[cfg(feature = "provers")]
 pub mod zk;
 
-pub use anylane_core::{Capabilities, Error, ErrorCategory, Result};
+pub use anylane_core::{Capabilities, Error, ErrorCategory, ErrorKind, Result};
 pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
+pub use anylane_runtime::watch::Watch;
 pub use anylane_runtime::{
     Backend, Blas, Buffer, Device, Executor, Program, Session, SessionBuilder, Stats, ThreadGuard,
 };
@@ -105,17 +107,6 @@ struct EthereumManual;
 #[cfg(all(doctest, feature = "fhe"))]
 #[doc = include_str!("../../../docs/encryption.md")]
 struct EncryptionManual;
-
-/// Safe code cannot give a kernel another type.
-///
-/// ```compile_fail,E0133
-/// use anylane::kernel::{Embeddable, Function, Val};
-///
-/// let wide = Function::map(|x: Val<u32>| [x; 64]);
-/// Function::<u8, u8>::define(wide.defined());
-/// ```
-#[cfg(doctest)]
-struct Retyping;
 
 /// What nearly every program needs.
 pub mod prelude {

@@ -2,9 +2,9 @@
 
 use anylane_core::Result;
 use anylane_field::algebra::{Algebra, Field, branch, select};
-use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_field::{Fp, Modulus, limbs};
-use anylane_kernel::lang::{self, Seq, Traced, Val, Vals};
+use anylane_field::curve::{Affine, Curve, Projective, RawPoint};
+use anylane_field::{Fp, Modulus, RawField, limbs};
+use anylane_kernel::lang::{self, Flatten, Residue, Seq, Traced, TracedForm, Val};
 use anylane_kernel::trace::{self, Nodes};
 use anylane_zk_kernels::recipes::Msm;
 
@@ -136,7 +136,7 @@ impl Library {
     /// The curve `name`, with its fields. The prime field under an extension is `base_prime`.
     pub fn curve<C: Curve>(&mut self, name: &str, base: &str, scalar: &str) -> Result<()> {
         self.prime::<C::Order>(scalar)?;
-        let (meaning, is_prime) = (Msm::<C>::fold().name, C::Base::DEGREE == 1);
+        let (meaning, is_prime) = (format!("{:?}", Msm::<C>::fold().key.as_bytes()), C::Base::DEGREE == 1);
         let mut coordinate =
             self.prime::<<C::Base as Field>::Modulus>(&if is_prime { base.into() } else { format!("{base}_prime") })?;
         if !self.claim(name, meaning.clone())? {

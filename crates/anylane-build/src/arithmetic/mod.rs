@@ -9,13 +9,13 @@ use std::fmt::Write;
 use std::panic::Location;
 
 use anylane_codegen::c_family::{self, Dialect, Features, Functions, TYPES};
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Program;
-use anylane_kernel::lang::{Input, Output, Parameters, Val, Vals, define};
+use anylane_kernel::lang::{Declare, Flatten, Input, Output, TracedForm, Val, define};
 use anylane_kernel::trace::{self, FunctionKey, Node, Nodes};
 
 use crate::Limbs;
-use crate::builder::Language;
+use crate::language::Language;
 use structs::Shape;
 
 const CUDA: &str = "#define CUDA
@@ -113,7 +113,7 @@ impl Library {
                 }
             }
         };
-        define::traced(Some(1), Box::new(body))
+        define::untyped(Some(1), &[], Box::new(|_| body()))
     }
 
     /// The macros, the types, the constants and the functions.

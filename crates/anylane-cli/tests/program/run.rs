@@ -1,7 +1,7 @@
 //! `anylane run`, and ONNX Runtime's library.
 
 #[allow(dead_code)]
-#[path = "../../../anylane/tests/suite/onnx/writer.rs"]
+#[path = "../../../anylane/tests/tensors/onnx/writer.rs"]
 pub mod writer;
 
 use std::fs;

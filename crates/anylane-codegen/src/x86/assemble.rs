@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use anylane_core::INTERNAL;
 use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -58,7 +59,7 @@ pub(super) fn assemble(listing: &Listing, allocation: &Allocation) -> Result<Vec
 }
 
 fn internal(cause: impl std::fmt::Display) -> String {
-    format!("internal error: cannot encode x86-64: {cause}")
+    format!("{INTERNAL}cannot encode x86-64: {cause}")
 }
 
 fn register(shape: Shape, number: usize) -> Operand {

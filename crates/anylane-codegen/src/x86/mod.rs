@@ -19,10 +19,10 @@ use std::ops::Range;
 
 use anylane_core::memory::AlignedBytes;
 use anylane_core::simd::Level;
-use anylane_core::{Capabilities, Error, Result};
+use anylane_core::{Capabilities, Error, ErrorExt, Result};
 use anylane_kernel::interpret::RawBuffer;
 use anylane_kernel::ir::{Op, Program, Uniformity};
-use anylane_kernel::passes;
+use anylane_kernel::{passes, trace};
 use memmap2::{Mmap, MmapMut};
 
 /// The instruction sets that there is a compiler for.
@@ -73,7 +73,7 @@ impl MachineCode {
         {
             return Ok(None);
         }
-        let failed = |cause: String| Error::argument("compile", cause);
+        let failed = |cause: String| trace::refusal("compile", &cause);
         let program = passes::lower(program, &lowering::target(isa)).map_err(failed)?;
         let uniformity = Uniformity::within_dispatch(&program);
         let attempt = |parts: usize| {
@@ -84,7 +84,7 @@ impl MachineCode {
             (parts == 1 || allocation.spilled <= if parts == 2 { 0.25 } else { 0.05 }).then_some((listing, allocation))
         };
         let chosen = interleavings(&program, &uniformity).iter().copied().find_map(attempt);
-        let (listing, allocation) = chosen.ok_or_else(|| failed("internal error: no allocation".into()))?;
+        let (listing, allocation) = chosen.ok_or_else(|| Error::internal("compile", "no registers were allocated"))?;
         if listing.frame_bytes > i32::MAX as usize / 2 {
             return Err(Error::limit("compile", "the kernel's local arrays need more than 1 GiB for one thread"));
         }

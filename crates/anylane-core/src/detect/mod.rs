@@ -53,6 +53,24 @@ pub fn granted(wanted: Capabilities, request_tile_state: impl FnOnce() -> bool) 
     wanted - AMX.when(wanted.has(AMX) && !request_tile_state())
 }
 
+/// Whether the chip has `mulx`, `adcx` and `adox`. Scalar code uses them whatever a session allows.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn has_adx() -> bool {
+    is_x86_feature_detected!("adx") && is_x86_feature_detected!("bmi2")
+}
+
+/// Whether it does two AVX2 integer multiplications a cycle, as from Zen 3 and Skylake on. SSE4a marks AMD's chips, and
+/// VAES and XSAVEC came with those two.
+#[cfg(target_arch = "x86_64")]
+pub fn has_two_vector_multipliers() -> bool {
+    if is_x86_feature_detected!("sse4a") {
+        is_x86_feature_detected!("vaes")
+    } else {
+        is_x86_feature_detected!("xsavec")
+    }
+}
+
 /// The size in bytes of the second-level cache that one core sees.
 pub fn level_2_cache_bytes() -> usize {
     static BYTES: LazyLock<usize> = LazyLock::new(|| system::level_2_cache_bytes().unwrap_or(1 << 20));

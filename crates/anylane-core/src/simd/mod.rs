@@ -206,9 +206,9 @@ impl Level {
         self.widest
     }
 
-    /// All that it was chosen from, for code that needs an extension of its own.
-    pub fn usable(self) -> Capabilities {
-        self.usable
+    /// Whether code for `extension` may run, whichever level is the widest. Every family of lanes asks here.
+    pub fn has(self, extension: Capabilities) -> bool {
+        self.usable.has(extension)
     }
 
     /// Runs `task` with this level's token.

@@ -3,7 +3,7 @@
 use std::f64::consts::FRAC_PI_4;
 use std::ops::{Range, RangeInclusive};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use crate::modular::{is_prime, primes_below, primes_from};
 use crate::stored::{Reader, Writer, damaged};

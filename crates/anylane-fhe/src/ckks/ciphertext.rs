@@ -4,12 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::chain::Chain;
 use super::host::loose;
 use super::noise::Noise;
-use super::rns::{Poly, Rns};
+use super::poly::Poly;
+use super::rns::Rns;
 use crate::stored::{Identity, Reader, Writer, damaged, stored};
 
 /// Which key something belongs to.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anylane_core::Result;
+use anylane_core::{Result, during};
 use anylane_runtime::Session;
 use zeroize::Zeroizing;
 
@@ -12,9 +12,9 @@ use super::chain::SPECIAL;
 use super::ciphertext::{Owner, read_poly};
 use super::encoding::Encoder;
 use super::noise::{self, DEVIATION, Noise};
-use super::rns::{Place, Poly, Rns};
+use super::poly::Poly;
+use super::rns::{Place, Rns};
 use super::{Ciphertext, Complex, Params};
-use crate::during;
 use crate::random::{Entropy, Seed, Stream};
 use crate::stored::{Reader, Writer, damaged, stored};
 

@@ -1,15 +1,14 @@
 //! Decryption, on the host: it refuses a result that has outgrown its level, and hides the noise of any other.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::client::{Encryptor, Secret};
 use super::encoding::Encoder;
 use super::flooding::largest;
-use super::rns::Poly;
+use super::poly::Poly;
 use super::{Ciphertext, ClientKey, Complex, Flooding};
-use crate::during;
 use crate::random::{Seed, Stream};
 
 fn real_parts(slots: Vec<Complex>) -> Vec<f64> {

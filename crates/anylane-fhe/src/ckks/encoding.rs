@@ -1,11 +1,12 @@
 //! Slots as polynomials. Slot `j` is the value at `e^(iπ 5^j / degree)`, so `X -> X^5` moves each one down.
 
-use anylane_core::{Error, Result, stack};
+use anylane_core::{Error, ErrorExt, Result, stack};
 use anylane_runtime::internal::context;
 use zeroize::Zeroizing;
 
 use super::host::reduce;
-use super::rns::{Poly, Rns};
+use super::poly::Poly;
+use super::rns::Rns;
 use crate::aligned::Aligned;
 use crate::fourier::Fourier;
 use crate::modular;

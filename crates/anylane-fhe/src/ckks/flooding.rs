@@ -1,7 +1,7 @@
 //! How much noise a decryption adds. A result without it gives the secret key to whoever saw its ciphertext (Li and
 //! Micciancio, 2021).
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::noise::{self, Noise};
 use super::{Ciphertext, Complex};

@@ -1,49 +1,16 @@
 //! The CPU body of the operations on polynomials, a row at a time.
 
-use std::ops::{Deref, Range};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, Weak};
 
 use anylane_core::simd::Level;
 use anylane_core::{Result, stack};
 
-use super::rns::{Body, Number, Poly, Rows};
+use super::poly::{Body, Number, Poly, Pool, Row, Rows};
 use crate::aligned::Aligned;
 use crate::ntt::Domain;
 use crate::ntt::cpu::{Plan, linear};
 use crate::words::Prime;
-
-/// Dropped rows are kept for later ones, which saves faulting them in. A product at the greatest depth uses about this many.
-const IDLE_ROWS: usize = 256;
-
-type Pool = Mutex<Vec<Aligned<u64>>>;
-
-pub(super) struct Row {
-    words: Aligned<u64>,
-    pool: Weak<Pool>,
-    is_secret: bool,
-}
-
-impl Deref for Row {
-    type Target = [u64];
-
-    fn deref(&self) -> &[u64] {
-        &self.words
-    }
-}
-
-impl Drop for Row {
-    fn drop(&mut self) {
-        if self.is_secret {
-            zeroize::Zeroize::zeroize(&mut self.words);
-        }
-        if let Some(pool) = self.pool.upgrade() {
-            let mut idle = pool.lock().unwrap_or_else(PoisonError::into_inner);
-            if idle.len() < IDLE_ROWS {
-                idle.push(std::mem::take(&mut self.words));
-            }
-        }
-    }
-}
 
 /// Rows that belong to no key yet.
 pub(super) fn loose(primes: Range<usize>, words: &[u64]) -> Result<Poly> {

@@ -1,12 +1,14 @@
 //! The keys that switch a ciphertext back to the secret: from its square, and from its images under `X -> X^g`.
 
 use anylane_core::Result;
+use anylane_runtime::internal::Threads;
 
 use super::Params;
 use super::chain::SPECIAL;
 use super::ciphertext::read_poly;
 use super::client::{Secret, mask};
-use super::rns::{ONE, Poly, Rns, ZERO};
+use super::poly::{ONE, Poly, ZERO};
+use super::rns::Rns;
 use crate::modular::{self, reversed};
 use crate::random::Seed;
 use crate::stored::{Reader, Writer};
@@ -56,9 +58,9 @@ impl Keys {
                 let body = host.linear(all.clone(), &[(&client.body(&mask)?, ONE), (&other, &weight)], ZERO)?;
                 Ok([rns.adopt(&body)?, rns.adopt(&mask)?])
             };
-            Ok(Key { pairs: digits.clone().map(pair).collect::<Result<_>>()?, sources })
+            Ok(Key { pairs: Threads::ONE.map(digits.clone(), pair)?, sources })
         };
-        Ok(Self { seed, all: exponents(params).enumerate().map(key).collect::<Result<_>>()? })
+        Ok(Self { seed, all: Threads::ONE.map(exponents(params).enumerate(), key)? })
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {

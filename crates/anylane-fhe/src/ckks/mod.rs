@@ -15,11 +15,12 @@ mod keys;
 mod noise;
 mod operand;
 mod params;
+mod poly;
 mod polynomial;
 mod rns;
 mod server;
 
-use anylane_core::Result;
+use anylane_core::{Result, during};
 use anylane_runtime::Session;
 use rand_core::CryptoRng;
 
@@ -30,7 +31,6 @@ pub use self::flooding::Flooding;
 pub use self::operand::Operand;
 pub use self::params::{Params, ParamsBuilder, insecure};
 pub use self::server::ServerKey;
-use crate::during;
 use crate::random::Entropy;
 
 /// New keys, from the operating system's generator. The server's computes in `session`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::chain::{BOUNDS, Chain, FAST_PRIME_BITS, GUARD_BITS, INSECURE, MOST_PRIME_BITS, SCALE_BITS};
 

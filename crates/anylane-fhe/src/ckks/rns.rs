@@ -1,89 +1,18 @@
-//! Polynomials modulo several primes, and what is built from the few operations that the cores and a device each have.
+//! Rescaling and key switching in RNS, after Cheon, Han, Kim, Kim and Song (2018), over either body.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result, stack};
-use anylane_runtime::internal::{Cores, context};
-use anylane_runtime::{Buffer, Session};
-use rayon::prelude::*;
+use anylane_core::{Error, ErrorExt, Result};
+use anylane_runtime::internal::{Threads, context};
+use anylane_runtime::{Session, watch};
 
 use super::chain::{Chain, SPECIAL};
 use super::device::Device;
-use super::host::{Host, Row};
+use super::host::Host;
+use super::poly::{Body, ONE, Poly, Rows, ZERO};
 use crate::modular;
 use crate::ntt::{Domain, Wrap};
-
-/// A row of residues for each of some neighbouring primes of the chain. Clones share them.
-#[derive(Clone)]
-pub(super) struct Poly {
-    pub primes: Range<usize>,
-    rows: Rows,
-}
-
-#[derive(Clone)]
-pub(super) enum Rows {
-    Host(Vec<Arc<Row>>),
-    Device(Arc<Buffer<u64>>),
-}
-
-impl Poly {
-    pub fn new(primes: Range<usize>, rows: Rows) -> Self {
-        Self { primes, rows }
-    }
-
-    pub fn row(&self, prime: usize) -> Result<&[u64]> {
-        match &self.rows {
-            Rows::Host(rows) if self.primes.contains(&prime) => Ok(&rows[prime - self.primes.start]),
-            _ => Err(misplaced()),
-        }
-    }
-
-    /// The buffer, and the number of the prime's row in it.
-    pub fn on_device(&self, prime: usize) -> Result<(&Buffer<u64>, usize)> {
-        match &self.rows {
-            Rows::Device(buffer) if self.primes.contains(&prime) => Ok((buffer, prime - self.primes.start)),
-            _ => Err(misplaced()),
-        }
-    }
-
-    /// The session of its device, if it is on one.
-    pub fn session(&self) -> Option<&Session> {
-        self.on_device(self.primes.start).ok().map(|(buffer, _)| buffer.session())
-    }
-
-    /// The rows, end to end.
-    pub fn words(&self) -> Result<Vec<u64>> {
-        match &self.rows {
-            Rows::Host(rows) => Ok(Vec::from_iter(rows.iter().map(|row| &row[..])).concat()),
-            Rows::Device(buffer) => buffer.to_vec(),
-        }
-    }
-}
-
-fn misplaced() -> Error {
-    Error::argument("ckks", "internal error: a row is not where it is needed")
-}
-
-/// A residue for each prime, by its place.
-pub(super) type Number<'a> = &'a (dyn Fn(usize) -> u64 + Sync);
-
-/// Each makes the rows of `primes`, from those of its operands.
-pub(super) trait Body: Send + Sync {
-    fn upload(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly>;
-    /// As `upload`, from coefficients.
-    fn transform(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly>;
-    /// `addend`, plus one or two multiples of polynomials.
-    fn linear(&self, primes: Range<usize>, terms: &[(&Poly, Number<'_>)], addend: Number<'_>) -> Result<Poly>;
-    /// The sum of one or more products.
-    fn dot(&self, primes: Range<usize>, pairs: &[[&Poly; 2]]) -> Result<Poly>;
-    /// Entry `i` of each row is its entry `sources[i]`.
-    fn permute(&self, primes: Range<usize>, poly: &Poly, sources: &[u32]) -> Result<Poly>;
-    /// The inverse transform.
-    fn coefficients(&self, primes: Range<usize>, poly: &Poly) -> Result<Poly>;
-    /// The transform of the integers in the row of the prime `from`, each plus `addend`.
-    fn spread(&self, primes: Range<usize>, coefficients: &Poly, from: usize, addend: Number<'_>) -> Result<Poly>;
-}
 
 pub(super) struct Rns {
     pub session: Session,
@@ -109,9 +38,6 @@ pub(super) enum Place {
     Secret,
     Device,
 }
-
-pub(super) const ZERO: Number<'static> = &|_| 0;
-pub(super) const ONE: Number<'static> = &|_| 1;
 
 impl Rns {
     pub fn new(session: &Session, chain: &Arc<Chain>, place: Place) -> Result<Self> {
@@ -144,17 +70,9 @@ impl Rns {
         if self.has(poly) { Ok(poly.clone()) } else { self.upload(poly.primes.clone(), &poly.words()?) }
     }
 
-    /// The cores, if there are several and the work is theirs.
-    fn cores(&self) -> Option<&Cores> {
-        Some(context(&self.session).cores()).filter(|cores| self.is_on_host && cores.threads() > 1)
-    }
-
-    /// What `make` gives for each prime, at once if there are cores for that.
-    fn each<T: Send>(&self, primes: Range<usize>, make: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-        match self.cores() {
-            Some(cores) => cores.install(|| primes.into_par_iter().with_max_len(1).map(&make).collect()),
-            None => primes.map(make).collect(),
-        }
+    /// The threads that share its work.
+    pub fn threads(&self) -> Threads<'_> {
+        if self.is_on_host { context(&self.session).cores().threads() } else { Threads::ONE }
     }
 
     /// Lets `make` give polynomials for some of `primes` at a time, and joins them. A device takes all at once; the
@@ -164,10 +82,19 @@ impl Rns {
         primes: Range<usize>,
         make: impl Fn(Range<usize>) -> Result<[Poly; N]> + Sync,
     ) -> Result<[Poly; N]> {
+        self.joined(primes, &make)
+    }
+
+    fn joined<const N: usize>(
+        &self,
+        primes: Range<usize>,
+        make: &(dyn Fn(Range<usize>) -> Result<[Poly; N]> + Sync),
+    ) -> Result<[Poly; N]> {
         if !self.is_on_host {
             return make(primes);
         }
-        let pieces = context(&self.session).run_natively(|_| self.each(primes.clone(), |at| make(at..at + 1)))?;
+        let pieces =
+            context(&self.session).run_natively(|_| self.threads().map(primes.clone(), |at| make(at..at + 1)))?;
         Ok(std::array::from_fn(|index| {
             let row = |piece: &[Poly; N]| match &piece[index].rows {
                 Rows::Host(rows) => rows.first().cloned(),
@@ -234,33 +161,21 @@ impl Rns {
         })
     }
 
-    /// Runs `work` among the cores, so that they are woken once and not for each of its steps.
-    pub fn together<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        match self.cores() {
-            Some(cores) => cores.install(|| rayon::scope(|_| work())),
-            None => stack::for_operation(work),
-        }
-    }
-
     /// Lets `make` give each of two polynomials, at once if there are cores for that.
     pub fn both(&self, make: impl Fn(usize) -> Result<Poly> + Sync) -> Result<[Poly; 2]> {
-        let (first, second) = match self.cores() {
-            Some(cores) => cores.install(|| rayon::join(|| make(0), || make(1))),
-            None => (make(0), make(1)),
-        };
-        Ok([first?, second?])
+        self.threads().map(0..2, make)?.try_into().map_err(|_| Error::internal("ckks", "a polynomial is missing"))
     }
 
     /// An encryption of `poly` times the secret that `key` encrypts. The key has a pair for each prime of a ciphertext.
     pub fn switch(&self, poly: &Poly, key: &[[Poly; 2]]) -> Result<[Poly; 2]> {
-        let digits = self.one_by_rows(poly.primes.clone(), |primes| self.raised(primes, poly))?;
+        let digits = watch::stage(0.1, || self.one_by_rows(poly.primes.clone(), |primes| self.raised(primes, poly)))?;
         let sums = self.by_rows(SPECIAL..poly.primes.end, |primes| {
             let digit = |from: usize| match primes == (from..from + 1) {
                 true => Ok(poly.clone()),
                 false => self.spread(primes.clone(), &digits, from, &self.lowering(from)),
             };
             // A core that has run out of rows helps with the digits of another's.
-            let digits = self.each(poly.primes.clone(), digit)?;
+            let digits = self.threads().map(poly.primes.clone(), digit)?;
             let sum = |part: usize| {
                 self.dot(
                     primes.clone(),

@@ -5,18 +5,19 @@ use std::fmt;
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cryptography, context};
+use anylane_runtime::internal::{Arithmetic, Cost, context};
+use anylane_runtime::watch::Meter;
 
 use super::ciphertext::Owner;
 use super::encoding::{self, Encoder};
 use super::keys::{Key, Keys};
 use super::noise::{self, Noise};
 use super::operand::Kind;
-use super::rns::{Number, ONE, Place, Poly, Rns, ZERO};
+use super::poly::{Number, ONE, Poly, ZERO};
+use super::rns::{Place, Rns};
 use super::{Ciphertext, ClientKey, Complex, Operand, Params};
-use crate::during;
 use crate::stored::{Reader, Writer, damaged, stored};
 
 /// What computes on encrypted vectors, slot by slot. It cannot decrypt. Clones share their memory.
@@ -48,9 +49,10 @@ impl ServerKey {
     ) -> Result<Self> {
         // Keys are resident, so a session that chose its own device decides once, by the cost of a product.
         let (rows, degree) = (params.chain.primes.len(), params.degree());
-        let job = Cryptography {
-            products: (rows * (rows + 3) * degree * degree.ilog2() as usize) as f64,
-            limbs: 1,
+        let job = Cost {
+            arithmetic: Arithmetic::WideProducts,
+            operations: (rows * (rows + 3) * degree * degree.ilog2() as usize) as f64,
+            parallelism: rows * degree / 2,
             bytes: 0,
             launches: rows + 6,
         };
@@ -146,7 +148,7 @@ impl ServerKey {
                 Plain::Polynomial(encoder.encode(rns, values.iter().map(|&value| value.into()), level)?)
             }
             Kind::Complexes(values) => Plain::Polynomial(encoder.encode(rns, values.iter().copied(), level)?),
-            Kind::Encrypted(_) => return Err(Error::argument("ckks", "internal error: a ciphertext is not plain")),
+            Kind::Encrypted(_) => return Err(Error::internal("ckks", "a ciphertext is not plain")),
         })
     }
 
@@ -254,7 +256,7 @@ impl ServerKey {
     /// `a * b`, relinearised and rescaled. It takes a level, whatever `b` is.
     pub fn multiply(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
         let b = b.kind();
-        during("multiply", || self.0.rns.together(|| self.settled(&self.product(a, b)?)))
+        during("multiply", || self.0.rns.threads().together(|| self.settled(&self.product(a, b)?)))
     }
 
     /// `a * b`, neither relinearised nor rescaled. Such products at one level add up as they are, so a sum of them pays for
@@ -276,7 +278,7 @@ impl ServerKey {
     /// Slot `i` gets the value of slot `i + steps`, round the end. The step needs its own key, unless it is 0.
     pub fn rotate(&self, x: &Ciphertext, steps: isize) -> Result<Ciphertext> {
         during("rotate", || match self.rotation_key(steps) {
-            Some(key) => self.0.rns.together(|| self.mapped(x, key)),
+            Some(key) => self.0.rns.threads().together(|| self.mapped(x, key)),
             None if steps % self.params().slots() as isize == 0 => self.parts(x).map(|_| x.clone()),
             None => Err(Error::argument(
                 "rotate",
@@ -322,8 +324,10 @@ impl ServerKey {
                 self.rotation_key(1 << power).ok_or_else(|| Error::argument("sum_slots", cause))
             };
             let keys = (0..count.ilog2()).map(key).collect::<Result<Vec<_>>>()?;
-            keys.into_iter().try_fold(self.relinearized(x)?, |sum, key| {
-                self.sum(&sum, 1.0, Kind::Encrypted(&self.mapped(&sum, key)?))
+            Meter::claim(|meter| {
+                keys.iter().try_fold(self.relinearized(x)?, |sum, key| {
+                    self.sum(&sum, 1.0, Kind::Encrypted(&meter.each(keys.len()).scope(|| self.mapped(&sum, key))?))
+                })
             })
         })
     }

@@ -1,11 +1,11 @@
 //! Takes a batch of polynomials through some steps, on the cores or on the device.
 
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result, stack};
-use anylane_runtime::internal::kernels::{binding_room, get_or_make, granule, pieces};
-use anylane_runtime::internal::values::{Bound, Data, DataMut};
-use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
-use rayon::prelude::*;
+use anylane_core::{Error, ErrorExt, Result, stack};
+use anylane_runtime::internal::{Arithmetic, Cost, context, get_or_make, host_slice_mut};
+use anylane_runtime::split::{binding_room, granule, pieces};
+use anylane_runtime::values::{Bound, Data, DataMut};
+use anylane_runtime::{split, watch};
 
 use super::{Ntt, cpu, device};
 use crate::words::Word;
@@ -40,9 +40,10 @@ impl<W: Word> Ntt<W> {
             ));
         }
         let operands = [Some(values.shared()), other].into_iter().flatten();
-        let job = Cryptography {
-            products: (total * len.ilog2() as usize * if other.is_some() { 3 } else { 1 }) as f64 / 2.0,
-            limbs: 1,
+        let job = Cost {
+            arithmetic: Arithmetic::WideProducts,
+            operations: (total * len.ilog2() as usize * if other.is_some() { 3 } else { 1 }) as f64 / 2.0,
+            parallelism: total / 2,
             bytes: total * size_of::<W>() * (2 + usize::from(other.is_some())),
             launches: 2,
         };
@@ -96,16 +97,17 @@ impl<W: Word> Ntt<W> {
         if is_on_host || values.is_on_host() {
             let (values, share) = (values.on_host()?, len.max(8 * TASK_ENTRIES));
             let of_task = |(task, values): (usize, &[W])| {
-                values.chunks(len).zip(task * share / len..).find_map(|(polynomial, row)| {
+                Ok(values.chunks(len).zip(task * share / len..).find_map(|(polynomial, row)| {
                     cpu::first_unreduced(&self.0.primes[row % domains.len()], polynomial).map(|index| row * len + index)
-                })
+                }))
             };
-            return Ok(match values.len() > share && self.session().threads() > 1 {
-                true => context(self.session())
-                    .cores()
-                    .install(|| values.par_chunks(share).enumerate().find_map_first(of_task)),
-                false => stack::for_operation(|| of_task((0, &values))),
-            });
+            if values.len() <= share {
+                return stack::for_operation(|| of_task((0, &values)));
+            }
+            let cores = context(self.session()).cores();
+            let found =
+                watch::stage(0.05, || cores.run(|| cores.threads().map(values.chunks(share).enumerate(), of_task)));
+            return Ok(found?.into_iter().flatten().next());
         }
         let plans = self.device_plans()?;
         for range in pieces(0..values.len(), self.piece()) {
@@ -121,9 +123,9 @@ impl<W: Word> Ntt<W> {
         let (plans, len, share) = (self.cpu_plans()?, self.len(), self.len().max(TASK_ENTRIES));
         let factor =
             steps.factor.map(|(other, transforms)| other.on_host().map(|other| (other, transforms))).transpose()?;
-        let of_task = |(task, values): (usize, &mut [W])| {
+        let of_task = |first: usize, values: &mut [W]| {
             let mut copy = vec_with_capacity(if matches!(factor, Some((_, true))) { len } else { 0 })?;
-            for (polynomial, row) in values.chunks_mut(len).zip(task * share / len..) {
+            for (polynomial, row) in values.chunks_mut(len).zip(first / len..) {
                 let plan = &plans[row % plans.len()];
                 if steps.forward {
                     plan.forward(polynomial);
@@ -144,16 +146,18 @@ impl<W: Word> Ntt<W> {
             Ok(())
         };
         let context = context(self.session());
-        if values.len() > share && self.session().threads() > 1 {
-            context.run_natively(|_| values.par_chunks_mut(share).enumerate().try_for_each(of_task))
+        if values.len() > share {
+            context.run_natively(|cores| cores.threads().for_chunks(values, share, &of_task))
         } else {
-            context.run_on(anylane_runtime::Executor::Native, || stack::for_operation(|| of_task((0, values))))
+            context.run_on(anylane_runtime::Executor::Native, || stack::for_operation(|| of_task(0, values)))
         }
     }
 
     fn on_device(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
         let (plans, session) = (self.device_plans()?, self.session());
-        for piece in pieces(0..values.shared().len(), self.piece()) {
+        let total = values.shared().len();
+        split::for_each_tile(&[total], &[self.piece().min(total)], &mut |first, len| {
+            let piece = first[0]..first[0] + len[0];
             let rows = plans.rows(&piece, &(0..self.0.domains.len()));
             values.update(session, piece.clone(), true, |buffer, range| {
                 if steps.forward {
@@ -170,8 +174,7 @@ impl<W: Word> Ntt<W> {
                     )?;
                 }
                 if steps.inverse { plans.transform(buffer, range, rows, true) } else { Ok(()) }
-            })?;
-        }
-        Ok(())
+            })
+        })
     }
 }

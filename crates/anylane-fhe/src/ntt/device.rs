@@ -1,14 +1,12 @@
 //! The device body of the NTT: passes of many stages, each in place through workgroup memory.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use anylane_core::Result;
 use anylane_kernel::lang::{Group, Input, Output, Seq, Val, when};
 use anylane_macros::Struct;
-use anylane_runtime::internal::kernels::shared;
-use anylane_runtime::internal::part_mut;
-use anylane_runtime::internal::values::Bound;
+use anylane_runtime::internal::{cached, part_mut};
+use anylane_runtime::values::Bound;
 use anylane_runtime::{Buffer, Kernel, Session};
 
 use super::Domain;
@@ -117,56 +115,39 @@ fn pass<W: Word>(is_inverse: bool, pass: Val<Pass>, group: Group, (values, prime
     });
 }
 
-#[expect(clippy::type_complexity)]
-pub(crate) struct Kernels<W: Word> {
-    /// Forward and inverse.
-    pub passes: [LazyLock<Kernel<PassOperands<W>, Pass>>; 2],
-    pub multiply: LazyLock<WithOther<W>>,
-    copy: LazyLock<WithOther<W>>,
-    check: LazyLock<Kernel<(Output<u32>, Input<W>, Input<Constants<W>>), Beside>>,
+pub(crate) fn pass_kernel<W: Word>(is_inverse: bool) -> Kernel<PassOperands<W>, Pass> {
+    let body = |config, group, operands| pass(is_inverse, config, group, operands);
+    cached(&("ntt", W::BITS, is_inverse), || Kernel::with_config(GROUP, body))
 }
 
-impl<W: Word> Default for Kernels<W> {
-    fn default() -> Self {
-        Self {
-            passes: [
-                LazyLock::new(|| {
-                    Kernel::with_config(GROUP, |config, group, operands| pass(false, config, group, operands))
-                }),
-                LazyLock::new(|| {
-                    Kernel::with_config(GROUP, |config, group, operands| pass(true, config, group, operands))
-                }),
-            ],
-            multiply: LazyLock::new(|| {
-                WithOther::<W>::with_config(GROUP, |job, group, (values, other, primes)| {
-                    for_own_entry(job.rows, group, |entry, prime| {
-                        let (ring, radix) = ring_of(primes, prime);
-                        values.write(
-                            entry,
-                            ring.times(ring.product(values.read(entry), other.read(job.lead + entry)), radix),
-                        );
-                    });
-                })
-            }),
-            copy: LazyLock::new(|| {
-                WithOther::<W>::with_config(GROUP, |job, group, (values, other, _)| {
-                    for_own_entry(job.rows, group, |entry, _| values.write(entry, other.read(job.lead + entry)));
-                })
-            }),
-            check: LazyLock::new(|| {
-                Kernel::with_config(
-                    GROUP,
-                    |job: Val<Beside>, group, (first, values, primes): (Output<u32>, Input<W>, _)| {
-                        for_own_entry(job.rows, group, |entry, prime| {
-                            when(values.read(job.lead + entry).ge(ring_of(primes, prime).0.modulus), || {
-                                first.fetch_min(0, entry)
-                            });
-                        });
-                    },
-                )
-            }),
-        }
-    }
+pub(crate) fn multiply_kernel<W: Word>() -> WithOther<W> {
+    cached(&("ntt-multiply", W::BITS), || {
+        WithOther::<W>::with_config(GROUP, |job, group, (values, other, primes)| {
+            for_own_entry(job.rows, group, |entry, prime| {
+                let (ring, radix) = ring_of(primes, prime);
+                values.write(entry, ring.times(ring.product(values.read(entry), other.read(job.lead + entry)), radix));
+            });
+        })
+    })
+}
+
+fn copy_kernel<W: Word>() -> WithOther<W> {
+    cached(&("ntt-copy", W::BITS), || {
+        WithOther::<W>::with_config(GROUP, |job, group, (values, other, _)| {
+            for_own_entry(job.rows, group, |entry, _| values.write(entry, other.read(job.lead + entry)));
+        })
+    })
+}
+
+type CheckOperands<W> = (Output<u32>, Input<W>, Input<Constants<W>>);
+
+fn check_kernel<W: Word>() -> Kernel<CheckOperands<W>, Beside> {
+    let body = |job: Val<Beside>, group, (first, values, primes): CheckOperands<W>| {
+        for_own_entry(job.rows, group, |entry, prime| {
+            when(values.read(job.lead + entry).ge(ring_of(primes, prime).0.modulus), || first.fetch_min(0, entry));
+        });
+    };
+    cached(&("ntt-check", W::BITS), || Kernel::with_config(GROUP, body))
 }
 
 /// The tables of some primes, on the device.
@@ -215,12 +196,7 @@ impl<W: Word> Plans<W> {
         for (depth, stages) in passes.into_iter().filter(|&(_, stages)| stages > 0) {
             let operands = (part_mut(values, range.clone()), &self.primes, &self.twiddles[direction]);
             let groups = range.len().div_ceil(1 << LOG_TILE);
-            shared::<Kernels<W>>().passes[direction].launch_with(
-                self.session(),
-                groups,
-                operands,
-                &Pass { rows, depth, stages },
-            )?;
+            pass_kernel(is_inverse).launch_with(self.session(), groups, operands, &Pass { rows, depth, stages })?;
         }
         Ok(())
     }
@@ -244,13 +220,13 @@ impl<W: Word> Plans<W> {
         other: &Bound<'_, W>,
         rows: Rows,
     ) -> Result<()> {
-        self.launch(&shared::<Kernels<W>>().multiply, values, range, other, rows)
+        self.launch(&multiply_kernel::<W>(), values, range, other, rows)
     }
 
     /// A transformed copy.
     pub fn transformed(&self, source: &Bound<'_, W>, rows: Rows, is_inverse: bool) -> Result<Buffer<W>> {
         let (mut copy, all) = (Buffer::zeros(self.session(), rows.entries as usize)?, 0..rows.entries as usize);
-        self.launch(&shared::<Kernels<W>>().copy, &mut copy, all.clone(), source, rows)?;
+        self.launch(&copy_kernel::<W>(), &mut copy, all.clone(), source, rows)?;
         self.transform(&mut copy, all, rows, is_inverse).map(|()| copy)
     }
 
@@ -258,7 +234,7 @@ impl<W: Word> Plans<W> {
     pub fn first_unreduced(&self, values: &Bound<'_, W>, rows: Rows) -> Result<Option<usize>> {
         let (mut first, groups) = ([u32::MAX], (rows.entries as usize).div_ceil(GROUP));
         let (operands, job) = ((&mut first, values.part(), &self.primes), Beside { rows, lead: values.lead });
-        shared::<Kernels<W>>().check.launch_with(self.session(), groups, operands, &job)?;
+        check_kernel::<W>().launch_with(self.session(), groups, operands, &job)?;
         Ok((first[0] != u32::MAX).then_some(first[0] as usize))
     }
 }

@@ -10,15 +10,16 @@ use std::sync::{Arc, OnceLock};
 
 use anylane_core::memory::vec_with_capacity;
 use anylane_core::simd::Level;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_runtime::internal::context;
-use anylane_runtime::internal::values::{Data, DataMut, Values, ValuesMut};
+use anylane_runtime::values::{Data, DataMut, Values, ValuesMut};
 use anylane_runtime::{Buffer, Session};
 
 use self::batch::Steps;
+
 pub(crate) use self::tables::Domain;
+use crate::modular;
 use crate::words::{Prime, Word};
-use crate::{during, modular};
 
 const LONGEST: usize = 1 << 17;
 

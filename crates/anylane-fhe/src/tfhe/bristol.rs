@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 
 use super::circuit::{Node, Signal};
 use super::{Circuit, Gate};

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::{Deref, Not};
 use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_runtime::Buffer;
-use anylane_runtime::internal::kernels::get_or_make;
+use anylane_runtime::internal::get_or_make;
 
 use super::Params;
 use super::params::LOG_FAILURE;

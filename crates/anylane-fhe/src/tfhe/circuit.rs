@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use anylane_core::{Error, Result};
-use anylane_runtime::internal::kernels::finish;
-use anylane_runtime::internal::watch::Watch;
+use anylane_core::{Error, ErrorExt, Result};
+use anylane_runtime::watch::{Watch, metered};
 
 use super::{Ciphertext, Gate, Numbers, ServerKey};
 
@@ -94,7 +93,7 @@ impl ServerKey {
 
     /// As [`evaluate`](Self::evaluate), with hooks for progress and for cancelling.
     pub fn evaluate_with(&self, circuit: &Circuit, inputs: &[Vec<Ciphertext>], watch: &Watch<'_>) -> Result<Numbers> {
-        watch.run("evaluate", |meter| {
+        metered(watch, "evaluate", |meter| {
             let widths: Vec<_> = inputs.iter().map(Vec::len).collect();
             if widths != circuit.input_widths {
                 let wanted = &circuit.input_widths;
@@ -134,7 +133,7 @@ impl ServerKey {
                 let sums: Vec<_> =
                     batch.iter().zip(&operands).map(|(&node, [a, b])| circuit.nodes[node].gate.sum(a, b)).collect();
                 batch.iter().zip(self.decide(&sums, 1)?).for_each(|(node, result)| values[first + node] = result);
-                finish(self.session(), meter.part(batch.len() as f64 / gates as f64))?;
+                meter.part(batch.len() as f64 / gates as f64).finish()?;
             }
             let mut bits = circuit.outputs.iter().map(|&signal| take(&mut values, signal));
             Ok(circuit.output_widths.iter().map(|&width| bits.by_ref().take(width).collect()).collect())

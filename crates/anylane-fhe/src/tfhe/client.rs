@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use zeroize::Zeroizing;
 
 use super::ciphertext::{EIGHTH, Lwe, Owner};
 use super::{Ciphertext, Digit, Params};
 use crate::random::{Entropy, Stream};
+use crate::sample;
 use crate::stored::{Reader, Writer, damaged, stored};
-use crate::{during, sample};
 
 /// The secret key. It is wiped when its last clone is dropped, and `Debug` does not show it.
 #[derive(Clone)]

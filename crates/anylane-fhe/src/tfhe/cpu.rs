@@ -9,10 +9,10 @@ use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 
 use super::Params;
+use super::batch::{Batch, Sum};
 use super::ciphertext::Lwe;
-use super::gadget::Torus;
+use super::gadget::{Torus, to_torus};
 use super::keys::{Keys, for_chunks};
-use super::server::{Job, Sum};
 use crate::aligned::Aligned;
 use crate::fourier::{Complexes, Fourier};
 use crate::network::unrolled;
@@ -22,12 +22,6 @@ pub(super) const TOGETHER: usize = 64;
 /// Polynomials of floats are this much further apart than they are long, so that they fall in different cache sets.
 const PADDING: usize = 8;
 const LINE_WORDS: usize = 16;
-
-/// The nearest integer, modulo 2^32, of a float below 2^51.
-#[inline(always)]
-pub(super) fn to_torus(x: f64) -> u32 {
-    (x + (3u64 << 51) as f64).to_bits() as u32
-}
 
 pub(super) struct Bootstrapper {
     params: Params,
@@ -65,7 +59,7 @@ impl Bootstrapper {
         Ok(Self { params, fourier, bootstrapping, switching })
     }
 
-    pub fn run(&self, session: &Session, job: &Job<'_>) -> Result<Vec<Lwe>> {
+    pub fn run(&self, session: &Session, job: &Batch<'_>) -> Result<Vec<Lwe>> {
         context(session).run_on(anylane_runtime::Executor::Native, || {
             let (mut results, threads) = (vec![Vec::new(); job.sums.len() / job.per_result], session.threads());
             let share = results.len().div_ceil(job.sums.len().div_ceil(TOGETHER).next_multiple_of(threads));
@@ -107,7 +101,7 @@ fn rotate(target: &mut [u32], source: &[u32], turn: u32, finish: impl Fn(u32, u3
 /// The results that one thread makes.
 struct Share<'a> {
     bootstrapper: &'a Bootstrapper,
-    job: &'a Job<'a>,
+    job: &'a Batch<'a>,
     sums: &'a [Sum<'a>],
     results: &'a mut [Vec<u32>],
 }

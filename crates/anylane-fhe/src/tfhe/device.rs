@@ -6,15 +6,15 @@ use std::sync::Arc;
 use anylane_core::Result;
 use anylane_core::memory::filled_vec;
 use anylane_runtime::internal::context;
-use anylane_runtime::internal::kernels::{binding_room, pieces};
-use anylane_runtime::{Buffer, Session};
+use anylane_runtime::split::{binding_room, pieces};
+use anylane_runtime::{Buffer, Session, split, watch};
 
 use super::Params;
+use super::batch::{Batch, Sum};
 use super::ciphertext::Lwe;
 use super::gadget::Torus;
-use super::kernels::{self, GROUP, Kernels, PRIMES, Residues, Twiddle};
+use super::kernels::{GROUP, Kernels, PRIMES, Residues, Twiddle};
 use super::keys::{Keys, for_chunks};
-use super::server::{Job, Sum};
 use crate::modular;
 use crate::ntt::cpu::{Plan, linear};
 use crate::ntt::{Domain, Wrap};
@@ -26,7 +26,7 @@ const KEY_BYTES: usize = 8 << 20;
 
 pub(super) struct Bootstrapper {
     params: Params,
-    kernels: Arc<Kernels>,
+    kernels: Kernels,
     /// Runs of steps, transformed, and multiplied by `2^32 / N`.
     bootstrapping: Vec<Buffer<Residues>>,
     switching: Buffer<u32>,
@@ -70,7 +70,7 @@ impl Bootstrapper {
         });
         Ok(Self {
             params,
-            kernels: kernels::of(&params),
+            kernels: Kernels::of(&params),
             bootstrapping: pieces(0..params.dimension, steps).map(upload).collect::<Result<_>>()?,
             switching: Buffer::from_slice(session, &keys.switching_key(session, params.words())?)?,
             twiddles: Buffer::from_slice(session, &twiddles.collect::<Vec<_>>())?,
@@ -104,23 +104,27 @@ impl Bootstrapper {
         Ok(sums)
     }
 
-    pub fn run(&self, session: &Session, job: &Job<'_>) -> Result<Vec<Lwe>> {
+    pub fn run(&self, session: &Session, job: &Batch<'_>) -> Result<Vec<Lwe>> {
         let (params, table, mut all) = (&self.params, Buffer::from_slice(session, job.table)?, Vec::new());
         let room = (binding_room(session) / (params.accumulator() * size_of::<u32>())).min(TOGETHER);
-        for sums in job.sums.chunks((room / job.per_result).max(1) * job.per_result) {
+        let tile = job.sums.len().min((room / job.per_result).max(1) * job.per_result);
+        split::for_each_tile(&[job.sums.len()], &[tile], &mut |start, len| {
+            let sums = &job.sums[start[0]..][..len[0]];
             let (words, mut first) = (self.add_up(session, sums)?, 0);
             let mut accumulators = Buffer::zeros(session, sums.len() * params.accumulator())?;
             for key in &self.bootstrapping {
                 let steps = (key.len() / (params.rows() * params.accumulator())) as u32;
                 let operands = (&mut accumulators, &words, &table, key, &self.twiddles);
-                self.kernels.rotate.launch_with(session, sums.len(), operands, &[first, steps])?;
+                let rotate = || self.kernels.rotate.launch_with(session, sums.len(), operands, &[first, steps]);
+                watch::stage(f64::from(steps) / f64::from(params.dimension as u32 - first), rotate)?;
                 first += steps;
             }
             let mut results = Buffer::zeros(session, sums.len() / job.per_result * params.words())?;
             let (groups, operands) = (results.len().div_ceil(GROUP), (&mut results, &accumulators, &self.switching));
             self.kernels.switch.launch_with(session, groups, operands, &[job.per_result as u32, job.addend])?;
             all.extend(Lwe::on_device(job.owner, results));
-        }
+            Ok(())
+        })?;
         Ok(all)
     }
 }

@@ -105,3 +105,9 @@ impl Gadget {
         0.25f64.powi((self.bits * self.levels) as i32) / 12.0
     }
 }
+
+/// The nearest integer, modulo 2^32, of a float below 2^51.
+#[inline(always)]
+pub(super) fn to_torus(x: f64) -> u32 {
+    (x + (3u64 << 51) as f64).to_bits() as u32
+}

@@ -2,11 +2,11 @@
 //! neither `f64` nor wide products of 64 bits.
 
 use std::array::from_fn;
-use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use anylane_kernel::lang::{Group, Input, IntoVal, Output, Seq, Shared, Val, select, when};
 use anylane_runtime::Kernel;
+use anylane_runtime::internal::cached;
 
 use super::Params;
 use super::gadget::Torus;
@@ -45,18 +45,19 @@ pub(crate) struct Kernels {
     pub switch: Kernel<SwitchOperands, [u32; 2]>,
 }
 
-pub(crate) fn of(params: &Params) -> Arc<Kernels> {
-    static ALL: Mutex<BTreeMap<usize, Arc<Kernels>>> = Mutex::new(BTreeMap::new());
-    let trace = || Kernels {
-        add: Kernel::new(GROUP, |group, operands| add(params, group, operands)),
-        rotate: Kernel::with_config(params.accumulator() / HELD, |steps, group, operands| {
-            rotate(params, steps, group, operands)
-        }),
-        switch: Kernel::with_config(GROUP, |job, group, operands| switch(params, job, group, operands)),
-    };
-    Arc::clone(
-        ALL.lock().unwrap_or_else(PoisonError::into_inner).entry(params.code()).or_insert_with(|| trace().into()),
-    )
+impl Kernels {
+    pub fn of(params: &Params) -> Self {
+        let (code, rotating) = (params.code(), params.accumulator() / HELD);
+        Self {
+            add: cached(&("tfhe-add", code), || Kernel::new(GROUP, |group, operands| add(params, group, operands))),
+            rotate: cached(&("tfhe-rotate", code), || {
+                Kernel::with_config(rotating, |steps, group, operands| rotate(params, steps, group, operands))
+            }),
+            switch: cached(&("tfhe-switch", code), || {
+                Kernel::with_config(GROUP, |job, group, operands| switch(params, job, group, operands))
+            }),
+        }
+    }
 }
 
 fn add(params: &Params, group: Group, (sums, ciphertexts, terms): AddOperands) {

@@ -4,13 +4,12 @@ use anylane_core::memory::filled_vec;
 use anylane_core::{Result, stack};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
-use rayon::prelude::*;
 use zeroize::Zeroizing;
 
 use super::ClientKey;
 use super::ciphertext::Owner;
 use super::client::noise;
-use super::cpu::to_torus;
+use super::gadget::to_torus;
 use crate::aligned::Aligned;
 use crate::fourier::Fourier;
 use crate::random::{Seed, Stream};
@@ -32,11 +31,8 @@ pub(super) fn for_chunks<T: Send>(
     len: usize,
     fill: impl Fn(usize, &mut [T]) -> Result<()> + Send + Sync,
 ) -> Result<()> {
-    let (cores, fill) = (context(session).cores(), |(number, chunk)| fill(number, chunk));
-    match cores.threads() {
-        1 => stack::for_operation(|| values.chunks_mut(len).enumerate().try_for_each(fill)),
-        _ => cores.install(|| values.par_chunks_mut(len).enumerate().try_for_each(fill)),
-    }
+    let cores = context(session).cores();
+    cores.run(|| cores.threads().for_chunks(values, len, &|first, chunk| fill(first / len, chunk)))
 }
 
 impl Keys {

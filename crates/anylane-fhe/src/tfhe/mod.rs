@@ -3,6 +3,7 @@
 //! A ciphertext is a mask `a` and a body `b`, whose phase `b - a·s` is a message with some noise. A bootstrap turns a table
 //! by the phase, takes its constant coefficient, and switches that back to the short key.
 
+mod batch;
 mod bristol;
 mod ciphertext;
 mod circuit;
@@ -15,7 +16,7 @@ mod keys;
 mod params;
 mod server;
 
-use anylane_core::Result;
+use anylane_core::{Result, during};
 use anylane_runtime::Session;
 use rand_core::CryptoRng;
 
@@ -24,7 +25,6 @@ pub use self::circuit::Circuit;
 pub use self::client::ClientKey;
 pub use self::params::{INSECURE, Params};
 pub use self::server::{Gate, ServerKey};
-use crate::during;
 use crate::random::Entropy;
 
 /// New keys, from the operating system's generator. The server's computes in `session`.

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, PI};
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::gadget::Gadget;
 use crate::stored::{Reader, Writer, damaged};

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cryptography, context};
+use anylane_runtime::internal::{Arithmetic, Cost, context};
 
+use super::batch::{Batch, Sum};
 use super::ciphertext::{EIGHTH, Lwe, Owner};
 use super::keys::Keys;
 use super::{Ciphertext, Digit, Params, cpu, device};
-use crate::during;
 use crate::stored::{Reader, Writer, stored};
 
 /// A gate with two inputs.
@@ -39,22 +39,6 @@ impl Gate {
         };
         Sum { terms: [a, b].map(|bit| (times as u32, &bit.0)), constant: EIGHTH.wrapping_mul(eighths as u32) }
     }
-}
-
-/// Multiples of ciphertexts, and a constant.
-pub(super) struct Sum<'a> {
-    pub terms: [(u32, &'a Lwe); 2],
-    pub constant: u32,
-}
-
-pub(super) struct Job<'a> {
-    pub owner: Owner,
-    pub sums: &'a [Sum<'a>],
-    /// What each stretch of the first half of the torus becomes. The second half becomes the negation.
-    pub table: &'a [u32],
-    /// A result is the sum of that for one or two sums, and `addend`.
-    pub per_result: usize,
-    pub addend: u32,
 }
 
 /// What computes on encrypted bits. It cannot decrypt. Clones share their memory, of about 140 MB.
@@ -93,9 +77,18 @@ macro_rules! gates {
 
 impl ServerKey {
     pub(super) fn new(session: &Session, keys: Keys) -> Result<Self> {
-        // Keys are resident, so a session that chose its own device decides once, as for a large batch.
-        let job = Cryptography { products: 1e10, limbs: 1, bytes: 0, launches: 0 };
-        let body = match context(session).keeps_on_host(Some(job)) {
+        // Keys are resident, so a session that chose its own device decides once, as for a batch that fills a card.
+        let (params, gates) = (keys.owner.params, device::TOGETHER);
+        let butterflies =
+            params.dimension * (params.rows() + params.rank + 1) * params.len / 2 * params.len.ilog2() as usize;
+        let cost = Cost {
+            arithmetic: Arithmetic::WideProducts,
+            operations: gates as f64 * butterflies as f64,
+            parallelism: gates * params.len / 2,
+            bytes: 3 * gates * params.words() * size_of::<u32>(),
+            launches: 2,
+        };
+        let body = match context(session).keeps_on_host(Some(cost)) {
             true => Body::Cpu(cpu::Bootstrapper::new(session, &keys)?),
             false => Body::Device(device::Bootstrapper::new(session, &keys)?),
         };
@@ -126,7 +119,7 @@ impl ServerKey {
             let owned = sum.terms.iter().try_for_each(|(_, term)| self.owner().check(term.owner()));
             owned.map_err(|error| if sums.len() > per_result { error.at(index / per_result) } else { error })?;
         }
-        let job = Job { owner: *self.owner(), sums, table, per_result, addend };
+        let job = Batch { owner: *self.owner(), sums, table, per_result, addend };
         match &self.0.body {
             _ if sums.is_empty() => Ok(Vec::new()),
             Body::Cpu(body) => body.run(self.session(), &job),

@@ -23,13 +23,10 @@ impl Word for u32 {}
 impl Word for u64 {}
 
 pub trait Sealed: Unsigned + Ord + Default + Into<u64> {
-    #[doc(hidden)]
     const BITS: u32 = 8 * size_of::<Self>() as u32;
 
-    #[doc(hidden)]
     fn low_bits_of(wide: u64) -> Self;
 
-    #[doc(hidden)]
     fn dispatch<T: Task<Self>>(unit: Unit, task: T);
 }
 
@@ -255,7 +252,7 @@ impl<W: Word> Prime<W> {
         let kind = match level.capability() {
             // A transform starts from sixteen registers.
             _ if len * size_of::<W>() < 16 * 64 => Kind::Scalar,
-            Capabilities::SKYLAKE if is_short && level.usable().has(Capabilities::ICELAKE) => Kind::Ifma,
+            Capabilities::SKYLAKE if is_short && level.has(Capabilities::ICELAKE) => Kind::Ifma,
             Capabilities::SKYLAKE if is_short => Kind::Avx512Floats,
             Capabilities::SKYLAKE => Kind::Avx512,
             Capabilities::HASWELL if is_short => Kind::Avx2Floats,

@@ -3,7 +3,12 @@
 //! Points are encoded as in Zcash: big-endian, `c1` before `c0`, with three flags at the top of the first byte. A point
 //! of G1 takes 48 bytes compressed and 96 uncompressed, and one of G2 twice that.
 
+use super::multiples::{Lanes, coincide};
+use super::subgroup::{Twist, psi, times_parameter};
 use super::{Affine, Projective};
+use crate::algebra::Mask;
+use crate::curve::RawPoint;
+use crate::{Fp, Fp2};
 
 crate::prime_field!(
     /// The field of the coordinates in G1.
@@ -36,7 +41,7 @@ crate::declare_curve!(
         "0x08b3f481e3aaa0f1a09e30ed741d8ae4fcf5e095d5d00af600db18cb2c04b3edd03cc744a2888ae40caa232946c5e7e1",
     ),
     encoding = Zcash,
-    contains = super::subgroup::bls12_381_g1
+    contains = is_in_g1
 );
 crate::declare_curve!(
     /// The group on `y^2 = x^3 + 4 * (1 + u)`.
@@ -56,7 +61,7 @@ crate::declare_curve!(
         ],
     ),
     encoding = Zcash,
-    contains = super::subgroup::bls12_381_g2
+    contains = is_in_g2
 );
 
 /// A point of G1.
@@ -67,3 +72,33 @@ pub type G1Projective = Projective<G1>;
 pub type G2Affine = Affine<G2>;
 /// A sum in G2.
 pub type G2Projective = Projective<G2>;
+
+impl Twist for G2 {
+    /// `1 + u` to the powers `(1 - p) / 3` and `(1 - p) / 2`.
+    const PSI: [Self::Base; 2] = [
+        Fp2::constant([
+            "0",
+            "0x1a0111ea397fe699ec02408663d4de85aa0d857d89759ad4897d29650fb85f9b409427eb4f49fffd8bfd00000000aaad",
+        ]),
+        Fp2::constant([
+            "0x135203e60180a68ee2e9c448d77a2cd91c3dedd930b1cf60ef396489f61eb45e304466cf3e67fa0af1ee7b04121bdea2",
+            "0x6af0e0437ff400b6831e36d6bd17ffe48395dabc2d3435e77f76e17009241c5ee67992f72ec05f4c81084fbede3cc09",
+        ]),
+    ];
+    const PARAMETER: i128 = -0xd201_0000_0001_0000;
+}
+
+/// Scott's test: `(beta * x, y) = -z^2 * P`, for the parameter `z` and a cube root of unity `beta`.
+#[inline(always)]
+fn is_in_g1<A: Lanes<Scalar = Fq>>(point: Projective<G1, A>) -> Mask<A> {
+    const BETA: Fq = Fp::constant("0x5f19672fdf76ce51ba69c6076a0f77eaddb3a93be6f89688de17d813620a00022e01fffffffefffe");
+    let product = times_parameter::<G2, _, _>(times_parameter::<G2, _, _>(point));
+    let [x, y, zz, zzz] = point.raw();
+    coincide(Projective::from_raw([x * A::splat(BETA), y, zz, zzz]), -product)
+}
+
+/// Scott's test: `psi(P) = z * P`, for the parameter `z`.
+#[inline(always)]
+fn is_in_g2<A: Lanes<Scalar = Fq2>>(point: Projective<G2, A>) -> Mask<A> {
+    coincide(psi(point), times_parameter::<G2, _, _>(point))
+}

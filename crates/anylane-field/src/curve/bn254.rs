@@ -4,7 +4,11 @@
 //! zeros for the identity. Compressed points are encoded as in gnark-crypto: `x`, with two flags at the top of the
 //! first byte. A point of G1 takes 32 bytes compressed and 64 uncompressed, and one of G2 twice that.
 
+use super::multiples::{Lanes, coincide, doubled, sum};
+use super::subgroup::{Twist, psi, times_parameter};
 use super::{Affine, Projective};
+use crate::Fp2;
+use crate::algebra::Mask;
 
 crate::prime_field!(
     /// The field of the coordinates in G1.
@@ -56,7 +60,7 @@ crate::declare_curve!(
         ],
     ),
     encoding = Eip196,
-    contains = super::subgroup::bn254_g2
+    contains = is_in_g2
 );
 
 /// A point of G1.
@@ -67,3 +71,29 @@ pub type G1Projective = Projective<G1>;
 pub type G2Affine = Affine<G2>;
 /// A sum in G2.
 pub type G2Projective = Projective<G2>;
+
+impl Twist for G2 {
+    /// `9 + u` to the powers `(p - 1) / 3` and `(p - 1) / 2`.
+    const PSI: [Self::Base; 2] = [
+        Fp2::constant([
+            "0x2fb347984f7911f74c0bec3cf559b143b78cc310c2c3330c99e39557176f553d",
+            "0x16c9e55061ebae204ba4cc8bd75a079432ae2a1d0b7c9dce1665d51c640fcba2",
+        ]),
+        Fp2::constant([
+            "0x63cf305489af5dcdc5ec698b6e2f9b9dbaae0eda9c95998dc54014671a0135a",
+            "0x7c03cbcac41049a0704b5a7ec796f2b21807dc98fa25bd282d37f632623b0e3",
+        ]),
+    ];
+    const PARAMETER: i128 = 4_965_661_367_192_848_881;
+}
+
+/// The test of Dai, Lin, Zhao and Zhou: `P + Q + psi(Q) + psi^2(Q) = 2 * psi^3(Q)`, where `Q` is the
+/// parameter times `P`.
+#[inline(always)]
+fn is_in_g2<A: Lanes<Scalar = Fq2>>(point: Projective<G2, A>) -> Mask<A> {
+    let (mut left, mut image) = (point, times_parameter::<G2, _, _>(point));
+    for _ in 0..3 {
+        (left, image) = (sum(&left, &image), psi(image));
+    }
+    coincide(left, doubled(&image, 1))
+}

@@ -1,6 +1,6 @@
 //! From bytes or coordinates to checked points, one to a lane.
 
-use anylane_core::{Error, Result, stack};
+use anylane_core::{Error, ErrorExt, Result, stack};
 
 use super::encoding::{Claim, parse};
 use super::square_root::square_root;
@@ -8,6 +8,7 @@ use super::subgroup::check_generator;
 use super::{Affine, Curve};
 use crate::Fp;
 use crate::algebra::{Algebra, Field, select};
+use crate::curve::RawPoint;
 use crate::packed::{MOST_LANES, Packed, gather, scatter};
 
 /// The prime field under the coordinates of `C`.
@@ -84,12 +85,12 @@ impl<C: Curve> Verdicts<C> {
 }
 
 /// The point, or the error, of each of up to [`Packed::LANES`] encodings.
-pub fn decode_lanes<'a, C: Curve, P: Packed<Scalar = Coefficient<C>>>(
-    encodings: impl Iterator<Item = &'a [u8]>,
+pub fn decode_lanes<C: Curve, P: Packed<Scalar = Coefficient<C>>>(
+    encodings: &[&[u8]],
     check: Check,
-) -> impl Iterator<Item = Result<Affine<C>>> {
+) -> impl Iterator<Item = Result<Affine<C>>> + use<C, P> {
     let (mut claims, mut errors, mut len) = ([Claim::Identity; MOST_LANES], [const { None }; MOST_LANES], 0);
-    for bytes in encodings.take(P::LANES) {
+    for bytes in encodings.iter().take(P::LANES) {
         match parse::<C>(bytes) {
             Ok(claim) => claims[len] = claim,
             Err(error) => errors[len] = Some(error),

@@ -1,9 +1,10 @@
 //! Where the coordinates and the flags of a point lie in its bytes.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::{Affine, Curve};
 use crate::algebra::{Algebra, Field};
+use crate::curve::RawPoint;
 use crate::limbs::Array;
 use crate::{Fp, Modulus};
 

@@ -14,7 +14,7 @@ use crate::algebra::{Algebra, Bundle, Field, Mask, branch, select};
 pub struct Affine<C: Curve, A = <C as Curve>::Base> {
     pub(super) x: A,
     pub(super) y: A,
-    curve: PhantomData<C>,
+    pub(super) curve: PhantomData<C>,
 }
 
 /// A point in a form that adds without an inversion. Convert a sum to [`Affine`] when it is complete.
@@ -28,25 +28,34 @@ pub struct Projective<C: Curve, A = <C as Curve>::Base> {
     pub(super) y: A,
     pub(super) zz: A,
     pub(super) zzz: A,
-    curve: PhantomData<C>,
+    pub(super) curve: PhantomData<C>,
+}
+
+/// A point as its coordinates, unchecked, for Anylane's own crates.
+pub trait RawPoint<A, const N: usize> {
+    /// The point with these.
+    fn from_raw(coordinates: [A; N]) -> Self;
+    /// Its own.
+    fn raw(self) -> [A; N];
+    /// Its own, where they lie.
+    fn raw_ref(&self) -> [&A; N];
 }
 
 macro_rules! coordinates {
     ($name:ident[$count:literal]: $($coordinate:ident)*) => {
-        #[doc(hidden)]
-        impl<C: Curve, A: Copy> $name<C, A> {
+        impl<C: Curve, A: Copy> RawPoint<A, $count> for $name<C, A> {
             #[inline(always)]
-            pub const fn from_raw([$($coordinate),*]: [A; $count]) -> Self {
+            fn from_raw([$($coordinate),*]: [A; $count]) -> Self {
                 Self { $($coordinate,)* curve: PhantomData }
             }
 
             #[inline(always)]
-            pub const fn raw(self) -> [A; $count] {
+            fn raw(self) -> [A; $count] {
                 [$(self.$coordinate),*]
             }
 
             #[inline(always)]
-            pub const fn raw_ref(&self) -> [&A; $count] {
+            fn raw_ref(&self) -> [&A; $count] {
                 [$(&self.$coordinate),*]
             }
         }
@@ -85,13 +94,6 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Affine<C, A> {
     pub fn is_identity(self) -> Mask<A> {
         self.x.zeros() & self.y.zeros()
     }
-
-    /// The opposite point in the lanes of `mask`.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn negate_where(self, mask: Mask<A>) -> Self {
-        Self { y: select(mask, -self.y, self.y), ..self }
-    }
 }
 
 impl<C: Curve, A: Algebra<Scalar = C::Base>> From<Affine<C, A>> for Projective<C, A> {
@@ -120,23 +122,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
     #[inline(always)]
     #[must_use]
     pub fn double(self) -> Self {
-        self.along(self.tangent(), |_| None)
-    }
-
-    /// The affine form, given the inverse of `zzz`, or zero for the identity.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn normalize(self, inverse: A) -> Affine<C, A> {
-        Affine::from_raw([self.x * (self.zz * inverse).square(), self.y * inverse])
-    }
-
-    /// The rise and the run of the tangent.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn tangent(self) -> [A; 2] {
-        let square = self.x.square();
-        let rise = square.double() + square;
-        [if C::A_IS_ZERO { rise } else { rise + A::splat(C::A) * self.zz.square() }, self.y.double()]
+        self.along(tangent(self), |_| None)
     }
 
     /// The sum with the other point on a line through this one. `gap` is given `run^3`, and gives the distance between
@@ -164,7 +150,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
         let line = branch(
             equal,
             #[inline(always)]
-            || self.tangent(),
+            || tangent(self),
             #[inline(always)]
             || [rise, run],
         );
@@ -174,6 +160,26 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
             |cube| Some(select(equal, A::splat(C::Base::ZERO), cube)),
         )
     }
+}
+
+/// The opposite of `point` in the lanes of `mask`.
+#[inline(always)]
+pub fn negate_where<C: Curve, A: Algebra>(mask: Mask<A>, point: Affine<C, A>) -> Affine<C, A> {
+    Affine { y: select(mask, -point.y, point.y), ..point }
+}
+
+/// The affine form of `point`, given the inverse of its `zzz`, or zero for the identity.
+#[inline(always)]
+pub fn normalize<C: Curve, A: Algebra>(point: Projective<C, A>, inverse: A) -> Affine<C, A> {
+    Affine::from_raw([point.x * (point.zz * inverse).square(), point.y * inverse])
+}
+
+/// The numerator and the denominator of the tangent's slope.
+#[inline(always)]
+pub fn tangent<C: Curve, A: Algebra<Scalar = C::Base>>(point: Projective<C, A>) -> [A; 2] {
+    let square = point.x.square();
+    let numerator = square.double() + square;
+    [if C::A_IS_ZERO { numerator } else { numerator + A::splat(C::A) * point.zz.square() }, point.y.double()]
 }
 
 // 8 products and 2 squares.

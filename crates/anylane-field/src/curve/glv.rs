@@ -3,11 +3,11 @@
 //! Where `a` is zero and both fields have cube roots of unity, `(x, y) -> (beta * x, y)` multiplies each point of the
 //! group by a root `lambda`. Outside the group it does not.
 
-use std::any::{Any, TypeId};
-use std::sync::{PoisonError, RwLock};
+use anylane_core::once_for;
 
 use super::{Affine, Curve};
 use crate::algebra::{Algebra, Field};
+use crate::curve::RawPoint;
 use crate::limbs::{self, Integer, Limbs, MOST_LIMBS, multiply_add, widen};
 use crate::{Fp, Modulus};
 
@@ -29,8 +29,7 @@ impl<C: Curve> Endomorphism<C> {
         if !C::A_IS_ZERO || C::Order::FIELD.len == 1 {
             return None;
         }
-        let derived = once_for(TypeId::of::<C>(), || Box::leak(Box::new(Self::derive())));
-        derived.downcast_ref::<Option<Self>>()?.as_ref()
+        once_for(Self::derive).as_ref()
     }
 
     fn derive() -> Option<Self> {
@@ -46,23 +45,6 @@ impl<C: Curve> Endomorphism<C> {
     pub fn split(&self, scalar: &<C::Order as Modulus>::Limbs) -> [<C::Order as Modulus>::Limbs; 2] {
         self.lattice.split(scalar)
     }
-}
-
-type Derived = &'static (dyn Any + Send + Sync);
-
-/// What `derive` first gave for `key`.
-pub(super) fn once_for(key: TypeId, derive: fn() -> Derived) -> Derived {
-    static KNOWN: RwLock<Vec<(TypeId, Derived)>> = RwLock::new(Vec::new());
-    let find = |known: &[(TypeId, Derived)]| known.iter().find(|entry| entry.0 == key).map(|entry| entry.1);
-    if let Some(derived) = find(&KNOWN.read().unwrap_or_else(PoisonError::into_inner)) {
-        return derived;
-    }
-    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    find(&known).unwrap_or_else(|| {
-        let derived = derive();
-        known.push((key, derived));
-        derived
-    })
 }
 
 /// A root of `x^2 + x + 1`.

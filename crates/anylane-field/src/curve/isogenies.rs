@@ -1,8 +1,21 @@
 //! The curves onto which RFC 9380 maps, and their isogenies to those of BLS12-381. The numbers follow from its section
 //! 8.8 and appendix E.
 
+use super::Curve;
 use super::bls12_381::{Fq, Fq2, G1, G2};
-use super::map::Isogenous;
+
+/// The curve `y^2 = x^3 + a * x + b` that the simplified SWU map lands on, and its isogeny to the curve of `C`.
+pub struct Isogenous<C: Curve> {
+    pub(super) a: C::Base,
+    pub(super) b: C::Base,
+    /// The map's non-square.
+    pub(super) z: C::Base,
+    /// The image's `x` is this polynomial over the square of the next. Both start with their constant coefficient.
+    pub(super) numerator: &'static [C::Base],
+    pub(super) kernel: &'static [C::Base],
+    /// The image's `y` is this times `y`, times the derivative of the image's `x`.
+    pub(super) scale: C::Base,
+}
 
 pub(super) const OF_G1: Isogenous<G1> = Isogenous {
     a: Fq::constant("0x144698a3b8e9433d693a02c96d4982b0ea985383ee66a8d8e8981aefd881ac98936f8da0e0f97f5cf428082d584c1d"),

@@ -1,25 +1,14 @@
 //! RFC 9380's map from field elements to the groups of BLS12-381, one point to a lane.
 
 use super::bls12_381::{Fq, Fq2, FqModulus, G1, G2};
+use super::isogenies::{self, Isogenous};
 use super::multiples::{Lanes, doubled, sum};
 use super::square_root::{extension_root, inverse_square_root};
 use super::subgroup::{psi, times_parameter};
-use super::{Affine, Curve, Encoding, Projective, isogenies};
+use super::{Affine, Curve, Encoding, Projective};
 use crate::algebra::{Algebra, Field, select};
+use crate::curve::RawPoint;
 use crate::packed::{self, MOST_LANES, Packed, gather, scatter};
-
-/// The curve `y^2 = x^3 + a * x + b` that the simplified SWU map lands on, and its isogeny to the curve of `C`.
-pub struct Isogenous<C: Curve> {
-    pub(super) a: C::Base,
-    pub(super) b: C::Base,
-    /// The map's non-square.
-    pub(super) z: C::Base,
-    /// The image's `x` is this polynomial over the square of the next. Both start with their constant coefficient.
-    pub(super) numerator: &'static [C::Base],
-    pub(super) kernel: &'static [C::Base],
-    /// The image's `y` is this times `y`, times the derivative of the image's `x`.
-    pub(super) scale: C::Base,
-}
 
 /// G1 or G2 of BLS12-381.
 pub trait Mapped: Curve<Base: Field<Modulus = FqModulus>> {
@@ -106,7 +95,7 @@ impl<C: Mapped> Map<C> {
             #[inline(always)]
             || {
                 let point = C::clear_cofactor(total);
-                let [x, y] = point.normalize(packed::invert::<C::Base, P>(point.zzz)).raw();
+                let [x, y] = super::normalize(point, packed::invert::<C::Base, P>(point.zzz)).raw();
                 [scatter::<C::Base, P>(x), scatter::<C::Base, P>(y)]
             },
         );

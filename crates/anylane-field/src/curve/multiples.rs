@@ -2,6 +2,7 @@
 
 use super::{Affine, Curve, Projective};
 use crate::algebra::{Algebra, Field, Mask};
+use crate::curve::RawPoint;
 use crate::limbs;
 use crate::packed::Packed;
 

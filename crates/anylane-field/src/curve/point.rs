@@ -4,7 +4,7 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul, MulAssign, Sub, SubAssign};
 
-use anylane_core::{Result, memory};
+use anylane_core::{ErrorExt, Result, memory};
 
 use super::multiples::{coincide, multiple};
 use super::{Affine, Curve, Projective};
@@ -14,7 +14,7 @@ use crate::algebra::{Field, invert_all};
 impl<C: Curve> Affine<C> {
     /// The group's generator.
     pub const fn generator() -> Self {
-        Self::from_raw(C::GENERATOR)
+        Self { x: C::GENERATOR[0], y: C::GENERATOR[1], curve: std::marker::PhantomData }
     }
 
     /// `x` and `y`, unless it is the identity.
@@ -26,12 +26,13 @@ impl<C: Curve> Affine<C> {
 impl<C: Curve> Projective<C> {
     /// The group's generator.
     pub const fn generator() -> Self {
-        Self::from_raw([C::GENERATOR[0], C::GENERATOR[1], C::Base::ONE, C::Base::ONE])
+        let Affine { x, y, curve } = Affine::<C>::generator();
+        Self { x, y, zz: C::Base::ONE, zzz: C::Base::ONE, curve }
     }
 
     /// The affine form, for one inversion.
     pub fn to_affine(self) -> Affine<C> {
-        self.normalize(self.zzz.inverse().unwrap_or_default())
+        super::normalize(self, self.zzz.inverse().unwrap_or_default())
     }
 
     /// The affine form of each, for about seven products a point. It fails only if memory runs out.
@@ -41,7 +42,7 @@ impl<C: Curve> Projective<C> {
         for points in points.chunks(AT_A_TIME) {
             let mut inverses: Vec<_> = points.iter().map(|point| point.zzz).collect();
             invert_all(&mut inverses, |product| product.inverse().unwrap_or_default());
-            affine.extend(points.iter().zip(inverses).map(|(point, inverse)| point.normalize(inverse)));
+            affine.extend(points.iter().zip(inverses).map(|(&point, inverse)| super::normalize(point, inverse)));
         }
         Ok(affine)
     }

@@ -6,6 +6,7 @@ use super::multiples::{doubled, sum};
 use super::{Curve, Projective};
 use crate::Fp;
 use crate::algebra::{Algebra, Field, select};
+use crate::curve::RawPoint;
 use crate::limbs::{self, Limbs};
 use crate::packed::{Packed, gather, scatter};
 

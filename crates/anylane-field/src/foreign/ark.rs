@@ -7,8 +7,8 @@ use ark_ec::short_weierstrass::{self, SWCurveConfig};
 use ark_ff::{BigInt, FftField, Fp2Config, MontBackend, MontConfig};
 
 use super::marker::Marker;
-use super::{Counterpart, Point, PrimeField, probe};
-use crate::curve::{Affine, Curve, Encoding};
+use super::{Counterpart, FieldCounterpart, OnCurve, Point, PrimeField, probe};
+use crate::curve::{Affine, Curve, Encoding, RawPoint};
 use crate::limbs::{self, Limbs, widen};
 use crate::{Extension, Fp, Fp2, Modulus, Montgomery, Roots};
 
@@ -60,7 +60,7 @@ where
     }
 }
 
-impl<Q: MontConfig<N>, const N: usize> PrimeField for Prime<Q, N>
+impl<Q: MontConfig<N>, const N: usize> FieldCounterpart for Prime<Q, N>
 where
     [u64; N]: Limbs,
 {
@@ -121,7 +121,7 @@ macro_rules! curves {
             [u64; N]: Limbs,
         {
             type Base = $own<Marker<$base>>;
-            type Order = <P::ScalarField as PrimeField>::Modulus;
+            type Order = <P::ScalarField as FieldCounterpart>::Modulus;
             type Compressed = [u8; 0];
             type Uncompressed = [u8; 0];
 
@@ -166,8 +166,14 @@ where
 impl<P: SWCurveConfig<BaseField: Counterpart, ScalarField: PrimeField>> Point for short_weierstrass::Affine<P>
 where
     Marker<(P, P::BaseField)>:
-        Curve<Base = <P::BaseField as Counterpart>::Own, Order = <P::ScalarField as PrimeField>::Modulus>,
+        Curve<Base = <P::BaseField as Counterpart>::Own, Order = <P::ScalarField as FieldCounterpart>::Modulus>,
 {
     type Scalar = P::ScalarField;
+}
+
+impl<P: SWCurveConfig<BaseField: Counterpart>> OnCurve for short_weierstrass::Affine<P>
+where
+    Marker<(P, P::BaseField)>: Curve<Base = <P::BaseField as Counterpart>::Own>,
+{
     type Curve = Marker<(P, P::BaseField)>;
 }

@@ -2,11 +2,11 @@
 //!
 //! Their conversions go through documented calls, and the probe then finds that slices need none.
 
-use super::{Counterpart, Point, PrimeField, probe};
+use super::{Counterpart, FieldCounterpart, OnCurve, Point, probe};
 use crate::Fp;
 use crate::algebra::Field;
-use crate::curve::Affine;
 use crate::curve::subgroup::is_whole_curve;
+use crate::curve::{Affine, RawPoint};
 
 /// Fields whose `Repr` is little-endian, by the `PrimeField` of either version of `ff`.
 macro_rules! fields {
@@ -32,7 +32,7 @@ macro_rules! fields {
             }
         }
 
-        impl PrimeField for $theirs {
+        impl FieldCounterpart for $theirs {
             type Modulus = <$own as Field>::Modulus;
 
             fn usual_root(log_len: u32) -> Option<Self> {
@@ -67,6 +67,9 @@ macro_rules! points {
 
         impl Point for $theirs {
             type Scalar = $scalar;
+        }
+
+        impl OnCurve for $theirs {
             type Curve = $curve;
 
             const IS_IN_GROUP: bool = $is_checked || is_whole_curve::<$curve>();
@@ -153,7 +156,7 @@ mod of_pasta_curves {
 
     fields!(ff::PrimeField: pasta_curves::Fp => pallas::Fq, Fq => pallas::Fr);
 
-    fn read<P: CurveAffine<Base: PrimeField>>(point: &P) -> [<P::Base as Counterpart>::Own; 2] {
+    fn read<P: CurveAffine<Base: FieldCounterpart>>(point: &P) -> [<P::Base as Counterpart>::Own; 2] {
         let coordinates: Option<Coordinates<P>> = point.coordinates().into();
         coordinates.map_or([Fp::ZERO; 2], |coordinates| [coordinates.x().to_own(), coordinates.y().to_own()])
     }

@@ -3,10 +3,10 @@
 
 use std::marker::PhantomData;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::marker::Marker;
-use super::{AnyField, Counterpart, PrimeField, Visitor};
+use super::{AnyField, Counterpart, FieldCounterpart, Visit, Visitor};
 use crate::limbs::{self, Integer, Limbs, narrow, widen};
 use crate::{Fp, Modulus, Montgomery, Roots};
 
@@ -106,7 +106,7 @@ unsafe impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> Counterpart for
     }
 }
 
-impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> PrimeField for Wrapped<F, L, BIG_ENDIAN> {
+impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> FieldCounterpart for Wrapped<F, L, BIG_ENDIAN> {
     type Modulus = Marker<Limbed<F, L>>;
 
     fn usual_root(log_len: u32) -> Option<Self> {
@@ -139,7 +139,9 @@ fn visit_in<F: ff::PrimeField, L: Limbs, V: Visitor<F>>(visitor: V) -> Result<V:
 
 impl<F: ff::PrimeField> AnyField for F {
     type Element = F;
+}
 
+impl<F: ff::PrimeField> Visit<F> for F {
     fn visit<V: Visitor<F>>(visitor: V) -> Result<V::Output> {
         // Matching on a constant, unlike `limbs::with_len`, has only one arm compiled.
         macro_rules! lengths {

@@ -9,6 +9,7 @@ mod concrete;
 mod generic;
 #[cfg(any(feature = "ark-0_6", feature = "ff"))]
 mod marker;
+pub mod twin;
 
 use std::marker::PhantomData;
 
@@ -24,19 +25,15 @@ use crate::{Fp, Modulus};
 /// Do not implement it. Where it says that it shares our layout, slices of the one are read and written as the other.
 pub unsafe trait Counterpart: Copy + Send + Sync + 'static {
     /// Ours.
-    #[doc(hidden)]
     type Own: Copy + PartialEq + Send + Sync + 'static;
 
     /// The same value in our type.
-    #[doc(hidden)]
     fn to_own(&self) -> Self::Own;
 
     /// The same value in this type.
-    #[doc(hidden)]
     fn from_own(own: Self::Own) -> Self;
 
     /// Whether it lies in memory as ours does. A type says so only after a [`probe`].
-    #[doc(hidden)]
     fn shares_layout() -> bool;
 }
 
@@ -62,23 +59,26 @@ pub fn view_mut<T: Counterpart>(values: &mut [T]) -> Option<&mut [T::Own]> {
 /// An element of a prime field: one that `prime_field!` declares or, each under its feature, one of arkworks, `blstrs`,
 /// `halo2curves` or `pasta_curves`.
 #[diagnostic::on_unimplemented(note = "another library's field needs Anylane's feature for that library")]
-pub trait PrimeField: Counterpart<Own = Fp<<Self as PrimeField>::Modulus>> {
-    #[doc(hidden)]
+pub trait PrimeField: FieldCounterpart {}
+
+#[diagnostic::do_not_recommend]
+impl<F: FieldCounterpart> PrimeField for F {}
+
+/// What Anylane needs of a [`PrimeField`].
+pub trait FieldCounterpart: Counterpart<Own = Fp<<Self as FieldCounterpart>::Modulus>> {
+    /// Its prime.
     type Modulus: Modulus;
 
     /// Its library's root of unity of order `2^log_len`, which is at most the field's two-adicity.
-    #[doc(hidden)]
     fn usual_root(log_len: u32) -> Option<Self>;
 
     /// The element times some constant, which a linear map carries through.
-    #[doc(hidden)]
     #[inline]
     fn to_multiple(&self) -> Fp<Self::Modulus> {
         self.to_own()
     }
 
     /// Undoes `to_multiple`.
-    #[doc(hidden)]
     #[inline]
     fn from_multiple(multiple: Fp<Self::Modulus>) -> Self {
         Self::from_own(multiple)
@@ -87,14 +87,17 @@ pub trait PrimeField: Counterpart<Own = Fp<<Self as PrimeField>::Modulus>> {
 
 /// An affine point: one of ours or, each under its feature, one of arkworks, `blstrs`, `halo2curves` or `pasta_curves`.
 #[diagnostic::on_unimplemented(note = "another library's points need Anylane's feature for that library")]
-pub trait Point: Counterpart<Own = Affine<<Self as Point>::Curve>> {
+pub trait Point: OnCurve {
     /// The scalars, in the same library's type.
     type Scalar: PrimeField<Modulus = <Self::Curve as Curve>::Order>;
-    #[doc(hidden)]
+}
+
+/// What Anylane needs of a [`Point`].
+pub trait OnCurve: Counterpart<Own = Affine<<Self as OnCurve>::Curve>> {
+    /// Its curve.
     type Curve: Curve;
 
     /// Whether only a call that is named unchecked gives one outside the group of prime order.
-    #[doc(hidden)]
     const IS_IN_GROUP: bool = is_whole_curve::<Self::Curve>();
 }
 
@@ -123,7 +126,7 @@ macro_rules! own {
 }
 own!([M: Modulus] Fp<M>, [C: Curve] Affine<C>);
 
-impl<M: Modulus> PrimeField for Fp<M> {
+impl<M: Modulus> FieldCounterpart for Fp<M> {
     type Modulus = M;
 
     fn usual_root(log_len: u32) -> Option<Self> {
@@ -133,6 +136,9 @@ impl<M: Modulus> PrimeField for Fp<M> {
 
 impl<C: Curve> Point for Affine<C> {
     type Scalar = Fp<C::Order>;
+}
+
+impl<C: Curve> OnCurve for Affine<C> {
     type Curve = C;
 
     const IS_IN_GROUP: bool = true;
@@ -140,12 +146,15 @@ impl<C: Curve> Point for Affine<C> {
 
 /// Names a prime field: one of ours, any `ff::PrimeField` under the feature `ff`, or a [`Foreign`].
 #[diagnostic::on_unimplemented(note = "name a field of arkworks or halo2curves as `Foreign<Fr>`")]
-pub trait AnyField: 'static {
+pub trait AnyField: Visit<<Self as AnyField>::Element> + 'static {
     /// The type of its elements: itself, or what a [`Foreign`] names.
     type Element: Copy + Send + Sync + 'static;
+}
 
-    #[doc(hidden)]
-    fn visit<V: Visitor<Self::Element>>(visitor: V) -> Result<V::Output>;
+/// What Anylane needs of an [`AnyField`] whose elements are `T`.
+pub trait Visit<T> {
+    /// Gives `visitor` the field.
+    fn visit<V: Visitor<T>>(visitor: V) -> Result<V::Output>;
 }
 
 /// Work on a field whose elements are `T`.
@@ -164,7 +173,9 @@ pub struct Foreign<F>(PhantomData<F>);
 
 impl<M: Modulus> AnyField for Fp<M> {
     type Element = Self;
+}
 
+impl<M: Modulus> Visit<Self> for Fp<M> {
     fn visit<V: Visitor<Self>>(visitor: V) -> Result<V::Output> {
         Foreign::<Self>::visit(visitor)
     }
@@ -172,7 +183,9 @@ impl<M: Modulus> AnyField for Fp<M> {
 
 impl<F: PrimeField> AnyField for Foreign<F> {
     type Element = F;
+}
 
+impl<F: PrimeField> Visit<F> for Foreign<F> {
     fn visit<V: Visitor<F>>(visitor: V) -> Result<V::Output> {
         visitor.visit::<F>(|values| values)
     }

@@ -11,12 +11,14 @@ mod portable;
 mod words;
 
 use anylane_core::Capabilities;
+use anylane_core::simd::Level;
 
 use crate::algebra::{Algebra, Field, Prime};
-use crate::{Fp, Modulus};
+use crate::limbs::{self, ForLimbs, Limbs};
+use crate::{Fp, Modulus, Montgomery};
 pub use butterflies::Butterflies;
 pub use portable::Portable;
-pub use words::{FieldOperation, WordLanes, WordLoop, word_loop};
+pub use words::{FieldOperation, WordLanes, WordLoop};
 
 /// The largest [`Packed::LANES`].
 pub const MOST_LANES: usize = 8;
@@ -86,17 +88,13 @@ pub fn invert<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) -
 }
 
 /// Asks for `value` to be brought near the core, for a read that is some microseconds away.
-#[allow(unsafe_code)]
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
     for line in 0..=(size_of::<T>() - align_of::<T>()).div_ceil(64) {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        let byte = std::ptr::from_ref(value).cast::<i8>().wrapping_add((64 * line).min(size_of::<T>() - 1));
-        // SAFETY: every x86-64 chip has the instruction, and it changes nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(byte) };
+        anylane_core::simd::prefetch_far(
+            std::ptr::from_ref(value).wrapping_byte_add((64 * line).min(size_of::<T>() - 1)),
+        );
     }
-    let _ = value;
 }
 
 /// Work that is generic over the kind of lane.
@@ -108,34 +106,51 @@ pub trait Task<M: Modulus> {
     fn run<P: Packed<Scalar = Fp<M>>>(self) -> Self::Output;
 }
 
-#[cfg(target_arch = "x86_64")]
-fn has(allowed: Capabilities, level: Capabilities) -> bool {
-    (allowed & anylane_core::detect::enabled()).has(level)
+/// A level for each kind of lane that this CPU has.
+pub fn kinds() -> impl Iterator<Item = Level> {
+    let wide = [Capabilities::HASWELL, Capabilities::ICELAKE].into_iter().filter(|&kind| Level::best(kind).has(kind));
+    [Capabilities::SERIAL].into_iter().chain(wide).map(Level::best)
 }
 
-/// What to allow for each kind of lane that this CPU has.
-pub fn kinds() -> impl Iterator<Item = Capabilities> {
-    let kinds = [Capabilities::SERIAL, Capabilities::HASWELL, Capabilities::ICELAKE];
-    kinds.into_iter().filter(|&kind| (Capabilities::SERIAL | anylane_core::detect::enabled()).has(kind))
-}
-
-/// Runs `task` in the fastest lanes that are `allowed` and that this CPU has.
-pub fn dispatch<M: Modulus, T: Task<M>>(allowed: Capabilities, task: T) -> T::Output {
+/// Runs `task` in the fastest lanes of `level`.
+pub fn dispatch<M: Modulus, T: Task<M>>(level: Level, task: T) -> T::Output {
     #[cfg(target_arch = "x86_64")]
-    let allowed = if avx2::pays(M::FIELD) { allowed } else { allowed - Capabilities::HASWELL };
-    widest(allowed, task)
+    let level = if level.has(Capabilities::ICELAKE) || avx2::pays(M::FIELD) {
+        level
+    } else {
+        Level::best(Capabilities::SERIAL)
+    };
+    widest(level, task)
 }
 
-/// Runs `task` in the widest lanes that are `allowed` and that this CPU has, however slow they are on it.
-pub fn widest<M: Modulus, T: Task<M>>(allowed: Capabilities, task: T) -> T::Output {
+/// Runs `task` in the widest lanes of `level`, however slow they are on this CPU.
+pub fn widest<M: Modulus, T: Task<M>>(level: Level, task: T) -> T::Output {
     #[cfg(target_arch = "x86_64")]
-    if has(allowed, Capabilities::ICELAKE) {
+    if level.has(Capabilities::ICELAKE) {
         return task.run::<ifma::Ifma<M>>();
-    } else if const { avx2::serves(M::FIELD) } && has(allowed, Capabilities::HASWELL) {
+    } else if const { avx2::serves(M::FIELD) } && level.has(Capabilities::HASWELL) {
         return task.run::<avx2::Avx2<M>>();
     }
-    let _ = allowed;
+    let _ = level;
     task.run::<Fp<M>>()
+}
+
+/// The fastest loop for `field` at `level`.
+pub fn word_loop(field: &Montgomery, level: Level) -> WordLoop {
+    struct Pick(Level);
+    impl ForLimbs for Pick {
+        type Output = WordLoop;
+
+        fn run<L: Limbs>(self) -> WordLoop {
+            #[cfg(target_arch = "x86_64")]
+            if self.0.has(Capabilities::ICELAKE) {
+                return ifma::all_at_once::<L>;
+            }
+            let _ = self.0;
+            words::one_by_one::<L>
+        }
+    }
+    limbs::with_len(field.len, Pick(level))
 }
 
 impl<M: Modulus> Packed for Fp<M> {

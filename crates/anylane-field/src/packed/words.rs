@@ -1,10 +1,8 @@
 //! Arithmetic on lanes of 32-bit words, for the interpreter, which learns the modulus only when it runs.
 #![allow(unsafe_code)]
 
-use anylane_core::Capabilities;
-
 use crate::Montgomery;
-use crate::limbs::{self, ForLimbs, Limbs};
+use crate::limbs::{self, Limbs};
 
 /// What the IR can do to two residues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,25 +32,7 @@ impl WordLanes<'_> {
     }
 }
 
-/// The fastest loop for `field` among the instruction sets that are `allowed`.
-pub fn word_loop(field: &Montgomery, allowed: Capabilities) -> WordLoop {
-    struct Pick(Capabilities);
-    impl ForLimbs for Pick {
-        type Output = WordLoop;
-
-        fn run<L: Limbs>(self) -> WordLoop {
-            #[cfg(target_arch = "x86_64")]
-            if super::has(self.0, Capabilities::ICELAKE) {
-                return super::ifma::all_at_once::<L>;
-            }
-            let _ = self.0;
-            one_by_one::<L>
-        }
-    }
-    limbs::with_len(field.len, Pick(allowed))
-}
-
-unsafe fn one_by_one<L: Limbs>(field: &Montgomery, operation: FieldOperation, lanes: WordLanes<'_>) {
+pub(super) unsafe fn one_by_one<L: Limbs>(field: &Montgomery, operation: FieldOperation, lanes: WordLanes<'_>) {
     for lane in 0..8 {
         // SAFETY: the caller vouches for the places.
         let word = |operand, word| u64::from(unsafe { lanes.word::<L>(operand, word).add(lane).read() });

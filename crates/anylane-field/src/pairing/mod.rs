@@ -3,10 +3,11 @@
 mod tower;
 
 use crate::algebra::Algebra;
+use crate::curve::RawPoint;
 use crate::curve::bls12_381::{Fq, Fq2, G1Affine, G2, G2Affine};
 use crate::curve::subgroup::Twist;
 use crate::packed::{Packed, gather, scatter};
-use tower::{Line, Quadratic, Twelfth, times_non_residue};
+use tower::{Fp12, Line, Quadratic, times_non_residue};
 
 /// An element of the field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
 pub type Fq12 = [[Fq2; 3]; 2];
@@ -90,7 +91,7 @@ fn triple<A: Algebra>(value: A) -> A {
 pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
     let mut walks: Vec<_> =
         g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| Walk::<P>::new(g1, g2)).collect();
-    let (parameter, mut product) = (G2::PARAMETER.unsigned_abs(), Twelfth::<P>::one());
+    let (parameter, mut product) = (G2::PARAMETER.unsigned_abs(), Fp12::<P>::one());
     for bit in (0..parameter.ilog2()).rev() {
         product.square();
         for walk in &mut walks {

@@ -1,4 +1,4 @@
-//! What a Miller loop needs of the field of degree 12, by Karatsuba's products on each floor.
+//! What a Miller loop needs of the field of degree 12, by Karatsuba's products at each level of the tower.
 
 use crate::Fp2;
 use crate::algebra::Algebra;
@@ -7,12 +7,12 @@ use crate::packed::Packed;
 
 pub(super) type Quadratic<P> = Fp2<Fq2Extension, P>;
 /// The coefficients of 1, `v` and `v^2`.
-type Sextic<P> = [Quadratic<P>; 3];
+type Fp6<P> = [Quadratic<P>; 3];
 /// The coefficients of 1, `w^2` and `w^3`.
 pub(super) type Line<P> = [Quadratic<P>; 3];
 
 /// The coefficients of 1 and `w`.
-pub(super) struct Twelfth<P>(pub [Sextic<P>; 2]);
+pub(super) struct Fp12<P>(pub [Fp6<P>; 2]);
 
 /// `value * (1 + u)`.
 #[inline(always)]
@@ -21,17 +21,17 @@ pub(super) fn times_non_residue<P: Packed<Scalar = Fq>>(value: Quadratic<P>) -> 
 }
 
 #[inline(always)]
-fn times_v<P: Packed<Scalar = Fq>>(a: &Sextic<P>) -> Sextic<P> {
+fn times_v<P: Packed<Scalar = Fq>>(a: &Fp6<P>) -> Fp6<P> {
     [times_non_residue(a[2]), a[0], a[1]]
 }
 
 #[inline(always)]
-fn add<P: Packed>(a: &Sextic<P>, b: &Sextic<P>) -> Sextic<P> {
+fn add<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
 
 #[inline(always)]
-fn subtract<P: Packed>(a: &Sextic<P>, b: &Sextic<P>) -> Sextic<P> {
+fn subtract<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
@@ -45,7 +45,7 @@ fn crossed<P: Packed<Scalar = Fq>>([a, b, straight]: [[&Quadratic<P>; 2]; 3]) ->
 }
 
 #[inline(never)]
-fn multiply<P: Packed<Scalar = Fq>>(a: &Sextic<P>, b: &Sextic<P>) -> Sextic<P> {
+fn multiply<P: Packed<Scalar = Fq>>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
     P::vectorize(
         #[inline(always)]
         || {
@@ -62,7 +62,7 @@ fn multiply<P: Packed<Scalar = Fq>>(a: &Sextic<P>, b: &Sextic<P>) -> Sextic<P> {
 
 /// `a * (low + high * v)`.
 #[inline(never)]
-fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Sextic<P>, low: &Quadratic<P>, high: &Quadratic<P>) -> Sextic<P> {
+fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Fp6<P>, low: &Quadratic<P>, high: &Quadratic<P>) -> Fp6<P> {
     P::vectorize(
         #[inline(always)]
         || {
@@ -76,7 +76,7 @@ fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Sextic<P>, low: &Quadratic<P>, hi
     )
 }
 
-impl<P: Packed<Scalar = Fq>> Twelfth<P> {
+impl<P: Packed<Scalar = Fq>> Fp12<P> {
     pub fn one() -> Self {
         let mut one = [[Algebra::splat(Fq2::ZERO); 3]; 2];
         one[0][0] = Algebra::splat(Fq2::ONE);

@@ -5,7 +5,7 @@ use anylane_core::Result;
 use anylane_field::Fp;
 use anylane_field::algebra::Field;
 use anylane_field::curve::decode::{Check, Coefficient, decode_lanes};
-use anylane_field::curve::{Affine, Curve, bls12_381, bn254, pallas, vesta};
+use anylane_field::curve::{Affine, Curve, RawPoint, bls12_381, bn254, pallas, vesta};
 use anylane_field::packed::{Packed, Task, kinds, widest};
 use ark_ec::short_weierstrass::{self as sw, SWCurveConfig};
 use ark_ec::{AffineRepr, CurveConfig, CurveGroup};
@@ -173,7 +173,9 @@ pub fn decode<C: Curve>(encodings: &[Vec<u8>], check: Check) -> Vec<Result<Affin
 
         fn run<P: Packed<Scalar = Coefficient<C>>>(self) -> Self::Output {
             let lanes = self.0.chunks(P::LANES);
-            lanes.flat_map(|lanes| decode_lanes::<C, P>(lanes.iter().map(Vec::as_slice), self.1)).collect()
+            lanes
+                .flat_map(|lanes| decode_lanes::<C, P>(&lanes.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.1))
+                .collect()
         }
     }
     let code = |point: Result<Affine<C>>| point.map_err(|error| error.code());

@@ -135,7 +135,7 @@ pub(super) fn field_loop(
     words: &[Register],
 ) -> LaneLoop {
     let (eight_lanes, places): (_, Vec<usize>) =
-        (word_loop(field, level.usable()), words.iter().map(|word| word.offset).collect());
+        (word_loop(field, level), words.iter().map(|word| word.offset).collect());
     Box::new(move |registers, span| {
         for lane in span.lanes().step_by(8) {
             let start = registers.address::<u32>(Register::default(), lane).cast();

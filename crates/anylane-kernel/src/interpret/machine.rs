@@ -1,7 +1,7 @@
 //! Runs the steps of one block of invocations after another.
 
 use anylane_core::memory::AlignedBytes;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::compile::{Access, Code, Fill, Step};
 use super::lanes::{Registers, Span};

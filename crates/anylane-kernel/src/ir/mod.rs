@@ -22,7 +22,7 @@ pub use anylane_field::packed::FieldOperation;
 pub use bounds::Bounds;
 pub use layout::{Field, Layout};
 pub use uniformity::Uniformity;
-pub use verify::verify;
+pub use verify::{Invalid, verify};
 
 /// The line of the user's source that an instruction came from.
 pub type Site = &'static Location<'static>;
@@ -339,6 +339,7 @@ pub struct Block {
     /// A loop's carried values, or a function's arguments.
     pub parameters: Vec<Value>,
     /// The steps.
+    #[serde(deserialize_with = "stored::nested")]
     pub instructions: Vec<Instruction>,
     /// What the block gives back.
     pub yields: Vec<Value>,
@@ -406,6 +407,9 @@ pub struct Array {
 }
 
 impl Array {
+    /// The most bytes in one: what a device gives an invocation, or may give all its tables.
+    pub const MOST_BYTES: usize = 1 << 16;
+
     /// Its size in memory.
     pub fn bytes(&self) -> usize {
         self.len as usize * self.layout.size
@@ -439,11 +443,18 @@ pub struct Program {
     pub functions: Vec<Block>,
     /// What each invocation does.
     pub body: Block,
+    /// Whether every argument must have an element for each invocation, and no more.
+    pub equal_lengths: bool,
     /// A bound on the numbers of values.
     pub value_count: u32,
 }
 
 impl Program {
+    /// The most invocations in a workgroup on any device.
+    pub const LARGEST_GROUP: u32 = 1024;
+    /// The most levels of blocks. WGSL allows 127 levels of braces, and a printer needs some of its own.
+    pub const DEEPEST: usize = 100;
+
     /// The layout of an element of `memory`.
     pub fn layout(&self, memory: Memory) -> &Layout {
         match memory {
@@ -493,6 +504,24 @@ impl Program {
         let layouts =
             self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout));
         self.uses_type(&test) || layouts.flat_map(Layout::types).any(test)
+    }
+
+    /// Whether each invocation sets its own element of a buffer, whatever that held.
+    pub fn overwrites(&self, buffer: u32) -> bool {
+        let is_own = |step: &Instruction| step.memory() == Some(Memory::Buffer(buffer));
+        self.buffers[buffer as usize].windowed
+            && self.body.instructions.iter().any(is_own)
+            && !self.any(|step| is_own(step) && !matches!(step.op, Op::Store(..)))
+    }
+
+    /// About the bytes that it takes in memory.
+    pub fn footprint(&self) -> usize {
+        let table = |array: &Array| if let Space::Table(leaves) = &array.space { size_of_val(&**leaves) } else { 0 };
+        let mut bytes = self.arrays.iter().map(table).sum();
+        self.walk(|step| {
+            bytes += size_of::<Instruction>() + size_of::<Value>() * (step.operands.len() + step.results.len())
+        });
+        bytes
     }
 
     /// The bytes of workgroup memory.

@@ -1,5 +1,8 @@
 //! The parts of the IR that `serde` cannot store as they are.
 
+use std::cell::Cell;
+
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A site is left out, so that the bytes do not depend on where the source lies.
@@ -8,12 +11,25 @@ pub(super) fn site() -> super::Site {
     std::panic::Location::caller()
 }
 
+/// Reads a block's instructions, unless it lies so deep that the stack might run out.
+pub(super) fn nested<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<super::Instruction>, D::Error> {
+    thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let read =
+        if depth > super::Program::DEEPEST { Err(Error::custom("it is too deep")) } else { Vec::deserialize(from) };
+    DEPTH.set(depth);
+    read
+}
+
 /// A field is stored as its modulus.
 pub(super) mod field {
     use std::sync::{Mutex, PoisonError};
 
     use super::*;
     use crate::ir::Montgomery;
+
+    /// Each modulus that is read stays in memory for good.
+    const MOST_FIELDS: usize = 4096;
 
     pub fn serialize<S: Serializer>(field: &&'static Montgomery, to: S) -> Result<S::Ok, S::Error> {
         field.modulus.serialize(to)
@@ -26,7 +42,8 @@ pub(super) mod field {
         if let Some(field) = known.iter().find(|field| field.modulus == modulus) {
             return Ok(field);
         }
-        let field = Montgomery::new(modulus).ok_or_else(|| serde::de::Error::custom("a modulus is even"))?;
+        let field = Montgomery::new(modulus).filter(|_| known.len() < MOST_FIELDS);
+        let field = field.ok_or_else(|| Error::custom("a modulus is even, or one too many"))?;
         known.push(Box::leak(Box::new(field)));
         Ok(known[known.len() - 1])
     }

@@ -1,13 +1,27 @@
-//! Checks a program before any executor sees it.
+//! Checks a program before any executor sees it. Nothing in it is trusted.
 
-use super::{Atomic, Block, Instruction, Op, Program, Type, Uniformity, Value, semantics};
+use super::{
+    Array, Atomic, Block, Builtin, Instruction, Memory, Op, Operation, Program, Site, Space, Type, Uniform, Uniformity,
+    Value, semantics,
+};
 
-/// Checks the types, the scopes, and that every barrier is reached by the whole workgroup or by none of it.
-pub fn verify(program: &Program) -> Result<(), String> {
-    let mut verifier = Verifier { program, visible: vec![false; program.value_count as usize], functions: 0 };
+/// Why a program cannot run.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Invalid {
+    /// It breaks a rule of the IR, as no closure can.
+    Malformed(String),
+    /// Only some invocations of a workgroup may reach the barrier or shuffle at this line.
+    Divergent(Site),
+}
+
+/// Checks the declarations, the types, the scopes, and that every barrier is reached by the whole workgroup or by none.
+pub fn verify(program: &Program) -> Result<(), Invalid> {
+    check_declarations(program).map_err(|cause| Invalid::Malformed(cause.into()))?;
+    let (values, users) = (vec![State::Undefined; program.value_count as usize], vec![None; program.arrays.len()]);
+    let mut verifier = Verifier { program, values, users, function: 0, invocation: None };
     for block in program.functions.iter().chain([&program.body]) {
-        verifier.block(block, false).map_err(|cause| format!("internal error: malformed IR: {cause}"))?;
-        verifier.functions += 1;
+        verifier.block(block, false).map_err(Invalid::Malformed)?;
+        verifier.function += 1;
     }
     if program.is_cooperative() {
         check_barriers(&program.body, &Uniformity::within_group(program), true)?;
@@ -15,11 +29,55 @@ pub fn verify(program: &Program) -> Result<(), String> {
     Ok(())
 }
 
+fn check_declarations(program: &Program) -> Result<(), &'static str> {
+    let is_valid = |array: &Array| {
+        let is_sized =
+            array.layout.is_valid() && (1..=Array::MOST_BYTES / array.layout.size).contains(&(array.len as usize));
+        is_sized
+            && match &array.space {
+                Space::Local => true,
+                Space::Shared => program.group_size.is_some(),
+                Space::Table(leaves) => {
+                    leaves.len() == array.len as usize * array.layout.fields.len()
+                        && leaves
+                            .iter()
+                            .zip(array.layout.fields.iter().cycle())
+                            .all(|(bits, field)| bits & !field.ty.mask() == 0)
+                }
+            }
+    };
+    let is_known = |uniform: &Uniform| match *uniform {
+        Uniform::Config { half, .. } => half < 2,
+        Uniform::Length(buffer) => (buffer as usize) < program.buffers.len(),
+        _ => true,
+    };
+    [
+        (program.group_size.is_none_or(|size| (1..=Program::LARGEST_GROUP).contains(&size)), "the size of a workgroup"),
+        (program.buffers.iter().all(|buffer| buffer.layout.is_valid()), "the layout of an argument"),
+        (program.arrays.iter().all(is_valid), "an array"),
+        (program.uniforms.iter().all(is_known), "a uniform"),
+        (program.body.parameters.is_empty() && program.body.yields.is_empty(), "the body's signature"),
+    ]
+    .into_iter()
+    .try_for_each(|(holds, what)| holds.then_some(()).ok_or(what))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Undefined,
+    InScope(Type),
+    OutOfScope,
+}
+
 struct Verifier<'a> {
     program: &'a Program,
-    visible: Vec<bool>,
-    /// The number of functions that may be called.
-    functions: usize,
+    values: Vec<State>,
+    /// The one function that uses each local array.
+    users: Vec<Option<usize>>,
+    /// The function that is being checked, which may call those before it. The body comes last.
+    function: usize,
+    /// The value of [`Builtin::Invocation`].
+    invocation: Option<Value>,
 }
 
 fn types(values: &[Value]) -> Vec<Type> {
@@ -27,31 +85,66 @@ fn types(values: &[Value]) -> Vec<Type> {
 }
 
 impl Verifier<'_> {
-    fn set_visible(&mut self, values: &[Value], visible: bool) {
-        values.iter().filter_map(|value| value.id()).for_each(|id| self.visible[id] = visible);
+    fn define(&mut self, values: &[Value]) -> Result<(), String> {
+        values.iter().try_for_each(|value| match value.id().and_then(|id| self.values.get_mut(id)) {
+            Some(state @ State::Undefined) => {
+                *state = State::InScope(value.ty());
+                Ok(())
+            }
+            _ => Err(format!("the definition of {value:?}")),
+        })
     }
 
-    fn check_visible(&self, values: &[Value]) -> Result<(), String> {
-        let hidden = values.iter().find(|value| value.id().is_some_and(|id| !self.visible[id]));
-        hidden.map_or(Ok(()), |value| Err(format!("{value:?} is used outside its scope")))
+    fn check_uses(&self, values: &[Value]) -> Result<(), String> {
+        let is_usable = |value: &&Value| match **value {
+            Value::Constant(ty, bits) => bits & !ty.mask() == 0,
+            Value::Ssa(ty, id) => self.values.get(id as usize) == Some(&State::InScope(ty)),
+        };
+        values.iter().find(|value| !is_usable(value)).map_or(Ok(()), |value| Err(format!("a use of {value:?}")))
     }
 
     fn block(&mut self, block: &Block, is_loop: bool) -> Result<(), String> {
-        self.set_visible(&block.parameters, true);
+        self.define(&block.parameters)?;
         for instruction in &block.instructions {
-            self.check_visible(&instruction.operands)?;
+            self.check_uses(&instruction.operands)?;
             for nested in instruction.blocks() {
                 self.block(nested, matches!(instruction.op, Op::Loop(_)))?;
             }
-            if !self.is_well_typed(instruction, is_loop) {
-                return Err(format!("{instruction:?}"));
+            if !(self.may_use(instruction) && self.is_well_typed(instruction, is_loop)) {
+                return Err(format!("{:.200}", format!("{instruction:?}")));
             }
-            self.set_visible(&instruction.results, true);
+            self.define(&instruction.results)?;
+            if instruction.op == Op::Builtin(Builtin::Invocation) {
+                self.invocation = Some(instruction.results[0]);
+            }
         }
-        self.check_visible(&block.yields)?;
-        self.set_visible(&block.parameters, false);
-        block.instructions.iter().for_each(|instruction| self.set_visible(&instruction.results, false));
+        self.check_uses(&block.yields)?;
+        let defined = block.instructions.iter().flat_map(|instruction| &instruction.results).chain(&block.parameters);
+        defined.filter_map(|value| value.id()).for_each(|id| self.values[id] = State::OutOfScope);
         Ok(())
+    }
+
+    /// Whether what the instruction names exists, and is this function's to use.
+    fn may_use(&mut self, instruction: &Instruction) -> bool {
+        let is_body = self.function == self.program.functions.len();
+        match (instruction.memory(), &instruction.op) {
+            (Some(Memory::Buffer(index)), _) => self.program.buffers.get(index as usize).is_some_and(|buffer| {
+                is_body && (!buffer.windowed || instruction.operands.first() == self.invocation.as_ref())
+            }),
+            (Some(Memory::Array(index)), op) => {
+                self.program.arrays.get(index as usize).is_some_and(|array| match array.space {
+                    Space::Shared => is_body,
+                    Space::Local => {
+                        !matches!(op, Op::Atomic(..))
+                            && *self.users[index as usize].get_or_insert(self.function) == self.function
+                    }
+                    Space::Table(_) => true,
+                })
+            }
+            (_, Op::Builtin(Builtin::Invocation) | Op::Uniform(_)) => is_body,
+            (_, Op::Builtin(_) | Op::Barrier(_) | Op::ShuffleXor(..)) => is_body && self.program.group_size.is_some(),
+            _ => true,
+        }
     }
 
     fn is_well_typed(&self, instruction: &Instruction, in_loop: bool) -> bool {
@@ -61,48 +154,56 @@ impl Verifier<'_> {
         match &instruction.op {
             Op::Pure(operation) => {
                 let given = [operands.first(), operands.get(1), operands.get(2), results.first()];
-                operands.first().and_then(|&ty| semantics::signature(*operation, ty))
-                    == Some(given.map(|ty| ty.copied()))
+                operands.len() <= 3
+                    && results.len() == 1
+                    && operands.first().and_then(|&ty| semantics::signature(*operation, ty))
+                        == Some(given.map(|ty| ty.copied()))
             }
             Op::Field(_, field) => results == [Type::U32].repeat(2 * field.len) && operands == results.repeat(2),
-            Op::Builtin(_) => results == [Type::U32],
-            Op::Uniform(word) => {
-                matches!(results[..], [ty] if (word + ty.bits() / 32) as usize <= self.program.uniforms.len())
-            }
+            Op::Builtin(_) => operands.is_empty() && results == [Type::U32],
+            &Op::Uniform(word) => match (&operands[..], &results[..]) {
+                ([], [ty]) if *ty != Type::Bool => {
+                    let words = ty.bits() / 32;
+                    word.is_multiple_of(words)
+                        && u64::from(word) + u64::from(words) <= self.program.uniforms.len() as u64
+                }
+                _ => false,
+            },
             Op::Load(..) => indexed(&[]) && results == fields,
-            Op::Store(memory, _) => indexed(&fields) && !self.program.is_read_only(*memory),
+            Op::Store(memory, _) => indexed(&fields) && results.is_empty() && !self.program.is_read_only(*memory),
             Op::Atomic(memory, atomic, _) => {
                 let count = if *atomic == Atomic::CompareExchange { 2 } else { 1 };
-                matches!(fields[..], [Type::U32 | Type::I32])
-                    && self.program.layout(*memory).size == 4
+                use Operation::{Add, And, Max, Min, Or, Xor};
+                matches!(
+                    atomic,
+                    Atomic::Combine(Add | Min | Max | And | Or | Xor) | Atomic::Exchange | Atomic::CompareExchange
+                ) && matches!(fields[..], [ty @ (Type::U32 | Type::I32)] if *self.program.layout(*memory) == super::Layout::scalar(ty))
                     && !self.program.is_read_only(*memory)
                     && indexed(&fields.repeat(count))
                     && results == fields
             }
-            Op::Barrier(_) => self.program.group_size.is_some(),
-            Op::ShuffleXor(mask, _) => {
-                let span = (mask + 1).next_power_of_two();
-                self.program.group_size.is_some_and(|size| size.is_multiple_of(span)) && operands == results
+            Op::Barrier(_) => operands.is_empty() && results.is_empty(),
+            &Op::ShuffleXor(mask, _) => {
+                let stays_inside = |size: u32| mask < size && size.is_multiple_of((mask + 1).next_power_of_two());
+                self.program.group_size.is_some_and(stays_inside) && operands.len() == 1 && operands == results
             }
-            Op::Call(index) => self.program.functions[..self.functions]
+            Op::Call(index) => self.program.functions[..self.function]
                 .get(*index as usize)
                 .is_some_and(|function| types(&function.parameters) == operands && types(&function.yields) == results),
-            Op::If(blocks) => operands == [Type::Bool] && blocks.iter().all(|block| types(&block.yields) == results),
+            Op::If(blocks) => {
+                operands == [Type::Bool]
+                    && blocks.iter().all(|block| block.parameters.is_empty() && types(&block.yields) == results)
+            }
             Op::Loop(body) => [&types(&body.parameters), &types(&body.yields), &results] == [&operands; 3],
-            Op::Exit => in_loop && operands == [Type::Bool],
+            Op::Exit => in_loop && operands == [Type::Bool] && results.is_empty(),
         }
     }
 }
 
-fn check_barriers(block: &Block, uniformity: &Uniformity, together: bool) -> Result<(), String> {
+fn check_barriers(block: &Block, uniformity: &Uniformity, together: bool) -> Result<(), Invalid> {
     for instruction in &block.instructions {
         let nested_together = match &instruction.op {
-            Op::Barrier(site) | Op::ShuffleXor(_, site) if !together => {
-                return Err(format!(
-                    "the barrier or shuffle at {site} is under a condition, or in a loop, that may differ between \
-                     the invocations of a workgroup"
-                ));
-            }
+            Op::Barrier(site) | Op::ShuffleXor(_, site) if !together => return Err(Invalid::Divergent(site)),
             Op::If(_) => uniformity.is_uniform(instruction.operands[0]),
             Op::Loop(body) => uniformity.exits_together(body),
             _ => continue,

@@ -3,6 +3,35 @@
 use std::ops::{Index, IndexMut};
 
 use super::{Element, IntoVal, Val, select};
+use crate::ir::{Field, Type};
+use crate::trace::{Node, Nodes};
+
+// SAFETY: an array is its elements, end to end.
+#[allow(unsafe_code)]
+unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    type Traced = [Val<T>; N];
+
+    fn describe(offset: usize, fields: &mut Vec<Field>) {
+        (0..N).for_each(|index| T::describe(offset + index * size_of::<T>(), fields));
+    }
+
+    fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
+        (0..N).for_each(|index| T::explain(offset + index * size_of::<T>(), meanings));
+    }
+
+    #[inline]
+    fn leaves(&self, take: &mut impl FnMut(u64)) {
+        self.iter().for_each(|element| element.leaves(take));
+    }
+
+    fn flatten(traced: Self::Traced, nodes: &mut Nodes) {
+        traced.into_iter().for_each(|element| T::flatten(element.0, nodes));
+    }
+
+    fn assemble(next: &mut impl FnMut(Type) -> Node) -> Self::Traced {
+        std::array::from_fn(|_| Val(T::assemble(next)))
+    }
+}
 
 impl<T: Element, const N: usize> Val<[T; N]> {
     /// The array with `value` in every place.

@@ -4,8 +4,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{IntoVal, Val, Vals};
-use crate::trace::{self, FunctionKey, Node};
+use super::{Flatten, IntoVal, Val, Vals};
+use crate::trace::{self, FunctionKey, Node, Nodes};
 
 /// `then` where `condition` holds, and `otherwise` elsewhere. Both are computed; [`when`] skips the other.
 #[track_caller]
@@ -42,9 +42,16 @@ impl<V: Vals> When<V> {
         condition: impl IntoVal<Val = Val<bool>>,
         then: impl Fn() -> R,
     ) -> Self {
-        let (condition, earlier) = (condition.into_val(), self.value.nodes());
         let site = Location::caller();
-        let value = trace::branch((!self.taken & condition).node(), || then().into_val().nodes_at(site), || earlier);
+        self.chain(condition.into_val(), &|| then().into_val().nodes_at(site))
+    }
+
+    /// Users compile this once for a type, and not for each of their closures.
+    #[inline(never)]
+    #[track_caller]
+    fn chain(self, condition: Val<bool>, then: &dyn Fn() -> Nodes) -> Self {
+        let earlier = self.value.nodes();
+        let value = trace::branch((!self.taken & condition).node(), then, || earlier);
         Self { taken: self.taken | condition, value: V::from_nodes(&value) }
     }
 

@@ -3,8 +3,7 @@
 
 use half::{bf16, f16};
 
-use super::cast::Representation;
-use super::{Sealed, Val};
+use super::{Representation, Sealed};
 use crate::ir::{Field, Layout, Type};
 use crate::trace::{Node, Nodes};
 
@@ -58,8 +57,11 @@ pub fn layout_of<T: Element>() -> Layout {
 }
 
 /// `bool`, a [`Number`], or a type that is only stored and cast: `u8`, `i8`, `u16`, `i16`, `f16` and `bf16`.
-pub trait Scalar: Element<Traced = Node> + Sealed {
-    #[doc(hidden)]
+pub trait Scalar: Element<Traced = Node> + Represented + Sealed {}
+
+/// What the tracer needs of a [`Scalar`].
+pub trait Represented {
+    /// How it is held in a register.
     const REPRESENTATION: Representation;
 }
 
@@ -114,7 +116,9 @@ macro_rules! scalars {
             }
         }
 
-        impl Scalar for $scalar {
+        impl Scalar for $scalar {}
+
+        impl Represented for $scalar {
             const REPRESENTATION: Representation = $representation;
         }
 
@@ -141,32 +145,6 @@ scalars! {
     i16: , Representation::Narrow { bits: 16, signed: true }, i16::cast_unsigned;
     f16: , Representation::Half, f16::to_bits;
     bf16: , Representation::BrainFloat, bf16::to_bits;
-}
-
-// SAFETY: an array is its elements, end to end.
-unsafe impl<T: Element, const N: usize> Element for [T; N] {
-    type Traced = [Val<T>; N];
-
-    fn describe(offset: usize, fields: &mut Vec<Field>) {
-        (0..N).for_each(|index| T::describe(offset + index * size_of::<T>(), fields));
-    }
-
-    fn explain(offset: usize, meanings: &mut Vec<(usize, String)>) {
-        (0..N).for_each(|index| T::explain(offset + index * size_of::<T>(), meanings));
-    }
-
-    #[inline]
-    fn leaves(&self, take: &mut impl FnMut(u64)) {
-        self.iter().for_each(|element| element.leaves(take));
-    }
-
-    fn flatten(traced: Self::Traced, nodes: &mut Nodes) {
-        traced.into_iter().for_each(|element| T::flatten(element.0, nodes));
-    }
-
-    fn assemble(next: &mut impl FnMut(Type) -> Node) -> Self::Traced {
-        std::array::from_fn(|_| Val(T::assemble(next)))
-    }
 }
 
 impl<T: Scalar, const N: usize> Sealed for [T; N] {}

@@ -7,9 +7,9 @@ use std::ops;
 use anylane_field::algebra::{Algebra, Bundle, Field, Prime};
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_field::limbs::{self, Array, Limbs};
-use anylane_field::{Extension, Fp, Fp2, Modulus};
+use anylane_field::{Extension, Fp, Fp2, Modulus, RawField};
 
-use super::{Element, IntoVal, Seq, Struct, Table, Unsigned, Val, Vals, select, when};
+use super::{Element, Flatten, IntoVal, Seq, Struct, Table, Unsigned, Val, select, when};
 use crate::ir::{self, FieldOperation, Type};
 use crate::trace::{self, Node, Nodes};
 
@@ -132,19 +132,6 @@ impl<M: Modulus> Val<Fp<M>> {
         (self * unit).words()
     }
 
-    /// The words of the residue.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn words(self) -> Vec<Val<u32>> {
-        self.nodes().into_iter().map(Val).collect()
-    }
-
-    /// Holds any words, on which arithmetic is meaningless unless they are a residue.
-    #[doc(hidden)]
-    pub fn from_words(words: &[Val<u32>]) -> Self {
-        Self::from_nodes(&words.iter().map(|word| word.0).collect::<Nodes>())
-    }
-
     /// `1 / self`, or zero for zero. It costs about as much as a power with an exponent as large as the prime.
     #[track_caller]
     pub fn recip(self) -> Self {
@@ -153,6 +140,22 @@ impl<M: Modulus> Val<Fp<M>> {
         self.pow(exponent)
     }
 }
+
+/// A traced element as the words of its Montgomery form, for Anylane's own crates.
+pub trait Residue: Flatten {
+    /// The words of the residue.
+    #[track_caller]
+    fn words(self) -> Vec<Val<u32>> {
+        self.nodes().into_iter().map(Val).collect()
+    }
+
+    /// Holds any words, on which arithmetic is meaningless unless they are a residue.
+    fn from_words(words: &[Val<u32>]) -> Self {
+        Self::from_nodes(&words.iter().map(|word| word.0).collect::<Nodes>())
+    }
+}
+
+impl<M: Modulus> Residue for Val<Fp<M>> {}
 
 impl<E: Extension> Val<Fp2<E>> {
     #[track_caller]

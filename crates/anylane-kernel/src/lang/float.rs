@@ -1,6 +1,6 @@
 //! The methods of floats and of vectors of floats.
 
-use super::{Float, Numeric, Operand, Val, Vals};
+use super::{Flatten, Float, Numeric, Operand, Val};
 use crate::ir::Type;
 use crate::math;
 use crate::trace::{Node, Nodes};

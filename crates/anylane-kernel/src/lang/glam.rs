@@ -1,7 +1,7 @@
 //! `glam`'s vectors as elements. Each is traced as the array of its components.
 #![allow(unsafe_code)]
 
-use super::{Element, IntoVal, Numeric, Operand, Sealed, Struct, Val, Xy, Xyz, Xyzw};
+use super::{Element, IntoOperand, IntoVal, Numeric, Sealed, Struct, Val, Xy, Xyz, Xyzw};
 use crate::ir::{Field, Type};
 use crate::trace::{Node, Nodes};
 
@@ -71,13 +71,14 @@ macro_rules! vectors {
             type Component = $scalar;
         }
 
-        impl Operand<glam::$vector> for $scalar {
+
+        impl IntoOperand<glam::$vector> for $scalar {
             fn operand(self) -> Val<glam::$vector> {
                 Val([self.into(); $count])
             }
         }
 
-        impl Operand<glam::$vector> for Val<$scalar> {
+        impl IntoOperand<glam::$vector> for Val<$scalar> {
             fn operand(self) -> Val<glam::$vector> {
                 Val([self; $count])
             }

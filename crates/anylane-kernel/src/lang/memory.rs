@@ -3,48 +3,40 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::{Element, IntoVal, Seq, Val, Vals, layout_of};
-use crate::ir::{Array, Atomic, Buffer, Layout, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
+use super::{Element, Flatten, IntoVal, Seq, Val};
+use crate::ir::{Array, Atomic, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
 use crate::trace::{self, Node, Scope};
 
-/// The most bytes in one array that a kernel declares: what a device gives an invocation, or may give all its tables.
-const ARRAY_BYTES: usize = 1 << 16;
-
 #[derive(Clone, Copy)]
-pub(super) struct Place<T> {
+struct Place<T> {
     memory: Memory,
     len: Node,
     scope: Scope,
     element: PhantomData<T>,
 }
 
-fn checked_layout<T: Element>(site: Site) -> Layout {
-    let (layout, name) = (layout_of::<T>(), std::any::type_name::<T>());
-    if layout.fields.is_empty() {
-        trace::fail(site, format_args!("`{name}` holds no numbers, so there can be no array of it"));
-    } else if !layout.is_aligned()
-        || layout.fields.iter().any(|field| field.bytes.min(align_of::<u64>()) > align_of::<T>())
-    {
-        trace::fail(site, format_args!("`{name}` is packed; a device needs each number on its own boundary"));
-    }
-    layout
-}
-
 impl<T: Element> Place<T> {
-    pub(super) fn buffer(writable: bool, site: Site) -> Self {
-        let index = trace::declare_buffer(Buffer { layout: checked_layout::<T>(site), writable, windowed: false });
+    #[inline(never)]
+    fn buffer(writable: bool, site: Site) -> Self {
+        let index = trace::declare_buffer(Val::<T>::layouts(site).remove(0), writable);
         let len = trace::uniform(Uniform::Length(index));
         Self { memory: Memory::Buffer(index), len, scope: Scope::current(), element: PhantomData }
     }
 
     #[track_caller]
     fn array(len: usize, space: Space) -> Self {
-        if len == 0 || len.saturating_mul(size_of::<T>()) > ARRAY_BYTES {
+        if len == 0 || len.saturating_mul(size_of::<T>()) > Array::MOST_BYTES {
             let cause = format!("an array of {len} elements of {} bytes", size_of::<T>());
-            trace::fail(Location::caller(), format_args!("{cause} is empty or over the limit of {ARRAY_BYTES} bytes"));
+            trace::fail(
+                Location::caller(),
+                format_args!("{cause} is empty or over the limit of {} bytes", Array::MOST_BYTES),
+            );
         }
-        let memory =
-            trace::declare_array(Array { layout: checked_layout::<T>(Location::caller()), len: len as u32, space });
+        let memory = trace::declare_array(Array {
+            layout: Val::<T>::layouts(Location::caller()).remove(0),
+            len: len as u32,
+            space,
+        });
         Self { memory, len: Node::number(Type::U32, len as u64), scope: Scope::current(), element: PhantomData }
     }
 
@@ -54,14 +46,13 @@ impl<T: Element> Place<T> {
         index.into_val().node()
     }
 
-    pub(super) fn load(self, index: Node, site: Site, overrun: Overrun) -> Val<T> {
+    fn load(self, index: Node, site: Site, overrun: Overrun) -> Val<T> {
         self.scope.check(site);
-        let types: Vec<Type> = layout_of::<T>().types().collect();
-        Val::from_nodes(&trace::emit(Op::Load(self.memory, site, overrun), &[index], &types))
+        Val::from_nodes(&trace::load(self.memory, index, site, overrun))
     }
 
-    pub(super) fn store(self, index: Node, value: Val<T>, site: Site) {
-        trace::emit(Op::Store(self.memory, site), &trace::join(&[index], &value.nodes_at(site)), &[]);
+    fn store(self, index: Node, value: Val<T>, site: Site) {
+        trace::store(self.memory, index, &value.nodes_at(site), site);
     }
 }
 
@@ -147,24 +138,13 @@ impl<T: Element> Local<T> {
     #[track_caller]
     pub fn new(len: usize) -> Self {
         let array = Self(Place::array(len, Space::Local));
-        Seq::range(0u32, array.len()).for_each(|index| array.write(index, Val::zero()));
+        trace::clear(array.0.memory, len as u32, Location::caller());
         array
-    }
-
-    /// An array that is not cleared. No loop indexes it, so it may live in registers.
-    ///
-    /// # Safety
-    /// Each element is written before it is read.
-    #[doc(hidden)]
-    #[track_caller]
-    #[allow(unsafe_code)]
-    pub unsafe fn unset(len: usize) -> Self {
-        Self(Place::array(len, Space::Local))
     }
 
     /// A function that gives the one of `values` at an index.
     #[track_caller]
-    pub(super) fn lookup(values: &[Val<T>]) -> impl Fn(Val<u32>) -> Val<T> + use<T> {
+    fn lookup(values: &[Val<T>]) -> impl Fn(Val<u32>) -> Val<T> + use<T> {
         let site = Location::caller();
         let constants = values.iter().flat_map(|value| value.nodes()).map(|node| node.value().constant());
         let place = match constants.collect::<Option<Vec<u64>>>() {
@@ -180,6 +160,25 @@ impl<T: Element> Local<T> {
         };
         move |index| place.map_or(Val::zero(), |place| place.load(index.0, site, Overrun::Fault))
     }
+}
+
+impl<'a, T: Element> Seq<'a, Val<T>> {
+    /// The given values: an array or a `Vec` of plain values or of `Val`s, or the `Val` of an array.
+    #[track_caller]
+    pub fn of(values: impl IntoIterator<Item: IntoVal<Val = Val<T>>>) -> Self {
+        let values: Vec<Val<T>> = values.into_iter().map(IntoVal::into_val).collect();
+        Seq::range(0u32, values.len() as u32).map(Local::lookup(&values))
+    }
+}
+
+/// An array that is not cleared. No loop indexes it, so it may live in registers.
+///
+/// # Safety
+/// Each element is written before it is read.
+#[track_caller]
+#[allow(unsafe_code)]
+pub unsafe fn uncleared_local<T: Element>(len: usize) -> Local<T> {
+    Local(Place::array(len, Space::Local))
 }
 
 macro_rules! writable {

@@ -1,8 +1,9 @@
 //! The typed language that users write kernels in.
 
 mod array;
-mod cast;
 mod control;
+pub mod define;
+mod description;
 mod element;
 mod field;
 mod float;
@@ -12,23 +13,25 @@ mod group;
 mod integer;
 mod memory;
 mod operators;
-mod recipe;
+mod representation;
 mod seq;
 mod signature;
 mod val;
 mod vector;
 
-pub use cast::Representation;
 pub use control::{Subroutine, When, select, when};
-pub use element::{Bits, Element, Float, Integer, Number, Numeric, Scalar, Signed, Struct, Unsigned, layout_of};
-pub use field::Traced;
+pub use description::{Described, Part, Signature};
+pub use element::{
+    Bits, Element, Float, Integer, Number, Numeric, Represented, Scalar, Signed, Struct, Unsigned, layout_of,
+};
+pub use field::{Residue, Traced};
 pub use group::Group;
-pub use memory::{Input, Input2d, Local, Output, Shared, Table};
-pub use operators::Operand;
-pub use recipe::{Part, Recipe, Signature};
+pub use memory::{Input, Input2d, Local, Output, Shared, Table, uncleared_local};
+pub use operators::{IntoOperand, Operand};
+pub use representation::Representation;
 pub use seq::{Bounded, Seq, Unbounded};
-pub use signature::{Allocate, Collections, Columns, Parameters, Planes, Sources, define};
-pub use val::{IntoVal, Val, Vals};
+pub use signature::{Allocate, Collections, Columns, Declare, Parameters, Planes, Sources};
+pub use val::{Flatten, IntoVal, TracedForm, Val, Vals};
 pub use vector::{Xy, Xyz, Xyzw, vec2, vec3, vec4};
 
 /// What users are given of the language.

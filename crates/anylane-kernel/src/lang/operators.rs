@@ -3,39 +3,45 @@
 use std::iter::{Product, Sum};
 use std::ops;
 
-use super::{Bits, Integer, IntoVal, Number, Numeric, Scalar, Sealed, Signed, Val, Vals};
+use super::{Bits, Flatten, Integer, IntoVal, Number, Numeric, Scalar, Signed, Val};
 use crate::ir::{Operation, Type};
-use crate::trace::{self, Node};
+use crate::trace::Node;
 
 /// The other operand of a `Val<T>`: a `T` or a `Val<T>`; or, where `T` is a vector, one scalar for every component.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an operand for a `Val<{T}>`",
     note = "as in Rust, both sides have one type: use `cast` to convert"
 )]
-pub trait Operand<T: Numeric>: Copy + Sealed {
-    #[doc(hidden)]
+pub trait Operand<T: Numeric>: IntoOperand<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Numeric, O: IntoOperand<T>> Operand<T> for O {}
+
+/// What the tracer needs of an [`Operand`].
+pub trait IntoOperand<T: Numeric>: Copy {
+    /// Converts it.
     fn operand(self) -> Val<T>;
 }
 
-impl<T: Numeric> Operand<T> for T {
+impl<T: Numeric> IntoOperand<T> for T {
     fn operand(self) -> Val<T> {
         self.into()
     }
 }
 
-impl<T: Numeric> Operand<T> for Val<T> {
+impl<T: Numeric> IntoOperand<T> for Val<T> {
     fn operand(self) -> Self {
         self
     }
 }
 
-impl<T: Scalar, const N: usize> Operand<[T; N]> for T {
+impl<T: Scalar, const N: usize> IntoOperand<[T; N]> for T {
     fn operand(self) -> Val<[T; N]> {
         Val([self.into(); N])
     }
 }
 
-impl<T: Scalar, const N: usize> Operand<[T; N]> for Val<T> {
+impl<T: Scalar, const N: usize> IntoOperand<[T; N]> for Val<T> {
     fn operand(self) -> Val<[T; N]> {
         Val([self; N])
     }
@@ -45,7 +51,7 @@ impl<T: Numeric> Val<T> {
     /// Applies `function` to each pair of components.
     #[track_caller]
     pub(crate) fn zip_nodes(self, other: impl Operand<T>, function: impl Fn(Node, Node) -> Node) -> Self {
-        Self::from_nodes(&trace::zip(&self.nodes(), &other.operand().nodes(), &function))
+        self.zip_with(other.operand(), &function)
     }
 }
 
@@ -83,7 +89,7 @@ macro_rules! scalar_on_the_left {
 
             #[track_caller]
             fn $method(self, other: Val<$right>) -> Val<$right> {
-                ops::$name::$method(Operand::<$right>::operand(self), other)
+                ops::$name::$method(IntoOperand::<$right>::operand(self), other)
             }
         }
     };
@@ -211,5 +217,21 @@ impl<T: Numeric<Component: Signed>> Val<T> {
             ty @ (Type::F32 | Type::F64) => Node::number(ty, 1).copysign(x).unless(x.is_nan(), x),
             _ => x.max(-1).min(1),
         })
+    }
+}
+
+impl<T: Scalar> Val<T> {
+    /// Converts as Rust's `as` does: integers wrap, floats round to the nearest, and a float becomes an integer by
+    /// dropping its fraction and saturating, with NaN as 0. A number is `true` if it is not zero.
+    #[track_caller]
+    pub fn cast<U: Scalar>(self) -> Val<U> {
+        Val(T::REPRESENTATION.cast(self.node(), U::REPRESENTATION))
+    }
+}
+
+impl<T: Scalar, const N: usize> Val<[T; N]> {
+    /// Casts each component to `U`.
+    pub fn cast<U: Scalar>(self) -> Val<[U; N]> {
+        self.map(Val::<T>::cast)
     }
 }

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::{Element, Integer, IntoVal, Local, Number, Numeric, Val, Vals};
-use crate::ir::Type;
+use super::{Flatten, Integer, IntoVal, Number, Numeric, Val, Vals};
+use crate::ir::{Site, Type};
 use crate::trace::{self, Node, Nodes};
 
 /// Marks a [`Seq`] that ends.
@@ -72,15 +72,6 @@ impl<'a, T: Integer> Seq<'a, Val<T>> {
     }
 }
 
-impl<'a, T: Element> Seq<'a, Val<T>> {
-    /// The given values: an array or a `Vec` of plain values or of `Val`s, or the `Val` of an array.
-    #[track_caller]
-    pub fn of(values: impl IntoIterator<Item: IntoVal<Val = Val<T>>>) -> Self {
-        let values: Vec<Val<T>> = values.into_iter().map(IntoVal::into_val).collect();
-        Seq::range(0u32, values.len() as u32).map(Local::lookup(&values))
-    }
-}
-
 impl<'a, V: Vals, B> Seq<'a, V, B> {
     fn new(start: Nodes, ends: bool, pull: impl Fn(&[Node]) -> Turn<'a, V> + 'a) -> Self {
         Self { start, pull: Rc::new(pull), ends, bound: PhantomData }
@@ -94,11 +85,15 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     /// `function` of each item.
     #[track_caller]
     pub fn map<R: IntoVal>(self, function: impl Fn(V) -> R + 'a) -> Seq<'a, R::Val, B> {
-        let site = Location::caller();
+        self.mapped(Box::new(move |item| function(item).into_val()), Location::caller())
+    }
+
+    /// Users compile this and `folded` once for their types, and not for each of their closures.
+    #[inline(never)]
+    fn mapped<W: Vals>(self, function: Box<dyn Fn(V) -> W + 'a>, site: Site) -> Seq<'a, W, B> {
         self.adapt(move |Turn { item, present, advance }| {
-            let absent = R::Val::assemble(&mut Node::zero);
-            let item = trace::branch(present.0, || function(item).into_val().nodes_at(site), || absent.nodes());
-            Turn { item: Vals::from_nodes(&item), present, advance }
+            let item = trace::branch(present.0, || function(item).nodes_at(site), || W::from_nodes(&[]).nodes());
+            Turn { item: W::from_nodes(&item), present, advance }
         })
     }
 
@@ -159,12 +154,17 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     where
         B: HasBound,
     {
-        let (site, state) = (Location::caller(), start.into_val().nodes());
+        self.folded(start.into_val(), &|value, item| step(value, item).into_val(), Location::caller())
+    }
+
+    #[inline(never)]
+    fn folded<A: Vals>(self, start: A, step: &dyn Fn(A, V) -> A, site: Site) -> A {
+        let state = start.nodes_at(site);
         let carried = state.len();
-        self.start.iter().for_each(|node| node.check(site));
+        trace::check_all(&self.start, site);
         A::from_nodes(&trace::repeat(&trace::join(&state, &self.start), |state| {
             let (value, turn) = (&state[..carried], (self.pull)(&state[carried..]));
-            let stepped = || step(A::from_nodes(value), turn.item).into_val().nodes_at(site);
+            let stepped = || step(A::from_nodes(value), turn.item).nodes_at(site);
             trace::join(&trace::branch(turn.present.0, stepped, || Nodes::from_slice(value)), &(turn.advance)())
         }))
     }

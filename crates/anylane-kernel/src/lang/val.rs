@@ -4,9 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::Location;
 
-use super::memory::Place;
-use super::{Element, Scalar, Sealed, Struct};
-use crate::ir::{Overrun, Site, Type};
+use super::{Element, Scalar, Struct, layout_of};
+use crate::ir::{Layout, Site, Type};
 use crate::trace::{self, Node, Nodes};
 
 /// A value of type `T` inside a kernel.
@@ -29,16 +28,29 @@ impl<T: Element> Val<T> {
         Self(traced)
     }
 
-    #[doc(hidden)]
-    pub fn traced(self) -> T::Traced {
-        self.0
-    }
-
     /// Applies `function` to each scalar.
     #[track_caller]
     pub(crate) fn map_nodes<U: Element>(self, function: impl Fn(Node) -> Node) -> Val<U> {
-        let nodes = self.nodes();
-        Val::from_nodes(&trace::zip(&nodes, &nodes, &|node, _| function(node)))
+        self.zip_with(self, &|node, _| function(node))
+    }
+
+    /// Applies `function` to each pair of scalars. Users compile it once for a type, whatever they do with that.
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) fn zip_with<U: Element>(self, other: Self, function: &dyn Fn(Node, Node) -> Node) -> Val<U> {
+        Val::from_nodes(&trace::zip(&self.nodes(), &other.nodes(), function))
+    }
+}
+
+/// Undoes `Val::from_traced`, for Anylane's own crates.
+pub trait TracedForm<T: Element> {
+    /// What the `Val` holds.
+    fn traced(self) -> T::Traced;
+}
+
+impl<T: Element> TracedForm<T> for Val<T> {
+    fn traced(self) -> T::Traced {
+        self.0
     }
 }
 
@@ -51,6 +63,7 @@ impl<T: Scalar> Val<T> {
 }
 
 impl<T: Element> From<T> for Val<T> {
+    #[inline(never)]
     fn from(constant: T) -> Self {
         let mut leaves = Vec::new();
         constant.leaves(&mut |bits| leaves.push(bits));
@@ -74,44 +87,41 @@ impl<T: Element> fmt::Debug for Val<T> {
 }
 
 /// A [`Val`], or a tuple of up to eight: what a closure of the language takes and returns.
-pub trait Vals: Copy + Sealed + 'static {
+pub trait Vals: Flatten {
     /// The same shape in plain types.
     type Plain;
+}
 
-    #[doc(hidden)]
+/// [`Vals`] as their scalars, which is how the tracer takes them.
+pub trait Flatten: Copy + 'static {
+    /// Appends the scalars.
     fn flatten(self, nodes: &mut Nodes);
 
-    #[doc(hidden)]
+    /// Takes each scalar from `next`.
     fn assemble(next: &mut impl FnMut(Type) -> Node) -> Self;
 
-    /// Declares an input for each `Val`, and reads it at `index`.
-    #[doc(hidden)]
-    fn read_inputs(index: Val<u32>, site: Site) -> Self;
-
-    /// Declares an output for each `Val`, and writes it at `index`.
-    #[doc(hidden)]
-    fn write_outputs(self, index: Val<u32>, site: Site);
+    /// The layout of each `Val`'s type, if it can be an array's element, and otherwise a failure of the trace.
+    fn layouts(site: Site) -> Vec<Layout>;
 
     /// The scalars, checked to be usable at the caller's line.
-    #[doc(hidden)]
     #[track_caller]
     fn nodes(self) -> Nodes {
         self.nodes_at(Location::caller())
     }
 
-    #[doc(hidden)]
+    /// The scalars, checked to be usable at `site`.
+    #[inline(never)]
     fn nodes_at(self, site: Site) -> Nodes {
         let mut nodes = Nodes::new();
         self.flatten(&mut nodes);
-        nodes.iter().for_each(|node| node.check(site));
+        trace::check_all(&nodes, site);
         nodes
     }
 
-    #[doc(hidden)]
+    /// The value with these scalars. Only a trace that has already failed comes up short.
+    #[inline(never)]
     fn from_nodes(nodes: &[Node]) -> Self {
-        let mut nodes = nodes.iter().copied();
-        // Only a trace that has already failed comes up short.
-        Self::assemble(&mut |ty| nodes.next().unwrap_or(Node::zero(ty)))
+        Self::assemble(&mut trace::reader(nodes))
     }
 }
 
@@ -124,11 +134,11 @@ pub trait IntoVal {
     fn into_val(self) -> Self::Val;
 }
 
-impl<T: Element> Sealed for Val<T> {}
-
 impl<T: Element> Vals for Val<T> {
     type Plain = T;
+}
 
+impl<T: Element> Flatten for Val<T> {
     fn flatten(self, nodes: &mut Nodes) {
         T::flatten(self.0, nodes);
     }
@@ -137,13 +147,18 @@ impl<T: Element> Vals for Val<T> {
         Self(T::assemble(next))
     }
 
-    fn read_inputs(index: Val<u32>, site: Site) -> Self {
-        Place::buffer(false, site).load(index.0, site, Overrun::Fault)
+    fn layouts(site: Site) -> Vec<Layout> {
+        vec![checked_layout(layout_of::<T>(), align_of::<T>(), std::any::type_name::<T>(), site)]
     }
+}
 
-    fn write_outputs(self, index: Val<u32>, site: Site) {
-        Place::buffer(true, site).store(index.0, self, site);
+fn checked_layout(layout: Layout, alignment: usize, name: &str, site: Site) -> Layout {
+    if layout.fields.is_empty() {
+        trace::fail(site, format_args!("`{name}` holds no numbers, so there can be no array of it"));
+    } else if !layout.is_aligned() || layout.fields.iter().any(|field| field.bytes.min(align_of::<u64>()) > alignment) {
+        trace::fail(site, format_args!("`{name}` is packed; a device needs each number on its own boundary"));
     }
+    layout
 }
 
 impl<T: Element> IntoVal for Val<T> {
@@ -171,7 +186,6 @@ impl<T: Element, const N: usize> IntoVal for [Val<T>; N] {
 }
 
 /// Calls a macro once for each length of tuple, with a type name and an index for each member.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! for_each_tuple {
     ($implement:ident) => {
@@ -187,11 +201,11 @@ macro_rules! for_each_tuple {
 
 macro_rules! tuple {
     ($($member:ident $index:tt $_spare:ident),*) => {
-        impl<$($member),*> Sealed for ($($member,)*) {}
-
         impl<$($member: Vals),*> Vals for ($($member,)*) {
             type Plain = ($($member::Plain,)*);
+        }
 
+        impl<$($member: Flatten),*> Flatten for ($($member,)*) {
             fn flatten(self, nodes: &mut Nodes) {
                 $(self.$index.flatten(nodes);)*
             }
@@ -200,12 +214,8 @@ macro_rules! tuple {
                 ($($member::assemble(next),)*)
             }
 
-            fn read_inputs(index: Val<u32>, site: Site) -> Self {
-                ($($member::read_inputs(index, site),)*)
-            }
-
-            fn write_outputs(self, index: Val<u32>, site: Site) {
-                $(self.$index.write_outputs(index, site);)*
+            fn layouts(site: Site) -> Vec<Layout> {
+                [$($member::layouts(site)),*].concat()
             }
         }
 

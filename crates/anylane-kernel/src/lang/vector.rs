@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{Element, Float, IntoVal, Number, Val, Vals, select};
+use super::{Element, Flatten, Float, IntoVal, Number, Val, select};
 use crate::math::norm;
 use crate::trace::Node;
 

@@ -7,6 +7,7 @@ mod fields;
 mod lower;
 mod narrow;
 mod replay;
+mod retrace;
 mod roll;
 mod windows;
 
@@ -16,4 +17,5 @@ pub use expand::{expand, guard};
 pub use fields::{FieldStyle, outline_fields};
 pub use lower::{Target, lower};
 pub use narrow::narrow_integers;
+pub use retrace::retrace;
 pub use windows::find_windows;

@@ -65,7 +65,7 @@ impl Rules for Narrow {
         let (from, to) = (instruction.operands[0].ty(), instruction.results[0].ty());
         (is_split(from) || is_split(to)).then(|| {
             narrow(operation, from, words).unwrap_or_else(|| {
-                trace::fail(std::panic::Location::caller(), format_args!("internal error: {operation:?} on {from:?}"));
+                trace::fail_internally(format_args!("{operation:?} on {from:?}"));
                 Nodes::from_slice(&[words[0]; 2])
             })
         })

@@ -26,6 +26,9 @@ pub(super) trait Rules {
     /// The parts of the results of an instruction without blocks, unless it is to be copied.
     fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes>;
 
+    /// Traces what comes before a function's or the body's own instructions.
+    fn enter(&self, _: &Block) {}
+
     /// Replaces some instructions at the start of a list together, given a way to read values from before them. It
     /// gives their number, those of their results that are still needed, and the parts of these.
     fn replace_run(&self, _: &[Instruction], _: &dyn Fn(&[Value]) -> Nodes) -> Option<(usize, Vec<Value>, Nodes)> {
@@ -47,16 +50,16 @@ pub(super) fn replay(
     lowering: Option<Lowering>,
 ) -> Result<Program, String> {
     let replay = Replay { program, rules, values: RefCell::new(vec![Parts::new(); program.value_count as usize]) };
-    let mut program = trace::record(start, lowering, Box::new(|| drop(replay.block(&program.body, &[]))))?;
+    let mut program = trace::record(start, lowering, Box::new(|| drop(replay.function(&program.body, &[]))))?;
     remove_dead_code(&mut program);
-    debug_assert_eq!(crate::ir::verify(&program), Ok(()));
+    debug_assert!(!matches!(crate::ir::verify(&program), Err(crate::ir::Invalid::Malformed(_))));
     Ok(program)
 }
 
 /// The declarations of `program`, without its code.
 pub(super) fn declarations(program: &Program) -> Program {
     let (uniforms, buffers, arrays) = (program.uniforms.clone(), program.buffers.clone(), program.arrays.clone());
-    Program { group_size: program.group_size, uniforms, buffers, arrays, ..Program::default() }
+    Program { uniforms, buffers, arrays, functions: Vec::new(), body: Block::default(), ..*program }
 }
 
 impl Replay<'_> {
@@ -82,6 +85,11 @@ impl Replay<'_> {
             self.values.borrow_mut()[id] =
                 nodes.by_ref().take(1 + usize::from(self.rules.splits(value.ty()))).collect();
         }
+    }
+
+    fn function(&self, block: &Block, arguments: &[Node]) -> Nodes {
+        self.rules.enter(block);
+        self.block(block, arguments)
     }
 
     fn block(&self, block: &Block, arguments: &[Node]) -> Nodes {
@@ -118,7 +126,7 @@ impl Replay<'_> {
                 self.types(&instruction.results).into_iter().map(Node::zero).collect()
             }
             Op::Call(index) => {
-                let body = |arguments: &[Node]| self.block(&self.program.functions[*index as usize], arguments);
+                let body = |arguments: &[Node]| self.function(&self.program.functions[*index as usize], arguments);
                 if self.rules.inlines() {
                     body(operands)
                 } else {

@@ -1,24 +1,9 @@
 //! Traces branches, loops and calls.
 
-use super::builder::ScopeKind;
+use super::builder::{FunctionKey, ScopeKind};
 use super::node::with_values;
 use super::{Node, Nodes, Scope, emit, has_failed, with_builder};
-use crate::ir::{Block, FieldOperation, Montgomery, Op, Operation, Type};
-
-/// Names a function, so that a program holds it once however often it is called.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FunctionKey {
-    /// One of the library's own, for one type.
-    Named(&'static str, Type),
-    /// One of the user's.
-    User(u64),
-    /// One that a pass copies from another program.
-    Copied(u32),
-    /// The arithmetic of a prime field.
-    Field(FieldOperation, &'static Montgomery),
-    /// A run of such arithmetic as a loop, by the number that its pass gave it.
-    Rolled(usize),
-}
+use crate::ir::{Block, Op, Operation, Type};
 
 /// A branch with at most this many instructions, all cheap, costs less to compute than to skip.
 const FLATTENED_INSTRUCTIONS: usize = 8;

@@ -3,19 +3,20 @@
 mod builder;
 mod control;
 mod node;
-mod simplify;
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 
-use anylane_core::Error;
+use anylane_core::{Error, ErrorExt, INTERNAL};
 use smallvec::SmallVec;
 
 use crate::ir::{
-    Array, Buffer, Builtin, FieldOperation, Memory, Montgomery, Op, Operation, Program, Site, Space, Type, Uniform,
+    Array, Buffer, Builtin, FieldOperation, Layout, Memory, Montgomery, Op, Operation, Overrun, Program, Site, Space,
+    Type, Uniform,
 };
 use builder::Builder;
-pub use control::{FunctionKey, branch, call, exit_if, repeat};
+pub use builder::FunctionKey;
+pub use control::{branch, call, exit_if, repeat};
 pub use node::{Like, Node, Scope};
 
 /// The scalars of a value.
@@ -41,7 +42,7 @@ pub fn record(start: Program, lowering: Option<Lowering>, body: Box<dyn FnOnce()
     }
     let _outer = Outer(BUILDER.replace(Some(Box::new(Builder::new(start)))), LOWERING.replace(lowering));
     body();
-    BUILDER.take().ok_or("internal error: the trace was lost")?.finish()
+    BUILDER.take().ok_or_else(|| format!("{INTERNAL}the trace was lost"))?.finish()
 }
 
 /// Runs `action` on the open trace, if there is one and nothing has gone wrong in it.
@@ -58,8 +59,15 @@ pub fn has_failed() -> bool {
 pub fn refusal(operation: &'static str, cause: &str) -> Error {
     match cause {
         builder::TOO_LONG | builder::TOO_DEEP => Error::limit(operation, cause),
-        _ => Error::argument(operation, cause),
+        _ => cause
+            .strip_prefix(INTERNAL)
+            .map_or_else(|| Error::argument(operation, cause), |bug| Error::internal(operation, bug)),
     }
+}
+
+/// Fails the open trace, for a bug of the library's.
+pub fn fail_internally(cause: impl Display) {
+    with_builder(|builder| builder.error = Some(format!("{INTERNAL}{cause}")));
 }
 
 /// Fails the open trace, naming the user's line.
@@ -74,6 +82,17 @@ pub fn emit(op: Op, operands: &[Node], types: &[Type]) -> Nodes {
         builder.push(op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
     });
     results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
+}
+
+/// Fails the open trace at `site` if any of `nodes` has escaped from its closure.
+pub fn check_all(nodes: &[Node], site: Site) {
+    nodes.iter().for_each(|node| node.check(site));
+}
+
+/// Gives each of `nodes` in turn, and then zeros.
+pub fn reader(nodes: &[Node]) -> impl FnMut(Type) -> Node {
+    let mut nodes = nodes.iter().copied();
+    move |ty| nodes.next().unwrap_or(Node::zero(ty))
 }
 
 /// Applies `function` to each two scalars.
@@ -124,12 +143,42 @@ pub fn global_index() -> Node {
 }
 
 /// Declares the next argument of the launch, and gives its number.
-pub fn declare_buffer(buffer: Buffer) -> u32 {
+pub fn declare_buffer(layout: Layout, writable: bool) -> u32 {
     let declared = with_builder(|builder| {
-        builder.program.buffers.push(buffer);
+        builder.program.buffers.push(Buffer { layout, writable, windowed: false });
         builder.program.buffers.len() as u32 - 1
     });
     declared.unwrap_or(0)
+}
+
+/// The scalars of an element of `memory`; none, if the trace has failed.
+pub fn load(memory: Memory, index: Node, site: Site, overrun: Overrun) -> Nodes {
+    let types: Vec<_> = with_builder(|builder| builder.program.layout(memory).types().collect()).unwrap_or_default();
+    emit(Op::Load(memory, site, overrun), &[index], &types)
+}
+
+/// Sets an element of `memory`.
+pub fn store(memory: Memory, index: Node, scalars: &[Node], site: Site) {
+    emit(Op::Store(memory, site), &join(&[index], scalars), &[]);
+}
+
+/// The state after `turn` has been given it for each number below `turns`.
+pub fn fold(turns: Node, start: &[Node], turn: impl FnOnce(&[Node], Node) -> Nodes) -> Nodes {
+    let end = repeat(&join(&[Node::zero(Type::U32)], start), |state| {
+        exit_if(turns.le(state[0]));
+        join(&[state[0] + 1], &turn(&state[1..], state[0]))
+    });
+    end[1..].into()
+}
+
+/// Sets each of the `len` elements of `memory` to zero.
+pub fn clear(memory: Memory, len: u32, site: Site) {
+    let zeros: Nodes =
+        with_builder(|builder| builder.program.layout(memory).types().map(Node::zero).collect()).unwrap_or_default();
+    fold(Node::number(Type::U32, len), &[], |_, index| {
+        store(memory, index, &zeros, site);
+        Nodes::new()
+    });
 }
 
 /// Declares an array. Equal tables are kept once.

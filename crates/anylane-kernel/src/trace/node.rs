@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops;
 
-use super::builder::{Builder, Operands};
-use super::{LOWERING, fail, simplify, with_builder};
+use super::builder::{Builder, Operands, simplify};
+use super::{LOWERING, fail, with_builder};
 use crate::ir::{Operation, Site, Type, Value};
 
 /// The closure in which a value or a handle was made. It is not `Send`, since a trace belongs to one thread.

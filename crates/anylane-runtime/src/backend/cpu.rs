@@ -6,86 +6,22 @@ use std::sync::{Arc, LazyLock};
 
 #[cfg(target_arch = "x86_64")]
 use anylane_codegen::x86::MachineCode;
-use anylane_core::simd::Level;
-use anylane_core::{Capabilities, Error, Result, detect, fork, stack};
+use anylane_core::{Result, detect};
 use anylane_kernel::interpret::{Interpreter, RawBuffer};
 use anylane_kernel::ir::Program;
-use rayon::prelude::*;
 
 use super::host::{self, HostDriver};
 use super::{Adapter, Compiled, Description, Dispatch, Driver, Limits, MemoryState, Restrictions, downcast};
 use crate::Executor;
+use crate::cores::Cores;
 
 /// The least work, by [`Program::cost`], that pays for waking another thread: about 15 µs of AVX-512 on Zen 4.
 const TASK_COST: u64 = 1 << 19;
 /// Tasks for each thread, so that uneven ones even out.
 const TASKS_PER_THREAD: usize = 32;
-/// A session has at most this many threads, or two for each core if that is more.
-const MANY_THREADS: usize = 64;
 /// Outputs of this size would only push each other out of a 32 MiB cache, so they are stored past it.
 #[cfg(target_arch = "x86_64")]
 const STREAMED_BYTES: usize = 32 << 20;
-
-/// The part of the CPU that a session may use.
-pub struct Cores {
-    capabilities: Capabilities,
-    threads: Option<usize>,
-    pool: Option<rayon::ThreadPool>,
-    /// That of the process which has the threads.
-    generation: u32,
-}
-
-impl Cores {
-    pub(crate) fn new(allowed: Capabilities, threads: Option<usize>) -> Result<Self> {
-        fork::watch();
-        // Rayon's idle threads search each other's queues, so that very many of them take the square of their number.
-        let most = || MANY_THREADS.max(2 * std::thread::available_parallelism().map_or(1, usize::from));
-        let threads = threads.map(|threads| if threads > MANY_THREADS { threads.min(most()) } else { threads });
-        let pool = threads.filter(|&threads| threads > 1).map(|threads| {
-            let builder = rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .stack_size(stack::OF_A_THREAD)
-                .thread_name(|index| format!("anylane-{index}"));
-            builder
-                .build()
-                .map_err(|cause| Error::limit("open", format_args!("cannot start {threads} threads: {cause}")))
-        });
-        Ok(Self {
-            capabilities: (allowed & detect::enabled()) | Capabilities::SERIAL,
-            threads,
-            pool: pool.transpose()?,
-            // Rayon's own pool may have been started before any fork.
-            generation: threads.map_or(0, |_| fork::generation()),
-        })
-    }
-
-    /// The instruction sets.
-    pub fn capabilities(&self) -> Capabilities {
-        self.capabilities
-    }
-
-    /// The widest of them.
-    pub fn level(&self) -> Level {
-        Level::best(self.capabilities)
-    }
-
-    /// The number of threads: the session's own, or those of the caller's rayon pool. A fork leaves only the caller's.
-    pub fn threads(&self) -> usize {
-        if self.generation == fork::generation() { self.threads.unwrap_or_else(rayon::current_num_threads) } else { 1 }
-    }
-
-    /// Runs `work` where rayon's calls use those threads.
-    pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        stack::through_pointer(work, |work| self.run(work))
-    }
-
-    fn run(&self, work: &mut (dyn FnMut() + Send)) {
-        match &self.pool {
-            Some(pool) if self.generation == fork::generation() => pool.install(work),
-            _ => stack::for_operation(work),
-        }
-    }
-}
 
 struct CpuAdapter(Description);
 
@@ -186,13 +122,14 @@ impl HostDriver for Cpu {
                 Code::Interpreted(interpreter) => interpreter.run(uniforms, buffers, range, None),
             }
         };
-        let worthwhile = kernel.cost.saturating_mul(invocations.into()) / TASK_COST;
-        if worthwhile < 2 || self.0.threads() == 1 {
+        let grains = kernel.cost.saturating_mul(invocations.into()) / TASK_COST;
+        if grains < 2 {
             return run(0..invocations);
         }
-        let tasks = worthwhile.min((self.0.threads() * TASKS_PER_THREAD) as u64) as u32;
-        let share = invocations.div_ceil(tasks).next_multiple_of(kernel.granule);
-        let task = |task: u32| run(task * share..(task * share).saturating_add(share).min(invocations));
-        self.0.install(|| (0..invocations.div_ceil(share)).into_par_iter().with_max_len(1).try_for_each(task))
+        let threads = self.0.threads();
+        let len = threads.chunk_len(invocations as usize, grains.min(invocations.into()) as usize, TASKS_PER_THREAD);
+        let len = (len as u32).next_multiple_of(kernel.granule);
+        let task = |first: u32| run(first..first.saturating_add(len).min(invocations));
+        threads.for_each(invocations.div_ceil(len) as usize, &|index| task(index as u32 * len))
     }
 }

@@ -4,10 +4,10 @@
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anylane_core::{Error, ErrorCategory, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::{Compiled, Dispatch, Driver, Handle, Limits};
-use crate::definition::Traced;
+use crate::traced::Traced;
 
 /// The calls that a session's driver has had, and the one that is to fail.
 #[derive(Debug, Default)]
@@ -50,9 +50,8 @@ impl Faulty {
         let fails = plan.lost || plan.failing == Some(plan.calls.len());
         plan.calls.push(name);
         plan.lost |= fails && matches!(name, "read" | "wait");
-        let category = if name == "allocate" { ErrorCategory::Resource } else { ErrorCategory::Runtime };
         if fails {
-            Err(Error::driver("driver", category, FaultPlan::STATUS, format_args!("{name} was made to fail")))
+            Err(Error::driver("driver", name == "allocate", FaultPlan::STATUS, format_args!("{name} was made to fail")))
         } else {
             Ok(&*self.driver)
         }

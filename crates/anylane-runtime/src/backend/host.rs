@@ -10,7 +10,7 @@ use anylane_kernel::ir::Program;
 use smallvec::SmallVec;
 
 use super::{Binding, Compiled, Dispatch, Driver, Handle, Limits, MemoryState, downcast};
-use crate::definition::Traced;
+use crate::traced::Traced;
 
 /// What differs between the drivers that keep their buffers in host memory.
 pub(super) trait HostDriver: Send + Sync + 'static {

@@ -12,8 +12,9 @@ mod opencl;
 mod simulator;
 #[cfg(any(feature = "cuda", feature = "rocm"))]
 pub mod streamed;
+mod usage;
 #[cfg(feature = "webgpu")]
-mod webgpu;
+pub mod webgpu;
 
 use std::any::Any;
 use std::fmt;
@@ -21,11 +22,13 @@ use std::mem::MaybeUninit;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Capabilities, Error, Result, fork, stack};
+use anylane_core::{Capabilities, Error, ErrorExt, Result, fork, stack};
 use anylane_kernel::interpret::RawBuffer;
 
+pub(crate) use self::usage::Usage;
 use crate::Executor;
-use crate::definition::Traced;
+use crate::cores::Cores;
+use crate::traced::Traced;
 
 /// A way of running kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,7 +181,7 @@ pub struct Restrictions {
 
 /// What a system can do to a GPU, and a test to a WebGPU session.
 #[derive(Clone, Copy, Debug)]
-pub enum Mishap {
+pub enum Fault {
     /// The device goes away.
     DeviceLost,
     /// A submission is not run, and nothing says so.
@@ -189,7 +192,7 @@ pub enum Mishap {
 pub(crate) trait Adapter: Send + Sync {
     fn describe(&self) -> &Description;
     fn memory(&self) -> Option<MemoryState>;
-    fn open(&self, cores: &Arc<cpu::Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>>;
+    fn open(&self, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>>;
 }
 
 /// What a device can take at once.
@@ -272,7 +275,7 @@ impl Dispatch<'_> {
     pub fn parts(&self) -> impl Iterator<Item = Result<(&Handle, std::ops::Range<usize>)>> {
         self.bindings.iter().map(|binding| match *binding {
             Binding::Device { storage, offset, bytes, .. } => Ok((storage, offset..offset + bytes)),
-            Binding::Host(_) => Err(Error::argument("launch", "internal error: host memory was bound on a GPU")),
+            Binding::Host(_) => Err(Error::internal("launch", "host memory was bound on a GPU")),
         })
     }
 }
@@ -316,6 +319,6 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     fn wait(&self) -> Result<()>;
 
-    /// Acts out `mishap`, in a driver that no stand-in can play.
-    fn suffer(&self, _mishap: Mishap) {}
+    /// Acts out `fault`, in a driver that no stand-in can play.
+    fn inject(&self, _mishap: Fault) {}
 }

@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use anylane_core::{Error, ErrorCategory, Result, detect};
+use anylane_core::{Error, ErrorExt, Result, detect};
 use ort::environment::Environment;
 use ort::ep::{self, ExecutionProvider, ExecutionProviderDispatch};
 use ort::logging::LogLevel;
 use ort::session::builder::SessionBuilder;
 
-use super::cpu::{self, Cores};
-use super::{Adapter, Description, Driver, MemoryState, Restrictions, host};
-use crate::Session;
+use super::{Adapter, Description, Driver, MemoryState, Restrictions, cpu, host};
+use crate::cores::Cores;
 
 /// The variable that `ort` itself reads.
 const PATH: &str = "ORT_DYLIB_PATH";
@@ -148,12 +147,12 @@ impl Adapter for OnnxAdapter {
 /// A failure of ONNX Runtime, with its `OrtErrorCode`.
 pub fn ort_error<R>(error: ort::Error<R>) -> Error {
     let status = ort::sys::OrtErrorCode::from(error.code()) as i32;
-    Error::driver("run", ErrorCategory::Runtime, status, format_args!("ONNX Runtime: {}", error.message().trim()))
+    Error::driver("run", false, status, format_args!("ONNX Runtime: {}", error.message().trim()))
 }
 
-/// The options of ONNX Runtime for `session`, which is on this back end: its provider and its threads.
-pub fn ort_session(session: &Session) -> Result<SessionBuilder> {
+/// The options of ONNX Runtime for its device at `ordinal`, on so many threads.
+pub fn ort_session(ordinal: usize, threads: usize) -> Result<SessionBuilder> {
     let runtime = runtime().map_err(|reason| Error::unavailable("run", reason))?;
-    let builder = builder(&runtime.environment, runtime.providers[session.device().ordinal()]).map_err(ort_error)?;
-    builder.with_intra_threads(session.threads()).map_err(ort_error)
+    let builder = builder(&runtime.environment, runtime.providers[ordinal]).map_err(ort_error)?;
+    builder.with_intra_threads(threads).map_err(ort_error)
 }

@@ -8,10 +8,10 @@ use anylane_core::{Capabilities, Result};
 use anylane_kernel::interpret::{Checks, Interpreter, RawBuffer};
 use anylane_kernel::ir::Program;
 
-use super::cpu::Cores;
 use super::host::{self, HostDriver};
 use super::{Adapter, Compiled, Description, Dispatch, Driver, Limits, MemoryState, Restrictions, downcast};
 use crate::Executor;
+use crate::cores::Cores;
 
 struct SimulatorAdapter(Description);
 

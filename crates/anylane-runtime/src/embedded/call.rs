@@ -2,61 +2,18 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::ir::{self, Field, Layout, Type, Uniform};
 
 use super::Program;
-use super::bundle::{Appended, Forms};
-use crate::arguments::{Argument, List, Place};
-use crate::definition::Definition;
-use crate::launch::Launch;
-use crate::operation::values::{Data, DataMut, Values, ValuesMut};
+use crate::arguments::{Argument, Place};
+use crate::kernel_cache::cached;
+use crate::traced::{Forms, Parameter, SourceKernel};
+use crate::untyped::UntypedKernel;
+use crate::values::{Data, DataMut, Values, ValuesMut};
 use crate::{Backend, Buffer};
-
-/// What a kernel takes in one place.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Parameter {
-    /// A pointer to the next buffer.
-    Pointer,
-    /// This many bytes, in the next whole words of the uniforms.
-    Value(usize),
-}
-
-/// A kernel of the appended source, and how it is being called.
-#[derive(Clone)]
-pub(crate) struct SourceKernel {
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
-    pub appended: Arc<Appended>,
-    pub name: String,
-    pub parameters: Vec<Parameter>,
-}
-
-#[cfg(any(feature = "cuda", feature = "rocm", feature = "opencl"))]
-impl SourceKernel {
-    /// The bytes of each parameter, given those of a pointer to each buffer.
-    pub fn arguments(&self, mut words: &[u32], mut pointers: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
-        let mut value = |bytes: usize| {
-            let own = words.split_off(..bytes.div_ceil(4)).unwrap_or_default();
-            own.iter().flat_map(|word| word.to_ne_bytes()).take(bytes).collect()
-        };
-        let argument = |parameter: &Parameter| match *parameter {
-            Parameter::Pointer => pointers.next().unwrap_or_default(),
-            Parameter::Value(bytes) => value(bytes),
-        };
-        self.parameters.iter().map(argument).collect()
-    }
-
-    /// Fails unless the source declares as many parameters as were given.
-    #[cfg(any(feature = "cuda", feature = "opencl"))]
-    pub fn check_count(&self, declared: usize) -> Result<(), String> {
-        let (name, given) = (&self.name, self.parameters.len());
-        (declared == given)
-            .then_some(())
-            .ok_or_else(|| format!("{name:?} takes {declared} arguments, and was given {given}"))
-    }
-}
 
 /// The arguments of a kernel in the appended source, in the order of its parameters.
 #[must_use]
@@ -65,23 +22,24 @@ pub struct Call<'a> {
     name: &'a str,
     parameters: Vec<Parameter>,
     buffers: Vec<ir::Buffer>,
-    list: List<'a>,
+    /// Where each buffer is, and its bytes.
+    places: Vec<(Place, usize)>,
     /// The start and the size of each value, which is read only under the caller's promise.
     values: Vec<(*const u8, usize)>,
 }
 
 impl<'a> Call<'a> {
     pub(super) fn new(program: &'a Program, name: &'a str) -> Self {
-        Self { program, name, parameters: Vec::new(), buffers: Vec::new(), list: List::default(), values: Vec::new() }
+        Self { program, name, parameters: Vec::new(), buffers: Vec::new(), places: Vec::new(), values: Vec::new() }
     }
 
     fn pointer<T>(mut self, writable: bool, place: Place, len: usize) -> Self {
-        // One field covers the element, since only its size is known.
+        // One field covers the element, since only its size is known, and claims no alignment.
         let layout =
-            Layout { size: size_of::<T>(), fields: vec![Field { offset: 0, bytes: size_of::<T>(), ty: Type::U32 }] };
+            Layout { size: size_of::<T>(), fields: vec![Field { offset: 0, bytes: size_of::<T>(), ty: Type::Bool }] };
         self.parameters.push(Parameter::Pointer);
         self.buffers.push(ir::Buffer { layout, writable, windowed: false });
-        self.list.arguments.push(Argument::new(place, len, size_of::<T>()));
+        self.places.push((place, len * size_of::<T>()));
         self
     }
 
@@ -127,15 +85,18 @@ impl<'a> Call<'a> {
             let word = |bytes: &[u8]| u32::from_ne_bytes(std::array::from_fn(|index| *bytes.get(index).unwrap_or(&0)));
             words.extend(bytes.chunks(4).map(word).map(u64::from));
         }
-        let launch = || {
-            let (invocations, context) = (self.invocations(groups, group_size)?, &self.program.session.0);
-            let definition = self.definition(group_size as u32, words.len() as u32);
-            // SAFETY: the program was made from the list and the words, and the caller vouches for the kernel.
-            unsafe {
-                Launch { context, traced: definition.get()?, config: &words, list: &self.list, invocations }.run()
-            }
-        };
-        launch().map_err(|error| error.during("launch"))
+        let list = self.places.iter().zip(&self.buffers).map(|((place, bytes), buffer)| {
+            Argument::described(place.clone(), *bytes, &buffer.layout, buffer.writable)
+        });
+        during("launch", || {
+            let invocations = self.invocations(groups, group_size)?;
+            self.kernel(group_size as u32, words.len() as u32).launch(
+                &self.program.session,
+                invocations,
+                &list.collect(),
+                &words,
+            )
+        })
     }
 
     /// The size of the launch, which cannot be split.
@@ -160,21 +121,26 @@ impl<'a> Call<'a> {
     }
 
     /// The same for each call of this shape, so that it is compiled once.
-    fn definition(&self, group_size: u32, words: u32) -> Definition {
-        let uniforms = (0..words).map(|leaf| Uniform::Config { leaf, half: 0 }).collect();
-        let program =
-            ir::Program { group_size: Some(group_size), uniforms, buffers: self.buffers.clone(), ..Default::default() };
-        let mut called = self.program.loaded.called.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_same = |known: &&Definition| {
-            let is_called = |source: &SourceKernel| source.name == self.name && source.parameters == self.parameters;
-            known.get().is_ok_and(|known| known.program == program && known.source.as_ref().is_some_and(is_called))
-        };
-        called.iter().find(is_same).cloned().unwrap_or_else(|| {
-            let appended = Arc::clone(&self.program.loaded.appended);
-            let source = SourceKernel { appended, name: self.name.into(), parameters: self.parameters.clone() };
-            called.push(Definition::printed(program, Forms::default(), Some(source)));
-            called[called.len() - 1].clone()
-        })
+    fn kernel(&self, group_size: u32, words: u32) -> UntypedKernel {
+        let appended = &self.program.loaded.appended;
+        cached(
+            &("appended", Arc::as_ptr(appended).addr(), self.name, &self.parameters, &self.buffers, group_size),
+            || {
+                let uniforms = (0..words).map(|leaf| Uniform::Config { leaf, half: 0 }).collect();
+                let program = ir::Program {
+                    group_size: Some(group_size),
+                    uniforms,
+                    buffers: self.buffers.clone(),
+                    ..Default::default()
+                };
+                let source = SourceKernel {
+                    appended: Arc::clone(appended),
+                    name: self.name.into(),
+                    parameters: self.parameters.clone(),
+                };
+                UntypedKernel::prebuilt(program, Forms::default(), Some(source))
+            },
+        )
     }
 }
 

@@ -6,26 +6,23 @@ mod call;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Error, Result};
-use anylane_kernel::lang::{Element, Parameters, Part, Signature};
+use anylane_core::{Error, ErrorExt, Result};
+use anylane_kernel::lang::{Described, Element, Parameters, Part, Signature};
 
-use crate::definition::Definition;
+use crate::kernel_cache::{self, Key};
+use crate::untyped::{UntypedKernel, Wrapper};
 use crate::{Device, Function, Grid, Kernel, Session};
 use bundle::{Appended, Bundle, Entry, Forms};
 pub use call::Call;
-#[cfg(feature = "cuda")]
-pub(crate) use call::Parameter;
-pub(crate) use call::SourceKernel;
 
-/// A bundle that has been read. Contexts know each kernel by its address, so it is kept for good.
-pub(crate) struct Loaded {
-    pub built_in: BTreeMap<String, Definition>,
-    named: BTreeMap<String, (Definition, Vec<Vec<Part>>, bool)>,
+/// A bundle that has been read.
+struct Loaded {
+    /// The keys of the library's kernels, which are in the cache.
+    built_in: Vec<Vec<u8>>,
+    named: BTreeMap<String, (UntypedKernel, Vec<Vec<Part>>)>,
     appended: Arc<Appended>,
-    /// The appended kernels that have been called.
-    called: Mutex<Vec<Definition>>,
 }
 
 /// The bytes that `program!` includes.
@@ -67,13 +64,18 @@ impl Embedded {
 
     fn load(&self) -> Result<Loaded> {
         let Bundle { built_in, named, appended } = Bundle::from_bytes(self.bytes)?;
-        let define = |program, forms| Definition::printed(program, forms, None);
-        let user = |entry: Entry| (define(entry.program, entry.forms), entry.signature, entry.aligned);
+        let define = |program, forms| UntypedKernel::prebuilt(program, forms, None);
+        let pin = |(key, entry): (Vec<u8>, Entry)| {
+            kernel_cache::pin(&key, define(entry.program, entry.forms));
+            key
+        };
         Ok(Loaded {
-            built_in: built_in.into_iter().map(|(name, entry)| (name, define(entry.program, entry.forms))).collect(),
-            named: named.into_iter().map(|(name, entry)| (name, user(entry))).collect(),
+            built_in: built_in.into_iter().map(pin).collect(),
+            named: named
+                .into_iter()
+                .map(|(name, entry)| (name, (define(entry.program, entry.forms), entry.signature)))
+                .collect(),
             appended: Arc::new(appended),
-            called: Mutex::default(),
         })
     }
 
@@ -81,18 +83,13 @@ impl Embedded {
     pub fn open(&'static self, site: &impl Site) -> Result<Program> {
         let (loaded, session) =
             (self.loaded.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?, site.session()?);
-        let mut known = session.0.embedded.lock().unwrap_or_else(PoisonError::into_inner);
-        if !known.iter().any(|&other| std::ptr::eq(other, loaded)) {
-            known.push(loaded);
-        }
-        drop(known);
         Ok(Program { session, loaded })
     }
 }
 
 /// What `anylane_build::generate` made, on one device. `program!` gives one.
 ///
-/// From then on its session takes the kernels of each FFT and MSM that was built from the program, and traces none.
+/// From then on every session takes the library's kernels that were built from the program, and traces none of them.
 #[derive(Clone)]
 pub struct Program {
     session: Session,
@@ -109,7 +106,7 @@ impl Program {
     /// the moduli of those in the build script.
     pub fn kernel<K: Embeddable>(&self, name: &str) -> Result<K> {
         let refusal = |cause: fmt::Arguments<'_>| Error::argument("find kernel", cause);
-        let Some((definition, signature, aligned)) = self.loaded.named.get(name) else {
+        let Some((kernel, signature)) = self.loaded.named.get(name) else {
             let names: Vec<_> = self.loaded.named.keys().collect();
             return Err(refusal(format_args!("the build added no kernel {name:?}; it added {names:?}")));
         };
@@ -117,20 +114,18 @@ impl Program {
             let wanted = std::any::type_name::<K>();
             return Err(refusal(format_args!("{name:?} was built for other types or layouts than those of {wanted}")));
         }
-        // SAFETY: the signatures agree.
-        Ok(unsafe { K::define(Defined(definition.clone(), *aligned)) })
+        Ok(K::wrap(kernel.clone()))
     }
 
     /// Starts on a launch of the kernel `name` in the appended source.
     pub fn call<'a>(&'a self, name: &'a str) -> Call<'a> {
         Call::new(self, name)
     }
+}
 
-    /// Whether the build made the library's kernel of that name.
-    #[doc(hidden)]
-    pub fn has(&self, name: &str) -> bool {
-        self.loaded.built_in.contains_key(name)
-    }
+/// Whether the build of `program` made the library's kernel for `key`.
+pub fn is_prebuilt(program: &Program, key: &Key) -> bool {
+    program.loaded.built_in.iter().any(|built| built == key.as_bytes())
 }
 
 impl fmt::Debug for Program {
@@ -139,70 +134,37 @@ impl fmt::Debug for Program {
     }
 }
 
-/// A kernel without its type, and whether it is a function whose inputs must have one length.
-pub struct Defined(Definition, bool);
-
-/// Closes [`Embeddable`] to other crates.
-pub trait Sealed {}
-impl<In, Out, Config> Sealed for Function<In, Out, Config> {}
-impl<P, Config> Sealed for Kernel<P, Config> {}
-
 /// A [`Function`] or a [`Kernel`].
-pub trait Embeddable: Sealed {
-    #[doc(hidden)]
+pub trait Embeddable: Typed {}
+
+impl<In: Signature, Out: Signature, Config: Element> Embeddable for Function<In, Out, Config> {}
+impl<P: Parameters + Signature, Config: Element> Embeddable for Kernel<P, Config> {}
+
+/// What a program needs of an [`Embeddable`].
+pub trait Typed: Wrapper {
+    /// The parts of each parameter of its type.
     fn signature() -> Vec<Vec<Part>>;
-
-    /// # Safety
-    /// The kernel was traced for a type with this signature.
-    #[doc(hidden)]
-    unsafe fn define(defined: Defined) -> Self;
-
-    #[doc(hidden)]
-    fn defined(&self) -> Defined;
 }
 
-/// `kernel` as a bundle holds it, with nothing printed yet; or what was wrong with its closure.
-pub fn entry<K: Embeddable>(kernel: &K) -> Result<Entry> {
-    let Defined(definition, aligned) = kernel.defined();
-    Ok(Entry {
-        program: definition.get()?.program.clone(),
-        forms: Forms::default(),
-        signature: K::signature(),
-        aligned,
-    })
+impl<In: Signature, Out: Signature, Config: Element> Typed for Function<In, Out, Config> {
+    fn signature() -> Vec<Vec<Part>> {
+        vec![In::parts(), Out::parts(), Config::parts()]
+    }
 }
 
-// SAFETY: its parts are those of its inputs, after one of its own.
-unsafe impl<In: Signature> Signature for Grid<In> {
+impl<P: Parameters + Signature, Config: Element> Typed for Kernel<P, Config> {
+    fn signature() -> Vec<Vec<Part>> {
+        vec![P::parts(), Config::parts()]
+    }
+}
+
+impl<In: Signature> Described for Grid<In> {
     fn parts() -> Vec<Part> {
         [vec![Part::Grid], In::parts()].concat()
     }
 }
 
-impl<In: Signature, Out: Signature, Config: Element> Embeddable for Function<In, Out, Config> {
-    fn signature() -> Vec<Vec<Part>> {
-        vec![In::parts(), Out::parts(), Config::parts()]
-    }
-
-    unsafe fn define(Defined(definition, aligned): Defined) -> Self {
-        Self::defined_by(definition, aligned)
-    }
-
-    fn defined(&self) -> Defined {
-        Defined(self.definition.clone(), self.aligned)
-    }
-}
-
-impl<P: Parameters + Signature, Config: Element> Embeddable for Kernel<P, Config> {
-    fn signature() -> Vec<Vec<Part>> {
-        vec![P::parts(), Config::parts()]
-    }
-
-    unsafe fn define(Defined(definition, _): Defined) -> Self {
-        Self::defined_by(definition)
-    }
-
-    fn defined(&self) -> Defined {
-        Defined(self.definition.clone(), false)
-    }
+/// `kernel` as a bundle holds it, with nothing printed yet; or what was wrong with its closure.
+pub fn entry<K: Embeddable>(kernel: &K) -> Result<Entry> {
+    Ok(Entry { program: kernel.untyped().program()?.clone(), forms: Forms::default(), signature: K::signature() })
 }

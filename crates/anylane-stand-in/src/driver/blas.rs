@@ -1,10 +1,11 @@
 //! cuBLAS's handles and column-major matrix products.
 
+use std::ops::{Add, Mul, Range};
+
 use super::transfer::reach;
 use super::{Driver, Object};
 use crate::memory::Memory;
 use crate::status::*;
-use std::ops::{Add, Mul, Range};
 
 const TF32_MATH: i32 = 3;
 /// `CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION`, which joins any mode.

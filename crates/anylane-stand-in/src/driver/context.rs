@@ -1,15 +1,16 @@
 //! Contexts: which one is current on a thread, how long each lives, and the objects that it owns.
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
 use super::stream::Queued;
 use super::{Device, Driver, Library};
 use crate::Live;
 use crate::memory::Memory;
 use crate::ptx::Kernel;
 use crate::status::*;
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::mem::ManuallyDrop;
-use std::sync::Arc;
 
 const FIRST_HANDLE: usize = 0x0c0d_e000;
 

@@ -1,11 +1,12 @@
 //! Checks a kernel launch, captures its arguments and queues it.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use super::device::MOST_THREADS;
 use super::{Driver, Library, Object};
 use crate::ptx::{Kernel, Launch};
 use crate::status::*;
-use std::sync::Arc;
 
 pub struct Shape {
     pub grid: [u32; 3],

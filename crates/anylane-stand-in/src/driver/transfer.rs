@@ -1,10 +1,11 @@
 //! Allocates device and pinned memory, and copies to and from them.
 #![allow(unsafe_code)]
 
+use std::alloc::Layout;
+
 use super::{Driver, Library};
 use crate::memory::{self, Memory};
 use crate::status::*;
-use std::alloc::Layout;
 
 /// What CUDA and HIP promise of an allocation.
 const ALIGNMENT: usize = 256;

@@ -1,9 +1,10 @@
 //! The shared object's side of [`Control`](crate::Control).
 
+use std::ffi::{CStr, CString, c_char};
+
 use crate::Live;
 use crate::control::{Table, Visitor};
 use crate::driver::{self, Trigger, lock};
-use std::ffi::{CStr, CString, c_char};
 
 fn visit(lines: &[impl AsRef<str>], visitor: Visitor, state: &mut Vec<String>) {
     for line in lines {

@@ -1,9 +1,10 @@
 //! The functions of the CUDA driver.
 
+use std::ffi::{CStr, c_char};
+
 use super::{In, JitLog, Out};
 use crate::driver::{Image, Shape, call, release};
 use crate::status::{INVALID_VALUE, NOT_SUPPORTED, describe, ensure};
-use std::ffi::{CStr, c_char};
 
 /// `CU_JIT_INPUT_PTX`.
 const PTX_INPUT: i32 = 1;

@@ -1,9 +1,10 @@
 //! The functions of the HIP runtime.
 
+use std::ffi::c_char;
+
 use super::{In, Out};
 use crate::driver::{Image, Shape, call, release};
 use crate::status::{describe, ensure};
-use std::ffi::c_char;
 
 /// HIP 6.3.42134.
 const VERSION: i32 = 60_342_134;

@@ -1,9 +1,10 @@
 //! The functions of hiprtc.
 
+use std::ffi::c_char;
+
 use super::{In, Out, nvrtc};
 use crate::driver::{Driver, Program, call, lock, release, unheard};
 use crate::status::{Fault, INVALID_HANDLE, Outcome, ensure};
-use std::ffi::c_char;
 
 /// `HIPRTC_ERROR_COMPILATION`.
 const COMPILATION_FAILED: i32 = 6;

@@ -11,8 +11,9 @@ mod hip;
 mod hiprtc;
 mod nvrtc;
 
-use crate::status::{Fault, INVALID_VALUE, Outcome, ensure};
 use std::ffi::{CStr, c_char};
+
+use crate::status::{Fault, INVALID_VALUE, Outcome, ensure};
 
 /// Where a result goes.
 #[repr(transparent)]

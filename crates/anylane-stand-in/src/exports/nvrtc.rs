@@ -1,9 +1,11 @@
 //! Compiles HIP source to a code object that the stand-in can run, by way of NVIDIA's real NVRTC.
 
-use crate::driver::{Device, Program, wrap};
-use libloading::Library;
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
+
+use libloading::Library;
+
+use crate::driver::{Device, Program, wrap};
 
 const PRELUDE: &str = include_str!("prelude.h");
 

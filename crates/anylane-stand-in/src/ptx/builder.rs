@@ -1,5 +1,7 @@
 //! Keeps the names in scope while a kernel is lowered, and resolves and type-checks operands.
 
+use std::collections::HashMap;
+
 use super::declarations::{Declaration, Source};
 use super::lanes::{self, Register, SINK, Target, Work};
 use super::program::{Action, Instruction, Kernel, Preset};
@@ -7,7 +9,6 @@ use super::spaces::{Variable, variable_address};
 use super::statement::{Operand, Statement};
 use super::types::{PREDICATE, Space, Type, U32};
 use super::{Checked, Global, Options};
-use std::collections::HashMap;
 
 #[derive(Clone, Copy)]
 pub struct Place {

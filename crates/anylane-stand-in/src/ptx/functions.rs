@@ -1,5 +1,7 @@
 //! Lowers the body of a function: declarations, labels, branches and calls.
 
+use std::collections::HashMap;
+
 use super::Checked;
 use super::builder::{Builder, Callee, Frame, Place, Symbol};
 use super::declarations::{self, Declaration};
@@ -8,7 +10,6 @@ use super::program::Action;
 use super::statement::{Operand, Statement};
 use super::tokens::Cursor;
 use super::types::{PREDICATE, Space};
-use std::collections::HashMap;
 
 const MOST_REGISTERS: usize = 1 << 20;
 

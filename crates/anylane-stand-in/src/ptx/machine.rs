@@ -3,12 +3,13 @@
 //! The threads of a batch that are at one instruction execute it together. So that no program can lean on that, a
 //! batch is cut into two random parts, and one runs to its next barrier before the other starts.
 
+use std::sync::Arc;
+
 use super::lanes::{Batch, LANES, Mask, Register, each};
 use super::program::{Action, Kernel, Preset};
 use super::spaces::Spaces;
 use crate::memory::{GARBAGE, Memory, spoil};
 use crate::status::{Fault, LAUNCH_FAILED};
-use std::sync::Arc;
 
 /// Cutting batches costs time, so after this many blocks of a grid only one block in eight is cut.
 const ALWAYS_CUT: u64 = 32;

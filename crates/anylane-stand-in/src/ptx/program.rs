@@ -1,8 +1,9 @@
 //! The form in which a kernel runs, with every name, type and modifier resolved.
 
+use std::ops::Range;
+
 use super::lanes::{Register, Work};
 use super::spaces::Variable;
-use std::ops::Range;
 
 pub enum Action {
     Compute(Work),

@@ -1,8 +1,9 @@
 //! PTX's scalar types and state spaces, and the rules by which an operand fits an instruction.
 
+use std::fmt;
+
 use super::Checked;
 use super::tokens::Literal;
-use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {

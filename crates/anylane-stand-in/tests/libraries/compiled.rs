@@ -1,8 +1,9 @@
 //! Runs what NVRTC makes of hand-written kernels, through the CUDA driver and through HIP.
 
-use crate::harness::*;
 use anylane_stand_in::Live;
 use libloading::Library;
+
+use crate::harness::*;
 
 const SOURCE: &str = include_str!("kernels.cu");
 const COUNT: usize = 512;

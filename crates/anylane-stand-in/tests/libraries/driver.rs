@@ -1,7 +1,8 @@
 //! Checks contexts, streams, the linker and the injection of failures.
 
-use crate::harness::*;
 use anylane_stand_in::Live;
+
+use crate::harness::*;
 
 #[test]
 fn without_devices_nothing_starts() {

@@ -1,10 +1,11 @@
 //! Loads the stand-in as a program would, and runs small kernels on it.
 
-use anylane_stand_in::{Control, NAMES, install};
-use libloading::Library;
 use std::ffi::CString;
 use std::process::Command;
 use std::sync::LazyLock;
+
+use anylane_stand_in::{Control, NAMES, install};
+use libloading::Library;
 
 pub const NULL: usize = 0;
 

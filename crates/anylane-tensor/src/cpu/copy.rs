@@ -1,6 +1,9 @@
 //! Copies between two layouts of one shape.
 
-use super::{TASK_WORK, TASKS_PER_THREAD};
+use anylane_core::Result;
+use anylane_runtime::internal::Threads;
+
+use super::{TASK_WORK, TASKS_PER_THREAD, task_size};
 use crate::layout::{Layout, coalesce};
 
 /// The side of the squares in which a transpose moves, so that both sides are touched in whole cache lines.
@@ -8,23 +11,29 @@ const SQUARE: usize = 16;
 
 /// `target` is a box within a dense array, and is not empty.
 pub(crate) fn copy<T: Copy + Send + Sync>(
-    threads: usize,
+    threads: Threads<'_>,
     from: &[T],
     mut source: Layout,
     to: &mut [T],
     mut target: Layout,
-) {
+) -> Result<()> {
     coalesce(&mut source.shape, &mut [&mut source.strides, &mut target.strides]);
     target.shape.clone_from(&source.shape);
-    if threads > 1 && source.len() >= TASKS_PER_THREAD * TASK_WORK {
-        let (size, half) = (source.shape[0], source.shape[0] / 2);
-        let (first, second) = to.split_at_mut(target.offset + half * target.strides[0] as usize);
-        let later = Layout { offset: 0, ..target.clone().narrowed(0, half..size) };
-        rayon::join(
-            || copy(threads, from, source.clone().narrowed(0, 0..half), first, target.narrowed(0, 0..half)),
-            || copy(threads, from, source.clone().narrowed(0, half..size), second, later),
-        );
-        return;
+    if threads.count() > 1 && source.len() >= TASKS_PER_THREAD * TASK_WORK {
+        // Each task takes some of the leading axis, and may share out the next.
+        let (size, stride) = (source.shape[0], target.strides[0] as usize);
+        let (rows, end) = (task_size(threads, size, source.len() / size), to.len().min(target.offset + size * stride));
+        return threads.for_chunks(&mut to[target.offset..end], rows * stride, &|start, part| {
+            let taken = start / stride..size.min(start / stride + rows);
+            let target = Layout { offset: 0, ..target.clone().narrowed(0, taken.clone()) };
+            copy(
+                if taken.len() == 1 { threads } else { Threads::ONE },
+                from,
+                source.clone().narrowed(0, taken),
+                part,
+                target,
+            )
+        });
     }
     let mut axes: Vec<Axis> = (0..source.shape.len())
         .map(|axis| Axis { size: source.shape[axis], from: source.strides[axis], to: target.strides[axis] as usize })
@@ -48,6 +57,7 @@ pub(crate) fn copy<T: Copy + Send + Sync>(
             }
         }
     });
+    Ok(())
 }
 
 #[derive(Clone, Copy)]

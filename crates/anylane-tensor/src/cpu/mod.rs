@@ -1,12 +1,14 @@
 //! What all CPU bodies share: vectors, threads, scratch memory and copies.
 
+mod activation;
 mod copy;
 pub(crate) mod scratch;
 mod vector;
 
 use anylane_core::Result;
-use rayon::prelude::*;
+use anylane_runtime::internal::Threads;
 
+pub(crate) use activation::activate;
 pub(crate) use copy::copy;
 pub(crate) use vector::{Machine, Real, Wide, Work, each_vector, fold_vectors};
 
@@ -15,23 +17,19 @@ const TASK_WORK: usize = 1 << 16;
 /// Tasks for each thread, so that uneven ones even out.
 const TASKS_PER_THREAD: usize = 4;
 
-/// How many of `items` each task takes, if one costs `work`. With one thread, one task takes them all.
-pub(crate) fn task_size(threads: usize, items: usize, work: usize) -> usize {
-    let most = if threads > 1 { threads * TASKS_PER_THREAD } else { 1 };
-    items.div_ceil((items.saturating_mul(work) / TASK_WORK).clamp(1, most)).max(1)
+/// How many of `items` each task takes, if one costs `work`.
+pub(crate) fn task_size(threads: Threads<'_>, items: usize, work: usize) -> usize {
+    threads.chunk_len(items, items.saturating_mul(work) / TASK_WORK, TASKS_PER_THREAD)
 }
 
 /// Calls `task` with parts of `output`, which are whole items of `len` elements, and the number of each part's first.
 pub(crate) fn share<T: Send>(
-    threads: usize,
+    threads: Threads<'_>,
     output: &mut [T],
     len: usize,
     work: usize,
     task: &(dyn Fn(usize, &mut [T]) -> Result<()> + Sync),
 ) -> Result<()> {
     let items = task_size(threads, output.len().div_ceil(len), work);
-    if items * len >= output.len() {
-        return task(0, output);
-    }
-    output.par_chunks_mut(items * len).enumerate().try_for_each(|(index, part)| task(index * items, part))
+    threads.for_chunks(output, items * len, &|start, part| task(start / len, part))
 }

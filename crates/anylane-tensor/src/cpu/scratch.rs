@@ -1,5 +1,6 @@
 //! A bounded, process-wide pool of the memory that operands are packed into.
 
+use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard};
 
 use anylane_core::Result;
@@ -27,9 +28,10 @@ impl Scratch {
     #[inline]
     pub fn start<T>(&mut self) -> Result<*mut T> {
         if self.slot.is_none() && self.own.is_none() {
-            // The search starts at the thread's own number, so that it tends to get the memory that its core caches.
-            let worker = rayon::current_thread_index().unwrap_or(0);
-            self.slot = (0..POOL.len()).find_map(|step| POOL[(worker + step) % POOL.len()].try_lock().ok());
+            // The search starts at the thread's last slot, so that it tends to get the memory that its core caches.
+            thread_local!(static LAST: Cell<usize> = const { Cell::new(0) });
+            let mut places = (0..POOL.len()).map(|step| (LAST.get() + step) % POOL.len());
+            self.slot = places.find_map(|place| POOL[place].try_lock().ok().inspect(|_| LAST.set(place)));
         }
         let bytes = match self.slot.as_deref_mut().unwrap_or(&mut self.own) {
             Some(bytes) => bytes,

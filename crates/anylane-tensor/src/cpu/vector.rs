@@ -9,7 +9,7 @@ use anylane_kernel::ir::Type;
 use anylane_kernel::math::exp_polynomial;
 use bytemuck::Pod;
 
-use crate::elementwise::Arithmetic;
+use crate::smooth::Arithmetic;
 
 /// `f32` or `f64`.
 pub(crate) trait Real:

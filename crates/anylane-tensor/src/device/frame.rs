@@ -3,16 +3,16 @@
 use std::cell::Cell;
 use std::hash::Hash;
 use std::panic::Location;
+use std::sync::OnceLock;
 
 use anylane_core::Result;
-use anylane_kernel::ir::{self, Field, Memory, Op, Overrun, Program, Type};
-use anylane_kernel::lang::define;
+use anylane_kernel::ir::{Field, Layout, Memory, Op, Overrun, Type};
 use anylane_kernel::trace::{self, Node, Nodes};
 use anylane_runtime::Target;
 use anylane_runtime::internal::UntypedKernel;
 use smallvec::SmallVec;
 
-use super::GROUP;
+use super::{GROUP, VECTOR};
 use crate::DType;
 
 /// What is done for one item. Its hash covers all that its text depends on.
@@ -30,9 +30,20 @@ pub(crate) trait Body: Hash {
 pub(crate) enum Role {
     /// Only a number for each item, such as its index along an axis.
     Counter,
-    /// Elements of a type, of which so many are moved at once.
+    /// Elements of a type, loaded and stored in vectors of this width.
     Input(DType, usize),
     Output(DType, usize),
+}
+
+impl Role {
+    /// The layout of one vector of the operand, and whether it is written; unless it is a counter.
+    pub(super) fn argument(self) -> Option<(&'static Layout, bool)> {
+        static LAYOUTS: [[OnceLock<Layout>; VECTOR]; DType::ALL.len()] = [const { [const { OnceLock::new() }; _] }; _];
+        let (Self::Input(dtype, width) | Self::Output(dtype, width)) = self else { return None };
+        let field = |index| Field { offset: index * dtype.size(), bytes: dtype.size(), ty: dtype.ty() };
+        let layout = || Layout { size: width * dtype.size(), fields: (0..width).map(field).collect() };
+        Some((LAYOUTS[dtype as usize][width - 1].get_or_init(layout), matches!(self, Self::Output(..))))
+    }
 }
 
 /// How the start of an item in an operand is found.
@@ -53,7 +64,7 @@ pub(super) struct Signature {
     pub operands: SmallVec<[(Role, Mode); 8]>,
 }
 
-/// One operand of the item. Its indices count whole moves.
+/// One operand of the item. Its indices count vectors of `width` elements.
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
     pub start: Node,
@@ -63,7 +74,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    /// The elements of one move, as they are stored.
+    /// The elements of one vector, as they are stored.
     #[track_caller]
     pub fn load(&self, index: Node) -> Nodes {
         trace::emit(
@@ -75,7 +86,7 @@ impl Access {
 
     #[track_caller]
     pub fn store(&self, index: Node, elements: &[Node]) {
-        trace::emit(Op::Store(self.memory, Location::caller()), &trace::join(&[index], elements), &[]);
+        trace::store(self.memory, index, elements, Location::caller());
     }
 
     /// As [`Self::load`], in the type of their arithmetic.
@@ -135,9 +146,10 @@ pub(super) fn divider(divisor: usize) -> [u64; 3] {
 
 /// The configuration starts with the number of items, a [`divider`] for each axis but the first from the last on, and
 /// the offset and the strides of each operand, as far as its mode needs them.
-pub(super) fn program(signature: &Signature, body: &dyn Fn(&Frame)) -> Result<Program, String> {
+pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKernel {
     let &Signature { rank, lanes, .. } = signature;
-    let trace = || {
+    let trace = |buffers: &[Memory]| {
+        let mut buffers = buffers.iter().copied();
         let (index, zero) = (trace::global_index(), Node::zero(Type::U32));
         let mut frame =
             Frame { accesses: Vec::new(), lane: zero, is_live: Node::truth(true), lanes, leaves: Cell::new(0) };
@@ -162,23 +174,22 @@ pub(super) fn program(signature: &Signature, body: &dyn Fn(&Frame)) -> Result<Pr
             frame.accesses.push(match role {
                 Role::Counter => Access { start, dtype: DType::U32, width: 0, memory: Memory::Buffer(0) },
                 Role::Input(dtype, width) | Role::Output(dtype, width) => {
-                    let field = |index| Field { offset: index * dtype.size(), bytes: dtype.size(), ty: dtype.ty() };
-                    let layout = ir::Layout { size: width * dtype.size(), fields: (0..width).map(field).collect() };
-                    let buffer = ir::Buffer { layout, writable: matches!(role, Role::Output(..)), windowed: false };
-                    Access { start, dtype, width, memory: Memory::Buffer(trace::declare_buffer(buffer)) }
+                    Access { start, dtype, width, memory: buffers.next().unwrap_or(Memory::Buffer(0)) }
                 }
             });
         }
         body(&frame);
     };
-    define::traced((lanes > 1).then_some(GROUP as u32), Box::new(trace))
+    let arguments = signature.operands.iter().filter_map(|(role, _)| role.argument());
+    let arguments: Vec<_> = arguments.map(|(layout, writable)| (layout.clone(), writable)).collect();
+    UntypedKernel::trace((lanes > 1).then_some(GROUP as u32), &arguments, trace)
 }
 
 /// The text of `body` for a matrix of items.
 pub(crate) fn source(body: &impl Body, roles: &[Role], target: Target) -> Result<String> {
     let signature =
         Signature { rank: 2, lanes: body.lanes(), operands: roles.iter().map(|&role| (role, Mode::Strided)).collect() };
-    UntypedKernel::new(program(&signature, &|frame| body.trace(frame))).source(target)
+    kernel(&signature, &|frame| body.trace(frame)).source(target)
 }
 
 pub(crate) fn only_if(condition: Node, action: impl FnOnce()) {
@@ -187,13 +198,4 @@ pub(crate) fn only_if(condition: Node, action: impl FnOnce()) {
         Nodes::new()
     };
     trace::branch(condition, then, Nodes::new);
-}
-
-/// The state after `turn` has been given it for each number below `turns`.
-pub(crate) fn fold(turns: Node, start: &[Node], turn: impl FnOnce(&[Node], Node) -> Nodes) -> Nodes {
-    let end = trace::repeat(&trace::join(&[Node::zero(Type::U32)], start), |state| {
-        trace::exit_if(turns.le(state[0]));
-        trace::join(&[state[0] + 1], &turn(&state[1..], state[0]))
-    });
-    end[1..].into()
 }

@@ -1,13 +1,13 @@
 //! Cuts a box of items down to what one launch can take, and launches each piece.
-#![allow(unsafe_code)]
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Bytes, UntypedKernel, context};
+use anylane_runtime::internal::{Argument, Bytes, List, UntypedKernel, cached, context};
+use anylane_runtime::split::{self, Bounds, Footprint};
 use smallvec::SmallVec;
 
 use super::frame::{self, Mode, Signature};
-use super::{Body, Frame, GROUP, Role, cache};
+use super::{Body, Frame, GROUP, Role};
 use crate::layout::{Layout, Shape, Strides, coalesce};
 use crate::{DType, Tensor};
 
@@ -16,11 +16,15 @@ const MOST: usize = 1 << 28;
 /// A cut falls on a multiple of this where it can, which keeps each piece of a dense operand aligned.
 const GRAIN: usize = 256;
 
-/// Its numbers count whole moves.
-#[derive(Clone)]
+enum Storage<'a> {
+    Counter,
+    Input(&'a Bytes),
+    Output(&'a mut Bytes),
+}
+
+/// Its offset, strides and reach count the vectors of its role.
 struct Operand<'a> {
-    /// An output's are borrowed exclusively.
-    bytes: Option<&'a Bytes>,
+    storage: Storage<'a>,
     role: Role,
     offset: isize,
     strides: Strides,
@@ -30,22 +34,6 @@ struct Operand<'a> {
     in_part: bool,
 }
 
-impl Operand<'_> {
-    fn move_bytes(&self) -> usize {
-        if let Role::Input(dtype, width) | Role::Output(dtype, width) = self.role { dtype.size() * width } else { 1 }
-    }
-
-    /// How far each axis leads from the first item.
-    fn extents(&self, shape: &[usize]) -> impl Iterator<Item = isize> {
-        self.strides.iter().zip(shape).map(|(&stride, &size)| stride * (size as isize - 1))
-    }
-
-    fn span(&self, shape: &[usize]) -> usize {
-        self.extents(shape).map(isize::unsigned_abs).sum::<usize>() + self.reach + 1
-    }
-}
-
-#[derive(Clone)]
 pub(crate) struct Job<'a> {
     session: &'a Session,
     shape: Shape,
@@ -54,9 +42,9 @@ pub(crate) struct Job<'a> {
     work: usize,
 }
 
-fn room(session: &Session, move_bytes: usize) -> usize {
+fn room(session: &Session, vector_bytes: usize) -> usize {
     let limits = context(session).limits();
-    (limits.binding_bytes.saturating_sub(limits.binding_alignment) / move_bytes).min(MOST)
+    (limits.binding_bytes.saturating_sub(limits.binding_alignment) / vector_bytes).min(MOST)
 }
 
 impl<'a> Job<'a> {
@@ -69,26 +57,26 @@ impl<'a> Job<'a> {
         room(session, dtype.size())
     }
 
-    fn operand(mut self, bytes: Option<&'a Bytes>, role: Role, starts: &Layout) -> Self {
+    fn operand(mut self, storage: Storage<'a>, role: Role, starts: &Layout) -> Self {
         debug_assert_eq!(starts.shape, self.shape);
         let (offset, strides) = (starts.offset as isize, starts.strides.clone());
-        self.operands.push(Operand { bytes, role, offset, strides, reach: 0, in_part: false });
+        self.operands.push(Operand { storage, role, offset, strides, reach: 0, in_part: false });
         self
     }
 
     /// Adds an input, in whose storage the items have these starts.
     pub fn read(self, tensor: &'a Tensor, starts: &Layout) -> Self {
-        self.operand(Some(&tensor.bytes), Role::Input(tensor.dtype(), 1), starts)
+        self.operand(Storage::Input(&tensor.bytes), Role::Input(tensor.dtype(), 1), starts)
     }
 
     pub fn write(self, tensor: &'a mut Tensor, starts: &Layout) -> Result<Self> {
         let role = Role::Output(tensor.dtype(), 1);
-        Ok(self.operand(Some(tensor.bytes_mut()?), role, starts))
+        Ok(self.operand(Storage::Output(tensor.bytes_mut()?), role, starts))
     }
 
     /// Adds an operand that is only its starts.
     pub fn count(self, starts: &Layout) -> Self {
-        self.operand(None, Role::Counter, starts)
+        self.operand(Storage::Counter, Role::Counter, starts)
     }
 
     fn with_last(mut self, change: impl FnOnce(&mut Operand<'a>)) -> Self {
@@ -106,7 +94,7 @@ impl<'a> Job<'a> {
         self.with_last(|operand| operand.in_part = true)
     }
 
-    /// Moves the last operand `width` elements at a time, of which each of its starts is a multiple.
+    /// Takes the last operand in vectors of `width` elements, of which each of its starts is a multiple.
     pub fn by(self, width: usize) -> Self {
         self.with_last(|operand| {
             if let Role::Input(_, moved) | Role::Output(_, moved) = &mut operand.role {
@@ -134,96 +122,100 @@ impl<'a> Job<'a> {
     }
 
     pub fn run<B: Body>(self, body: &B) -> Result<()> {
-        self.run_pieces(body.lanes(), &|signature| {
-            let key = (std::any::type_name::<B>(), body, signature);
-            cache::kernel(&key, &|| frame::program(signature, &|frame| body.trace(frame)))
+        self.run_tiles(body.lanes(), &|signature| {
+            cached(&(std::any::type_name::<B>(), body, signature), || {
+                frame::kernel(signature, &|frame| body.trace(frame))
+            })
         })
     }
 
     /// Runs a body of which nothing is known but what it traces.
     pub fn run_closure(self, body: &dyn Fn(&Frame)) -> Result<()> {
-        self.run_pieces(1, &|signature| {
-            let program = frame::program(signature, body);
-            cache::kernel(&("a closure", &program), &|| program.clone())
+        self.run_tiles(1, &|signature| {
+            let kernel = frame::kernel(signature, body);
+            kernel.program().map_or_else(|_| kernel.clone(), |program| cached(&("closure", program), || kernel.clone()))
         })
     }
 
-    fn run_pieces(mut self, lanes: usize, kernel: &dyn Fn(&Signature) -> UntypedKernel) -> Result<()> {
+    fn run_tiles(mut self, lanes: usize, kernel: &dyn Fn(&Signature) -> UntypedKernel) -> Result<()> {
         if self.shape.contains(&0) {
             return Ok(());
         }
-        let mut strides: SmallVec<[_; 8]> = self.operands.iter_mut().map(|operand| &mut operand.strides).collect();
-        coalesce(&mut self.shape, &mut strides);
-        drop(strides);
-        let Some(axis) = self.axis_to_cut(lanes)? else { return self.launch(lanes, kernel) };
-        let (half, mut second) = (self.shape[axis] / 2, self.clone());
-        self.shape[axis] = if half > GRAIN { half / GRAIN * GRAIN } else { half };
-        second.shape[axis] -= self.shape[axis];
-        second
-            .operands
-            .iter_mut()
-            .for_each(|operand| operand.offset += self.shape[axis] as isize * operand.strides[axis]);
-        self.run_pieces(lanes, kernel).and_then(|()| second.run_pieces(lanes, kernel))
+        coalesce(
+            &mut self.shape,
+            &mut self.operands.iter_mut().map(|operand| &mut operand.strides).collect::<SmallVec<[_; 8]>>(),
+        );
+        let (shape, tile) = (self.shape.clone(), self.tile(lanes)?);
+        split::for_each_tile(&shape, &tile, &mut |origin, sizes| self.launch(origin, sizes, lanes, kernel))
     }
 
-    fn axis_to_cut(&self, lanes: usize) -> Result<Option<usize>> {
-        let (limits, items) = (context(self.session).limits(), self.shape.iter().product::<usize>());
-        for operand in self.operands.iter().filter(|operand| operand.bytes.is_some()) {
-            let room = match room(self.session, operand.move_bytes()) {
-                // The launch goes to the CPU.
-                room if operand.reach >= room && context(self.session).cpu().is_some() => MOST,
-                room => room,
-            };
-            if operand.reach >= room {
-                let [needed, room] = [operand.reach + 1, room].map(|moves| moves * operand.move_bytes());
-                let device = self.session.device();
-                let cause =
-                    format_args!("one result needs {needed} bytes of an operand, and the limit on {device} is {room}");
-                return Err(Error::limit("launch", cause));
-            }
-            if operand.span(&self.shape) > room {
-                return Ok(operand
-                    .extents(&self.shape)
-                    .enumerate()
-                    .max_by_key(|(_, extent)| extent.abs())
-                    .map(|(axis, _)| axis));
-            }
+    fn tile(&self, lanes: usize) -> Result<split::Sizes> {
+        let (context, mut footprints, mut sizes) =
+            (context(self.session), SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
+        for Operand { role, strides, reach, .. } in &self.operands {
+            let Some((layout, _)) = role.argument() else { continue };
+            // Where one item is too large for a GPU that the session chose, the launch goes to the CPU.
+            let room = Some(room(self.session, layout.size)).filter(|room| reach < room || !context.falls_back());
+            footprints.push(Footprint { strides, reach: *reach, room: room.unwrap_or(MOST) });
+            sizes.push(layout.size);
         }
-        let takes_too_long = items > GRAIN && (items as u64).saturating_mul(self.work as u64) > limits.dispatch_cost;
-        Ok((items > MOST / lanes || takes_too_long).then_some(0))
+        let items =
+            (context.limits().dispatch_cost / self.work.max(1) as u64).max(GRAIN as u64).min((MOST / lanes) as u64);
+        split::tile(&self.shape, &footprints, Bounds { items, parallel_axes: self.shape.len(), granule: GRAIN })
+            .map_err(|at| {
+                let [needed, room] = [footprints[at].reach + 1, footprints[at].room].map(|vectors| vectors * sizes[at]);
+                let device = self.session.device();
+                Error::limit(
+                    "launch",
+                    format_args!("one result needs {needed} bytes of an operand, and the limit on {device} is {room}"),
+                )
+            })
     }
 
-    fn launch(&self, lanes: usize, kernel: &dyn Fn(&Signature) -> UntypedKernel) -> Result<()> {
-        let (shape, context) = (&self.shape, context(self.session));
+    fn launch(
+        &mut self,
+        origin: &[usize],
+        shape: &[usize],
+        lanes: usize,
+        kernel: &dyn Fn(&Signature) -> UntypedKernel,
+    ) -> Result<()> {
         let (items, dense) = (shape.iter().product::<usize>(), Layout::dense(shape).strides);
+        let alignment = context(self.session).limits().binding_alignment;
         let mut config: SmallVec<[u64; 32]> = SmallVec::from_slice(&[items as u64]);
         config.extend(shape.iter().skip(1).rev().flat_map(|&size| frame::divider(size)));
-        let (mut signature, mut buffers) =
-            (Signature { rank: shape.len().max(1), lanes, operands: SmallVec::new() }, SmallVec::<[_; 8]>::new());
-        for operand in &self.operands {
-            let mut start = operand.offset;
-            if let Some(bytes) = operand.bytes {
-                context.owns(bytes.session())?;
-                let (size, least) = (
-                    operand.move_bytes(),
-                    (start + operand.extents(shape).map(|extent| extent.min(0)).sum::<isize>()) as usize,
-                );
-                let first = least - least % context.limits().binding_alignment.div_ceil(size);
-                buffers.push((bytes, first * size..bytes.size().min((least + operand.span(shape)) * size)));
-                start -= first as isize;
-            }
-            let mode = match &operand.strides {
-                strides if start == 0 && *strides == dense && !operand.in_part => Mode::Own,
-                strides if strides.iter().all(|&stride| stride == 0) => Mode::Fixed,
-                _ => Mode::Strided,
-            };
-            config.extend((mode != Mode::Own).then_some(start as u64));
-            config.extend(operand.strides.iter().filter(|_| mode == Mode::Strided).map(|&stride| stride as u64));
-            signature.operands.push((operand.role, mode));
-        }
+        let mut signature = Signature { rank: shape.len().max(1), lanes, operands: SmallVec::new() };
+        let arguments =
+            self.operands.iter_mut().filter_map(|Operand { storage, role, offset, strides, reach, in_part }| {
+                let along = |places: &dyn Fn(usize) -> isize| (0..shape.len()).map(places).sum::<isize>();
+                let mut start = *offset + along(&|axis| origin[axis] as isize * strides[axis]);
+                let argument = role.argument().map(|(layout, _)| {
+                    let least = (start + along(&|axis| (strides[axis] * (shape[axis] as isize - 1)).min(0))) as usize;
+                    let first = least - least % alignment.div_ceil(layout.size);
+                    start -= first as isize;
+                    (
+                        layout,
+                        first * layout.size
+                            ..(least + Footprint { strides, reach: *reach, room: 0 }.span(shape)) * layout.size,
+                    )
+                });
+                let is_dense = (0..shape.len()).all(|axis| shape[axis] == 1 || strides[axis] == dense[axis]);
+                let mode = match () {
+                    _ if start == 0 && is_dense && !*in_part => Mode::Own,
+                    _ if strides.iter().all(|&stride| stride == 0) => Mode::Fixed,
+                    _ => Mode::Strided,
+                };
+                config.extend((mode != Mode::Own).then_some(start as u64));
+                config.extend(strides.iter().filter(|_| mode == Mode::Strided).map(|&stride| stride as u64));
+                signature.operands.push((*role, mode));
+                match (storage, argument?) {
+                    (Storage::Counter, _) => None,
+                    (Storage::Input(bytes), (layout, range)) => Some(Argument::device(bytes, range, layout)),
+                    (Storage::Output(bytes), (layout, range)) => Some(Argument::device_mut(bytes, range, layout)),
+                }
+            });
+        let list: List<'_> = arguments.collect();
         config.extend_from_slice(&self.settings);
         let invocations = if lanes > 1 { (items * lanes).next_multiple_of(GROUP) } else { items };
-        // SAFETY: each output is borrowed exclusively, and each body is given the settings that it reads.
-        unsafe { kernel(&signature).launch(self.session, invocations, buffers, &config) }
+        kernel(&signature).launch(self.session, invocations, &list, &config)
     }
 }

@@ -1,11 +1,11 @@
 //! What all device bodies share. A [`Job`] is a box of *items*, such as elements or rows, and says where each item
 //! starts in each operand; it is cut to fit the device. A [`Body`] says what is done for one item.
 
-mod cache;
 mod frame;
 mod job;
 
-pub(crate) use frame::{Access, Body, Frame, Role, fold, only_if, source};
+pub(crate) use anylane_kernel::trace::fold;
+pub(crate) use frame::{Access, Body, Frame, Role, only_if, source};
 pub(crate) use job::Job;
 
 /// The invocations in a workgroup, where several share an item.

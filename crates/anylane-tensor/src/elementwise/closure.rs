@@ -1,12 +1,11 @@
 //! A user's closure, mapped over tensors.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::for_each_tuple;
-use anylane_kernel::lang::{IntoVal, Val, Vals};
+use anylane_kernel::lang::{Flatten, IntoVal, Val, Vals};
 use anylane_kernel::trace::{Node, Nodes};
 
 use super::Formula;
-use crate::tensor::during;
 use crate::{DType, Tensor, TensorElement};
 
 /// The tensors for a closure that takes `V`: one for a `Val`, and a tuple for a tuple.

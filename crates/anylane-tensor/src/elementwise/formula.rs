@@ -1,6 +1,6 @@
 //! A chain of element-wise operations, which runs as one kernel.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::trace::Node;
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
@@ -9,7 +9,8 @@ use super::{Binary, Unary};
 use crate::device::{Body, Frame, Job};
 use crate::dtype::Number;
 use crate::layout::{Layout, Shape, broadcast};
-use crate::{DType, Tensor, vendor};
+use crate::operation::Operation;
+use crate::{DType, Tensor};
 
 /// With its result, a formula of this many tensors fits the bindings of every device.
 pub(crate) const MOST_INPUTS: usize = 7;
@@ -70,6 +71,19 @@ pub(crate) struct Formula {
     pub steps: Steps,
     pub inputs: Vec<Tensor>,
     pub numbers: Vec<u64>,
+}
+
+/// Fills a tensor of some type with a formula's last step.
+pub(crate) struct Evaluate;
+
+impl Operation for Evaluate {
+    type Operands<'a> = (&'a Formula, DType);
+    type Output = Tensor;
+
+    fn portable((formula, dtype): Self::Operands<'_>) -> Result<Tensor> {
+        let mut values = Tensor::blank(&formula.session, &formula.shape, dtype)?;
+        formula.job(&mut values)?.bits(formula.numbers.iter().copied()).run(&formula.steps).map(|()| values)
+    }
 }
 
 impl Formula {
@@ -162,11 +176,7 @@ impl Formula {
         if result.step + 1 < self.steps.0.len() {
             self.push(Step::Cast(result), result.dtype);
         }
-        if let Some(result) = vendor::formula(&self)? {
-            return Ok(result);
-        }
-        let mut values = Tensor::blank(&self.session, &self.shape, result.dtype)?;
-        self.job(&mut values)?.bits(self.numbers.iter().copied()).run(&self.steps).map(|()| values)
+        Evaluate::run(&self.session, (&self, result.dtype))
     }
 
     /// The job over the operands that [`Steps`] takes, for a result of its shape.

@@ -2,11 +2,10 @@
 
 use std::ops;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
 use super::{Binary, Formula, Term, Unary};
 use crate::dtype::Number;
-use crate::tensor::during;
 use crate::{DType, Tensor, TensorElement};
 
 /// The other operand of an element-wise operation: a tensor, or a plain number of any type.

@@ -5,10 +5,8 @@ mod formula;
 mod methods;
 mod operations;
 mod plain;
-mod smooth;
 
 pub use closure::TensorArguments;
-pub(crate) use formula::{Formula, MOST_INPUTS, Step, Steps, Term};
+pub(crate) use formula::{Evaluate, Formula, MOST_INPUTS, Step, Steps, Term};
 pub use methods::TensorOperand;
 pub(crate) use operations::{Binary, Unary};
-pub(crate) use smooth::{Activation, Arithmetic};

@@ -2,13 +2,13 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Type;
 use anylane_kernel::math;
 use anylane_kernel::trace::{self, Node, Nodes};
 
-use super::{Activation, Arithmetic};
 use crate::DType;
+use crate::smooth::{Activation, Arithmetic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unary {

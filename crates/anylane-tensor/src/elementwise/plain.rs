@@ -1,6 +1,6 @@
 //! A plain number beside a tensor. It takes the tensor's type, unless that would change the answer.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::{Binary, Formula, Term, Unary};
 use crate::DType;

@@ -4,7 +4,7 @@
 use std::ffi::{c_int, c_longlong};
 use std::sync::OnceLock;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, ErrorKind, Result};
 use anylane_runtime::internal::{CudaStream, Library, c_functions, context, cuda_address};
 use anylane_runtime::{Blas, Buffer};
 
@@ -74,7 +74,7 @@ fn check(call: &str, status: c_int) -> Result<()> {
         13 => "its kernel failed",
         _ => "see cublasStatus_t",
     };
-    Err(Error::blas("gemm", status, format_args!("{call} failed with status {status}: {cause}")))
+    Err(Error::new(ErrorKind::Blas(status), "gemm", &format_args!("{call} failed with status {status}: {cause}")))
 }
 
 macro_rules! call {

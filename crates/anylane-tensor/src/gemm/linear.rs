@@ -1,13 +1,14 @@
 //! A model's layers of constant weights, with their bias and activation. On the CPU the weights are packed once.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 
 use super::cpu::{Epilogue, Packed};
 use super::integer::{self, Factor, Results};
-use crate::elementwise::{Activation, Binary, Formula, Term, Unary};
+use crate::elementwise::{Binary, Formula, Term, Unary};
 use crate::layout::Shape;
+use crate::smooth::Activation;
 use crate::{DType, Tensor};
 
 /// What both kinds of layer have. The weights are `[k, n]`, and neither is 0.
@@ -95,10 +96,7 @@ impl Linear {
                 let mut result = Tensor::blank(input.session(), &shape, DType::F32)?;
                 if !result.is_empty() {
                     let (a, c, epilogue) = (input.host_elements()?, result.host_mut()?, self.layer.epilogue()?);
-                    context(input.session()).run_natively(|cores| {
-                        weights.multiply(cores.threads(), a, c, epilogue);
-                        Ok(())
-                    })?;
+                    context(input.session()).run_natively(|cores| weights.multiply(cores.threads(), a, c, epilogue))?;
                 }
                 result.cast(self.dtype)
             }

@@ -10,24 +10,26 @@ pub(crate) mod pairwise;
 mod problem;
 mod shapes;
 
-use anylane_core::{Error, Result};
-use anylane_runtime::internal::{context, host_slice, host_slice_mut};
+use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_runtime::internal::context;
+use anylane_runtime::watch;
+use anylane_runtime::watch::Meter;
 
 use crate::dtype::with_real;
-use crate::elementwise::{Binary, Formula};
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
-use device::Multiplied;
+use crate::operation::Operation;
+use crate::{DType, Tensor};
+
 pub(crate) use linear::{Linear, QuantizedLinear};
 use pairwise::Pairwise;
+use problem::Problem;
 pub(crate) use shapes::Product;
 
 /// The options of [`Tensor::gemm`], which computes `alpha * op(a) * op(b) + beta * c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Gemm {
-    alpha: f64,
-    beta: f64,
+    pub(crate) alpha: f64,
+    pub(crate) beta: f64,
     transposes: [bool; 2],
 }
 
@@ -131,48 +133,56 @@ fn multiply_floats(product: Product, c: &mut Tensor, options: Gemm) -> Result<()
     if c.is_empty() {
         return Ok(());
     }
-    let fallback = [&product.a, &product.b, c].into_iter().find_map(Tensor::fallback).cloned();
-    if let Some(cpu) = fallback {
+    let fallback = [&product.a, &product.b, c].into_iter().find_map(Tensor::fallback);
+    if let Some(ref cpu) = fallback {
         let (a, b, mut moved) = (product.a.to_session(&cpu)?, product.b.to_session(&cpu)?, c.to_session(&cpu)?);
         multiply_floats(Product { a, b, shape: product.shape.clone() }, &mut moved, options)?;
         *c = moved.to_session(c.session())?;
         return Ok(());
     }
-    let product = product.in_matrices()?;
-    let Some(plain) = vendor::matmul(&product.a, &product.b)? else {
-        return with_real!(c.dtype(), T => run::<T>(&product, c, options));
-    };
-    let mut formula = Formula::with_shape(c.session(), &[]);
-    let (plain, mut sum) = (product.shaped(plain)?, None);
-    if (options.alpha, options.beta) == (1.0, 0.0) {
-        *c = plain;
-        return Ok(());
-    }
-    if options.beta != 0.0 {
-        let old = formula.input(c)?;
-        sum = Some(formula.with(Binary::Mul, old, options.beta)?);
-    }
-    let new = formula.input(&plain)?;
-    let new = formula.with(Binary::Mul, new, options.alpha)?;
-    let sum = sum.map_or(Ok(new), |old| formula.binary(Binary::Add, new, old))?;
-    formula.evaluate(sum).map(|sum| *c = sum)
+    let product = watch::stage(0.0, || product.in_matrices())?;
+    FloatProduct::run(product.a.session(), (&product, c, options))
 }
 
-fn run<T: Multiplied>(product: &Product, c: &mut Tensor, options: Gemm) -> Result<()> {
-    let (context, (problem, mut offsets)) = (context(product.a.session()), product.runs(options));
-    let (a, b, c) = (product.a.storage::<T>()?, product.b.storage::<T>()?, c.buffer_mut::<T>()?);
-    let Some(cores) = context.cores_for_work() else {
-        return offsets.try_for_each(|offsets| {
-            #[cfg(feature = "cuda")]
-            if cublas::multiply(&problem, offsets, a, b, c)? {
-                return Ok(());
-            }
-            device::multiply(&problem, offsets, a, b, c)
-        });
-    };
-    let (a, b, c, threads) = (host_slice(a)?, host_slice(b)?, host_slice_mut(c)?, cores.threads());
-    let mut multiply = |[at_a, at_b, at_c]: [usize; 3]| {
-        cpu::multiply(cores.level(), threads, &problem, &a[at_a..], &b[at_b..], &mut c[at_c..])
-    };
-    context.run_natively(|_| offsets.try_for_each(&mut multiply))
+/// Multiplies operands that lie as BLAS takes them into a tensor that is not empty.
+pub(crate) struct FloatProduct;
+
+impl Operation for FloatProduct {
+    type Operands<'a> = (&'a Product, &'a mut Tensor, Gemm);
+    type Output = ();
+
+    fn portable((product, c, options): Self::Operands<'_>) -> Result<()> {
+        with_real!(c.dtype(), T => {
+            let (a, b, c) = (product.a.storage::<T>()?, product.b.storage::<T>()?, c.buffer_mut::<T>()?);
+            for_each_run(product, options, |problem, offsets| {
+                #[cfg(feature = "cuda")]
+                if cublas::multiply(problem, offsets, a, b, c)? {
+                    return Ok(());
+                }
+                device::multiply(problem, offsets, a, b, c)
+            })
+        })
+    }
+
+    fn native((product, c, options): Self::Operands<'_>) -> Result<()> {
+        context(product.a.session()).run_natively(|cores| {
+            with_real!(c.dtype(), T => {
+                let (a, b, c) = (product.a.host::<T>()?, product.b.host::<T>()?, c.host_mut::<T>()?);
+                for_each_run(product, options, |problem, [at_a, at_b, at_c]| {
+                    cpu::multiply(cores.level(), cores.threads(), problem, &a[at_a..], &b[at_b..], &mut c[at_c..])
+                })
+            })
+        })
+    }
+}
+
+/// Gives `multiply` each batch of evenly spaced matrices, with its offset in each operand.
+fn for_each_run(
+    product: &Product,
+    options: Gemm,
+    mut multiply: impl FnMut(&Problem, [usize; 3]) -> Result<()>,
+) -> Result<()> {
+    let (problem, mut runs) = product.runs(options);
+    let count = product.shape.iter().product::<usize>() / (problem.batch * problem.m * problem.n);
+    Meter::claim(|meter| runs.try_for_each(|offsets| meter.each(count).scope(|| multiply(&problem, offsets))))
 }

@@ -1,6 +1,6 @@
 //! From two tensors to the batches of products that a body computes.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::Gemm;
 use super::problem::{Problem, Strides};

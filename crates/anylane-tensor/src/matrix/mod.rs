@@ -5,7 +5,7 @@ pub(crate) mod kernels;
 use std::marker::PhantomData;
 use std::{fmt, ops};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::internal::context;
 use anylane_runtime::{Buffer, Session};
 
@@ -13,7 +13,7 @@ use crate::{Tensor, TensorElement};
 
 /// `f32` or `f64`.
 #[expect(private_bounds)]
-pub trait MatrixElement: TensorElement + kernels::Scaled {}
+pub trait MatrixElement: TensorElement + anylane_kernel::lang::Float + crate::cpu::Real {}
 impl MatrixElement for f32 {}
 impl MatrixElement for f64 {}
 
@@ -160,7 +160,7 @@ impl<T: MatrixElement> Matrix<T> {
     /// As [`add`](Self::add), into a matrix of that shape.
     pub fn add_into(&self, other: &Self, result: &mut Self) -> Result<()> {
         self.write("add", other, ALIKE, result, |result| {
-            kernels::add(self.buffer()?, other.buffer()?, result.buffer_mut()?)
+            kernels::add().run_into(self.session(), (self.buffer()?, other.buffer()?), result.buffer_mut()?)
         })
     }
 
@@ -171,13 +171,16 @@ impl<T: MatrixElement> Matrix<T> {
 
     /// As [`scale`](Self::scale), into a matrix of the same shape.
     pub fn scale_into(&self, factor: T, result: &mut Self) -> Result<()> {
-        self.write("scale", self, ALIKE, result, |result| kernels::scale(self.buffer()?, factor, result.buffer_mut()?))
+        self.write("scale", self, ALIKE, result, |result| {
+            kernels::scale().run_with_into(self.session(), self.buffer()?, &factor, result.buffer_mut()?)
+        })
     }
 
     /// Multiplies each element by `factor`.
     pub fn scale_in_place(&mut self, factor: T) -> Result<()> {
         finished("scale_in_place", &self.session().clone(), || {
-            kernels::scale_in_place(self.tensor.buffer_mut()?, factor)
+            let (session, groups) = (self.session().clone(), self.tensor.len().div_ceil(kernels::GROUP));
+            kernels::scale_in_place::<T>().launch_with(&session, groups, self.tensor.buffer_mut::<T>()?, &factor)
         })
     }
 

@@ -1,12 +1,13 @@
 //! Activations.
 
-use anylane_core::Result;
+use anylane_core::{Result, during};
 use anylane_runtime::internal::context;
 
-use crate::cpu::{self, Machine, Real, Wide, Work, each_vector};
-use crate::elementwise::{Activation, Binary, Formula, Unary};
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
+use crate::cpu::{self, Machine, Real, Work};
+use crate::elementwise::{Binary, Formula, Unary};
+use crate::operation::Operation;
+use crate::smooth::Activation;
+use crate::{DType, Tensor};
 
 /// The form of [`gelu`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,22 +22,32 @@ pub enum Gelu {
 /// The Gaussian error linear unit of each float.
 pub fn gelu(input: &Tensor, form: Gelu) -> Result<Tensor> {
     let activation = if form == Gelu::Erf { Activation::Gelu } else { Activation::GeluTanh };
-    if input.cores().is_none()
-        || vendor::is_wanted(input.session())
-        || input.dtype() != DType::F32
-        || !input.layout.is_dense()
-    {
-        return input.unary("gelu", Unary::Activate(activation));
-    }
-    struct Part<'a>(Activation, &'a [f32], &'a mut [f32]);
-    impl Work<f32> for Part<'_> {
-        type Output = ();
+    during("gelu", || Activate::run(input.session(), (input, activation)))
+}
 
-        fn run<S: Machine<f32>>(self, simd: S) {
-            activate(simd, self.0, Some(self.1), self.2);
-        }
+/// Applies an activation to each element.
+pub(crate) struct Activate;
+
+impl Operation for Activate {
+    type Operands<'a> = (&'a Tensor, Activation);
+    type Output = Tensor;
+
+    fn portable((input, activation): Self::Operands<'_>) -> Result<Tensor> {
+        input.unary("activate", Unary::Activate(activation))
     }
-    during("gelu", || {
+
+    fn native((input, activation): Self::Operands<'_>) -> Result<Tensor> {
+        struct Part<'a>(Activation, &'a [f32], &'a mut [f32]);
+        impl Work<f32> for Part<'_> {
+            type Output = ();
+
+            fn run<S: Machine<f32>>(self, simd: S) {
+                cpu::activate(simd, self.0, Some(self.1), self.2);
+            }
+        }
+        if input.dtype() != DType::F32 || !input.layout.is_dense() {
+            return Self::portable((input, activation));
+        }
         let (mut result, all) = (Tensor::blank(input.session(), input.shape(), DType::F32)?, input.host_elements()?);
         context(input.session()).run_natively(|cores| {
             const LINE: usize = 16;
@@ -46,7 +57,7 @@ pub fn gelu(input: &Tensor, form: Gelu) -> Result<Tensor> {
             })
         })?;
         Ok(result)
-    })
+    }
 }
 
 /// Each number, or 0 if it is negative.
@@ -69,31 +80,4 @@ pub fn silu(input: &Tensor) -> Result<Tensor> {
             formula.binary(Binary::Mul, wide, gate).map(|product| formula.cast(product, x.dtype))
         })
     })
-}
-
-/// Fills `values` from `source`, or else changes them where they are.
-#[inline(never)]
-pub(crate) fn activate<S: Machine<f32>>(simd: S, activation: Activation, source: Option<&[f32]>, values: &mut [f32]) {
-    macro_rules! with {
-        ($activation:expr) => {
-            each_vector(
-                simd,
-                values.len(),
-                #[inline(always)]
-                |lanes| {
-                    $activation
-                        .apply(Wide::load(simd, &source.unwrap_or(values)[lanes.clone()], 0.0))
-                        .store(&mut values[lanes])
-                },
-            )
-        };
-    }
-    simd.vectorize(
-        #[inline(always)]
-        || match activation {
-            Activation::Relu => with!(Activation::Relu),
-            Activation::Gelu => with!(Activation::Gelu),
-            Activation::GeluTanh => with!(Activation::GeluTanh),
-        },
-    )
 }

@@ -1,12 +1,11 @@
 //! Distances between two sets of vectors.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
 use crate::Tensor;
 use crate::elementwise::{Binary, Formula};
 use crate::gemm::Product;
 use crate::gemm::pairwise::Pairwise;
-use crate::tensor::during;
 
 /// What [`distances`] measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

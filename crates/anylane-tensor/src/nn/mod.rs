@@ -7,7 +7,8 @@ pub(crate) mod quantize;
 pub(crate) mod rows;
 pub(crate) mod window;
 
-pub(crate) use activation::activate;
+pub(crate) use self::activation::Activate;
+pub(crate) use self::quantize::Quantize;
 pub use activation::{Gelu, gelu, relu, sigmoid, silu};
 pub use attention::{Attention, attention};
 pub use distance::{Metric, distances};

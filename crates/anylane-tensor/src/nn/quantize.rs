@@ -1,14 +1,15 @@
 //! Floats as small integers with a scale and a zero point, by ONNX's rules.
 
 use anylane_core::simd::{Simd, Task};
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_runtime::internal::context;
 
 use crate::cpu::{self, Wide, fold_vectors};
-use crate::elementwise::{Arithmetic, Binary, Formula, Unary};
+use crate::elementwise::{Binary, Formula, Unary};
 use crate::gemm::integer;
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
+use crate::operation::Operation;
+use crate::smooth::Arithmetic;
+use crate::{DType, Tensor};
 
 /// Bytes that stand for the floats `(values - zero_point) * scale`.
 #[derive(Clone, Debug)]
@@ -66,31 +67,47 @@ pub fn quantize(input: &Tensor, bits: u32) -> Result<Quantized> {
         if bits != 8 && bits != 4 {
             return Err(Error::argument("quantize", format_args!("it makes 8 or 4 bits, not {bits}")));
         }
-        let (input, top) = (input.widened()?, f64::from((1u32 << bits) - 1));
-        let on_cores = input.cores().is_some() && input.dtype() == DType::F32 && !vendor::is_wanted(input.session());
+        Quantize::run(input.session(), (&input.widened()?, f64::from((1u32 << bits) - 1)))
+    })
+}
+
+/// Quantises floats to the integers from 0 to a top one.
+pub(crate) struct Quantize;
+
+impl Operation for Quantize {
+    type Operands<'a> = (&'a Tensor, f64);
+    type Output = Quantized;
+
+    fn portable((input, top): Self::Operands<'_>) -> Result<Quantized> {
         let [least, greatest] = match input.is_empty() {
             true => [(); 2].map(|()| Tensor::zeros(input.session(), &[], input.dtype())),
-            false if on_cores => {
-                extremes(&input.dense()?)?.map(|extreme| Tensor::from_slice(input.session(), &[extreme], &[]))
-            }
             false => [input.min_all()?.minimum(0.0), input.max_all()?.maximum(0.0)],
         };
-        let least = least?;
-        let scale = Formula::of([&least, &greatest?], |formula, [least, greatest]| {
-            let span = formula.binary(Binary::Sub, greatest, least)?;
-            let (scale, one) = (formula.with(Binary::Div, span, top)?, formula.number(span.dtype, 1.0)?);
-            let is_zero = formula.with(Binary::Eq, scale, 0.0)?;
-            formula.select(is_zero, one, scale)
-        })?;
-        let zero_point =
-            rounded(&(-&least)?, &scale, &Tensor::repeated(input.session(), &[], DType::U8, 0.0.into())?, top)?;
-        let values = if on_cores {
-            rounded_on_cores(&input.dense()?, &scale, &zero_point, top)
-        } else {
-            rounded(&input, &scale, &zero_point, top)
-        }?;
-        Ok(Quantized { values, scale, zero_point })
-    })
+        let [scale, zero_point] = spanning(&least?, &greatest?, top)?;
+        Ok(Quantized { values: rounded(input, &scale, &zero_point, top)?, scale, zero_point })
+    }
+
+    fn native((input, top): Self::Operands<'_>) -> Result<Quantized> {
+        if input.dtype() != DType::F32 || input.is_empty() {
+            return Self::portable((input, top));
+        }
+        let input = input.dense()?;
+        let [least, greatest] = extremes(&input)?.map(|extreme| Tensor::from_slice(input.session(), &[extreme], &[]));
+        let [scale, zero_point] = spanning(&least?, &greatest?, top)?;
+        Ok(Quantized { values: rounded_on_cores(&input, &scale, &zero_point, top)?, scale, zero_point })
+    }
+}
+
+/// The scale and the zero point for which the integers up to `top` span two numbers.
+fn spanning(least: &Tensor, greatest: &Tensor, top: f64) -> Result<[Tensor; 2]> {
+    let scale = Formula::of([least, greatest], |formula, [least, greatest]| {
+        let span = formula.binary(Binary::Sub, greatest, least)?;
+        let (scale, one) = (formula.with(Binary::Div, span, top)?, formula.number(span.dtype, 1.0)?);
+        let is_zero = formula.with(Binary::Eq, scale, 0.0)?;
+        formula.select(is_zero, one, scale)
+    })?;
+    let zero = Tensor::repeated(least.session(), &[], DType::U8, 0.0.into())?;
+    rounded(&(-least)?, &scale, &zero, top).map(|zero_point| [scale, zero_point])
 }
 
 /// Quantises floats as ONNX's `QuantizeLinear` does: `input / scale` is rounded with ties to even, `zero_point` is

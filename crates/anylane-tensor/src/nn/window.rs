@@ -1,14 +1,14 @@
 //! Convolution and pooling. The windows of a padded input are a view of it: a convolution copies that into a matrix and
 //! multiplies, and a pool reduces it.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
 use crate::dtype::Number;
 use crate::gemm::cpu::steps;
 use crate::layout::{Layout, Shape, volume};
+use crate::operation::Operation;
 use crate::reduce::Reduction;
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
+use crate::{DType, Tensor};
 
 /// The most elements of windows that are laid out at once, unless one row of results has more.
 const UNFOLDED: usize = 1 << 22;
@@ -165,6 +165,23 @@ fn joined(parts: impl Iterator<Item = Result<Tensor>>, axis: isize) -> Result<Te
     }
 }
 
+/// Convolves an input with weights in so many groups, as a matrix product of its windows (im2col).
+pub(crate) struct Convolve;
+
+impl Operation for Convolve {
+    type Operands<'a> = (&'a Tensor, &'a Tensor, &'a [Slide], usize);
+    type Output = Tensor;
+
+    fn portable((input, weights, slides, groups): Self::Operands<'_>) -> Result<Tensor> {
+        let (filters, terms) = (weights.shape()[0], weights.shape()[1..].iter().product());
+        let matrices = weights.widened()?.reshape(&[groups, filters / groups, terms])?;
+        for_windows(&input.widened()?, slides, 0.0.into(), &|windows| {
+            let (batch, count) = (windows.shape()[0], windows.shape()[3]);
+            matrices.matmul(&windows.reshape(&[batch, groups, terms, count])?)?.reshape(&[batch, filters, count])
+        })
+    }
+}
+
 /// `weights` has an axis for each slide.
 pub(crate) fn convolve(input: &Tensor, weights: &Tensor, bias: Option<&Tensor>, slides: &[Slide]) -> Result<Tensor> {
     input.dtype().require_float().and(input.check_partner(weights)).and(counts(input.shape(), slides))?;
@@ -178,17 +195,7 @@ pub(crate) fn convolve(input: &Tensor, weights: &Tensor, bias: Option<&Tensor>, 
         );
         return Err(Error::argument("conv", cause));
     }
-    let mut result = match vendor::convolve(input, weights, slides, groups)? {
-        Some(result) => result,
-        None => {
-            let terms = weights.shape()[1..].iter().product();
-            let matrices = weights.widened()?.reshape(&[groups, filters / groups, terms])?;
-            for_windows(&input.widened()?, slides, 0.0.into(), &|windows| {
-                let (batch, count) = (windows.shape()[0], windows.shape()[3]);
-                matrices.matmul(&windows.reshape(&[batch, groups, terms, count])?)?.reshape(&[batch, filters, count])
-            })?
-        }
-    };
+    let mut result = Convolve::run(input.session(), (input, weights, slides, groups))?;
     if let Some(bias) = bias {
         input.check_partner(bias)?;
         if bias.shape() != [filters] {

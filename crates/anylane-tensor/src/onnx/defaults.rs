@@ -4,9 +4,10 @@ use std::sync::OnceLock;
 
 use anylane_core::Result;
 use anylane_runtime::Session;
-use anylane_runtime::internal::kernels::get_or_make;
+use anylane_runtime::internal::get_or_make;
 
-use super::graph::{Graph, Id};
+use super::graph::Graph;
+use super::operators::Id;
 use super::program::Program;
 use crate::Tensor;
 

@@ -8,17 +8,15 @@ mod needs;
 mod operators;
 mod port;
 mod program;
-pub(crate) mod proto;
 mod read;
 mod simplify;
-pub(crate) mod types;
 mod weights;
 
 use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
-use anylane_core::{Result, memory};
+use anylane_core::{Result, during, memory};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use prost::Message;
@@ -28,8 +26,7 @@ pub use self::port::{Outputs, Port};
 use self::program::Program;
 use self::weights::Folder;
 use crate::files::{Source, damaged, with_path};
-use crate::tensor::during;
-use crate::{Tensor, vendor};
+use crate::{Tensor, proto, vendor};
 
 /// The limit of Protocol Buffers. A larger model keeps its weights in other files.
 const LARGEST_FILE: u64 = 1 << 31;

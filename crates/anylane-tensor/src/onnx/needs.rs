@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
-use super::{operators, proto, types};
+use super::{operators, proto};
+use crate::proto::types;
 
 const OPSETS: RangeInclusive<i64> = 11..=29;
 /// The operators that were last defined before those, and when. A model of these alone may be as old.

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::ops::Index;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
-use super::proto;
-use super::types::dtype_of;
-use crate::{DType, Tensor};
+use crate::proto::types::dtype_of;
+use crate::{DType, Tensor, proto};
 
 /// An input or an output of a model. It prints as `input_ids: i64[batch, length]`.
 #[derive(Clone, Debug, PartialEq, Eq)]

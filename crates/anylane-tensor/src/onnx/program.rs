@@ -3,12 +3,13 @@
 //! Beside a GPU, shapes and other small values stay on the host and are computed there, so that the run never waits for
 //! the device to learn a size.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::internal::context;
+use anylane_runtime::watch::Meter;
 use anylane_runtime::{Device, Session};
 
-use super::graph::{ABSENT, Graph, Id, Node};
-use super::operators::Call;
+use super::graph::Graph;
+use super::operators::{ABSENT, Call, Id, Node};
 use super::{fuse, simplify};
 use crate::Tensor;
 
@@ -66,10 +67,17 @@ impl Program {
     pub fn run(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let mut run = Run { program: self, values: vec![None; self.constants.len()] };
         self.inputs.iter().zip(inputs).for_each(|(&id, input)| run.set(id, input));
-        for (node, last_uses) in &self.nodes {
-            run.step(node).map_err(|error| error.within(&node.label))?;
-            last_uses.iter().for_each(|&id| run.values[id] = None);
-        }
+        // For progress, a heavy node counts as this many others.
+        let weight = |node: &Node| if node.operator.is_heavy { 16 } else { 1 };
+        let total: u32 = self.nodes.iter().map(|(node, _)| weight(node)).sum();
+        Meter::claim(|meter| {
+            self.nodes.iter().try_for_each(|(node, last_uses)| {
+                let meter = meter.part(f64::from(weight(node)) / f64::from(total));
+                meter.scope(|| run.step(node)).map_err(|error| error.within(&node.label))?;
+                last_uses.iter().for_each(|&id| run.values[id] = None);
+                Ok(())
+            })
+        })?;
         self.outputs.iter().map(|&id| run.on_device(id)?.contiguous()).collect()
     }
 }

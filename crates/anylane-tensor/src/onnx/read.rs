@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use anylane_core::Result;
+use anylane_core::{ErrorExt, Result};
 use anylane_runtime::internal::{Restrictions, restricted};
 use anylane_runtime::{Device, Session};
 
-use super::graph::{ABSENT, Graph, Id, Node, Value};
-use super::proto::{self, Attribute};
+use super::graph::{Graph, Value};
+use super::operators::{ABSENT, Id, Node};
 use super::weights::{Folder, claims};
 use super::{Port, operators};
 use crate::Tensor;
 use crate::files::damaged;
+use crate::proto::{self, Attribute};
 
 /// What a model may compute while it loads, beyond a few times the weights that it stores.
 const ALLOWANCE: usize = 16 << 20;

@@ -6,8 +6,8 @@ use anylane_core::Result;
 use anylane_runtime::internal::context;
 use prost::Message;
 
-use super::graph::{ABSENT, Graph, Id, Node};
-use super::operators::Call;
+use super::graph::Graph;
+use super::operators::{ABSENT, Call, Id, Node};
 use crate::Tensor;
 
 /// Equal constants of up to this many elements become one, so that the nodes which use them can too.

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use anylane_core::Result;
+use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
 
-use super::proto;
-use super::types::dtype_of;
 use crate::files::{Source, damaged};
 use crate::layout::{Shape, volume};
-use crate::{DType, Tensor};
+use crate::proto::types::dtype_of;
+use crate::{DType, Tensor, proto};
 
 /// Tensors may share the bytes of a file, but not so often that a small file fills the memory.
 const MOST_READINGS: u64 = 8;

@@ -1,6 +1,6 @@
 //! The device body of reductions: each pass gives a value for every segment of the axis, until one is left.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Type;
 use anylane_kernel::math::norm;
 use anylane_kernel::trace::{self, Node, Nodes};

@@ -3,12 +3,12 @@
 mod cpu;
 pub(crate) mod device;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
 use crate::elementwise::{Binary, Formula, Unary};
 use crate::layout::{Shape, axes_of};
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
+use crate::operation::Operation;
+use crate::{DType, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
@@ -53,6 +53,27 @@ struct Arranged {
     elements: Tensor,
     /// The axes that are left.
     shape: Shape,
+}
+
+/// Reduces the middle axis of `[outer, len, inner]`, in the type that it is computed in.
+pub(crate) struct ReduceMiddle;
+
+impl Operation for ReduceMiddle {
+    type Operands<'a> = (&'a Tensor, Reduction);
+    type Output = Tensor;
+
+    fn portable((elements, reduction): Self::Operands<'_>) -> Result<Tensor> {
+        device::reduce(
+            elements.clone(),
+            reduction,
+            divisor(elements.shape()[1]),
+            reduction.accumulator(elements.dtype()),
+        )
+    }
+
+    fn native((elements, reduction): Self::Operands<'_>) -> Result<Tensor> {
+        cpu::reduce(&elements.cast(reduction.accumulator(elements.dtype()))?, reduction, divisor(elements.shape()[1]))
+    }
 }
 
 macro_rules! reductions {
@@ -112,16 +133,10 @@ impl Tensor {
             let value = reduction.identity().or((elements.shape()[1] > 0).then_some(0.0)).ok_or_else(none)?;
             return Self::filled(self.session(), &shape, dtype, value.into());
         }
-        if let Some(cpu) = self.fallback() {
+        if let Some(ref cpu) = self.fallback() {
             return elements.to_session(cpu)?.reduced(reduction, &[1])?.to_session(self.session())?.reshape(&shape);
         }
-        let divisor = divisor(elements.shape()[1]);
-        match vendor::reduce(&elements, reduction)? {
-            Some(result) => result,
-            None if self.cores().is_some() => cpu::reduce(&elements.cast(dtype)?, reduction, divisor)?,
-            None => device::reduce(elements, reduction, divisor, dtype)?,
-        }
-        .reshape(&shape)
+        ReduceMiddle::run(self.session(), (&elements, reduction))?.reshape(&shape)
     }
 
     fn averaged(&self, axes: &[isize]) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! Conversions with `ndarray`.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 

@@ -3,23 +3,20 @@
 
 #[cfg(feature = "ndarray-0_17")]
 mod arrays;
-mod create;
 mod display;
-pub(crate) mod gather;
-pub(crate) mod join;
 mod views;
 
 use std::fmt;
 use std::sync::Arc;
 
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result};
-use anylane_runtime::internal::{Bytes, Cores, context};
+use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_runtime::internal::{Bytes, Cores, context, cpu_beside};
 use anylane_runtime::{Buffer, Session};
 use bytemuck::Pod;
 
 use crate::dtype::{Number, with_word};
-use crate::layout::Layout;
+use crate::layout::{Layout, volume};
 use crate::{DType, TensorElement};
 
 /// An array of any rank on a session's device.
@@ -33,13 +30,8 @@ use crate::{DType, TensorElement};
 pub struct Tensor {
     /// Once the operation that made them has returned, they are valid elements of the type.
     pub(crate) bytes: Arc<Bytes>,
-    dtype: DType,
+    pub(crate) dtype: DType,
     pub(crate) layout: Layout,
-}
-
-/// Runs an operation, and reports its failure under the name by which it was called.
-pub(crate) fn during<T>(operation: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|error| error.during(operation))
 }
 
 impl Tensor {
@@ -130,7 +122,7 @@ impl Tensor {
         if !self.is_contiguous() || Arc::get_mut(&mut self.bytes).is_none() {
             *self = self.copied()?;
         }
-        Arc::get_mut(&mut self.bytes).ok_or_else(|| Error::argument("write", "internal error: a copy is shared"))
+        Arc::get_mut(&mut self.bytes).ok_or_else(|| Error::internal("write", "a copy is shared"))
     }
 
     /// As [`Self::bytes_mut`], with their type.
@@ -147,9 +139,9 @@ impl Tensor {
 
     /// The CPU beside a GPU that the session chose, if that GPU lacks this type or had no room for these elements. Any
     /// kernel would run there by itself; an operation moves there as a whole to use its faster CPU body.
-    pub(crate) fn fallback(&self) -> Option<&Session> {
-        let context = context(self.session());
-        context.cpu().filter(|_| self.bytes.is_spilled() || (self.dtype == DType::F64 && !context.supports_f64()))
+    pub(crate) fn fallback(&self) -> Option<Session> {
+        let is_unfit = self.bytes.is_spilled() || (self.dtype == DType::F64 && !context(self.session()).supports_f64());
+        is_unfit.then(|| cpu_beside(self.session()))?
     }
 
     /// The whole buffer that it lies in, which is in host memory.
@@ -191,6 +183,16 @@ impl Tensor {
     /// Fails unless `other` has this session and type.
     pub(crate) fn check_partner(&self, other: &Self) -> Result<()> {
         self.dtype.require_same(other.dtype).and_then(|()| context(self.session()).owns(other.session()))
+    }
+}
+
+pub(crate) fn check_volume(shape: &[usize], len: usize) -> Result<()> {
+    match volume(shape)? {
+        volume if volume == len => Ok(()),
+        volume => Err(Error::argument(
+            "shape",
+            format_args!("the shape {shape:?} has {volume} elements, and there are {len}"),
+        )),
     }
 }
 

@@ -3,10 +3,9 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
-use super::create::check_volume;
-use super::{Tensor, during};
+use super::{Tensor, check_volume};
 use crate::layout::{Layout, Shape, axes_of, axis_of, volume};
 
 impl Tensor {

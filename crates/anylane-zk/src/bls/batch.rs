@@ -2,14 +2,13 @@
 
 use anylane_core::Result;
 use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2, G2Affine};
-use anylane_runtime::Session;
 use anylane_runtime::internal::Cores;
+use anylane_runtime::{Session, watch};
 
 use super::hash::hash_to_field;
 use crate::lists::number_distinct;
 use crate::msm;
 use crate::pairing::{Engine, few_pairings_cancel, random_weights};
-use crate::pieces::each;
 
 /// From this many keys on, their sum is an MSM, whose additions share inversions.
 const LONG_SUM: usize = 32;
@@ -27,13 +26,13 @@ pub(super) fn sum_keys(
     keys: &(dyn Fn(usize) -> Vec<G1Affine> + Sync),
 ) -> Result<Vec<G1Affine>> {
     Engine::run(session, |engine, cores| {
-        G1Projective::batch_to_affine(&each(engine.threads, (0..len).collect(), |item| sum(cores, &keys(item)))?)
+        G1Projective::batch_to_affine(&engine.threads.map(0..len, |item| sum(cores, &keys(item)))?)
     })
 }
 
 /// Keys, each with the hash of what it is said to have signed.
 pub(super) struct Claims<'a> {
-    engine: Engine,
+    engine: Engine<'a>,
     cores: &'a Cores,
     keys: &'a [G1Affine],
     /// The hash of each distinct message, and which of them each item has.
@@ -44,10 +43,16 @@ pub(super) struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(engine: Engine, cores: &'a Cores, tag: &[u8], keys: &'a [G1Affine], messages: &[&[u8]]) -> Result<Self> {
+    pub fn new(
+        engine: Engine<'a>,
+        cores: &'a Cores,
+        tag: &[u8],
+        keys: &'a [G1Affine],
+        messages: &[&[u8]],
+    ) -> Result<Self> {
         let (distinct, messages) = number_distinct(messages);
-        let hashes =
-            engine.map(distinct.len(), |index, elements| hash_to_field::<G2>(tag, distinct[index], 2, elements))?;
+        let hash = |index: usize, elements: &mut _| hash_to_field::<G2>(tag, distinct[index], 2, elements);
+        let hashes = watch::stage(0.4, || engine.map(distinct.len(), hash))?;
         let mut items: Vec<_> = (0..keys.len()).filter(|&item| !keys[item].is_identity()).collect();
         items.sort_by_key(|&item| messages[item]);
         Ok(Self { engine, cores, keys, hashes, messages, items })
@@ -56,7 +61,7 @@ impl<'a> Claims<'a> {
     /// Whether `signature` is the plain sum of the signatures of all items.
     pub fn add_up_to(&self, signature: G2Affine) -> Result<bool> {
         let runs = self.runs(&self.items);
-        let keys = each(self.engine.threads, runs.clone(), |run| sum(self.cores, &pick(self.keys, run)))?;
+        let keys = watch::stage(0.1, || self.engine.threads.map(&runs, |run| sum(self.cores, &pick(self.keys, run))))?;
         self.balance(&runs, &keys, signature)
     }
 
@@ -67,7 +72,7 @@ impl<'a> Claims<'a> {
         for size in [usize::MAX].into_iter().chain([group_len, 1].into_iter().filter(|&size| size < len)) {
             let groups: Vec<_> = suspects.chunks(size).collect();
             let failed = |group| Ok(if self.hold(group, signatures)? { &[][..] } else { group });
-            suspects = each(self.engine.threads, groups, failed)?.concat();
+            suspects = self.engine.threads.map(groups, failed)?.concat();
         }
         let mut verdicts: Vec<_> = self.keys.iter().map(|key| !key.is_identity()).collect();
         suspects.into_iter().for_each(|item| verdicts[item] = false);
@@ -81,7 +86,7 @@ impl<'a> Claims<'a> {
             return Ok(few_pairings_cancel([claim, (-G1Affine::generator(), signatures[item])]));
         }
         let weights = random_weights(items.len())?;
-        let signature = msm::on_host(self.cores, &pick(signatures, items), &weights)?;
+        let signature = watch::stage(0.1, || msm::on_host(self.cores, &pick(signatures, items), &weights))?;
 
         // The keys of a long run are one MSM, and all others are multiplied side by side.
         let (runs, mut rest) = (self.runs(items), &weights[..]);
@@ -90,12 +95,14 @@ impl<'a> Claims<'a> {
             weighted.iter().filter(|(run, _)| run.len() < LONG_SUM).flat_map(|&(run, weights)| run.iter().zip(weights));
         let (mut products, factors): (Vec<_>, Vec<_>) =
             short.map(|(&item, &weight)| (G1Projective::from(self.keys[item]), weight)).unzip();
-        self.engine.scale(&mut products, &factors)?;
+        watch::stage(0.1, || self.engine.scale(&mut products, &factors))?;
         let mut products = products.into_iter();
         let sums: Vec<Option<G1Projective>> =
             runs.iter().map(|run| (run.len() < LONG_SUM).then(|| products.by_ref().take(run.len()).sum())).collect();
-        let keys = each(self.engine.threads, sums.into_iter().zip(weighted).collect(), |(sum, (run, weights))| {
-            sum.map_or_else(|| msm::on_host(self.cores, &pick(self.keys, run), weights), Ok)
+        let keys = watch::stage(0.05, || {
+            self.engine.threads.map(sums.into_iter().zip(weighted), |(sum, (run, weights))| {
+                sum.map_or_else(|| msm::on_host(self.cores, &pick(self.keys, run), weights), Ok)
+            })
         })?;
         self.balance(&runs, &keys, signature.into())
     }

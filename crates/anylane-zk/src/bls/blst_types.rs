@@ -1,6 +1,6 @@
 //! Conversions with the keys and signatures of `blst::min_pk`, through their encodings. What comes in is validated.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::curve::bls12_381::{G1Affine, G2Affine};
 use blst::min_pk;
 use zeroize::Zeroizing;

@@ -1,6 +1,6 @@
 //! RFC 9380's hashing to the groups of BLS12-381, with SHA-256 and the simplified SWU map.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::algebra::{Algebra, Field};
 use anylane_field::curve::Affine;
 use anylane_field::curve::bls12_381::{Fq, Fq2, G1Affine, G2Affine};

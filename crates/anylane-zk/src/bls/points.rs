@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::curve::bls12_381::{G1Affine, G1Projective, G2Affine, G2Projective};
 use anylane_runtime::Session;
 

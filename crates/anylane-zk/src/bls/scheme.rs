@@ -2,9 +2,9 @@
 
 use std::borrow::{Borrow, Cow};
 
-use anylane_core::Result;
+use anylane_core::{ErrorExt, Result};
 use anylane_field::curve::bls12_381::{G1Affine, G2, G2Affine};
-use anylane_runtime::Session;
+use anylane_runtime::{Session, watch};
 
 use super::batch::{Claims, sum_keys};
 use super::hash::{check_tag, hash_to_field};
@@ -88,7 +88,7 @@ impl Scheme {
         signatures: &[impl Borrow<Signature>],
     ) -> Result<Vec<bool>> {
         const OPERATION: &str = "fast_aggregate_verify_batch";
-        let sums = sum_keys(session, keys.len(), &|item| key_points(keys[item].as_ref()));
+        let sums = watch::stage(0.3, || sum_keys(session, keys.len(), &|item| key_points(keys[item].as_ref())));
         let sums = sums.map_err(|error| error.during(OPERATION))?;
         self.check_each(OPERATION, session, &sums, &borrow_all(messages), &signature_points(signatures))
     }
@@ -122,6 +122,18 @@ impl Scheme {
         )?;
         Engine::run(session, |engine, cores| Claims::new(engine, cores, &self.0, keys, messages)?.verdicts(signatures))
             .map_err(|error| error.during(operation))
+    }
+}
+
+impl SecretKey {
+    /// Signs under Ethereum's tag. [`Scheme::sign`] takes another.
+    pub fn sign(&self, message: &[u8]) -> Signature {
+        Scheme::ETHEREUM.sign(self, message)
+    }
+
+    /// A proof for [`verify_possession`](super::verify_possession).
+    pub fn prove_possession(&self) -> Signature {
+        POSSESSION.sign(self, &self.public_key().to_bytes())
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use blst::min_pk;
 use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
-use super::scheme::POSSESSION;
-use super::{PublicKey, Scheme, Signature};
+use super::PublicKey;
 use crate::pairing::{fill_randomly, one_off};
 
 /// A scalar other than zero. It is wiped when it is dropped, and `Debug` does not show it.
@@ -55,16 +54,6 @@ impl SecretKey {
     /// Its public key.
     pub fn public_key(&self) -> PublicKey {
         PublicKey(one_off::public_key(&self.0))
-    }
-
-    /// Signs under Ethereum's tag. [`Scheme::sign`] takes another.
-    pub fn sign(&self, message: &[u8]) -> Signature {
-        Scheme::ETHEREUM.sign(self, message)
-    }
-
-    /// A proof for [`verify_possession`](super::verify_possession).
-    pub fn prove_possession(&self) -> Signature {
-        POSSESSION.sign(self, &self.public_key().to_bytes())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The FFT over a prime field: its options and its entry point.
 
+mod body;
 mod cpu;
 mod device;
 mod plan;
@@ -10,8 +11,10 @@ use anylane_core::Result;
 use anylane_field::foreign::PrimeField;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
+use anylane_runtime::watch::metered;
 
 use crate::{ValuesMut, Watch, foreign};
+
 pub(crate) use plan::Plan;
 
 /// Where each entry of a polynomial lies.
@@ -27,7 +30,7 @@ pub enum Order {
 
 /// What a body is to do to each polynomial.
 #[derive(Clone, Copy, Debug)]
-struct Job<F> {
+struct Options<F> {
     inverse: bool,
     /// The shift of the coset, which is not zero.
     coset: Option<F>,
@@ -39,15 +42,15 @@ struct Job<F> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Transform<'a, F> {
-    job: Job<F>,
+    options: Options<F>,
     polynomials: usize,
     watch: Watch<'a>,
 }
 
 impl<'a, F> Transform<'a, F> {
     fn new(inverse: bool) -> Self {
-        let job = Job { inverse, coset: None, input: Order::Natural, output: Order::Natural };
-        Self { job, polynomials: 1, watch: Watch::new() }
+        let options = Options { inverse, coset: None, input: Order::Natural, output: Order::Natural };
+        Self { options, polynomials: 1, watch: Watch::new() }
     }
 
     /// From coefficients to values: entry `i` becomes the value at `root^i`.
@@ -62,19 +65,19 @@ impl<'a, F> Transform<'a, F> {
 
     /// Has the values at `shift * root^i` instead.
     pub fn coset(mut self, shift: F) -> Self {
-        self.job.coset = Some(shift);
+        self.options.coset = Some(shift);
         self
     }
 
     /// The order in which the entries are given.
     pub fn input(mut self, order: Order) -> Self {
-        self.job.input = order;
+        self.options.input = order;
         self
     }
 
     /// The order in which they are left.
     pub fn output(mut self, order: Order) -> Self {
-        self.job.output = order;
+        self.options.output = order;
         self
     }
 
@@ -95,9 +98,9 @@ impl<'a, F: PrimeField> Transform<'a, F> {
     }
 
     pub(crate) fn unwatched(&self) -> Transform<'static, Fp<F::Modulus>> {
-        let Job { inverse, coset, input, output } = self.job;
-        let job = Job { inverse, coset: coset.as_ref().map(F::to_own), input, output };
-        Transform { job, polynomials: self.polynomials, watch: Watch::new() }
+        let Options { inverse, coset, input, output } = self.options;
+        let options = Options { inverse, coset: coset.as_ref().map(F::to_own), input, output };
+        Transform { options, polynomials: self.polynomials, watch: Watch::new() }
     }
 
     pub(crate) fn hooks(&self) -> &Watch<'a> {
@@ -154,7 +157,7 @@ impl<F: PrimeField> Fft<F> {
 
     /// Transforms `values` as `transform` says: on a coset, in other orders, or many polynomials at once.
     pub fn run(&self, values: &mut (impl ValuesMut<F> + ?Sized), transform: &Transform<'_, F>) -> Result<()> {
-        transform.watch.run("fft", |meter| {
+        metered(&transform.watch, "fft", |meter| {
             foreign::update(&self.plan.session, values.data_mut(), |own| {
                 self.plan.run(own, &transform.unwatched(), meter)
             })

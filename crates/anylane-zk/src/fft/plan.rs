@@ -1,16 +1,13 @@
 //! An FFT in our own elements: it checks its operands and picks a body.
 
-use std::sync::OnceLock;
-
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cryptography, context, host_slice_mut};
+use anylane_runtime::values::DataMut;
+use anylane_runtime::watch::Meter;
 
-use super::{Transform, cpu, device};
-use crate::kernels::get_or_make;
-use crate::values::DataMut;
-use crate::watch::Meter;
+use super::Transform;
+use super::body::{Body, body};
 
 /// The kernels index a polynomial in 32 bits.
 const LONGEST: usize = 1 << 30;
@@ -19,9 +16,7 @@ pub(crate) struct Plan<M: Modulus> {
     pub(super) session: Session,
     pub(super) log_len: u32,
     pub(super) root: Fp<M>,
-    /// Each is made when it is first needed.
-    on_host: OnceLock<cpu::Plan<M>>,
-    on_device: OnceLock<device::Plan<M>>,
+    body: Box<dyn Body<M>>,
 }
 
 impl<M: Modulus> Plan<M> {
@@ -45,16 +40,16 @@ impl<M: Modulus> Plan<M> {
         if len > LONGEST {
             return Err(Error::limit("plan fft", format_args!("the length {len} is over the limit of {LONGEST}")));
         }
-        Ok(Self { session: session.clone(), log_len, root, on_host: OnceLock::new(), on_device: OnceLock::new() })
+        Ok(Self { session: session.clone(), log_len, root, body: body() })
     }
 
     /// The same plan for another session.
     pub fn moved_to(&self, session: &Session) -> Self {
-        Self { session: session.clone(), on_host: OnceLock::new(), on_device: OnceLock::new(), ..*self }
+        Self { session: session.clone(), body: body(), ..*self }
     }
 
     /// Fails unless `transform` can be done to `given` values.
-    pub fn check(&self, given: usize, Transform { job, polynomials, .. }: &Transform<'_, Fp<M>>) -> Result<()> {
+    pub fn check(&self, given: usize, Transform { options, polynomials, .. }: &Transform<'_, Fp<M>>) -> Result<()> {
         let len = 1usize << self.log_len;
         if Some(given) != len.checked_mul(*polynomials) {
             let times = if *polynomials == 1 { String::new() } else { format!("{polynomials} polynomials of ") };
@@ -63,28 +58,14 @@ impl<M: Modulus> Plan<M> {
                 format_args!("there are {given} values, and the plan is for {times}{len}"),
             ));
         }
-        if job.coset == Some(Fp::ZERO) {
+        if options.coset == Some(Fp::ZERO) {
             return Err(Error::argument("fft", "the shift of a coset cannot be zero"));
         }
         Ok(())
     }
 
     pub fn run(&self, values: DataMut<'_, Fp<M>>, transform: &Transform<'_, Fp<M>>, meter: Meter<'_>) -> Result<()> {
-        let (given, job) = (values.shared().len(), &transform.job);
-        self.check(given, transform).and(values.shared().check_session(&self.session))?;
-        let (products, bytes) = (given as f64 * f64::from(self.log_len), 2 * given * size_of::<Fp<M>>());
-        let estimate = Cryptography { products, limbs: M::FIELD.len, bytes, launches: 2 };
-        if !context(&self.session).keeps_on_host(values.shared().is_on_host().then_some(estimate)) {
-            let plan = get_or_make(&self.on_device, || device::Plan::new(&self.session, self.log_len, self.root))?;
-            return plan.run(values, job, meter);
-        }
-        let values = match values {
-            DataMut::Host(values) => values,
-            DataMut::Device(buffer) => host_slice_mut(buffer)?,
-        };
-        context(&self.session).run_natively(|cores| {
-            get_or_make(&self.on_host, || cpu::Plan::new(cores, self.log_len, self.root))?
-                .run(cores, values, job, meter)
-        })
+        self.check(values.shared().len(), transform).and(values.shared().check_session(&self.session))?;
+        self.body.run(&self.session, self.log_len, self.root, values, &transform.options, meter)
     }
 }

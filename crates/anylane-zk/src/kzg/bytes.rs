@@ -1,6 +1,6 @@
 //! The sizes of EIP-4844 and EIP-7594, and their byte strings as scalars and points.
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::curve::bls12_381::{Fr, G1Affine};
 use anylane_runtime::Session;
 

@@ -6,11 +6,11 @@
 
 use anylane_core::Result;
 use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective};
+use anylane_runtime::internal::get_or_make;
 
 use super::Ethereum;
 use super::bytes::{BLOB, CELL, CELLS};
 use super::point_fft::{self, reversed};
-use crate::kernels::get_or_make;
 use crate::pairing::Engine;
 use crate::{Bases, Order, Transform};
 

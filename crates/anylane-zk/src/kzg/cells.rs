@@ -4,13 +4,12 @@
 
 use std::sync::LazyLock;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_field::curve::bls12_381::{Fr, G1Affine};
 use sha2::{Digest, Sha256};
 
 use super::Ethereum;
 use super::bytes::{BLOB, CELL, CELLS, SCALAR_BYTES, at, read_all, read_points};
-use super::ethereum::during;
 use super::point_fft::{reversed, root};
 use super::reference::{Combination, challenge, powers};
 use crate::lists::{borrow_all, number_distinct, same_lengths};

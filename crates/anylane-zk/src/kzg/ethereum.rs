@@ -7,19 +7,18 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_field::curve::bls12_381::{Fr, G1Affine};
-use anylane_runtime::Session;
 use anylane_runtime::internal::context;
+use anylane_runtime::split::for_each_tile;
+use anylane_runtime::{Session, watch};
 use sha2::{Digest, Sha256};
 
 use super::bytes::{BLOB, CELL, CELLS, at, read_all, read_point, read_points, read_scalar, read_scalars};
 use super::point_fft::{reversed, root};
 use super::reference::{challenge, divide, powers};
 use super::{Opening, ReferenceString, setup};
-use crate::kernels::pieces;
 use crate::lists::{borrow_all, same_lengths};
-use crate::pieces::each;
 use crate::{Bases, Fft, Order, Transform};
 
 /// The proofs of cells need about 3 MB for each blob that is being worked on.
@@ -46,11 +45,6 @@ pub(super) struct Plans {
     pub cells: Fft<Fr>,
     pub blob: Fft<Fr>,
     pub extended: Fft<Fr>,
-}
-
-/// Names the errors of `work` after the call that the user made.
-pub(super) fn during<T>(operation: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|error| error.during(operation))
 }
 
 fn blob_challenge(blob: &[u8], commitment: &[u8]) -> Fr {
@@ -188,16 +182,16 @@ impl Ethereum {
         work: impl Fn(usize, Vec<Fr>) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let mut results = memory::vec_with_capacity(blobs.len())?;
-        for group in pieces(0..blobs.len(), BLOBS_AT_A_TIME) {
-            let mut values = Vec::with_capacity(group.len() * BLOB);
-            for index in group.clone() {
+        for_each_tile(&[blobs.len()], &[BLOBS_AT_A_TIME], &mut |origin, sizes| {
+            let (first, len) = (origin[0], sizes[0]);
+            let mut values = Vec::with_capacity(len * BLOB);
+            for index in first..first + len {
                 read_scalars("blob", blobs[index], BLOB, &mut values).map_err(at(index, blobs.len()))?;
             }
-            self.plans
-                .blob
-                .run(&mut values, &Transform::inverse().input(Order::BitReversed).polynomials(group.len()))?;
-            results.extend(work(group.start, values)?);
-        }
+            let transform = Transform::inverse().input(Order::BitReversed).polynomials(len);
+            watch::stage(0.05, || self.plans.blob.run(&mut values, &transform))?;
+            work(first, values).map(|part| results.extend(part))
+        })?;
         Ok(results)
     }
 
@@ -231,10 +225,8 @@ impl Ethereum {
             let point = blob_challenge(blobs[index], commitments[index]);
             Ok(Opening { point, value: self.evaluate(values, point), proof: proofs[index] })
         };
-        // Each outcome is kept, so that the error is the first item's whichever thread is first.
-        let openings = context(session)
-            .run_natively(|cores| each(cores.threads(), (0..len).collect(), |index| Ok(open(index))))?;
-        self.string.verify_batch(&points, &openings.into_iter().collect::<Result<Vec<_>>>()?)
+        let openings = watch::stage(0.5, || context(session).run_natively(|cores| cores.threads().map(0..len, open)))?;
+        self.string.verify_batch(&points, &openings)
     }
 
     /// The value at `z`, with no inversion. Neighbours are the values at `x` and `-x`, which give twice the even part

@@ -18,7 +18,7 @@ pub(super) fn root(order: usize) -> Fr {
 }
 
 /// Transforms each `len` points forward, from natural to bit-reversed order.
-pub(super) fn forward(engine: Engine, points: &mut [G1Projective], len: usize) -> Result<()> {
+pub(super) fn forward(engine: Engine<'_>, points: &mut [G1Projective], len: usize) -> Result<()> {
     for half in (0..len.ilog2()).rev().map(|stage| 1 << stage) {
         for block in points.chunks_mut(2 * half) {
             let (low, high) = block.split_at_mut(half);

@@ -4,17 +4,16 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::OnceLock;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::curve::Projective;
 use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2Affine};
 use anylane_runtime::Session;
-use anylane_runtime::internal::context;
+use anylane_runtime::internal::{context, get_or_make};
+use anylane_runtime::values::Data;
 use sha2::{Digest, Sha256};
 
-use crate::kernels::get_or_make;
 use crate::lists::same_lengths;
 use crate::pairing::{Engine, few_pairings_cancel, random_weights};
-use crate::values::Data;
 use crate::{Bases, Fft, msm};
 
 /// A polynomial over the scalars of BLS12-381.

@@ -1,6 +1,6 @@
 //! Ethereum's trusted setup: the mainnet's, and the two formats of its files.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::curve::Affine;
 use anylane_field::curve::bls12_381::{G1, G1Affine, G1Projective, G2, G2Affine};
 use anylane_runtime::Session;

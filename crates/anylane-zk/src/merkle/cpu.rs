@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use anylane_core::{Result, memory};
 use anylane_field::curve::bn254::Fr;
+use anylane_runtime::internal::Threads;
+use anylane_runtime::watch::Meter;
 
 use super::{Plan, parents};
-use crate::pieces::each;
 use crate::poseidon::{Lanes, hash_on_threads};
-use crate::watch::Meter;
 
 /// For a root, a thread takes this many nodes up this many levels, which leaves them filling the lanes.
 const SUBTREE: (usize, usize) = (2048, 7);
@@ -19,23 +19,26 @@ const BETWEEN_LOOKS: usize = 1 << 16;
 pub(super) struct Body<'a> {
     pub plan: &'a Plan,
     pub lanes: Lanes,
-    pub threads: usize,
+    pub threads: Threads<'a>,
 }
 
 impl Body<'_> {
     /// The digests above `count` pairs of `nodes`, which lie at `level`. `pair` says which pair each is.
     fn above(self, nodes: &[Fr], level: usize, count: usize, pair: impl Fn(usize) -> usize + Sync) -> Result<Vec<Fr>> {
         let child = |row, side| *nodes.get(2 * pair(row) + side).unwrap_or(&self.plan.paddings[level]);
-        hash_on_threads(self.lanes, self.threads, self.plan.job, count, &child)
+        hash_on_threads(self.lanes, self.threads, self.plan.chain, count, &child)
     }
 
     pub fn root(self, leaves: &[Fr], meter: Meter<'_>) -> Result<Fr> {
         let (mut nodes, mut level) = (Cow::from(leaves), 0);
         while nodes.len() > 1 {
             let is_last = nodes.len() <= SUBTREE.0;
-            let (body, top) =
-                if is_last { (self, self.plan.depth()) } else { (Self { threads: 1, ..self }, level + SUBTREE.1) };
-            let tops = each(self.threads, nodes.chunks(SUBTREE.0).collect(), |subtree| {
+            let (body, top) = if is_last {
+                (self, self.plan.depth())
+            } else {
+                (Self { threads: Threads::ONE, ..self }, level + SUBTREE.1)
+            };
+            let tops = self.threads.map(nodes.chunks(SUBTREE.0), |subtree| {
                 let climb = |nodes: Cow<'_, _>, level| {
                     body.above(&nodes, level, nodes.len().div_ceil(2), |pair| pair).map(Cow::from)
                 };

@@ -8,19 +8,20 @@ pub(crate) mod device;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anylane_core::{Error, Result, memory, stack};
+use anylane_core::{Error, ErrorExt, Result, memory, stack};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::context;
+use anylane_runtime::values::Data;
+use anylane_runtime::watch::metered;
 
-use crate::poseidon::{Job, Lanes};
-use crate::values::Data;
+use crate::poseidon::{Chain, Lanes};
 use crate::{Hasher, Values, Watch};
 
 /// What a body needs to know of a tree.
 #[derive(Clone)]
 struct Plan {
-    job: Job,
+    chain: Chain,
     /// The node past the end of each layer below the root.
     paddings: Vec<Fr>,
 }
@@ -31,9 +32,9 @@ impl Plan {
         if leaves.len() == 0 {
             return Err(Error::argument("merkle", "a tree needs at least one leaf"));
         }
-        let (job, depth) = (Job::of_pairs(hasher.instance, 1), leaves.len().next_power_of_two().ilog2() as usize);
-        let paddings = std::iter::successors(Some(Fr::ZERO), |&node| Some(parent(job, [node; 2])));
-        Ok(Self { job, paddings: stack::for_operation(|| paddings.take(depth).collect()) })
+        let (chain, depth) = (Chain::of_pairs(hasher.instance, 1), leaves.len().next_power_of_two().ilog2() as usize);
+        let paddings = std::iter::successors(Some(Fr::ZERO), |&node| Some(parent(chain, [node; 2])));
+        Ok(Self { chain, paddings: stack::for_operation(|| paddings.take(depth).collect()) })
     }
 
     fn depth(&self) -> usize {
@@ -42,17 +43,20 @@ impl Plan {
 
     fn stays_on_host(&self, hasher: &Hasher, leaves: Data<'_, Fr>) -> bool {
         match leaves {
-            Data::Host(leaves) => {
-                hasher.stays_on_host(leaves.len() * self.job.products(), leaves.len(), 8 * self.depth())
-            }
+            Data::Host(leaves) => hasher.stays_on_host(
+                leaves.len() * self.chain.products(),
+                leaves.len() / self.depth().max(1),
+                leaves.len(),
+                self.depth(),
+            ),
             Data::Device(_) => context(&hasher.device.session).keeps_on_host(None),
         }
     }
 }
 
-fn parent(job: Job, children: [Fr; 2]) -> Fr {
+fn parent(chain: Chain, children: [Fr; 2]) -> Fr {
     let mut digest = [Fr::ZERO];
-    Lanes::ONE_BY_ONE.hash(job, &|_, index| children[index], &mut digest);
+    Lanes::ONE_BY_ONE.hash(chain, &|_, index| children[index], &mut digest);
     digest[0]
 }
 
@@ -90,15 +94,15 @@ impl Hasher {
     /// The depth must come from where the root does, and never from the proof: an inner node would pass for a leaf.
     /// The zeros of the padding are leaves like any other.
     pub fn verify_inclusion(&self, root: Fr, depth: usize, index: usize, leaf: Fr, proof: &[Fr]) -> bool {
-        let job = Job::of_pairs(self.instance, 1);
+        let chain = Chain::of_pairs(self.instance, 1);
         let climb = |(node, index): (Fr, usize), &sibling| {
-            (parent(job, if index % 2 == 0 { [node, sibling] } else { [sibling, node] }), index / 2)
+            (parent(chain, if index % 2 == 0 { [node, sibling] } else { [sibling, node] }), index / 2)
         };
         proof.len() == depth && stack::for_operation(|| proof.iter().fold((leaf, index), climb)) == (root, 0)
     }
 
     fn root(&self, leaves: Data<'_, Fr>, watch: &Watch<'_>) -> Result<Fr> {
-        watch.run("merkle_root", |meter| {
+        metered(watch, "merkle_root", |meter| {
             let plan = Plan::new(self, leaves)?;
             if !plan.stays_on_host(self, leaves) {
                 return device::root(&self.device, &plan, leaves, meter);
@@ -109,7 +113,7 @@ impl Hasher {
     }
 
     fn tree(&self, leaves: Data<'_, Fr>, watch: &Watch<'_>) -> Result<MerkleTree> {
-        watch.run("merkle_tree", |meter| {
+        metered(watch, "merkle_tree", |meter| {
             let plan = Plan::new(self, leaves)?;
             let layers = if plan.stays_on_host(self, leaves) {
                 let leaves = leaves.on_host()?;

@@ -7,9 +7,7 @@ use anylane_field::curve::{Affine, Curve};
 use anylane_field::foreign::Point;
 use anylane_field::packed::{Packed, Task, dispatch};
 use anylane_runtime::internal::Cores;
-
-use crate::pieces::each;
-use crate::watch::Meter;
+use anylane_runtime::watch::Meter;
 
 /// The points that one thread checks at a time: some milliseconds.
 const CHUNK: usize = 64;
@@ -30,8 +28,8 @@ impl Membership {
 
     /// What a test of each point finds.
     pub fn checked<C: Curve>(cores: &Cores, points: &[Affine<C>], meter: Meter<'_>) -> Result<Self> {
-        let verdicts = each(cores.threads(), points.chunks(CHUNK).collect(), |chunk| {
-            let verdict = dispatch(cores.capabilities(), Check(chunk));
+        let verdicts = cores.threads().map(points.chunks(CHUNK), |chunk| {
+            let verdict = dispatch(cores.level(), Check(chunk));
             meter.part(chunk.len() as f64 / points.len() as f64).finish().map(|()| verdict)
         })?;
         Ok(if verdicts.contains(&false) { Self::Curve } else { Self::Group })

@@ -1,57 +1,47 @@
-//! Multi-scalar multiplication: the entry points, which check their operands and pick a body.
+//! Multi-scalar multiplication: the entry points, which check their operands.
 
+mod bodies;
 mod cpu;
+mod decode;
 mod device;
 mod membership;
+mod precompiled;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 
-use anylane_core::{Error, Result};
-use anylane_field::algebra::Field;
-use anylane_field::curve::subgroup::check_generator;
-use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_field::foreign::Point;
+use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_field::curve::decode::Check;
+use anylane_field::curve::{Affine, Curve};
+use anylane_field::foreign::{OnCurve, Point};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cores, Cryptography, context};
+use anylane_runtime::values::Data;
+use anylane_runtime::watch::metered;
 
 use crate::foreign::own;
 use crate::lists::same_lengths;
-use crate::values::Data;
 use crate::{Values, Watch};
+use bodies::{Preparation, Prepared};
+
 pub(crate) use membership::Membership;
+use precompiled::{bodies, decoder};
 
-/// What [`Bases`] may keep, unless the caller says otherwise or the points alone need more.
-const DEFAULT_MEMORY: usize = 256 << 20;
-
-type Scalar<P> = Fp<<<P as Point>::Curve as Curve>::Order>;
-
-fn finished<P: Point>(sum: Projective<P::Curve>) -> P {
-    P::from_own(sum.to_affine())
-}
+type Scalar<P> = Fp<<<P as OnCurve>::Curve as Curve>::Order>;
 
 fn check_lengths(points: usize, scalars: usize) -> Result<()> {
     same_lengths("msm", [("bases", points), ("scalars", scalars)]).map(drop)
 }
 
 /// A sum of points of the group that is part of other work on the host.
+#[cfg(feature = "signatures")]
 pub(crate) fn on_host<C: Curve>(
-    cores: &Cores,
+    cores: &anylane_runtime::internal::Cores,
     points: &[Affine<C>],
     scalars: &[Fp<C::Order>],
-) -> Result<Projective<C>> {
-    Watch::new().run("msm", |meter| cpu::msm(cores, points, Membership::Group, scalars, meter))
-}
-
-/// Whether a sum of `len` terms, each of which has `bytes` to send, is for the CPU. Operands in buffers never are.
-fn stays_on_host<C: Curve>(session: &Session, len: usize, bytes: usize, on_host: bool) -> bool {
-    let windows = C::Order::FIELD.bits as f64 / (len as f64).log2().max(4.0);
-    let products = 8.0 * len as f64 * windows * (2 * C::Base::DEGREE - 1) as f64;
-    let job =
-        Cryptography { products, limbs: <C::Base as Field>::Modulus::FIELD.len, bytes: len * bytes, launches: 32 };
-    context(session).keeps_on_host(on_host.then_some(job))
+) -> Result<anylane_field::curve::Projective<C>> {
+    anylane_runtime::watch::Meter::claim(|meter| cpu::msm(cores, points, Membership::Group, scalars, meter))
 }
 
 /// The sum of each point times its scalar, from slices or buffers of one length.
@@ -92,18 +82,29 @@ pub(crate) fn sum<P: Point>(
     scalars: &(impl Values<P::Scalar> + ?Sized),
     watch: &Watch<'_>,
 ) -> Result<P> {
-    watch.run("msm", |meter| {
-        check_generator::<P::Curve>()?;
+    metered(watch, "msm", |meter| {
         let (points, scalars) = (own(session, points.data())?, own(session, scalars.data())?);
         let (points, scalars) = (points.data(), scalars.data());
         check_lengths(points.len(), scalars.len())?;
         points.check_session(session).and(scalars.check_session(session))?;
-        let bytes = size_of::<P::Own>() + size_of::<Scalar<P>>();
-        if !stays_on_host::<P::Curve>(session, points.len(), bytes, points.is_on_host() && scalars.is_on_host()) {
-            return device::msm(session, points, scalars, meter).map(finished);
-        }
-        let (points, scalars) = (points.on_host()?, scalars.on_host()?);
-        context(session).run_natively(|cores| cpu::msm(cores, &points, membership, &scalars, meter)).map(finished)
+        bodies().sum(session, points, membership, scalars, meter).map(P::from_own)
+    })
+}
+
+/// [`Affine::from_bytes`] for each of `encodings`, in the CPU's lanes and on its threads.
+///
+/// The error is that of the first encoding that fails, and [`Error::index`] says which.
+pub fn decode_points<C: Curve>(session: &Session, encodings: &[impl AsRef<[u8]> + Sync]) -> Result<Vec<Affine<C>>> {
+    during("decode_points", || decoder()(session, encodings.len(), &|index| encodings[index].as_ref(), Check::Group))
+}
+
+/// As [`decode_points`], with [`Affine::from_bytes_unchecked`], which skips only the check of the subgroup.
+pub fn decode_points_unchecked<C: Curve>(
+    session: &Session,
+    encodings: &[impl AsRef<[u8]> + Sync],
+) -> Result<Vec<Affine<C>>> {
+    during("decode_points_unchecked", || {
+        decoder()(session, encodings.len(), &|index| encodings[index].as_ref(), Check::Curve)
     })
 }
 
@@ -111,12 +112,7 @@ pub(crate) fn sum<P: Point>(
 pub struct Bases<P: Point> {
     session: Session,
     len: usize,
-    tables: Tables<P::Curve>,
-}
-
-enum Tables<C: Curve> {
-    Host(cpu::Tables<C>),
-    Device(device::Tables<C>),
+    tables: Box<dyn Prepared<P::Curve>>,
 }
 
 /// The options of [`Bases`].
@@ -151,32 +147,12 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
         self.build_for(session, points.data(), points.data().len())
     }
 
-    /// Prepares `points` for sums of `span` of them: of all, or of the blocks of [`Bases::block_sums`].
+    /// Prepares `points` for sums of `span` of them: of all, or of blocks.
     pub(crate) fn build_for(self, session: &Session, points: Data<'_, P::Own>, span: usize) -> Result<Bases<P>> {
-        self.watch.run("prepare bases", |meter| {
-            check_generator::<P::Curve>().and(points.check_session(session))?;
-            let (len, least) = (points.len(), points.len() * size_of::<P::Own>());
-            let memory = self.memory.unwrap_or(DEFAULT_MEMORY.max(least));
-            if memory < least {
-                return Err(Error::limit(
-                    "msm",
-                    format_args!("{len} points need {least} bytes, and may have {memory}"),
-                ));
-            }
-            let tables = if stays_on_host::<P::Curve>(session, len, size_of::<Scalar<P>>(), points.is_on_host()) {
-                let points = points.on_host()?;
-                Tables::Host(context(session).run_natively(|cores| {
-                    let (mut membership, mut meter) = (self.membership, meter);
-                    if const { !P::IS_IN_GROUP } && membership == Membership::Curve {
-                        meter = meter.part(0.5);
-                        membership = Membership::checked(cores, &points, meter)?;
-                    }
-                    cpu::Tables::new(cores, &points, membership, span, memory, meter)
-                })?)
-            } else {
-                Tables::Device(device::Tables::new(session, points, span, memory, meter)?)
-            };
-            Ok(Bases { session: session.clone(), len, tables })
+        metered(&self.watch, "prepare bases", |meter| {
+            let preparation = Preparation { membership: self.membership, span, memory: self.memory };
+            let tables = bodies().prepare(session, points, preparation, meter)?;
+            Ok(Bases { session: session.clone(), len: points.len(), tables })
         })
     }
 }
@@ -205,10 +181,7 @@ impl<P: Point> Bases<P> {
 
     /// The bytes that it keeps.
     pub fn memory(&self) -> usize {
-        match &self.tables {
-            Tables::Host(tables) => tables.bytes(),
-            Tables::Device(tables) => tables.bytes(),
-        }
+        self.tables.bytes()
     }
 
     /// The sum of each point times its scalar. There are exactly as many scalars as points.
@@ -233,7 +206,7 @@ impl<P: Point> Bases<P> {
         vectors: &[impl Values<P::Scalar>],
         watch: &Watch<'_>,
     ) -> Result<Vec<P>> {
-        watch.run("msm", |meter| {
+        metered(watch, "msm", |meter| {
             let vectors =
                 vectors.iter().map(|scalars| own(&self.session, scalars.data())).collect::<Result<Vec<_>>>()?;
             let vectors: Vec<Data<'_, _>> = vectors.iter().map(|scalars| scalars.data()).collect();
@@ -241,30 +214,18 @@ impl<P: Point> Bases<P> {
             for scalars in &vectors {
                 check_lengths(range.len(), scalars.len()).and(scalars.check_session(&self.session))?;
             }
-            let sums: Vec<Projective<P::Curve>> = match &self.tables {
-                Tables::Device(tables) => tables.msm(&self.session, range, &vectors, meter)?,
-                Tables::Host(tables) => {
-                    let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
-                    let vectors: Vec<&[_]> = vectors.iter().map(|scalars| &**scalars).collect();
-                    context(&self.session).run_natively(|cores| tables.msm(cores, range, &vectors, meter))?
-                }
-            };
-            Ok(sums.into_iter().map(finished).collect())
+            Ok(self.tables.sums(&self.session, range, &vectors, meter)?.into_iter().map(P::from_own).collect())
         })
     }
 
     /// A sum for each block of `span` points, for each of the vectors that lie end to end in `scalars`.
-    pub(crate) fn block_sums(&self, span: usize, scalars: &[Scalar<P>]) -> Result<Vec<Projective<P::Curve>>> {
-        match &self.tables {
-            Tables::Device(tables) => {
-                let sums = scalars.chunks(self.len).map(|scalars| tables.block_sums(&self.session, span, scalars));
-                sums.collect::<Result<Vec<_>>>().map(|sums| sums.concat())
-            }
-            Tables::Host(tables) => context(&self.session).run_natively(|cores| {
-                let blocks: Vec<_> = (0..self.len).step_by(span).cycle().zip(scalars.chunks(span)).collect();
-                Watch::new().run("msm", |meter| tables.sums(cores.threads(), &blocks, meter))
-            }),
-        }
+    #[cfg(feature = "signatures")]
+    pub(crate) fn block_sums(
+        &self,
+        span: usize,
+        scalars: &[Scalar<P>],
+    ) -> Result<Vec<anylane_field::curve::Projective<P::Curve>>> {
+        self.tables.block_sums(&self.session, [self.len, span], scalars)
     }
 
     fn resolve(&self, range: impl RangeBounds<usize>) -> Result<Range<usize>> {

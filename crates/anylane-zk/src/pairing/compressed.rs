@@ -1,17 +1,16 @@
 //! Decoding compressed points, the only form that Ethereum takes, with a result for each.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::curve::Affine;
 use anylane_field::curve::bls12_381::{Fq, FqModulus};
 use anylane_field::curve::decode::{Check, decode_lanes};
 use anylane_field::limbs::Array;
 use anylane_field::packed::{Packed, Task, dispatch};
 use anylane_runtime::Session;
-use anylane_runtime::internal::context;
+use anylane_runtime::internal::{Threads, context};
 
 use super::in_lanes;
 use super::one_off::Group;
-use crate::pieces::each;
 
 fn sized<C: Group>(bytes: &[u8]) -> Result<C::Compressed> {
     let (len, given) = (C::Compressed::LEN, bytes.len());
@@ -26,21 +25,21 @@ pub(crate) fn decode_one<C: Group>(bytes: &[u8]) -> Result<Affine<C>> {
 }
 
 pub(crate) fn decode_each<C: Group>(session: &Session, encodings: &[&[u8]]) -> Result<Vec<Result<Affine<C>>>> {
-    struct Decode<'a, C>(usize, &'a [&'a [u8]], std::marker::PhantomData<C>);
+    struct Decode<'a, C>(Threads<'a>, &'a [&'a [u8]], std::marker::PhantomData<C>);
     impl<C: Group> Task<FqModulus> for Decode<'_, C> {
         type Output = Result<Vec<Vec<Result<Affine<C>>>>>;
 
         fn run<P: Packed<Scalar = Fq>>(self) -> Self::Output {
-            each(self.0, self.1.chunks(P::LANES).collect(), |encodings| {
+            self.0.map(self.1.chunks(P::LANES), |encodings| {
                 if const { P::LANES == 1 } || in_lanes::<P>(encodings.len()) == 0 {
                     return Ok(encodings.iter().map(|bytes| decode_one(bytes)).collect());
                 }
-                let points = decode_lanes::<C, P>(encodings.iter().copied(), Check::Group);
+                let points = decode_lanes::<C, P>(encodings, Check::Group);
                 Ok(encodings.iter().zip(points).map(|(bytes, point)| sized::<C>(bytes).and(point)).collect())
             })
         }
     }
     let vectors = context(session)
-        .run_natively(|cores| dispatch(cores.capabilities(), Decode(cores.threads(), encodings, Default::default())))?;
+        .run_natively(|cores| dispatch(cores.level(), Decode(cores.threads(), encodings, Default::default())))?;
     Ok(vectors.into_iter().flatten().collect())
 }

@@ -5,7 +5,7 @@ pub(crate) mod one_off;
 #[cfg(test)]
 mod tests;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory, once_for};
 use anylane_field::curve::bls12_381::{Fq, FqModulus, Fr, G1, G1Affine, G1Projective, G2, G2Affine};
 use anylane_field::curve::glv::Endomorphism;
 use anylane_field::curve::map::Map;
@@ -14,10 +14,8 @@ use anylane_field::curve::{Affine, Curve};
 use anylane_field::packed::{Packed, Task, dispatch};
 use anylane_field::pairing::{Fq12, miller_loops};
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cores, context};
+use anylane_runtime::internal::{Cores, Threads, context};
 
-use crate::kernels::shared;
-use crate::pieces::each;
 use one_off::Group;
 
 /// The fewest pairs that are worth a thread.
@@ -29,8 +27,8 @@ type MapLoop<C> = fn(&[<C as Curve>::Base], &mut [Affine<C>]);
 
 /// The loops for one kind of lane, and the threads that may run them.
 #[derive(Clone, Copy)]
-pub(crate) struct Engine {
-    pub threads: usize,
+pub(crate) struct Engine<'a> {
+    pub threads: Threads<'a>,
     pub lanes: usize,
     miller: fn(&[G1Affine], &[G2Affine]) -> Vec<Fq12>,
     scale: fn(&Endomorphism<G1>, &mut [G1Projective], &[Fr]),
@@ -39,17 +37,17 @@ pub(crate) struct Engine {
 
 /// A group whose map an [`Engine`] has.
 pub(crate) trait Target: Group {
-    fn map_loop(engine: &Engine) -> MapLoop<Self>;
+    fn map_loop(engine: &Engine<'_>) -> MapLoop<Self>;
 }
 
 impl Target for G1 {
-    fn map_loop(engine: &Engine) -> MapLoop<Self> {
+    fn map_loop(engine: &Engine<'_>) -> MapLoop<Self> {
         engine.maps.0
     }
 }
 
 impl Target for G2 {
-    fn map_loop(engine: &Engine) -> MapLoop<Self> {
+    fn map_loop(engine: &Engine<'_>) -> MapLoop<Self> {
         engine.maps.1
     }
 }
@@ -71,26 +69,26 @@ fn miller<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12>
 /// For up to a vector of points.
 fn map<C: Group, P: Packed<Scalar = Fq>>(elements: &[C::Base], points: &mut [Affine<C>]) {
     if const { P::LANES > 1 } && in_lanes::<P>(points.len()) > 0 {
-        return shared::<Map<C>>().to_group::<P>(elements, points);
+        return once_for(Map::<C>::default).to_group::<P>(elements, points);
     }
     elements.chunks(elements.len() / points.len()).zip(points).for_each(|(elements, point)| *point = C::map(elements));
 }
 
-impl Engine {
+impl<'a> Engine<'a> {
     /// Runs `work` on the session's cores.
-    pub fn run<T: Send>(session: &Session, work: impl FnOnce(Self, &Cores) -> Result<T> + Send) -> Result<T> {
-        struct Pick(usize);
-        impl Task<FqModulus> for Pick {
-            type Output = Engine;
+    pub fn run<T: Send>(session: &Session, work: impl FnOnce(Engine<'_>, &Cores) -> Result<T> + Send) -> Result<T> {
+        struct Pick<'a>(Threads<'a>);
+        impl<'a> Task<FqModulus> for Pick<'a> {
+            type Output = Engine<'a>;
 
-            fn run<P: Packed<Scalar = Fq>>(self) -> Engine {
+            fn run<P: Packed<Scalar = Fq>>(self) -> Engine<'a> {
                 Engine::of::<P>(self.0)
             }
         }
-        context(session).run_natively(|cores| work(dispatch(cores.capabilities(), Pick(cores.threads())), cores))
+        context(session).run_natively(|cores| work(dispatch(cores.level(), Pick(cores.threads())), cores))
     }
 
-    fn of<P: Packed<Scalar = Fq>>(threads: usize) -> Self {
+    fn of<P: Packed<Scalar = Fq>>(threads: Threads<'a>) -> Self {
         Self {
             threads,
             lanes: P::LANES,
@@ -103,10 +101,9 @@ impl Engine {
     /// Whether the product of the pairings of `pairs` is 1.
     pub fn pairings_cancel(self, pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> Result<bool> {
         let (g1, g2) = without_identities(pairs);
-        let loops = g1.len().div_ceil(PAIRS_IN_A_LOOP).next_multiple_of(self.threads).max(1);
+        let loops = g1.len().div_ceil(PAIRS_IN_A_LOOP).next_multiple_of(self.threads.count()).max(1);
         let len = g1.len().div_ceil(loops).max(FEWEST_PAIRS).next_multiple_of(self.lanes);
-        let factors =
-            each(self.threads, g1.chunks(len).zip(g2.chunks(len)).collect(), |(g1, g2)| Ok((self.miller)(g1, g2)))?;
+        let factors = self.threads.map(g1.chunks(len).zip(g2.chunks(len)), |(g1, g2)| Ok((self.miller)(g1, g2)))?;
         Ok(one_off::cancel(&factors.concat()))
     }
 
@@ -118,31 +115,22 @@ impl Engine {
     ) -> Result<Vec<Affine<C>>> {
         let mut points = memory::vec_with_capacity(len)?;
         points.resize(len, Affine::identity());
-        each(
-            self.threads,
-            (0..).step_by(self.lanes).zip(points.chunks_mut(self.lanes)).collect(),
-            |(first, points)| {
-                let mut given = Vec::new();
-                (first..first + points.len()).for_each(|index| elements(index, &mut given));
-                C::map_loop(&self)(&given, points);
-                Ok(())
-            },
-        )?;
+        self.threads.for_chunks(&mut points, self.lanes, &|first, points| {
+            let mut given = Vec::new();
+            (first..first + points.len()).for_each(|index| elements(index, &mut given));
+            C::map_loop(&self)(&given, points);
+            Ok(())
+        })?;
         Ok(points)
     }
 
     /// Multiplies each point of the group by its scalar.
     pub fn scale(self, points: &mut [G1Projective], scalars: &[Fr]) -> Result<()> {
         let endomorphism = Endomorphism::get().expect("BLS12-381 has an endomorphism");
-        each(
-            self.threads,
-            points.chunks_mut(self.lanes).zip(scalars.chunks(self.lanes)).collect(),
-            |(points, scalars)| {
-                (self.scale)(endomorphism, points, scalars);
-                Ok(())
-            },
-        )
-        .map(drop)
+        self.threads.for_chunks(points, self.lanes, &|first, points| {
+            (self.scale)(endomorphism, points, &scalars[first..][..points.len()]);
+            Ok(())
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use rand_chacha::rand_core::SeedableRng;
 
 use super::*;
 
-fn engine() -> Engine {
-    Engine::of::<Portable<FqModulus>>(1)
+fn engine() -> Engine<'static> {
+    Engine::of::<Portable<FqModulus>>(Threads::ONE)
 }
 
 fn scalars(seed: u64, len: usize) -> Vec<Fr> {
@@ -59,7 +59,7 @@ fn each_lane_has_its_own_scalar() {
     let mut points: Vec<_> = scalars(5, factors.len()).into_iter().map(|log| G1Affine::generator() * log).collect();
     points[6] = G1Projective::identity();
     let expected: Vec<_> = points.iter().zip(&factors).map(|(&point, &factor)| point * factor).collect();
-    for engine in [engine(), Engine::of::<Fq>(1)] {
+    for engine in [engine(), Engine::of::<Fq>(Threads::ONE)] {
         let mut found = points.clone();
         engine.scale(&mut found, &factors).unwrap();
         assert_eq!(found, expected);

@@ -1,24 +1,25 @@
 //! Several sessions that share FFTs and MSMs.
 
-mod faces;
+mod ec_gpu;
 mod share;
 
 use std::fmt;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::Fp;
 use anylane_field::curve::Projective;
 use anylane_field::foreign::{Point, PrimeField};
-use anylane_runtime::internal::{Cryptography, PREFERENCE, automatic_gpus, is_same_card};
+use anylane_runtime::internal::{PREFERENCE, WIDE_MULTIPLIERS, automatic_gpus, is_same_card};
+use anylane_runtime::values::DataMut;
+use anylane_runtime::watch::metered;
 use anylane_runtime::{Device, Session};
 
 use crate::fft::Plan;
 use crate::lists::same_lengths;
 use crate::msm::{self, Membership};
-use crate::values::DataMut;
 use crate::{Fft, Transform, Watch, foreign, msm_with};
-pub use faces::{FftKernel, MultiexpKernel};
-use share::{Job, Member, Task, share};
+pub use ec_gpu::{FftKernel, MultiexpKernel};
+use share::{Member, Piece, SharedJob, share};
 
 /// An MSM is cut into this many pieces for each member. More would balance better, and each would cost more a point.
 const PIECES_EACH: usize = 4;
@@ -54,7 +55,7 @@ impl Pool {
 
     /// A pool of the CPU, and of every card that CUDA or ROCm drives.
     pub fn auto() -> Result<Self> {
-        Self::open(&Vec::from_iter(automatic_gpus(&Cryptography::BACKENDS).chain([Device::cpu()])))
+        Self::open(&Vec::from_iter(automatic_gpus(&WIDE_MULTIPLIERS).chain([Device::cpu()])))
     }
 
     fn gather<T>(
@@ -99,7 +100,7 @@ impl Pool {
         }
         let piece_len = len.div_ceil(PIECES_EACH * self.members.len()).clamp(SHORTEST_PIECE, LONGEST_PIECE);
         let mut job = Sum { points, scalars, piece_len, sum: Projective::identity() };
-        watch.run("msm", |meter| share(&mut self.members, len.div_ceil(piece_len), &mut job, meter))?;
+        metered(watch, "msm", |meter| share(&mut self.members, len.div_ceil(piece_len), &mut job, meter))?;
         Ok(P::from_own(job.sum.to_affine()))
     }
 
@@ -124,7 +125,7 @@ impl Pool {
         transform: &Transform<'_, F>,
     ) -> Result<()> {
         let (transform, count) = (transform.to_own(), slices.len());
-        transform.hooks().run("fft", |meter| {
+        metered(transform.hooks(), "fft", |meter| {
             for (index, (values, fft)) in slices.iter().zip(plans).enumerate() {
                 fft.plan.check(values.len(), &transform).map_err(|error| error.at(index))?;
             }
@@ -158,18 +159,19 @@ struct Sum<'a, P: Point> {
     sum: Projective<P::Curve>,
 }
 
-impl<P: Point> Job for Sum<'_, P> {
+impl<P: Point> SharedJob for Sum<'_, P> {
     type Done = P::Own;
 
-    fn task(&self, session: &Session, piece: usize) -> Result<Task<P::Own>> {
+    fn piece(&self, session: &Session, piece: usize) -> Result<Piece<P::Own>> {
         let range = piece * self.piece_len..self.points.len().min((piece + 1) * self.piece_len);
         let (points, scalars) =
             (foreign::copied(session, &self.points[range.clone()])?, foreign::copied(session, &self.scalars[range])?);
         Ok(Box::new(move |session, watch| msm::sum(session, &points, Membership::of::<P>(), &scalars, watch)))
     }
 
-    fn accept(&mut self, _: &Session, _: usize, done: P::Own) {
+    fn accept(&mut self, _: &Session, _: usize, done: P::Own) -> Result<()> {
         self.sum += done;
+        Ok(())
     }
 }
 
@@ -179,18 +181,18 @@ struct Transforms<'a, 'b, F: PrimeField> {
     transform: &'a Transform<'a, Fp<F::Modulus>>,
 }
 
-impl<F: PrimeField> Job for Transforms<'_, '_, F> {
+impl<F: PrimeField> SharedJob for Transforms<'_, '_, F> {
     type Done = Vec<Fp<F::Modulus>>;
 
-    fn task(&self, session: &Session, piece: usize) -> Result<Task<Self::Done>> {
+    fn piece(&self, session: &Session, piece: usize) -> Result<Piece<Self::Done>> {
         let (mut values, transform) = (foreign::load(session, self.slices[piece])?, self.transform.unwatched());
         let plan: Plan<_> = self.plans[piece].plan.moved_to(session);
         Ok(Box::new(move |_, watch| {
-            watch.run("fft", |meter| plan.run(DataMut::Host(&mut values), &transform, meter)).map(|()| values)
+            metered(watch, "fft", |meter| plan.run(DataMut::Host(&mut values), &transform, meter)).map(|()| values)
         }))
     }
 
-    fn accept(&mut self, session: &Session, piece: usize, done: Self::Done) {
-        foreign::store(session, &done, self.slices[piece]);
+    fn accept(&mut self, session: &Session, piece: usize, done: Self::Done) -> Result<()> {
+        foreign::store(session, &done, self.slices[piece])
     }
 }

@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
+use anylane_runtime::watch::Meter;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::Watch;
-use crate::watch::Meter;
 
 /// How often the caller's hooks are polled.
 const POLL: Duration = Duration::from_millis(2);
@@ -25,16 +25,16 @@ const LATE: u32 = 2;
 const ASSUMED_PACE: Duration = Duration::from_millis(500);
 
 /// The work of one piece.
-pub(super) type Task<T> = Box<dyn FnOnce(&Session, &Watch<'_>) -> Result<T> + Send>;
+pub(super) type Piece<T> = Box<dyn FnOnce(&Session, &Watch<'_>) -> Result<T> + Send>;
 
 /// A job of some pieces.
-pub(super) trait Job {
+pub(super) trait SharedJob {
     type Done: Send + 'static;
 
-    fn task(&self, session: &Session, piece: usize) -> Result<Task<Self::Done>>;
+    fn piece(&self, session: &Session, piece: usize) -> Result<Piece<Self::Done>>;
 
     /// Takes the result of a piece, once.
-    fn accept(&mut self, session: &Session, piece: usize, done: Self::Done);
+    fn accept(&mut self, session: &Session, piece: usize, done: Self::Done) -> Result<()>;
 }
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Member {
         Self { session, running: None, threads: None, failed: false, pace: ASSUMED_PACE }
     }
 
-    fn start<T: Send + 'static>(&mut self, piece: usize, task: Task<T>) -> Result<()> {
+    fn start<T: Send + 'static>(&mut self, piece: usize, task: Piece<T>) -> Result<()> {
         let (flags, session, caller) = (Arc::<Flags>::default(), self.session.clone(), thread::current());
         let refusal = |cause: &dyn Display| Error::limit("share", format_args!("no thread can start: {cause}"));
         if self.threads.is_none() && rayon::current_thread_index().is_some() {
@@ -125,7 +125,7 @@ fn wanted(members: &[Member]) -> impl Iterator<Item = &Running> {
 }
 
 /// Does the `count` pieces of `job`.
-pub(super) fn share(members: &mut [Member], count: usize, job: &mut impl Job, meter: Meter<'_>) -> Result<()> {
+pub(super) fn share(members: &mut [Member], count: usize, job: &mut impl SharedJob, meter: Meter<'_>) -> Result<()> {
     // A hook that panicked may have left pieces behind.
     wanted(members).for_each(Running::abandon);
     members.iter_mut().for_each(|member| (member.failed, member.pace) = (false, ASSUMED_PACE));
@@ -134,14 +134,14 @@ pub(super) fn share(members: &mut [Member], count: usize, job: &mut impl Job, me
     outcome
 }
 
-fn hand_out(members: &mut [Member], count: usize, job: &mut impl Job, meter: Meter<'_>) -> Result<()> {
+fn hand_out(members: &mut [Member], count: usize, job: &mut impl SharedJob, meter: Meter<'_>) -> Result<()> {
     let (mut waiting, mut left) = ((0..count).rev().collect::<Vec<_>>(), count);
     while left > 0 {
         for index in 0..members.len() {
             match members[index].collect() {
                 Some((piece, Ok(done))) => {
                     wanted(members).filter(|twin| twin.piece == piece).for_each(Running::abandon);
-                    job.accept(&members[index].session, piece, done);
+                    job.accept(&members[index].session, piece, done)?;
                     left -= 1;
                     meter.each(count).finish()?;
                 }
@@ -166,13 +166,13 @@ fn hand_out(members: &mut [Member], count: usize, job: &mut impl Job, meter: Met
                 twins.all(|twin| twin.start.elapsed() > LATE * pace)
             };
             if let Some(piece) = waiting.pop().or_else(|| wanted(members).find(is_late).map(|late| late.piece)) {
-                let task = job.task(&members[index].session, piece)?;
+                let task = job.piece(&members[index].session, piece)?;
                 members[index].start(piece, task)?;
             }
         }
         if left > 0 {
             thread::park_timeout(POLL);
-            meter.part(0.0).finish()?;
+            meter.poll()?;
         }
     }
     Ok(())

@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::ops::Add;
 use std::sync::OnceLock;
 
-use anylane_core::Capabilities;
+use anylane_core::once_for;
+use anylane_core::simd::Level;
 use anylane_field::curve::bn254::{Fr, FrModulus};
 use anylane_field::packed::{MOST_LANES, Packed, Task, dispatch};
 
 use super::constants::Constants;
 use super::formula::{self, Machine};
-use super::{Instance, Job, Rows, Shape};
-use crate::kernels::shared;
+use super::{Chain, Instance, Rows, Shape};
 
 /// The vectors that go through the rounds together, since each step of a partial round waits for the one before.
 const WAYS: usize = 2;
@@ -19,7 +19,7 @@ const WAYS: usize = 2;
 /// The loops for one kind of lane.
 #[derive(Clone, Copy)]
 pub(crate) struct Lanes {
-    hash: fn(Job, Rows<'_>, &mut [Fr]),
+    hash: fn(Chain, Rows<'_>, &mut [Fr]),
     permute: fn(Shape, &mut [Fr]),
     /// Fewer rows than this are done one by one.
     fewest: usize,
@@ -28,7 +28,7 @@ pub(crate) struct Lanes {
 impl Lanes {
     pub const ONE_BY_ONE: Self = Self::of::<Fr, 1>();
 
-    pub fn new(allowed: Capabilities) -> Self {
+    pub fn new(level: Level) -> Self {
         struct Pick;
         impl Task<FrModulus> for Pick {
             type Output = Lanes;
@@ -37,7 +37,7 @@ impl Lanes {
                 Lanes::of::<P, WAYS>()
             }
         }
-        dispatch(allowed, Pick)
+        dispatch(level, Pick)
     }
 
     pub const fn of<P: Packed<Scalar = Fr>, const N: usize>() -> Self {
@@ -49,8 +49,8 @@ impl Lanes {
     }
 
     /// Writes the digest of each row.
-    pub fn hash(self, job: Job, rows: Rows<'_>, digests: &mut [Fr]) {
-        (self.for_count(digests.len()).hash)(job, rows, digests);
+    pub fn hash(self, chain: Chain, rows: Rows<'_>, digests: &mut [Fr]) {
+        (self.for_count(digests.len()).hash)(chain, rows, digests);
     }
 
     /// Permutes states that lie end to end.
@@ -124,14 +124,6 @@ struct Prepared<P: Packed> {
     factors: Vec<P::Twiddle>,
 }
 
-struct Cache<P: Packed>([OnceLock<Prepared<P>>; Shape::COUNT]);
-
-impl<P: Packed> Default for Cache<P> {
-    fn default() -> Self {
-        Self([const { OnceLock::new() }; _])
-    }
-}
-
 struct Cells<P: Packed, const N: usize> {
     cells: Box<[Cell<Ways<P, N>>]>,
     zero: Ways<P, N>,
@@ -140,13 +132,14 @@ struct Cells<P: Packed, const N: usize> {
 
 impl<P: Packed<Scalar = Fr>, const N: usize> Cells<P, N> {
     fn new(shape: Shape) -> Self {
-        let constants = shared::<Cache<P>>().0[shape.index()].get_or_init(|| {
-            let Constants { addends, factors } = Constants::of(shape);
-            Prepared {
-                addends: addends.iter().copied().map(P::splat).collect(),
-                factors: factors.iter().copied().map(P::twiddle).collect(),
-            }
-        });
+        let constants = once_for(|| [const { OnceLock::<Prepared<P>>::new() }; Shape::COUNT])[shape.index()]
+            .get_or_init(|| {
+                let Constants { addends, factors } = Constants::of(shape);
+                Prepared {
+                    addends: addends.iter().copied().map(P::splat).collect(),
+                    factors: factors.iter().copied().map(P::twiddle).collect(),
+                }
+            });
         let zero = Ways([P::splat(Fr::ZERO); N]);
         Self { cells: vec![Cell::new(zero); 2 * shape.width as usize].into(), zero, constants }
     }
@@ -236,21 +229,21 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
     }
 }
 
-fn hash<P: Packed<Scalar = Fr>, const N: usize>(job: Job, rows: Rows<'_>, digests: &mut [Fr]) {
-    let (machine, capacity) = (Cells::<P, N>::new(job.shape), Ways([P::splat(job.capacity()); N]));
+fn hash<P: Packed<Scalar = Fr>, const N: usize>(chain: Chain, rows: Rows<'_>, digests: &mut [Fr]) {
+    let (machine, capacity) = (Cells::<P, N>::new(chain.shape), Ways([P::splat(chain.capacity()); N]));
     for (first, digests) in (0..).step_by(Ways::<P, N>::LEN).zip(digests.chunks_mut(Ways::<P, N>::LEN)) {
         let link = |digest, link: u32| {
             let input = |index: u32| match index {
-                _ if index >= job.len => machine.zero,
+                _ if index >= chain.len => machine.zero,
                 0 if link > 0 => digest,
                 _ => Ways::gather(digests.len(), &|lane| rows(first + lane, (link + index) as usize)),
             };
             P::vectorize(
                 #[inline(always)]
-                || formula::hash(&machine, job.shape, job.blocks(), capacity, input),
+                || formula::hash(&machine, chain.shape, chain.blocks(), capacity, input),
             )
         };
-        (0..job.links).fold(machine.zero, link).scatter(&mut digests.iter_mut());
+        (0..chain.links).fold(machine.zero, link).scatter(&mut digests.iter_mut());
     }
 }
 

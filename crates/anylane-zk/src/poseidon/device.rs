@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::curve::bn254::Fr;
-use anylane_runtime::internal::{Part, part, part_mut};
-use anylane_runtime::{Buffer, Session};
+use anylane_runtime::internal::{Part, get_or_make, part, part_mut};
+use anylane_runtime::split::{binding_room, granule};
+use anylane_runtime::{Buffer, Session, split};
 
 use super::constants::Constants;
 use super::kernels::{self, GROUP};
-use super::{Job, Rows, Shape};
-use crate::kernels::{binding_room, get_or_make, granule, pieces};
+use super::{Chain, Rows, Shape};
 
 /// The products in one launch: tens of milliseconds on a laptop's GPU.
 const LAUNCH_PRODUCTS: usize = 1 << 28;
@@ -44,44 +44,48 @@ impl Device {
     }
 
     /// The pairs in a piece of a buffer, which starts where a binding can.
-    pub fn pairs_in_a_piece(&self, job: Job) -> usize {
-        self.piece_len(job.entries(), job.products()).max(granule::<Fr>(&self.session))
+    pub fn pairs_in_a_piece(&self, chain: Chain) -> usize {
+        self.piece_len(chain.entries(), chain.products()).max(granule::<Fr>(&self.session))
     }
 
     /// Hashes the rows that are `listed`, or if none is, one for each of `digests`.
     pub fn launch(
         &self,
-        job: Job,
+        chain: Chain,
         (rows, padding): (Part<&Buffer<Fr>>, Fr),
         listed: &[u32],
         (digests, range): (&mut Buffer<Fr>, Range<usize>),
     ) -> Result<()> {
         let count = if listed.is_empty() { range.len() } else { listed.len() };
-        let (Job { len, links, .. }, capacity, blocks) = (job, job.capacity(), job.blocks());
+        let (Chain { len, links, .. }, capacity, blocks) = (chain, chain.capacity(), chain.blocks());
         let config = kernels::Rows { capacity, padding, len, links, blocks, count: count as u32 };
-        let operands = (self.constants(job.shape)?, rows, listed, part_mut(digests, range));
-        kernels::hashing(job.shape).launch_with(&self.session, count.div_ceil(GROUP), operands, &config)
+        let operands = (self.constants(chain.shape)?, rows, listed, part_mut(digests, range));
+        kernels::hashing(chain.shape).launch_with(&self.session, count.div_ceil(GROUP), operands, &config)
     }
 
     /// Writes the digest of each row.
-    pub fn hash(&self, job: Job, rows: Rows<'_>, digests: &mut [Fr]) -> Result<()> {
-        if job.products() > ROW_PRODUCTS {
-            let (len, most) = (job.len, ROW_PRODUCTS / job.shape.products() * (job.shape.width as usize - 1));
+    pub fn hash(&self, chain: Chain, rows: Rows<'_>, digests: &mut [Fr]) -> Result<()> {
+        if chain.products() > ROW_PRODUCTS {
+            let (len, most) = (chain.len, ROW_PRODUCTS / chain.shape.products() * (chain.shape.width as usize - 1));
             return Err(Error::limit(
                 "hash",
                 format_args!("a GPU hashes rows of up to {most} inputs, not {len}; the CPU takes any"),
             ));
         }
-        for piece in pieces(0..digests.len(), self.piece_len(job.entries(), job.products())) {
-            let mut entries = memory::vec_with_capacity(piece.len() * job.entries())?;
-            entries.extend(piece.clone().flat_map(|row| (0..job.entries()).map(move |index| rows(row, index))));
-            let (entries, mut found) =
-                (Buffer::from_slice(&self.session, &entries)?, Buffer::zeros(&self.session, piece.len())?);
-            let whole = part(&entries, 0..entries.len());
-            self.launch(job, (whole, Fr::ZERO), &[], (&mut found, 0..piece.len()))?;
-            found.copy_to_slice(&mut digests[piece])?;
-        }
-        Ok(())
+        split::for_each_tile(
+            &[digests.len()],
+            &[self.piece_len(chain.entries(), chain.products()).min(digests.len())],
+            &mut |first, len| {
+                let piece = first[0]..first[0] + len[0];
+                let mut entries = memory::vec_with_capacity(piece.len() * chain.entries())?;
+                entries.extend(piece.clone().flat_map(|row| (0..chain.entries()).map(move |index| rows(row, index))));
+                let (entries, mut found) =
+                    (Buffer::from_slice(&self.session, &entries)?, Buffer::zeros(&self.session, piece.len())?);
+                let whole = part(&entries, 0..entries.len());
+                self.launch(chain, (whole, Fr::ZERO), &[], (&mut found, 0..piece.len()))?;
+                found.copy_to_slice(&mut digests[piece])
+            },
+        )
     }
 
     /// Permutes states that lie end to end.

@@ -1,6 +1,6 @@
 //! The named instances, their sizes, and the jobs that they accept.
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::curve::bn254::Fr;
 
 /// A Poseidon or Poseidon2 hash over the scalars of BN254, with the S-box `x^5`. No two give the same digests.
@@ -80,13 +80,13 @@ impl Shape {
 /// What is done to each row: a hash of its first `len` entries, and for each further link, of that digest and the
 /// next entry.
 #[derive(Clone, Copy)]
-pub(crate) struct Job {
+pub(crate) struct Chain {
     pub shape: Shape,
     pub len: u32,
     pub links: u32,
 }
 
-impl Job {
+impl Chain {
     /// A kernel indexes a row in 32 bits.
     const LONGEST: usize = 1 << 30;
 

@@ -1,11 +1,10 @@
 //! The kernels of the hashes: one row to an invocation.
 
-use std::sync::OnceLock;
-
 use anylane_field::curve::bn254::Fr;
-use anylane_kernel::lang::{Group, Input, Local, Output, Seq, Val, select, when};
+use anylane_kernel::lang::{Group, Input, Local, Output, Seq, Val, select, uncleared_local, when};
 use anylane_macros::Struct;
 use anylane_runtime::Kernel;
+use anylane_runtime::internal::cached;
 
 use super::Shape;
 use super::formula::{self, Machine};
@@ -15,7 +14,7 @@ pub(crate) const GROUP: usize = 128;
 /// Loops over the cells of a state up to this wide are unrolled, so that the cells can live in registers.
 const WIDEST_UNROLLED: u32 = 4;
 
-/// A [`Job`](super::Job), as a kernel takes it.
+/// A [`Chain`](super::Chain), as a kernel takes it.
 #[derive(Clone, Copy, Struct)]
 #[anylane(crate = anylane_kernel)]
 pub(crate) struct Rows {
@@ -32,30 +31,28 @@ pub(crate) struct Rows {
 /// The addends and then the factors; the rows; a list of those to hash, unless it is empty; a digest for each row.
 type Hashing = (Input<Fr>, Input<Fr>, Input<u32>, Output<Fr>);
 
-pub(crate) fn hashing(shape: Shape) -> &'static Kernel<Hashing, Rows> {
-    static ALL: [OnceLock<Kernel<Hashing, Rows>>; Shape::COUNT] = [const { OnceLock::new() }; _];
-    let body = move |job: Val<Rows>, group: Group, (constants, rows, listed, digests): Hashing| {
+pub(crate) fn hashing(shape: Shape) -> Kernel<Hashing, Rows> {
+    let body = move |chain: Val<Rows>, group: Group, (constants, rows, listed, digests): Hashing| {
         let (machine, item) = (Cells::new(shape, constants), group.global_index());
-        when(item.lt(job.count), || {
+        when(item.lt(chain.count), || {
             let row = select(listed.len().eq(0), item, listed.read_or_zero(item));
-            let digest = Seq::range(0u32, job.links).fold(Val::<Fr>::zero(), |digest, link| {
-                formula::hash(&machine, shape, job.blocks, job.capacity, |index| {
-                    let place = row * (job.len + job.links - 1) + link + index;
-                    let given = select(place.lt(rows.len()), rows.read_or_zero(place), job.padding);
-                    select(index.lt(job.len), select(index.eq(0) & link.ne(0), digest, given), Fr::ZERO)
+            let digest = Seq::range(0u32, chain.links).fold(Val::<Fr>::zero(), |digest, link| {
+                formula::hash(&machine, shape, chain.blocks, chain.capacity, |index| {
+                    let place = row * (chain.len + chain.links - 1) + link + index;
+                    let given = select(place.lt(rows.len()), rows.read_or_zero(place), chain.padding);
+                    select(index.lt(chain.len), select(index.eq(0) & link.ne(0), digest, given), Fr::ZERO)
                 })
             });
             digests.write(row, digest);
         });
     };
-    ALL[shape.index()].get_or_init(|| Kernel::with_config(GROUP, body))
+    cached(&("poseidon-hash", shape.index()), || Kernel::with_config(GROUP, body))
 }
 
 /// The addends and then the factors; states that lie end to end.
 type Permuting = (Input<Fr>, Output<Fr>);
 
-pub(crate) fn permuting(shape: Shape) -> &'static Kernel<Permuting> {
-    static ALL: [OnceLock<Kernel<Permuting>>; Shape::COUNT] = [const { OnceLock::new() }; _];
+pub(crate) fn permuting(shape: Shape) -> Kernel<Permuting> {
     let body = move |group: Group, (constants, states): Permuting| {
         let (machine, first) = (Cells::new(shape, constants), group.global_index() * shape.width);
         when(first.lt(states.len()), || {
@@ -64,7 +61,7 @@ pub(crate) fn permuting(shape: Shape) -> &'static Kernel<Permuting> {
             machine.for_cells(|cell| states.write(first + cell, machine.get(cell)));
         });
     };
-    ALL[shape.index()].get_or_init(|| Kernel::new(GROUP, body))
+    cached(&("poseidon-permute", shape.index()), || Kernel::new(GROUP, body))
 }
 
 struct Cells {
@@ -77,7 +74,7 @@ impl Cells {
     #[allow(unsafe_code)]
     fn new(shape: Shape, constants: Input<Fr>) -> Self {
         // SAFETY: both kernels fill the state first, and a mixing step writes the spare cells that it then reads.
-        Self { shape, cells: unsafe { Local::unset(2 * shape.width as usize) }, constants }
+        Self { shape, cells: unsafe { uncleared_local(2 * shape.width as usize) }, constants }
     }
 
     fn for_cells(&self, visit: impl Fn(Val<u32>)) {

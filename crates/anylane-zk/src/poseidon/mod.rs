@@ -6,31 +6,27 @@ mod device;
 mod formula;
 mod instance;
 pub(crate) mod kernels;
-mod sparse;
 
 use std::fmt;
 use std::sync::Arc;
 
-use anylane_core::{Error, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Cores, Cryptography, context};
+use anylane_runtime::internal::{Arithmetic, Cores, Cost, Threads, context};
 
 use crate::lists::same_lengths;
-use crate::pieces::each;
+
 pub(crate) use cpu::Lanes;
 pub(crate) use device::Device;
 pub use instance::Instance;
-pub(crate) use instance::{Job, Shape};
+pub(crate) use instance::{Chain, Shape};
 
 /// Gives an entry of a row.
 type Rows<'a> = &'a (dyn Fn(usize, usize) -> Fr + Sync);
 
 /// The products that one thread takes at a time: about 0.1 ms with IFMA.
 const TASK_PRODUCTS: usize = 1 << 15;
-
-/// The products of one row, which wait for each other, that take a GPU as long as a launch does. It is an estimate.
-const SERIAL_PRODUCTS: usize = 64;
 
 /// The rows that one thread takes at a time, in whole vectors.
 fn task_len(products: usize) -> usize {
@@ -59,14 +55,14 @@ impl Hasher {
 
     /// The digest of `inputs`, as the instance's upstream gives it.
     pub fn hash(&self, inputs: &[Fr]) -> Result<Fr> {
-        let job = Job::of_rows(self.instance, inputs.len())?;
-        self.run("hash", job, 1, &|_, index| inputs[index]).map(|digests| digests[0])
+        let chain = Chain::of_rows(self.instance, inputs.len())?;
+        self.run("hash", chain, 1, &|_, index| inputs[index]).map(|digests| digests[0])
     }
 
     /// [`hash`](Self::hash) for each row of `len` inputs. The rows lie end to end.
     pub fn hash_rows(&self, inputs: &[Fr], len: usize) -> Result<Vec<Fr>> {
-        let job = Job::of_rows(self.instance, len).map_err(|error| error.during("hash_rows"))?;
-        self.run("hash_rows", job, whole_rows("hash_rows", inputs, len)?, &|row, index| inputs[row * len + index])
+        let chain = Chain::of_rows(self.instance, len).map_err(|error| error.during("hash_rows"))?;
+        self.run("hash_rows", chain, whole_rows("hash_rows", inputs, len)?, &|row, index| inputs[row * len + index])
     }
 
     /// `H(left, right)` for each two.
@@ -91,44 +87,43 @@ impl Hasher {
     /// Permutes each state of `width` elements in place. They lie end to end. If a device fails, some may be done.
     pub fn permute(&self, states: &mut [Fr], width: usize) -> Result<()> {
         let (shape, count) = (Shape::new(self.instance, width)?, whole_rows("permute", states, width)?);
-        if !self.stays_on_host(count * shape.products(), 2 * states.len(), shape.products() / SERIAL_PRODUCTS) {
+        if !self.stays_on_host(count * shape.products(), count, 2 * states.len(), 1) {
             return self.device.permute(shape, states).map_err(|error| error.during("permute"));
         }
         self.on_host(|cores, lanes| {
-            let pieces = states.chunks_mut(task_len(shape.products()) * width).collect();
-            each(cores.threads(), pieces, |states| {
+            cores.threads().for_chunks(states, task_len(shape.products()) * width, &|_, states| {
                 lanes.permute(shape, states);
                 Ok(())
             })
-            .map(drop)
         })
     }
 
     fn chain<const N: usize>(&self, operation: &'static str, columns: [(&str, &[Fr]); N]) -> Result<Vec<Fr>> {
         let count = same_lengths(operation, columns.map(|(name, column)| (name, column.len())))?;
-        self.run(operation, Job::of_pairs(self.instance, N as u32 - 1), count, &|row, index| columns[index].1[row])
+        self.run(operation, Chain::of_pairs(self.instance, N as u32 - 1), count, &|row, index| columns[index].1[row])
     }
 
-    fn run(&self, operation: &'static str, job: Job, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
-        let is_too_long = job.products() > device::ROW_PRODUCTS && context(&self.device.session).cpu().is_some();
-        let digests = if is_too_long
-            || self.stays_on_host(count * job.products(), count * (job.entries() + 1), job.products() / SERIAL_PRODUCTS)
-        {
-            self.on_host(|cores, lanes| hash_on_threads(lanes, cores.threads(), job, count, rows))
-        } else {
-            zeros(count).and_then(|mut digests| self.device.hash(job, rows, &mut digests).map(|()| digests))
-        };
+    fn run(&self, operation: &'static str, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+        let is_too_long = chain.products() > device::ROW_PRODUCTS && context(&self.device.session).falls_back();
+        let digests =
+            if is_too_long || self.stays_on_host(count * chain.products(), count, count * (chain.entries() + 1), 1) {
+                self.on_host(|cores, lanes| hash_on_threads(lanes, cores.threads(), chain, count, rows))
+            } else {
+                zeros(count).and_then(|mut digests| self.device.hash(chain, rows, &mut digests).map(|()| digests))
+            };
         digests.map_err(|error| error.during(operation))
     }
 
-    /// Whether a job on host slices is for the CPU, given its products, the elements that it moves and its launches.
-    pub(crate) fn stays_on_host(&self, products: usize, moved: usize, launches: usize) -> bool {
-        let job = Cryptography { products: products as f64, limbs: 4, bytes: moved * size_of::<Fr>(), launches };
-        context(&self.device.session).keeps_on_host(Some(job))
+    /// Whether a job on host slices is for the CPU, given its products, the rows that it hashes at once, the
+    /// elements that it moves and its launches.
+    pub(crate) fn stays_on_host(&self, products: usize, parallelism: usize, moved: usize, launches: usize) -> bool {
+        let (operations, bytes) = (16.0 * products as f64, moved * size_of::<Fr>());
+        let cost = Cost { arithmetic: Arithmetic::WideProducts, operations, parallelism, bytes, launches };
+        context(&self.device.session).keeps_on_host(Some(cost))
     }
 
     pub(crate) fn on_host<T: Send>(&self, work: impl FnOnce(&Cores, Lanes) -> Result<T> + Send) -> Result<T> {
-        context(&self.device.session).run_natively(|cores| work(cores, Lanes::new(cores.capabilities())))
+        context(&self.device.session).run_natively(|cores| work(cores, Lanes::new(cores.level())))
     }
 }
 
@@ -139,10 +134,16 @@ fn zeros(len: usize) -> Result<Vec<Fr>> {
 }
 
 /// The digests of `count` rows.
-pub(crate) fn hash_on_threads(lanes: Lanes, threads: usize, job: Job, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
-    let (mut digests, len) = (zeros(count)?, task_len(job.products()));
-    each(threads, (0..).step_by(len).zip(digests.chunks_mut(len)).collect(), |(first, digests)| {
-        lanes.hash(job, &|row, index| rows(first + row, index), digests);
+pub(crate) fn hash_on_threads(
+    lanes: Lanes,
+    threads: Threads<'_>,
+    chain: Chain,
+    count: usize,
+    rows: Rows<'_>,
+) -> Result<Vec<Fr>> {
+    let (mut digests, len) = (zeros(count)?, task_len(chain.products()));
+    threads.for_chunks(&mut digests, len, &|first, digests| {
+        lanes.hash(chain, &|row, index| rows(first + row, index), digests);
         Ok(())
     })?;
     Ok(digests)
@@ -172,11 +173,11 @@ mod tests {
         use Instance::*;
         let kinds = [Lanes::ONE_BY_ONE, Lanes::of::<Portable<FrModulus>, 2>()];
         for instance in [Poseidon2Gnark, Poseidon2Horizen, Poseidon2Noir, PoseidonCircom] {
-            let (job, entry) = (Job::of_pairs(instance, 2), |row, index| Fr::from((3 * row + index) as u64));
+            let (chain, entry) = (Chain::of_pairs(instance, 2), |row, index| Fr::from((3 * row + index) as u64));
             let [one, eight] = kinds.map(|lanes| {
-                let mut states: Vec<_> = (0..27 * u64::from(job.shape.width)).map(Fr::from).collect();
-                lanes.permute(job.shape, &mut states);
-                (states, hash_on_threads(lanes, 1, job, 27, &entry).unwrap())
+                let mut states: Vec<_> = (0..27 * u64::from(chain.shape.width)).map(Fr::from).collect();
+                lanes.permute(chain.shape, &mut states);
+                (states, hash_on_threads(lanes, Threads::ONE, chain, 27, &entry).unwrap())
             });
             assert_eq!(one, eight, "{instance:?}");
         }

@@ -8,11 +8,10 @@ use anylane::prelude::*;
 use anylane::zk::{Fft, Order, Transform, polynomial};
 
 use super::{elements, size_for};
-use crate::compare;
 use crate::failure::Outcome;
 use crate::family::{Check, Demonstrated};
-use crate::random;
 use crate::timing::{Timing, measure};
+use crate::{compare, random};
 
 pub const CHECKS: &[Check] = &[("fft/sizes", sizes), ("fft/options", options), ("polynomial", polynomials)];
 

@@ -22,11 +22,9 @@ pub(super) const fn serves(field: &Montgomery) -> bool {
     matches!(field.len, 4..=MOST_LIMBS)
 }
 
-/// Whether they beat one element at a time on this CPU. Beyond four limbs that takes two vector multiplications a cycle,
-/// as from Zen 3 and Skylake on. SSE4a marks AMD's chips, and VAES and XSAVEC came with those two.
+/// Whether they beat one element at a time on this CPU. Beyond four limbs that takes two vector multiplications a cycle.
 pub(super) fn pays(field: &Montgomery) -> bool {
-    let is_amd = is_x86_feature_detected!("sse4a");
-    field.len == 4 || if is_amd { is_x86_feature_detected!("vaes") } else { is_x86_feature_detected!("xsavec") }
+    field.len == 4 || anylane_core::detect::has_two_vector_multipliers()
 }
 
 /// Each lane holds `x * D` modulo `p`, below `2p`, where `D` is the radix of the digits.

@@ -15,6 +15,7 @@ use super::in_digits::packed_in_digits;
 use crate::limbs::{Array, DIGIT_BITS, Integer, MOST_LIMBS};
 use crate::{Fp, Modulus, Montgomery};
 use digits::{Digits, with_ifma};
+
 pub(super) use words::all_at_once;
 
 /// Each lane holds `x * D` modulo `p`, below `2p`, where `D` is the radix of the digits.

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use anylane_codegen::c_family;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::{Array, Space};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use opencl3::kernel::{
@@ -20,9 +20,8 @@ use opencl3::program::{
 
 use super::object::{Object, error, from};
 use super::properties::Properties;
-use crate::cache;
-use crate::definition::Traced;
-use crate::embedded::SourceKernel;
+use crate::disk_cache;
+use crate::traced::{SourceKernel, Traced};
 
 /// A driver for CPUs puts the local arrays of a whole workgroup on one thread's stack.
 const LOCAL_BYTES_IN_A_GROUP: usize = 256 << 10;
@@ -112,10 +111,10 @@ impl Compiler<'_> {
             let program = unsafe { Object::new("clCreateProgramWithSource", created, release_program)? };
             // Asking for the binary makes some drivers compile again.
             let program = self.build(program)?;
-            let binary = cache::is_enabled().then(|| binary(&program)).flatten();
+            let binary = disk_cache::is_enabled().then(|| binary(&program)).flatten();
             Ok((program, binary))
         };
-        cache::load_or_build(&key, load, build)
+        disk_cache::load_or_build(&key, load, build)
     }
 
     fn build(&self, program: Object) -> Result<Object> {

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError};
 
 use anylane_codegen::c_family::START_UNIT;
 use anylane_core::memory::filled_vec;
-use anylane_core::{Result, fork};
+use anylane_core::{ErrorExt, Result, fork};
 use opencl3::command_queue::{
     enqueue_copy_buffer, enqueue_fill_buffer, enqueue_nd_range_kernel, enqueue_read_buffer, enqueue_write_buffer,
 };
@@ -24,7 +24,7 @@ use super::properties::Properties;
 use super::queue::Queue;
 use crate::Executor;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
-use crate::definition::Traced;
+use crate::traced::Traced;
 
 pub(super) struct OpenCl {
     queue: Arc<Queue>,

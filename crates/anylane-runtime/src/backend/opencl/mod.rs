@@ -13,8 +13,8 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED, error_text};
 use opencl3::platform::get_platforms;
 
-use super::cpu::Cores;
 use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions, host, llvm};
+use crate::cores::Cores;
 use properties::{Kind, Properties};
 
 /// The file that `opencl3` loads unless `OPENCL_DYLIB_PATH` names one that loads, and where it comes from.

@@ -4,16 +4,13 @@
 use std::ffi::c_void;
 use std::fmt::Display;
 
-use anylane_core::{Error, ErrorCategory, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, error_text};
 
 /// The failure of `what`: a call's name, or a command's description.
 pub(super) fn error(what: impl Display, status: i32) -> Error {
-    let category = match status {
-        CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY => ErrorCategory::Resource,
-        _ => ErrorCategory::Runtime,
-    };
-    Error::driver("opencl", category, status, format_args!("{} from {what}", error_text(status)))
+    let run_out = matches!(status, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY);
+    Error::driver("opencl", run_out, status, format_args!("{} from {what}", error_text(status)))
 }
 
 /// Turns the status of `call` into an error.

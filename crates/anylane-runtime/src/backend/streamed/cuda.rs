@@ -7,11 +7,10 @@ use std::sync::{Arc, LazyLock};
 use anylane_codegen::ptx;
 use anylane_core::{Capabilities, Error, Result};
 
-use super::{Api, Card, Opaque, Printed, Vendor, call, text};
+use super::{Api, Card, CudaStream, Opaque, Printed, Vendor, call, text};
 use crate::backend::{Adapter, Description};
-use crate::definition::Traced;
-use crate::embedded::{Parameter, SourceKernel};
-use crate::internal::{CudaStream, Library};
+use crate::library::Library;
+use crate::traced::{Parameter, SourceKernel, Traced};
 
 crate::c_functions! {
     /// What HIP has no twin of.

@@ -5,17 +5,16 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::pool::{Block, Pool};
 use super::queue::Queue;
 use super::transfer::Transfers;
 use super::{Address, Card, Opaque, Printed, call};
-use crate::backend::cpu::Cores;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
-use crate::definition::Traced;
-use crate::embedded::SourceKernel;
-use crate::{Executor, cache};
+use crate::cores::Cores;
+use crate::traced::{SourceKernel, Traced};
+use crate::{Executor, disk_cache};
 
 pub(crate) struct Gpu {
     /// What another crate keeps on the stream, such as cuBLAS's handle.
@@ -66,10 +65,7 @@ impl Gpu {
 
     /// Runs `work` with the context current, on the stream and on what it keeps from call to call.
     #[cfg(feature = "cuda")]
-    pub fn lend<R>(
-        &self,
-        work: impl FnOnce(&crate::internal::CudaStream, &mut Option<Handle>) -> Result<R>,
-    ) -> Result<R> {
+    pub fn lend<R>(&self, work: impl FnOnce(&super::CudaStream, &mut Option<Handle>) -> Result<R>) -> Result<R> {
         let stream = super::cuda::describe_stream(self.queue.context.card, self.queue.stream);
         let mut tenant = self.tenant.lock().unwrap_or_else(PoisonError::into_inner);
         self.queue.context.within(|| work(&stream, &mut tenant))
@@ -114,7 +110,8 @@ impl Driver for Gpu {
 
     fn compile(&self, traced: &Traced) -> Result<Compiled> {
         let (vendor, card) = (self.queue.vendor, self.queue.context.card);
-        let mut printed = vendor.print(card, traced).map_err(|cause| Error::argument("compile", cause))?;
+        let mut printed =
+            vendor.print(card, traced).map_err(|cause| anylane_kernel::trace::refusal("compile", &cause))?;
         if printed.shared_bytes > card.limits.shared_bytes {
             let (needed, limit) = (printed.shared_bytes, card.limits.shared_bytes);
             return Err(Error::limit(
@@ -136,7 +133,7 @@ impl Driver for Gpu {
             Some(module) => Ok(module),
             None if printed.loads_as_text => self.load(&[source.as_bytes(), &[0]].concat(), &printed.entry),
             // A cached binary is copied, since in its entry it lies on no boundary that a loader could rely on.
-            None => cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), &printed.entry), build),
+            None => disk_cache::load_or_build(&key, |binary| self.load(&Vec::from(binary), &printed.entry), build),
         })?;
         let group_size = (printed.block_size * printed.unroll) as usize;
         Ok(Compiled {

@@ -11,8 +11,8 @@ use anylane_core::{Capabilities, Result};
 use super::hiprtc::Compiler;
 use super::{Api, Card, Opaque, Printed, Vendor, call, text};
 use crate::backend::{Adapter, Description};
-use crate::definition::Traced;
-use crate::internal::Library;
+use crate::library::Library;
+use crate::traced::Traced;
 
 crate::c_functions! {
     /// What CUDA has no twin of. A thread has a current device here, in the place of a context.
@@ -102,7 +102,7 @@ fn load() -> Result<Hip, String> {
     // SAFETY: the type is the header's, and the pointer is to a local. With no device the version stays 0.
     let (status_name, _) =
         unsafe { (library.function::<StatusName>("hipGetErrorName")?, (api.version.function)(&mut version)) };
-    let compiler = Compiler::load(version / 10_000_000, version / 100_000 % 100).map_err(advice)?;
+    let compiler = Compiler::load(version / 10_000_000, version / 100_000 % 100, files).map_err(advice)?;
     Ok(Hip { api, own, status_name, versions: format!("HIP {version}, hiprtc {}", compiler.version), compiler })
 }
 

@@ -3,10 +3,10 @@
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::null;
 
-use anylane_core::{Error, ErrorCategory, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
-use super::{Opaque, call, hip, text};
-use crate::internal::{Call, Library};
+use super::{Opaque, call, text};
+use crate::library::{Call, Library};
 
 crate::c_functions! {
     /// The part of `hiprtc.h` that is used.
@@ -35,7 +35,7 @@ pub(super) struct Compiler {
 impl Compiler {
     /// The compiler for the runtime with this version. On Windows the runtime comes with the display driver and the
     /// compiler with the SDK, so their minor versions may differ; from 10 on, a name has been seen with an extra 0.
-    pub fn load(major: c_int, minor: c_int) -> Result<Self, String> {
+    pub fn load(major: c_int, minor: c_int, files: fn(&[String]) -> Vec<std::path::PathBuf>) -> Result<Self, String> {
         let names = match cfg!(windows) {
             true => {
                 let minors = (0..=minor).rev().chain(minor + 1..minor + 4);
@@ -45,18 +45,22 @@ impl Compiler {
             }
             false => ["libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6"].map(String::from).into(),
         };
-        let (functions, mut major, mut minor) = (Functions::load(&Library::open(hip::files(&names))?, 0)?, 0, 0);
+        let (functions, mut major, mut minor) = (Functions::load(&Library::open(files(&names))?, 0)?, 0, 0);
         // SAFETY: the pointers are to locals.
         unsafe { (functions.version.function)(&mut major, &mut minor) };
         Ok(Self { functions, version: format!("{major}.{minor}") })
     }
 
     fn check(&self, call: &str, status: c_int) -> Result<()> {
-        let category = if status == OUT_OF_MEMORY { ErrorCategory::Resource } else { ErrorCategory::Runtime };
         if status == 0 {
             Ok(())
         } else {
-            Err(Error::driver("compile", category, status, format_args!("{call} failed with status {status}")))
+            Err(Error::driver(
+                "compile",
+                status == OUT_OF_MEMORY,
+                status,
+                format_args!("{call} failed with status {status}"),
+            ))
         }
     }
 
@@ -76,12 +80,7 @@ impl Compiler {
             };
             let with_log = |error: Error| {
                 let log = fetch(functions.log_size, functions.log).map(|log| text(&log)).unwrap_or_default();
-                Error::driver(
-                    "compile",
-                    error.category(),
-                    error.native_code().unwrap_or(0),
-                    format!("{} {log}", error.message()).trim_end(),
-                )
+                Error::new(error.kind(), "compile", &format!("{} {log}", error.message()).trim_end())
             };
             let compiled = call!(self, functions.compile, program, 1, [target.as_ptr()].as_ptr()).map_err(with_log);
             let code = compiled.and_then(|()| fetch(functions.code_size, functions.code));

@@ -16,11 +16,12 @@ mod transfer;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::Arc;
 
-use anylane_core::{Error, ErrorCategory, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
-use super::cpu::Cores;
 use super::{Adapter, Description, Driver, Limits, MemoryState, Restrictions};
-use crate::definition::Traced;
+use crate::cores::Cores;
+use crate::traced::Traced;
+
 #[cfg(feature = "cuda")]
 pub(crate) use driver::Gpu;
 #[cfg(feature = "cuda")]
@@ -132,12 +133,8 @@ trait Vendor: Send + Sync {
 
     fn error(&self, call: &str, status: c_int, details: &str) -> Error {
         let name = self.status_name(status).map_or(format!("status {status}"), |name| name.to_string_lossy().into());
-        let category = if matches!(status, OUT_OF_MEMORY | OUT_OF_RESOURCES) {
-            ErrorCategory::Resource
-        } else {
-            ErrorCategory::Runtime
-        };
-        Error::driver("driver", category, status, format_args!("{call} failed with {name}{details}"))
+        let run_out = matches!(status, OUT_OF_MEMORY | OUT_OF_RESOURCES);
+        Error::driver("driver", run_out, status, format_args!("{call} failed with {name}{details}"))
     }
 }
 
@@ -205,4 +202,15 @@ impl Adapter for &'static Card {
         }
         Ok(Box::new(driver::Gpu::open(self, Arc::clone(cores))?))
     }
+}
+
+/// A session's stream, whose context is current.
+#[cfg(feature = "cuda")]
+pub struct CudaStream {
+    /// The `CUstream`.
+    pub stream: usize,
+    /// The card's compute capability, as ten times its number.
+    pub architecture: i32,
+    /// The newest major version of CUDA that the driver supports.
+    pub driver_major: i32,
 }

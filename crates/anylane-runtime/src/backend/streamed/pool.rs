@@ -10,7 +10,7 @@ use anylane_core::Result;
 
 use super::queue::Queue;
 use super::{Address, OUT_OF_MEMORY, call};
-use crate::recycle::Usage;
+use crate::backend::Usage;
 
 /// The pool holds idle at most one part in this many of the card's memory.
 const IDLE_SHARE: u64 = 8;

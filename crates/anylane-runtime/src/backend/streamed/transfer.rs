@@ -11,7 +11,7 @@ use anylane_core::Result;
 use super::Address;
 use super::queue::Queue;
 use super::staging::Staging;
-use crate::backend::cpu::Cores;
+use crate::cores::Cores;
 
 /// At the 10 GB/s or so of one core, these fill sixteen lanes of PCIe 5.
 const MOST_THREADS: usize = 8;
@@ -34,7 +34,7 @@ impl Transfers {
     fn share(&self, bytes: usize) -> usize {
         let threads = match bytes / SHARE_BYTES {
             0 | 1 => 1,
-            shares => shares.min(MOST_THREADS).min(self.cores.threads()),
+            shares => shares.min(MOST_THREADS).min(self.cores.threads().count()),
         };
         bytes.div_ceil(threads).max(1).next_multiple_of(4096)
     }

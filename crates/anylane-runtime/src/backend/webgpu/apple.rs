@@ -4,10 +4,10 @@
 use anylane_core::Capabilities;
 
 /// The driver compiles the same source for each of these.
-pub(super) const COMPILED: Capabilities = Capabilities::METAL.union(Capabilities::APPLE9).union(Capabilities::APPLE10);
+pub(crate) const COMPILED: Capabilities = Capabilities::METAL.union(Capabilities::APPLE9).union(Capabilities::APPLE10);
 
 #[cfg(target_vendor = "apple")]
-pub(super) fn detected(adapter: &wgpu::Adapter) -> Capabilities {
+pub(crate) fn detected(adapter: &wgpu::Adapter) -> Capabilities {
     use objc2_metal::{MTLDevice, MTLGPUFamily};
 
     // SAFETY: the device is only queried, while the guard keeps it alive.
@@ -18,6 +18,6 @@ pub(super) fn detected(adapter: &wgpu::Adapter) -> Capabilities {
 }
 
 #[cfg(not(target_vendor = "apple"))]
-pub(super) fn detected(_: &wgpu::Adapter) -> Capabilities {
+pub(crate) fn detected(_: &wgpu::Adapter) -> Capabilities {
     Capabilities::METAL
 }

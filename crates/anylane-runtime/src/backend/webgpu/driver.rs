@@ -6,20 +6,20 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use anylane_codegen::wgsl::Features;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use wgpu::{BufferBindingType, BufferUsages};
 
 use super::faults::Faults;
 use super::queue::{self, Queue, in_words};
 use super::storage::Storage;
 use crate::Executor;
-use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, Mishap, downcast};
-use crate::definition::Traced;
+use crate::backend::{Compiled, Dispatch, Driver, Fault, Handle, Limits, downcast};
+use crate::traced::Traced;
 
 /// Copies to and from the host go through staging memory in pieces of this size.
 const STAGING_BYTES: usize = 32 << 20;
 
-pub(super) struct WebGpu {
+pub(crate) struct WebGpu {
     pub queue: Arc<Queue>,
     features: Features,
 }
@@ -101,7 +101,7 @@ impl Driver for WebGpu {
     }
 
     fn compile(&self, traced: &Traced) -> Result<Compiled> {
-        let shader = traced.wgsl(self.features).map_err(|cause| Error::argument("compile", cause))?;
+        let shader = traced.wgsl(self.features).map_err(|cause| anylane_kernel::trace::refusal("compile", &cause))?;
         let limits = self.queue.device.limits();
         for (what, needed, limit) in [
             ("configuration", shader.uniform_bytes as u64, limits.max_uniform_buffer_binding_size),
@@ -178,10 +178,10 @@ impl Driver for WebGpu {
         self.queue.fetch(None, &mut []).map(drop)
     }
 
-    fn suffer(&self, mishap: Mishap) {
-        match mishap {
-            Mishap::DeviceLost => self.queue.device.destroy(),
-            Mishap::WorkDropped => *self.queue.submitted() += 1,
+    fn inject(&self, fault: Fault) {
+        match fault {
+            Fault::DeviceLost => self.queue.device.destroy(),
+            Fault::WorkDropped => *self.queue.submitted() += 1,
         }
     }
 }

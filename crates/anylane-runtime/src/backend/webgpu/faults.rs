@@ -2,21 +2,20 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anylane_core::{Error, ErrorCategory, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use wgpu::ErrorFilter;
 
 /// WebGPU has no status numbers, so these stand for its kinds of failure.
 #[derive(Clone, Copy)]
-pub(super) enum Status {
+pub(crate) enum Status {
     Validation = 1,
     OutOfMemory = 2,
     Internal = 3,
     DeviceLost = 4,
 }
 
-pub(super) fn error(status: Status, cause: impl std::fmt::Display) -> Error {
-    let category = if matches!(status, Status::OutOfMemory) { ErrorCategory::Resource } else { ErrorCategory::Runtime };
-    Error::driver("webgpu", category, status as i32, cause)
+pub(crate) fn error(status: Status, cause: impl std::fmt::Display) -> Error {
+    Error::driver("webgpu", matches!(status, Status::OutOfMemory), status as i32, cause)
 }
 
 fn lost(cause: impl std::fmt::Display) -> Error {
@@ -36,7 +35,7 @@ fn convert(reported: wgpu::Error) -> Error {
 }
 
 /// The first failure that belongs to no call, such as the loss of the device.
-pub(super) struct Faults(Arc<OnceLock<Error>>);
+pub(crate) struct Faults(Arc<OnceLock<Error>>);
 
 impl Faults {
     /// For a device whose callbacks are another's. Its loss then shows at the next wait.

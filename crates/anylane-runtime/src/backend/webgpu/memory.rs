@@ -3,7 +3,7 @@
 
 use crate::backend::{MemoryState, host};
 
-pub(super) fn state(adapter: &wgpu::Adapter) -> Option<MemoryState> {
+pub(crate) fn state(adapter: &wgpu::Adapter) -> Option<MemoryState> {
     match adapter.get_info().device_type {
         wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::Cpu => host::memory(),
         _ => from_vulkan(adapter),

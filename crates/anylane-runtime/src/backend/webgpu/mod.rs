@@ -1,22 +1,20 @@
 //! WebGPU through `wgpu`, which on Apple's systems is the Metal back end too: finding and opening its devices.
 
 mod apple;
-mod driver;
-mod faults;
+pub mod driver;
+pub mod faults;
 mod memory;
 mod probe;
 mod queue;
-#[cfg(feature = "wgpu-31")]
-mod shared;
-mod storage;
+pub mod storage;
 
 use std::sync::{Arc, LazyLock};
 
-use anylane_core::{Capabilities, Error, Result};
+use anylane_core::{Capabilities, Error, ErrorExt, Result};
 use wgpu::{Backends, DeviceType};
 
-use super::cpu::Cores;
 use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions, llvm};
+use crate::cores::Cores;
 
 struct WebGpuAdapter {
     adapter: wgpu::Adapter,
@@ -33,7 +31,7 @@ const INTERFACES: &[(Backends, &str)] = if cfg!(target_vendor = "apple") {
 };
 
 /// The bus in an address such as `0000:01:00.0`.
-fn bus(info: &wgpu::AdapterInfo) -> Option<u32> {
+pub(crate) fn bus(info: &wgpu::AdapterInfo) -> Option<u32> {
     u32::from_str_radix(info.device_pci_bus_id.split(':').nth(1)?, 16).ok()
 }
 
@@ -73,7 +71,7 @@ fn enumerate(detected: fn(&wgpu::Adapter) -> Capabilities, compiled: Capabilitie
     adapters.into_iter().map(describe).collect()
 }
 
-pub(super) fn adapters(backend: Backend) -> Result<&'static [Arc<dyn Adapter>], String> {
+pub(crate) fn adapters(backend: Backend) -> Result<&'static [Arc<dyn Adapter>], String> {
     static WEBGPU: LazyLock<Vec<Arc<dyn Adapter>>> =
         LazyLock::new(|| llvm::watch(Backend::WebGpu, || enumerate(|_| Capabilities::WEBGPU, Capabilities::WEBGPU)));
     static METAL: LazyLock<Vec<Arc<dyn Adapter>>> = LazyLock::new(|| enumerate(apple::detected, apple::COMPILED));

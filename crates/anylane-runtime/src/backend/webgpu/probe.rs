@@ -4,13 +4,13 @@
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, PoisonError};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::queue::{self, Queue};
 
 const TURNS: u32 = 70_000;
 
-pub(super) fn check_loops(queue: &Queue) -> Result<()> {
+pub(crate) fn check_loops(queue: &Queue) -> Result<()> {
     static PASSED: Mutex<Vec<wgpu::AdapterInfo>> = Mutex::new(Vec::new());
     let (info, mut passed) = (queue.device.adapter_info(), PASSED.lock().unwrap_or_else(PoisonError::into_inner));
     if info.device_type != wgpu::DeviceType::Cpu || passed.contains(&info) {

@@ -16,11 +16,11 @@ const DEPTH: u32 = 256;
 const TALLY_BYTES: usize = 4;
 
 /// WebGPU copies and binds whole words.
-pub(super) fn in_words(bytes: usize) -> u64 {
+pub(crate) fn in_words(bytes: usize) -> u64 {
     bytes.next_multiple_of(4) as u64
 }
 
-pub(super) fn buffer(device: &wgpu::Device, bytes: usize, usage: BufferUsages) -> wgpu::Buffer {
+pub(crate) fn buffer(device: &wgpu::Device, bytes: usize, usage: BufferUsages) -> wgpu::Buffer {
     device.create_buffer(&wgpu::BufferDescriptor {
         label: None,
         size: in_words(bytes.max(1)),
@@ -29,7 +29,7 @@ pub(super) fn buffer(device: &wgpu::Device, bytes: usize, usage: BufferUsages) -
     })
 }
 
-pub(super) fn pipeline(
+pub(crate) fn pipeline(
     device: &wgpu::Device,
     module: &wgpu::ShaderModule,
     layout: Option<&wgpu::PipelineLayout>,
@@ -45,7 +45,7 @@ pub(super) fn pipeline(
     })
 }
 
-pub(super) fn run(
+pub(crate) fn run(
     encoder: &mut wgpu::CommandEncoder,
     pipeline: &wgpu::ComputePipeline,
     bindings: &wgpu::BindGroup,
@@ -58,7 +58,7 @@ pub(super) fn run(
 }
 
 /// A shader of one invocation, which works on one word.
-pub(super) struct OneWord {
+pub(crate) struct OneWord {
     pub word: wgpu::Buffer,
     pipeline: wgpu::ComputePipeline,
     bindings: wgpu::BindGroup,
@@ -86,7 +86,7 @@ impl OneWord {
     }
 }
 
-pub(super) struct Queue {
+pub(crate) struct Queue {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub faults: Faults,

@@ -8,7 +8,7 @@ use anylane_core::{Result, fork};
 use super::queue::Queue;
 use crate::backend::{Handle, downcast};
 
-pub(super) struct Storage {
+pub(crate) struct Storage {
     pub buffer: wgpu::Buffer,
     /// Whether a renderer has it too, and may go on using it.
     pub is_shared: AtomicBool,

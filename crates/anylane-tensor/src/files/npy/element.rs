@@ -1,12 +1,11 @@
 //! NumPy's types of elements.
 
 use anylane_core::{Error, Result};
-use npyz::{Endianness, TypeChar, TypeStr};
 
 use super::super::damaged;
 use crate::DType;
 
-pub(super) fn type_string(dtype: DType) -> Option<TypeStr> {
+pub(super) fn type_string(dtype: DType) -> Option<String> {
     let letter = match dtype {
         DType::BF16 => return None,
         DType::Bool => 'b',
@@ -14,7 +13,7 @@ pub(super) fn type_string(dtype: DType) -> Option<TypeStr> {
         DType::U8 | DType::U32 | DType::U64 => 'u',
         DType::F16 | DType::F32 | DType::F64 => 'f',
     };
-    format!("{}{letter}{}", if dtype.size() == 1 { '|' } else { '<' }, dtype.size()).parse().ok()
+    Some(format!("{}{letter}{}", if dtype.size() == 1 { '|' } else { '<' }, dtype.size()))
 }
 
 /// How a file stores each element.
@@ -26,19 +25,23 @@ pub(super) struct Element {
 }
 
 impl Element {
-    pub fn new(stored: &TypeStr) -> Result<Self> {
-        let kind = |string: &TypeStr| (string.type_char(), string.size_field());
-        let dtype = match kind(stored) {
-            (TypeChar::Int, 2) => Some(DType::I32),
-            (TypeChar::Uint, 2) => Some(DType::U32),
-            stored => DType::ALL.iter().copied().find(|&dtype| type_string(dtype).as_ref().map(kind) == Some(stored)),
-        };
-        let dtype = dtype.ok_or_else(|| Self::unsupported(&stored.to_string()))?;
-        Ok(Self { dtype, size: stored.size_field() as usize, big_endian: stored.endianness() == Endianness::Big })
+    /// From a type string, such as `<f4`: an order of bytes, a letter and a size.
+    pub fn new(stored: &str) -> Result<Self> {
+        let found =
+            match stored.strip_prefix(['<', '>']).or(stored.strip_prefix('|').filter(|kind| kind.ends_with('1'))) {
+                Some("i2") => Some((DType::I32, 2)),
+                Some("u2") => Some((DType::U32, 2)),
+                kind => DType::ALL
+                    .iter()
+                    .find(|&&dtype| type_string(dtype).is_some_and(|own| kind == Some(&own[1..])))
+                    .map(|&dtype| (dtype, dtype.size())),
+            };
+        let (dtype, size) = found.ok_or_else(|| Self::unsupported(&format!("{stored:.32}")))?;
+        Ok(Self { dtype, size, big_endian: stored.starts_with('>') })
     }
 
     /// The message for a type string, such as `<c16`, that is not one of those read.
-    pub fn unsupported(type_string: &str) -> Error {
+    fn unsupported(type_string: &str) -> Error {
         let contents = match type_string.trim_start_matches(['<', '>', '|']).as_bytes() {
             b"f12" | b"f16" => "long doubles",
             [b'c', ..] => "complex numbers",

@@ -1,10 +1,6 @@
-//! Reads the header of a `.npy` file, screening it before `npyz` parses it.
-//!
-//! On its own `npyz` allocates whatever header length a file claims, multiplies axes without checking for overflow,
-//! takes exponential time on nested brackets, and refuses the `3L` that Python 2 wrote.
+//! The header of a `.npy` file, after NumPy's `numpy.lib.format`: a Python dictionary of a type, an order and a shape.
 
 use anylane_core::{Error, Result};
-use npyz::{DType, NpyHeader, Order};
 
 use super::element::Element;
 use crate::files::{Source, damaged};
@@ -55,16 +51,19 @@ impl Header {
             return Err(damaged(TRUNCATED));
         }
 
-        let parsed = parse(&screen(&text)?)?;
-        let DType::Plain(type_string) = parsed.dtype() else { return Err(damaged(STRUCTURED)) };
-        let element = Element::new(&type_string)?;
-        let shape = parsed.shape().iter().map(|&length| usize::try_from(length));
-        let shape: Vec<_> = shape.collect::<Result<_, _>>().map_err(|_| damaged(TOO_LARGE))?;
+        let (element, fortran_order, shape) = parse(&tokens(&text)?)?;
         let data_bytes =
             volume(&shape).ok().and_then(|count| count.checked_mul(element.size)).ok_or_else(|| damaged(TOO_LARGE))?;
-        let fortran_order = parsed.order() == Order::Fortran;
         Ok(Self { element, shape, fortran_order, data_bytes })
     }
+}
+
+/// The header of version 1 for a row-major array, padded so that the elements start on a multiple of 64 bytes.
+pub(super) fn write(type_string: &str, shape: &[usize]) -> Vec<u8> {
+    let axes: String = shape.iter().map(|len| format!("{len}, ")).collect();
+    let text = format!("{{'descr': '{type_string}', 'fortran_order': False, 'shape': ({axes}), }}");
+    let len = (MAGIC.len() + 5 + text.len()).next_multiple_of(64) - MAGIC.len() - 4;
+    [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:0$}\n", len - 1).as_bytes()].concat()
 }
 
 /// Says what a file is, from up to eight first bytes that are not a whole magic string and version.
@@ -86,64 +85,71 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
     damaged(format_args!("its header is malformed: {cause}"))
 }
 
-/// Lets through only what the header of a plain array holds: a dictionary of strings, booleans and one tuple of
-/// decimal numbers whose product fits. White space is made uniform, and Python 2's `L` dropped.
-fn screen(mut text: &[u8]) -> Result<Vec<u8>> {
-    let (mut screened, mut axes, mut brackets) = (Vec::new(), Vec::new(), 0);
+/// Its strings, each with its opening quote alone, and its words and marks.
+fn tokens(mut text: &[u8]) -> Result<Vec<&[u8]>> {
+    let mut tokens = Vec::new();
     loop {
         text = text.trim_ascii_start();
-        let word = text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-        let length = match text.first() {
-            None => break,
+        let (len, closing) = match text.first() {
+            None => return Ok(tokens),
             Some(quote @ (b'\'' | b'"')) => match text[1..].iter().position(|byte| byte == quote || *byte == b'\\') {
-                Some(inside) if text[inside + 1] == *quote => inside + 2,
+                Some(inside) if text[inside + 1] == *quote => (inside + 1, 1),
                 _ => return Err(malformed("a string is not closed, or holds an escape")),
             },
-            Some(b'[') if screened.ends_with(b"'descr' : ") => return Err(damaged(STRUCTURED)),
-            Some(b'{' | b'(') if brackets < 2 => {
-                brackets += 1;
-                1
+            Some(b'[') if matches!(tokens[..], [.., [_, b'd', b'e', b's', b'c', b'r'], b":"]) => {
+                return Err(damaged(STRUCTURED));
             }
-            Some(b'}' | b')' | b',' | b':') => 1,
             Some(b'-') => return Err(malformed("an axis has a negative length")),
-            Some(_) if word > 0 => word,
-            Some(byte) => return Err(malformed(format_args!("`{}` is out of place", byte.escape_ascii()))),
+            Some(_) => (text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count().max(1), 0),
         };
-        let mut token;
-        (token, text) = text.split_at(length);
-        if token[0].is_ascii_digit() {
-            token = token.strip_suffix(b"L").unwrap_or(token);
-            if !token.iter().all(u8::is_ascii_digit) {
-                return Err(malformed("an axis has a length that is not a whole number"));
-            }
-            axes.push(String::from_utf8_lossy(token).parse().map_err(|_| damaged(TOO_LARGE))?);
+        tokens.push(&text[..len]);
+        text = &text[len + closing..];
+    }
+}
+
+fn parse(tokens: &[&[u8]]) -> Result<(Element, bool, Vec<usize>)> {
+    let foreign = || malformed("it is not a Python dictionary of a type, an order and a shape");
+    let [b"{", entries @ .., b"}"] = tokens else { return Err(foreign()) };
+    let (mut rest, mut element, mut order, mut shape) = (entries, None, None, None);
+    while let [[b'\'' | b'"', key @ ..], b":", value @ ..] = rest {
+        let len = if let [b"(", ..] = value {
+            value.iter().position(|token| token == b")").ok_or_else(foreign)? + 1
+        } else {
+            1
+        };
+        let (value, later) = value.split_at_checked(len).ok_or_else(foreign)?;
+        match (key, value) {
+            (b"descr", [[b'\'' | b'"', name @ ..]]) => element = Some(Element::new(&String::from_utf8_lossy(name))?),
+            (b"fortran_order", [truth @ (b"True" | b"False")]) => order = Some(truth == b"True"),
+            (b"shape", [b"(", axes @ .., b")"]) if axes.len() != 1 => shape = Some(lengths(axes)?),
+            _ => return Err(foreign()),
         }
-        screened.extend(token);
-        screened.push(b' ');
+        rest = if let [b",", later @ ..] = later {
+            later
+        } else {
+            later.is_empty().then_some(later).ok_or_else(foreign)?
+        };
     }
-    if axes.len() > MOST_AXES {
-        return Err(damaged(format_args!("its header claims {} axes, and the limit is {MOST_AXES}", axes.len())));
-    }
-    volume(&axes).map_err(|_| damaged(TOO_LARGE))?;
-    Ok(screened)
+    let lacks = |key| move || if rest.is_empty() { malformed(format_args!("it has no {key:?}")) } else { foreign() };
+    let found = (
+        element.ok_or_else(lacks("descr"))?,
+        order.ok_or_else(lacks("fortran_order"))?,
+        shape.ok_or_else(lacks("shape"))?,
+    );
+    rest.is_empty().then_some(found).ok_or_else(foreign)
 }
 
-/// Parses the screened text as a header of version 1.
-fn parse(text: &[u8]) -> Result<NpyHeader> {
-    let length = u16::try_from(text.len()).map_err(|_| malformed("it is too long for an array of numbers"))?;
-    let file = [MAGIC, &[1, 0], &length.to_le_bytes(), text].concat();
-    NpyHeader::from_reader(file.as_slice()).map_err(|error| match error.to_string() {
-        // This message draws the whole header over several lines.
-        message if message.starts_with("could not parse") => malformed("it is not a Python dictionary"),
-        message if message.starts_with("invalid type string") => unparsed_type(text),
-        message => malformed(message),
-    })
-}
-
-/// Names the types that NumPy writes and `npyz` does not know.
-fn unparsed_type(text: &[u8]) -> Error {
-    let text = String::from_utf8_lossy(text);
-    let mut strings = text.split(['\'', '"']).skip(1).step_by(2);
-    let name: String = strings.find(|key| *key == "descr").and(strings.next()).unwrap_or("").chars().take(32).collect();
-    Element::unsupported(&name)
+/// Numbers with a comma after each, but perhaps the last. Python 2 wrote them with an `L`.
+fn lengths(tokens: &[&[u8]]) -> Result<Vec<usize>> {
+    let count = tokens.len().div_ceil(2);
+    if count > MOST_AXES {
+        return Err(damaged(format_args!("its header claims {count} axes, and the limit is {MOST_AXES}")));
+    }
+    let length = |axis: &[&[u8]]| match (axis[0].strip_suffix(b"L").unwrap_or(axis[0]), &axis[1..]) {
+        (digits @ [_, ..], [] | [b","]) if digits.iter().all(u8::is_ascii_digit) => {
+            String::from_utf8_lossy(digits).parse().map_err(|_| damaged(TOO_LARGE))
+        }
+        _ => Err(malformed("an axis has a length that is not a whole number")),
+    };
+    tokens.chunks(2).map(length).collect()
 }

@@ -7,9 +7,8 @@ use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
-use npyz::{WriteOptions, WriterBuilder};
 
 use self::header::Header;
 use super::{Source, unwritable, with_path, write};
@@ -91,17 +90,9 @@ impl Tensor {
         self.write_after(&self.npy_header("write_npy")?, stream).map_err(|error| unwritable(error).during("write_npy"))
     }
 
-    /// The writer of `npyz` takes one element at a time, so it makes only the header.
     fn npy_header(&self, operation: &'static str) -> Result<Vec<u8>> {
         let lacking = || Error::argument(operation, "NumPy has no bf16: cast to f32, or save as safetensors");
-        let dtype = npyz::DType::Plain(element::type_string(self.dtype()).ok_or_else(lacking)?);
-        let shape = Vec::from_iter(self.shape().iter().map(|&size| size as u64));
-        WriteOptions::new_header_only()
-            .dtype(dtype)
-            .shape(&shape)
-            .writer(Vec::new())
-            .write_header_only()
-            .map_err(unwritable)
+        Ok(header::write(&element::type_string(self.dtype()).ok_or_else(lacking)?, self.shape()))
     }
 
     fn write_after(&self, header: &[u8], mut stream: impl Write) -> io::Result<()> {

@@ -8,9 +8,8 @@ use super::pack;
 use super::piece::{Piece, View};
 use super::plan::{Blocks, steps};
 use super::tile::{self, Tile};
-use crate::cpu::Machine;
-use crate::cpu::Real;
 use crate::cpu::scratch::Scratch;
+use crate::cpu::{Machine, Real};
 
 /// # Safety
 /// As for [`Piece::compute`], and `blocks` must fit the scratch memory.

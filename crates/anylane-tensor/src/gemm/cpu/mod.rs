@@ -16,27 +16,26 @@ mod tiny;
 mod vector;
 
 use anylane_core::simd::Level;
-use anylane_core::{Error, Result};
-use rayon::iter::{IntoParallelIterator, ParallelIterator};
+use anylane_core::{Error, ErrorExt, Result};
+use anylane_runtime::internal::Threads;
 
 use self::piece::Piece;
 use self::plan::Path;
-pub(crate) use self::{
-    packed::{Epilogue, Packed},
-    piece::View,
-    plan::{Grid, steps},
-};
+
+pub(crate) use self::packed::{Epilogue, Packed};
+pub(crate) use self::piece::View;
+pub(crate) use self::plan::{Grid, steps};
 use super::problem::{Problem, Strides};
-use crate::cpu::Real;
+use crate::cpu::{Machine, Real, Work};
 
 const OPERATION: &str = "matmul";
 
-/// Computes `C = alpha * A * B + beta * C`: on the calling thread if `threads` is 1, else on the current rayon pool.
+/// Computes `C = alpha * A * B + beta * C`.
 ///
 /// A slice may be longer than the problem needs. C is not read if `beta` is 0; A and B are read whatever `alpha` is.
 pub(crate) fn multiply<T: Real>(
     level: Level,
-    threads: usize,
+    threads: Threads<'_>,
     problem: &Problem,
     a: &[T],
     b: &[T],
@@ -65,10 +64,36 @@ pub(crate) fn multiply<T: Real>(
     match Grid::for_threads::<T>(&problem, threads) {
         // SAFETY: the lengths were checked above, and `c` is borrowed exclusively.
         None => unsafe { whole.compute(level) },
-        Some(grid) => (0..grid.pieces()).into_par_iter().try_for_each(|index| {
+        Some(grid) => threads.for_each(grid.pieces(), &|index| {
             // SAFETY: as above, and the cells of a grid lie inside C and do not overlap.
             unsafe { whole.part(grid.cell(index)).compute(level) }
         }),
+    }
+}
+
+impl<T: Real> Piece<T> {
+    /// Computes it with `level`'s vectors.
+    ///
+    /// # Safety
+    /// Its A and B must be readable, and its C writable and used by nothing else.
+    unsafe fn compute(&self, level: Level) -> Result<()> {
+        struct Vouched<'a, T>(&'a Piece<T>);
+        impl<T: Real> Work<T> for Vouched<'_, T> {
+            type Output = Result<()>;
+
+            fn run<S: Machine<T>>(self, simd: S) -> Result<()> {
+                // SAFETY: the caller of `compute` vouches for the piece.
+                unsafe {
+                    match self.0.path {
+                        Path::Tiny => tiny::multiply(self.0),
+                        Path::Dots => vector::multiply(simd, self.0)?,
+                        Path::Tiles(blocks) => blocked::multiply(simd, self.0, blocks)?,
+                    }
+                }
+                Ok(())
+            }
+        }
+        T::dispatch(level, Vouched(self))
     }
 }
 

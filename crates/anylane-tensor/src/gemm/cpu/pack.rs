@@ -3,8 +3,7 @@
 use super::piece::View;
 use super::plan::steps;
 use super::tile;
-use crate::cpu::Machine;
-use crate::cpu::Real;
+use crate::cpu::{Machine, Real};
 
 /// Rows of B that are read side by side. On Zen 4, 4 to 16 were a tenth faster than 1 or 32 at 64 × 2048 × 2048.
 const ROWS_AT_ONCE: usize = 8;

@@ -6,15 +6,14 @@ use anylane_core::Result;
 use anylane_core::detect::level_2_cache_bytes;
 use anylane_core::memory::AlignedBytes;
 use anylane_core::simd::Level;
-use rayon::prelude::*;
+use anylane_runtime::internal::Threads;
 
 use super::super::problem::Problem;
 use super::plan::even_step;
 use super::tile::{self, Tile};
 use super::{Grid, View, pack, steps};
-use crate::cpu::{Machine, Real, Work};
-use crate::elementwise::Activation;
-use crate::nn::activate;
+use crate::cpu::{Machine, Real, Work, activate};
+use crate::smooth::Activation;
 
 /// The terms that a tile sums between visits to C.
 const DEPTH: usize = 512;
@@ -70,17 +69,19 @@ impl Packed {
     }
 
     /// Multiplies the rows of `a` into those of `c`.
-    pub fn multiply(&self, threads: usize, a: &[f32], c: &mut [f32], epilogue: Epilogue<'_>) {
+    pub fn multiply(&self, threads: Threads<'_>, a: &[f32], c: &mut [f32], epilogue: Epilogue<'_>) -> Result<()> {
         let m = c.len() / self.n;
         assert!(a.len() == m * self.k && epilogue.bias.len() == self.n);
         let whole = Share { b: self, a, c: c.as_mut_ptr(), epilogue, rows: 0..m, columns: 0..self.n };
         match Grid::for_threads::<f32>(&Problem::dense([m, self.n, self.k]), threads) {
             None => f32::dispatch(self.level, whole),
-            Some(grid) => (0..grid.pieces()).into_par_iter().for_each(|index| {
+            Some(grid) => threads.for_each(grid.pieces(), &|index| {
                 let ([_, rows, columns], whole) = (grid.cell(index), &whole);
                 f32::dispatch(self.level, Share { rows, columns, ..*whole });
-            }),
+                Ok(())
+            })?,
         }
+        Ok(())
     }
 }
 

@@ -2,13 +2,9 @@
 
 use std::ops::Range;
 
-use anylane_core::Result;
-use anylane_core::simd::Level;
-
 use super::super::problem::{Problem, Strides};
 use super::plan::Path;
-use super::{blocked, tiny, vector};
-use crate::cpu::{Machine, Real, Work};
+use crate::cpu::Real;
 
 /// The first element of a batch of matrices, and the strides to the others.
 #[derive(Clone, Copy)]
@@ -74,30 +70,6 @@ impl<T: Real> Piece<T> {
             alpha: T::from_f64(problem.alpha),
             beta: T::from_f64(problem.beta),
         }
-    }
-
-    /// Computes it with `level`'s vectors.
-    ///
-    /// # Safety
-    /// Its A and B must be readable, and its C writable and used by nothing else.
-    pub(super) unsafe fn compute(&self, level: Level) -> Result<()> {
-        struct Vouched<'a, T>(&'a Piece<T>);
-        impl<T: Real> Work<T> for Vouched<'_, T> {
-            type Output = Result<()>;
-
-            fn run<S: Machine<T>>(self, simd: S) -> Result<()> {
-                // SAFETY: the caller of `compute` vouches for the piece.
-                unsafe {
-                    match self.0.path {
-                        Path::Tiny => tiny::multiply(self.0),
-                        Path::Dots => vector::multiply(simd, self.0)?,
-                        Path::Tiles(blocks) => blocked::multiply(simd, self.0, blocks)?,
-                    }
-                }
-                Ok(())
-            }
-        }
-        T::dispatch(level, Vouched(self))
     }
 
     /// The piece that computes the given matrices, rows and columns of this one's C.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anylane_core::detect::level_2_cache_bytes;
+use anylane_runtime::internal::Threads;
 
 use super::super::problem::{Problem, Strides};
 use super::tile;
@@ -154,8 +155,8 @@ impl Axis {
 
 impl Grid {
     /// The cut that should finish first on `threads`, or `None` if the product is best left whole.
-    pub fn for_threads<T>(problem: &Problem, threads: usize) -> Option<Self> {
-        if threads <= 1 {
+    pub fn for_threads<T>(problem: &Problem, threads: Threads<'_>) -> Option<Self> {
+        if threads.planned(usize::MAX) == 1 {
             return None;
         }
         let &Problem { batch, m, n, k, .. } = problem;
@@ -163,7 +164,7 @@ impl Grid {
         let cost = |rows: usize, columns: usize| (rows * columns) as f64 + FETCH_COST * (rows as f64 + columns as f64);
         let work = batch as f64 * k as f64 * cost(m, n) * size_of::<T>() as f64;
         let worthwhile = (work / THREAD_WORK) as usize;
-        let threads = threads.min(worthwhile);
+        let threads = threads.planned(worthwhile).min(worthwhile);
         if threads <= 1 {
             return None;
         }

@@ -1,7 +1,11 @@
 //! Compares every path, at every instruction set and several thread counts, with a naive twin in `f64`.
 
+use std::sync::LazyLock;
+
 use anylane_core::Capabilities;
 use anylane_core::simd::Level;
+use anylane_runtime::internal::{Threads, context};
+use anylane_runtime::{Device, Session};
 
 use super::super::problem::{Problem, Strides};
 use super::multiply;
@@ -9,6 +13,14 @@ use super::plan::Grid;
 use crate::cpu::Real;
 
 const TRANSPOSES: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [true, true]];
+
+/// One thread, 3 or 64.
+fn threads(session: usize) -> Threads<'static> {
+    static SESSIONS: LazyLock<[Session; 3]> = LazyLock::new(|| {
+        [1, 3, 64].map(|count| Session::builder().device(&Device::cpu()).threads(count).open().unwrap())
+    });
+    context(&SESSIONS[session]).cores().threads()
+}
 
 /// A seeded linear congruential generator.
 struct Random(u64);
@@ -94,9 +106,9 @@ impl Case {
         // Rounding errors of mixed sign grow as the square root of their number.
         let tolerance = epsilon * (4.0 + (problem.k as f64).sqrt());
         for level in levels() {
-            let [alone, shared, crowded] = [1, 3, 64].map(|threads| {
+            let [alone, shared, crowded] = [0, 1, 2].map(|session| {
                 let mut c = c.clone();
-                multiply(level, threads, problem, &a, &b, &mut c).unwrap();
+                multiply(level, threads(session), problem, &a, &b, &mut c).unwrap();
                 c.into_iter().map(|element| element.into().to_bits()).collect::<Vec<_>>()
             });
             for (index, (&bits, &(wanted, size))) in alone.iter().zip(&self.expected).enumerate() {
@@ -132,7 +144,7 @@ fn check_shapes(shapes: &[[usize; 4]]) {
 fn a_product_worked_by_hand() {
     let mut c = [f32::NAN; 4];
     let (a, b) = ([1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [7.0, 8.0, 9.0, 10.0, 11.0, 12.0]);
-    multiply(Level::best(Capabilities::ANY), 1, &dense([1, 2, 2, 3], [false; 2]), &a, &b, &mut c).unwrap();
+    multiply(Level::best(Capabilities::ANY), Threads::ONE, &dense([1, 2, 2, 3], [false; 2]), &a, &b, &mut c).unwrap();
     assert_eq!(c, [58.0, 64.0, 139.0, 154.0]);
 }
 
@@ -198,7 +210,7 @@ fn elements_beyond_c_are_left_alone() {
     for k in [0, 9] {
         let mut c = [7.0f32; 64];
         let problem = dense([1, 5, 3, k], [false; 2]);
-        multiply(Level::best(Capabilities::ANY), 1, &problem, &[1.0; 64], &[1.0; 64], &mut c).unwrap();
+        multiply(Level::best(Capabilities::ANY), Threads::ONE, &problem, &[1.0; 64], &[1.0; 64], &mut c).unwrap();
         assert_eq!((&c[..15], &c[15..]), (&[k as f32; 15][..], &[7.0; 49][..]));
     }
 }
@@ -207,7 +219,7 @@ fn elements_beyond_c_are_left_alone() {
 fn wrong_lengths_and_strides_are_errors() {
     let failure = |problem: Problem, [a, b, c]: [usize; 3]| {
         let level = Level::best(Capabilities::ANY);
-        multiply(level, 1, &problem, &vec![0.0f32; a], &vec![0.0; b], &mut vec![0.0; c]).unwrap_err()
+        multiply(level, Threads::ONE, &problem, &vec![0.0f32; a], &vec![0.0; b], &mut vec![0.0; c]).unwrap_err()
     };
     let problem = dense([2, 3, 4, 5], [false, true]);
     assert_eq!(failure(problem, [29, 40, 24]).to_string(), "matmul: A [2, 3, 5] spans 30 elements, but has 29");
@@ -220,7 +232,8 @@ fn wrong_lengths_and_strides_are_errors() {
 
 #[test]
 fn large_jobs_fill_64_threads_and_small_ones_stay_whole() {
-    let pieces = |shape| Grid::for_threads::<f32>(&dense(shape, [false; 2]), 64).map_or(1, |grid| grid.pieces());
+    let pieces =
+        |shape| Grid::for_threads::<f32>(&dense(shape, [false; 2]), threads(2)).map_or(1, |grid| grid.pieces());
     for shape in
         [[1, 1024, 1024, 1024], [1, 100_000, 64, 64], [1, 1, 8192, 8192], [3, 512, 512, 512], [999, 64, 64, 64]]
     {

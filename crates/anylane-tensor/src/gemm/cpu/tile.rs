@@ -5,8 +5,7 @@ use std::hint::black_box;
 use anylane_core::memory::ALIGNMENT;
 use anylane_core::simd::prefetch;
 
-use crate::cpu::Machine;
-use crate::cpu::Real;
+use crate::cpu::{Machine, Real};
 
 /// The height of a full tile.
 pub(crate) const ROWS: usize = 6;

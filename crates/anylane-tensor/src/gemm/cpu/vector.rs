@@ -6,9 +6,8 @@ use anylane_core::Result;
 
 use super::piece::Piece;
 use super::plan::steps;
-use crate::cpu::Machine;
-use crate::cpu::Real;
 use crate::cpu::scratch::{self, Scratch};
+use crate::cpu::{Machine, Real};
 
 /// The most terms that one pass sums, so that its part of A's row fits the scratch memory and stays in cache.
 const DEPTH: usize = 16 << 10;

@@ -1,15 +1,19 @@
 //! The device body of the matrix product: it cuts a problem down to what one launch can take.
 
-mod kernels;
+mod settings;
+mod thin;
 mod tiled;
 
-use anylane_core::Result;
-use anylane_runtime::Buffer;
-use anylane_runtime::internal::{context, part, part_mut};
+use anylane_core::{Error, ErrorExt, Result};
+use anylane_kernel::lang::Float;
+use anylane_runtime::internal::{cached, context, part, part_mut};
+use anylane_runtime::split::{self, Bounds, Footprint};
+use anylane_runtime::{Buffer, Kernel};
 
 use super::problem::Problem;
-pub(crate) use kernels::Multiplied;
-use kernels::{GROUP, LARGE, SMALL, Settings, View};
+use crate::TensorElement;
+use crate::cpu::Real;
+use settings::{GROUP, LARGE, Operands, SMALL, Settings, View};
 
 /// The most terms that one invocation sums in a launch.
 const LAUNCH_DEPTH: usize = 1 << 15;
@@ -25,66 +29,39 @@ const ROWS: usize = 1;
 const COLUMNS: usize = 2;
 const DEPTH: usize = 3;
 
-/// A box within a problem.
-#[derive(Clone, Copy)]
-struct Piece {
-    /// Along each of the four axes.
-    sizes: [usize; 4],
-    /// For A, B and C: the first element, and the stride along each axis.
-    offsets: [usize; 3],
-    strides: [[usize; 4]; 3],
-    alpha: f64,
-    beta: f64,
+/// How invocations share the elements of C.
+#[derive(Clone, Copy, Hash)]
+pub(crate) enum Variant {
+    /// A workgroup for each small tile, or for each large one.
+    SmallTiles,
+    LargeTiles,
+    /// An invocation for each element.
+    Thin,
+    /// A workgroup for each element.
+    Deep,
 }
 
-impl Piece {
-    /// How far each axis reaches into an operand.
-    fn reach(&self, operand: usize) -> [usize; 4] {
-        std::array::from_fn(|axis| self.sizes[axis].saturating_sub(1) * self.strides[operand][axis])
-    }
-
-    /// The elements from an operand's first to its last.
-    fn span(&self, operand: usize) -> usize {
-        self.reach(operand).iter().sum::<usize>() + 1
-    }
-
-    fn is_thin(&self) -> bool {
-        self.sizes[ROWS].min(self.sizes[COLUMNS]) < THIN
-    }
-
-    fn is_deep(&self) -> bool {
-        self.is_thin() && self.sizes[DEPTH] >= DEEP
-    }
-
-    /// The axis to halve, unless the piece fits one launch whose bindings hold `room` elements, and which may do
-    /// `most_work` multiply-adds.
-    fn axis_to_cut(&self, room: usize, most_work: u64) -> Option<usize> {
-        let longest = |lengths: &[usize]| (0..lengths.len()).max_by_key(|&axis| lengths[axis]);
-        match (0..3).find(|&operand| self.span(operand) > room) {
-            Some(operand) => longest(&self.reach(operand)),
-            None if self.sizes[DEPTH] > LAUNCH_DEPTH * if self.is_deep() { GROUP } else { 1 } => Some(DEPTH),
-            None if self.sizes.iter().fold(1u64, |work, &size| work.saturating_mul(size.max(1) as u64)) > most_work => {
-                longest(&self.sizes[..DEPTH])
-            }
-            None => None,
+impl Variant {
+    /// The one for these sizes, with its workgroups.
+    fn choose([batch, m, n, k]: [usize; 4]) -> (Self, usize) {
+        let [small, large] = [SMALL, LARGE].map(tiled::side).map(|side| batch * m.div_ceil(side) * n.div_ceil(side));
+        match m.min(n) < THIN {
+            true if k >= DEEP && batch * m * n <= u32::MAX as usize / GROUP => (Self::Deep, batch * m * n),
+            true => (Self::Thin, (batch * m * n).div_ceil(GROUP)),
+            // A large tile must stand for at least three small ones, or too much of it is padding.
+            false if large >= MANY_TILES && 3 * large <= small => (Self::LargeTiles, large),
+            false => (Self::SmallTiles, small),
         }
     }
 
-    fn halves(self, axis: usize) -> [Self; 2] {
-        let (half, tile) = (self.sizes[axis] / 2, tiled::side(LARGE));
-        let cut = if half > tile { half / tile * tile } else { half };
-        let (mut first, mut second) = (self, self);
-        (first.sizes[axis], second.sizes[axis]) = (cut, self.sizes[axis] - cut);
-        (0..3).for_each(|operand| second.offsets[operand] += cut * self.strides[operand][axis]);
-        if axis == DEPTH {
-            second.beta = 1.0;
-        }
-        [first, second]
+    pub fn kernel<T: Float + TensorElement>(self) -> Kernel<Operands<T>, Settings<T>> {
+        let bodies = [tiled::tiled::<T, SMALL>, tiled::tiled::<T, LARGE>, thin::thin, thin::deep];
+        cached(&("matmul", self, T::DTYPE), || Kernel::with_config(GROUP, bodies[self as usize]))
     }
 }
 
 /// Computes `problem`, none of whose sizes but `k` is 0, on the parts of the buffers from `offsets` on.
-pub(super) fn multiply<T: Multiplied>(
+pub(super) fn multiply<T: Float + TensorElement + Real>(
     problem: &Problem,
     offsets: [usize; 3],
     a: &Buffer<T>,
@@ -92,6 +69,7 @@ pub(super) fn multiply<T: Multiplied>(
     c: &mut Buffer<T>,
 ) -> Result<()> {
     let &Problem { batch, m, n, k, alpha, beta, .. } = problem;
+    // For A, B and C, along each of the four axes.
     let mut strides = [
         [problem.a.batch, problem.a.row, 0, problem.a.column],
         [problem.b.batch, 0, problem.b.column, problem.b.row],
@@ -100,45 +78,39 @@ pub(super) fn multiply<T: Multiplied>(
     if k == 0 {
         strides[..2].fill([0; 4]);
     }
-    // An empty sum is 0 whatever it is scaled by.
-    run(Piece { sizes: [batch, m, n, k], offsets, strides, alpha: if k == 0 { 0.0 } else { alpha }, beta }, a, b, c)
-}
-
-fn run<T: Multiplied>(piece: Piece, a: &Buffer<T>, b: &Buffer<T>, c: &mut Buffer<T>) -> Result<()> {
-    let limits = context(a.session()).limits();
+    let (limits, is_deep) = (context(a.session()).limits(), m.min(n) < THIN && k >= DEEP);
     let alignment = limits.binding_alignment.div_ceil(size_of::<T>());
     let room = (limits.binding_bytes / size_of::<T>()).min(1 << 28).saturating_sub(alignment).max(1);
+    let signed = strides.map(|strides| strides.map(|stride| stride as isize));
+    let operands = signed.each_ref().map(|strides| Footprint { strides, reach: 0, room });
     // With this much work at most, the invocations of even the deep kernel can be counted in 32 bits.
-    if let Some(axis) =
-        piece.axis_to_cut(room, limits.dispatch_cost.min(if piece.is_deep() { 1 << 32 } else { 1 << 39 }))
-    {
-        return piece.halves(axis).into_iter().try_for_each(|half| run(half, a, b, c));
-    }
+    let items = limits.dispatch_cost.min(if is_deep { 1 << 32 } else { 1 << 39 });
+    let largest = [batch, m, n, k.clamp(1, LAUNCH_DEPTH * if is_deep { GROUP } else { 1 })];
+    let tile = split::tile(&largest, &operands, Bounds { items, parallel_axes: DEPTH, granule: tiled::side(LARGE) });
+    let tile = tile.map_err(|_| Error::internal("matmul", "a binding has no room for one element"))?;
 
-    let lead = piece.offsets.map(|offset| offset % alignment);
-    let bound = |operand: usize| piece.offsets[operand] - lead[operand]..piece.offsets[operand] + piece.span(operand);
-    // A stride too large for 32 bits belongs to an axis of size 1.
-    let view = |operand: usize, row: usize, column: usize| {
-        let [batch, row, column] = [BATCH, row, column].map(|axis| piece.strides[operand][axis] as u32);
-        View { offset: lead[operand] as u32, batch, row, column }
-    };
-    let [batch, m, n, k] = piece.sizes;
-    let settings = Settings {
-        sizes: [batch, m, n, k].map(|size| size as u32),
-        a: view(0, ROWS, DEPTH),
-        b: view(1, DEPTH, COLUMNS),
-        c: view(2, ROWS, COLUMNS),
-        alpha: T::from_f64(piece.alpha),
-        beta: T::from_f64(piece.beta),
-    };
-    let kernels = T::kernels();
-    let [small, large] = [SMALL, LARGE].map(tiled::side).map(|side| batch * m.div_ceil(side) * n.div_ceil(side));
-    let (kernel, groups) = match (piece.is_thin(), piece.is_deep()) {
-        (_, true) => (&*kernels.deep, batch * m * n),
-        (true, _) => (&*kernels.thin, (batch * m * n).div_ceil(GROUP)),
-        // A large tile must stand for at least three small ones, or too much of it is padding.
-        _ if large >= MANY_TILES && 3 * large <= small => (&*kernels.large, large),
-        _ => (&*kernels.tiled, small),
-    };
-    kernel.launch_with(a.session(), groups, (part(a, bound(0)), part(b, bound(1)), part_mut(c, bound(2))), &settings)
+    split::for_each_tile(&[batch, m, n, k.max(1)], &tile, &mut |origin, sizes| {
+        let start =
+            |operand: usize| offsets[operand] + (0..4).map(|axis| origin[axis] * strides[operand][axis]).sum::<usize>();
+        let bound =
+            |operand: usize| start(operand) / alignment * alignment..start(operand) + operands[operand].span(sizes);
+        // A stride too large for 32 bits belongs to an axis of size 1.
+        let view = |operand: usize, row: usize, column: usize| {
+            let [batch, row, column] = [BATCH, row, column].map(|axis| strides[operand][axis] as u32);
+            View { offset: (start(operand) % alignment) as u32, batch, row, column }
+        };
+        let sizes = [sizes[BATCH], sizes[ROWS], sizes[COLUMNS], sizes[DEPTH].min(k)];
+        let settings = Settings {
+            sizes: sizes.map(|size| size as u32),
+            a: view(0, ROWS, DEPTH),
+            b: view(1, DEPTH, COLUMNS),
+            c: view(2, ROWS, COLUMNS),
+            // An empty sum is 0 whatever it is scaled by, and later terms add to the earlier ones.
+            alpha: T::from_f64(if k == 0 { 0.0 } else { alpha }),
+            beta: T::from_f64(if origin[DEPTH] == 0 { beta } else { 1.0 }),
+        };
+        let (variant, groups) = Variant::choose(sizes);
+        let operands = (part(a, bound(0)), part(b, bound(1)), part_mut(c, bound(2)));
+        variant.kernel().launch_with(a.session(), groups, operands, &settings)
+    })
 }

@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use anylane_kernel::lang::{Float, Group, Input, IntoVal, Seq, Shared, Val, select, when};
 
-use super::kernels::{GROUP, Operands, Settings, address, finish};
+use super::settings::{GROUP, Operands, Settings, address, finish};
 
 /// The invocations along each side of a tile.
 const ACROSS: u32 = GROUP.isqrt() as u32;

@@ -11,12 +11,12 @@ use anylane_core::Result;
 use anylane_core::detect::level_2_cache_bytes;
 use anylane_core::memory::{AlignedBytes, vec_with_capacity};
 use anylane_core::simd::{Dot, DotTask, Level, Simd, Terms, prefetch};
-use rayon::prelude::*;
+use anylane_runtime::internal::Threads;
 
 use super::super::cpu::tile::ROWS;
 use super::super::cpu::{Epilogue, Grid, steps};
 use super::super::problem::Problem;
-use crate::nn::activate;
+use crate::cpu::activate;
 use crate::{DType, Tensor};
 
 /// The columns whose sums are finished at once: whole tiles of every instruction set.
@@ -117,7 +117,7 @@ impl Packed {
         )
     }
 
-    pub fn multiply(&self, threads: usize, a: Factor<'_>, results: Results<'_>) -> Result<()> {
+    pub fn multiply(&self, threads: Threads<'_>, a: Factor<'_>, results: Results<'_>) -> Result<()> {
         let (c, len, scaled) = match results {
             Results::Sums(sums) => (sums.as_mut_ptr(), sums.len(), None),
             Results::Scaled(floats, scales, epilogue) => {
@@ -129,7 +129,7 @@ impl Packed {
         // A product of bytes takes about half as long as one of floats.
         match Grid::for_threads::<f32>(&Problem::dense([m, self.n, self.k.div_ceil(2)]), threads) {
             None => self.level.dispatch_dot(self.is_narrow, whole),
-            Some(grid) => (0..grid.pieces()).into_par_iter().try_for_each(|index| {
+            Some(grid) => threads.for_each(grid.pieces(), &|index| {
                 let ([_, rows, columns], whole) = (grid.cell(index), &whole);
                 self.level.dispatch_dot(self.is_narrow, Share { rows, columns, ..*whole })
             }),

@@ -2,12 +2,14 @@
 
 mod cpu;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::internal::context;
 
 use super::cpu::steps;
 use super::{Pairwise, Product};
-use crate::{DType, Tensor, vendor};
+use crate::operation::Operation;
+use crate::{DType, Tensor};
+
 pub(super) use cpu::{Factor, Packed, Results};
 
 /// So many products of 255 and 255 fit in an `i32`.
@@ -38,7 +40,7 @@ pub(crate) fn multiply_exactly([a, b]: [&Tensor; 2], zeros: [Option<&Tensor>; 2]
 /// broadcasts to it with size 1 along the summed axis.
 pub(crate) fn multiply(operands: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> Result<Tensor> {
     let (product, session) = (Product::new(operands[0], operands[1], [false; 2])?, operands[0].session());
-    let (shape, [m, n, k], last) = (product.full_shape(), product.sizes(), product.a.rank() - 1);
+    let (shape, last) = (product.full_shape(), product.a.rank() - 1);
     let zero_of = |side: usize| {
         let operand = operands[side];
         if !operand.dtype().is_byte() {
@@ -54,14 +56,31 @@ pub(crate) fn multiply(operands: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> R
         lines[last - side] = 1;
         operand.check_partner(&zero).and_then(|()| zero.broadcast_to(&lines))
     };
-    let [zero_a, zero_b] = [zero_of(0)?, zero_of(1)?];
-    if let Some(result) = vendor::integer_matmul([&product.a, &product.b], [&zero_a, &zero_b])? {
-        return product.shaped(result);
-    }
-    if product.a.cores().is_none() || k == 0 || shape.contains(&0) {
-        return product.shaped(Pairwise::CentredProducts.run(&product, [Some(&zero_a), Some(&zero_b)], DType::I32)?);
+    IntegerProduct::run(session, (&product, [&zero_of(0)?, &zero_of(1)?]))
+}
+
+/// Multiplies bytes less their zero points.
+pub(crate) struct IntegerProduct;
+
+impl Operation for IntegerProduct {
+    type Operands<'a> = (&'a Product, [&'a Tensor; 2]);
+    type Output = Tensor;
+
+    fn portable((product, zeros): Self::Operands<'_>) -> Result<Tensor> {
+        product.shaped(Pairwise::CentredProducts.run(product, zeros.map(Some), DType::I32)?)
     }
 
+    fn native(operands @ (product, zeros): Self::Operands<'_>) -> Result<Tensor> {
+        if product.sizes()[2] == 0 || product.shape.contains(&0) {
+            Self::portable(operands)
+        } else {
+            on_cores(product, zeros)
+        }
+    }
+}
+
+fn on_cores(product: &Product, [zero_a, zero_b]: [&Tensor; 2]) -> Result<Tensor> {
+    let (session, [m, n, k], last) = (product.a.session(), product.sizes(), product.a.rank() - 1);
     let mut result = Tensor::blank(session, &product.shape, DType::I32)?;
     let matrix = |tensor: &Tensor, number: usize| {
         let offset = tensor.layout.permuted(0..last - 1).place(number);
@@ -72,16 +91,16 @@ pub(crate) fn multiply(operands: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> R
         let mut kept = None;
         for (number, sums) in result.host_mut::<i32>()?.chunks_exact_mut(m * n).enumerate() {
             let b = match kept.take() {
-                Some(b) if is_shared(&product.b) && is_shared(&zero_b) => b,
+                Some(b) if is_shared(&product.b) && is_shared(zero_b) => b,
                 _ => Packed::new(
                     cores.level(),
-                    Factor::new(&matrix(&product.b, number)?, &matrix(&zero_b, number)?)?,
+                    Factor::new(&matrix(&product.b, number)?, &matrix(zero_b, number)?)?,
                     [k, n],
                 )?,
             };
             b.multiply(
                 cores.threads(),
-                Factor::new(&matrix(&product.a, number)?, &matrix(&zero_a, number)?)?,
+                Factor::new(&matrix(&product.a, number)?, &matrix(zero_a, number)?)?,
                 Results::Sums(sums),
             )?;
             kept = Some(b);

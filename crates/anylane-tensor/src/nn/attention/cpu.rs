@@ -5,18 +5,17 @@ use std::ops::Range;
 
 use anylane_core::Result;
 use anylane_runtime::internal::context;
-use rayon::prelude::*;
 
 use super::{MOST_DEPTH, Problem, Sizes, Undefined};
 use crate::Tensor;
 use crate::cpu::scratch::{self, Scratch};
 use crate::cpu::{Machine, Real, Wide, Work, task_size};
 use crate::dtype::with_real;
-use crate::elementwise::Arithmetic;
 use crate::gemm::cpu::tile::{self, Tile};
 use crate::gemm::cpu::{View, pack, steps};
 use crate::layout::Layout;
 use crate::nn::rows::cpu::{exponentials, greatest, scale};
+use crate::smooth::Arithmetic;
 
 /// The queries that share the packing of a block of keys, and the keys in that block.
 const QUERIES: usize = 384;
@@ -71,12 +70,13 @@ pub(super) fn run(problem: &Problem, result: &mut Tensor, region: &Layout) -> Re
                 result: Matrices::new(result.host_mut::<T>()?.as_mut_ptr(), region),
             };
             let (Sizes { queries, keys, depth, value_depth }, heads) = (problem.sizes, operands.query.heads.len());
-            let wanted = if cores.threads() > 1 { (2 * cores.threads()).div_ceil(heads) } else { 1 };
+            let threads = cores.threads();
+            let wanted = if threads.count() > 1 { (2 * threads.count()).div_ceil(heads) } else { 1 };
             let height = queries.div_ceil(queries.div_ceil(QUERIES).max(wanted)).next_multiple_of(STRIP);
             let blocks = heads * queries.div_ceil(height);
-            let share = task_size(cores.threads(), blocks, height * keys * (depth + value_depth) / 16);
+            let share = task_size(threads, blocks, height * keys * (depth + value_depth) / 16);
             let task = |first: usize| T::dispatch(cores.level(), Blocks(&operands, height, first..blocks.min(first + share)));
-            if share >= blocks { task(0) } else { (0..blocks).into_par_iter().step_by(share).try_for_each(task) }
+            threads.for_each(blocks.div_ceil(share), &|index| task(index * share))
         })
     })
 }

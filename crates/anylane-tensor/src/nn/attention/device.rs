@@ -9,9 +9,9 @@ use super::{Problem, Sizes, Undefined};
 use crate::Tensor;
 use crate::device::{Access, Body, Frame, Job, VECTOR, fold, only_if};
 use crate::dtype::Number;
-use crate::elementwise::Arithmetic;
 use crate::layout::{Layout, Strides};
 use crate::nn::rows::device::lowest;
+use crate::smooth::Arithmetic;
 
 /// The most elements of a query, and of a result, that a lane holds.
 const HELD: usize = 16;

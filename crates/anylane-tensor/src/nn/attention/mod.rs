@@ -2,14 +2,14 @@
 
 mod cpu;
 pub(crate) mod device;
-mod stepwise;
+pub(crate) mod stepwise;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
 use crate::elementwise::Formula;
 use crate::layout::{Layout, Shape, broadcast};
-use crate::tensor::during;
-use crate::{DType, Tensor, vendor};
+use crate::operation::Operation;
+use crate::{DType, Tensor};
 
 /// The deepest queries and values that the streaming bodies take.
 const MOST_DEPTH: usize = 512;
@@ -197,31 +197,54 @@ impl Problem {
         if keys == 0 || self.shape.contains(&0) {
             return Tensor::zeros(session, &self.shape, dtype);
         }
-        if let Some(cpu) = [&self.query, &self.key, &self.value].into_iter().find_map(Tensor::fallback) {
+        if let Some(ref cpu) = [&self.query, &self.key, &self.value].into_iter().find_map(Tensor::fallback) {
             let [query, key, value] = [&self.query, &self.key, &self.value].map(|operand| operand.to_session(cpu));
             let mask = self.mask.as_ref().map(|mask| mask.to_session(cpu)).transpose()?;
             let moved = Self { query: query?, key: key?, value: value?, mask, shape: self.shape.clone(), ..self };
             return moved.solve(heads_last)?.to_session(session);
         }
-        if vendor::is_wanted(session) || depth == 0 || depth.max(value_depth) > MOST_DEPTH {
-            return stepwise::run(&self)?.cast(dtype)?.reshape(&self.shape);
+        if depth == 0 || depth.max(value_depth) > MOST_DEPTH {
+            return stepwise::run(&self);
         }
-        let (rank, on_cores) = (self.shape.len(), self.query.cores().is_some());
+        Solve::run(session, (&self, heads_last))
+    }
+
+    /// Lets a streaming `body` fill the result, as the type `computed`.
+    fn streamed(
+        &self,
+        heads_last: bool,
+        computed: DType,
+        body: fn(&Self, &mut Tensor, &Layout) -> Result<()>,
+    ) -> Result<Tensor> {
+        let rank = self.shape.len();
         let mut order: Shape = (0..rank).collect();
         if heads_last && rank > 2 {
             order.swap(rank - 3, rank - 2);
         }
         let stored: Shape = order.iter().map(|&axis| self.shape[axis]).collect();
-        let (mut result, layout) = (
-            Tensor::blank(session, &stored, if on_cores { dtype.widened() } else { dtype })?,
-            Layout::dense(&stored).permuted(order),
-        );
+        let (mut result, layout) =
+            (Tensor::blank(self.query.session(), &stored, computed)?, Layout::dense(&stored).permuted(order));
         let mut by_group = self.query.layout.shape.clone();
-        by_group[self.query.rank() - 1] = value_depth;
-        let region = layout
-            .reshaped(&by_group)
-            .ok_or_else(|| Error::argument("attention", "internal error: the heads do not split"))?;
-        if on_cores { cpu::run(&self, &mut result, &region) } else { device::run(&self, &mut result, &region) }?;
-        Ok(result.cast(dtype)?.view(layout))
+        by_group[self.query.rank() - 1] = self.sizes.value_depth;
+        let region =
+            layout.reshaped(&by_group).ok_or_else(|| Error::internal("attention", "the heads do not split"))?;
+        body(self, &mut result, &region)?;
+        Ok(result.cast(self.query.dtype())?.view(layout))
+    }
+}
+
+/// Solves a problem that has keys, as [`Problem::solve`] does.
+pub(crate) struct Solve;
+
+impl Operation for Solve {
+    type Operands<'a> = (&'a Problem, bool);
+    type Output = Tensor;
+
+    fn portable((problem, heads_last): Self::Operands<'_>) -> Result<Tensor> {
+        problem.streamed(heads_last, problem.query.dtype(), device::run)
+    }
+
+    fn native((problem, heads_last): Self::Operands<'_>) -> Result<Tensor> {
+        problem.streamed(heads_last, problem.query.dtype().widened(), cpu::run)
     }
 }

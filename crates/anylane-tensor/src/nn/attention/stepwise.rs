@@ -10,7 +10,7 @@ use crate::{DType, Tensor, nn};
 /// The most scores that are held at once, unless one query of each head has more.
 const SCORES: usize = 1 << 22;
 
-pub(super) fn run(problem: &Problem) -> Result<Tensor> {
+pub(crate) fn run(problem: &Problem) -> Result<Tensor> {
     let (session, rows, keys) = (problem.query.session(), problem.query.rank() - 2, problem.sizes.keys);
     let (query, key, value) =
         (problem.query.widened()?, problem.key.widened()?.transpose(-1, -2)?, problem.value.widened()?);
@@ -41,5 +41,5 @@ pub(super) fn run(problem: &Problem) -> Result<Tensor> {
             Undefined::Unweighted => weights.is_nan()?.select(0.0, &weights)?.matmul(&value),
         }
     });
-    Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, -2)
+    Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, -2)?.cast(problem.query.dtype())?.reshape(&problem.shape)
 }

@@ -9,7 +9,7 @@ use super::{Rows, Scaling};
 use crate::Tensor;
 use crate::cpu::{self, Machine, Real, Wide, Work, each_vector, fold_vectors};
 use crate::dtype::with_real;
-use crate::elementwise::Arithmetic;
+use crate::smooth::Arithmetic;
 
 /// The sums of this many elements are added in `f64`, so that a long row loses nothing.
 const BLOCK: usize = 2048;

@@ -9,8 +9,8 @@ use super::{Rows, Scaling};
 use crate::Tensor;
 use crate::device::{Body, Frame, GROUP, Job, VECTOR, fold, only_if};
 use crate::dtype::Number;
-use crate::elementwise::Arithmetic;
 use crate::layout::Layout;
+use crate::smooth::Arithmetic;
 
 /// The most moves that a lane holds.
 const HELD: usize = 8;

@@ -3,11 +3,11 @@
 pub(crate) mod cpu;
 pub(crate) mod device;
 
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 
+use crate::Tensor;
 use crate::layout::axis_of;
-use crate::tensor::during;
-use crate::{Tensor, vendor};
+use crate::operation::Operation;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Scaling {
@@ -78,27 +78,38 @@ impl Rows<'_> {
         if input.is_empty() {
             return input.contiguous();
         }
-        if let Some(cpu) = input.fallback() {
+        if let Some(ref cpu) = input.fallback() {
             let weights = self.weights.iter().map(|weight| weight.to_session(cpu)).collect::<Result<Vec<_>>>()?;
             let sum = self.residual.map_or(Ok(input.clone()), |residual| input.add(residual))?.to_session(cpu)?;
             let moved = Rows { input: &sum, residual: None, weights: &Vec::from_iter(&weights), ..*self };
             return moved.run()?.to_session(input.session());
         }
         let len = axes.iter().product();
-        let on_cores = input.cores().is_some() && !vendor::is_wanted(input.session());
         if let Some(residual) =
-            self.residual.filter(|residual| !on_cores || residual.shape() != shape || residual.dtype() != input.dtype())
+            self.residual.filter(|residual| residual.shape() != shape || residual.dtype() != input.dtype())
         {
             return Rows { input: &input.add(residual)?, residual: None, ..*self }.run();
         }
         let matrix = input.reshape(&[input.len() / len, len])?;
         let weights =
             self.weights.iter().map(|weight| weight.contiguous()?.reshape(&[len])).collect::<Result<Vec<_>>>()?;
-        match vendor::rows(self.scaling, &matrix, &weights, self.epsilon)? {
-            Some(result) => result,
-            None if input.cores().is_some() => cpu::run(self, &matrix, &weights)?.cast(input.dtype())?,
-            None => device::run(self, &matrix.in_rows()?, &weights)?,
-        }
-        .reshape(shape)
+        ScaleRows::run(input.session(), (self, &matrix, &weights))?.reshape(shape)
+    }
+}
+
+/// Scales the rows of the input as a matrix, given the weights as vectors.
+pub(crate) struct ScaleRows;
+
+impl Operation for ScaleRows {
+    type Operands<'a> = (&'a Rows<'a>, &'a Tensor, &'a [Tensor]);
+    type Output = Tensor;
+
+    fn portable((rows, matrix, weights): Self::Operands<'_>) -> Result<Tensor> {
+        let sum = rows.residual.map(|residual| matrix.add(&residual.reshape(matrix.shape())?)).transpose()?;
+        device::run(rows, &sum.as_ref().unwrap_or(matrix).in_rows()?, weights)
+    }
+
+    fn native((rows, matrix, weights): Self::Operands<'_>) -> Result<Tensor> {
+        cpu::run(rows, matrix, weights)?.cast(matrix.dtype())
     }
 }

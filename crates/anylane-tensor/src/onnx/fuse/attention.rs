@@ -6,9 +6,9 @@ use super::{Coefficient, either, fused, scaled};
 use crate::Tensor;
 use crate::layout::{axis_of, broadcast};
 use crate::nn::attention::{Problem, Undefined};
-use crate::onnx::graph::{ABSENT, Graph, Id, Node};
+use crate::onnx::graph::Graph;
 use crate::onnx::operators::layers::{softmax, softmax_axis};
-use crate::onnx::operators::{Call, LAYER};
+use crate::onnx::operators::{ABSENT, Call, Id, LAYER, Node};
 
 /// What a value is before its NaNs become 0, which is how a query that sees no key is made to give zeros.
 fn unguarded(graph: &Graph, id: Id) -> Option<Id> {

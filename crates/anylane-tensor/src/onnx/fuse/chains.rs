@@ -7,9 +7,8 @@ use anylane_core::Result;
 use super::fused;
 use crate::dtype::Number;
 use crate::elementwise::{Formula, MOST_INPUTS, Step};
-use crate::onnx::graph::{ABSENT, Graph, Id, Node};
-use crate::onnx::operators::pointwise::Point;
-use crate::onnx::operators::{Body, CHAIN, Call};
+use crate::onnx::graph::Graph;
+use crate::onnx::operators::{ABSENT, Body, CHAIN, Call, Id, Node, Point};
 use crate::{DType, Tensor};
 
 /// A longer kernel would save little more, and take longer to compile.

@@ -7,12 +7,12 @@ use anylane_core::Result;
 use anylane_runtime::Session;
 
 use super::{either, fused};
-use crate::elementwise::Activation;
 use crate::gemm::{Linear, QuantizedLinear};
-use crate::onnx::graph::{ABSENT, Fused, Graph, Id, Node};
+use crate::onnx::graph::Graph;
 use crate::onnx::operators::pointwise::gelu_form;
-use crate::onnx::operators::{Call, LAYER};
-use crate::onnx::types::code;
+use crate::onnx::operators::{ABSENT, Call, Fused, Id, LAYER, Node};
+use crate::proto::types::code;
+use crate::smooth::Activation;
 use crate::{DType, Tensor};
 
 /// The constants of a layer.

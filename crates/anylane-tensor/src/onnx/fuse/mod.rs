@@ -5,20 +5,22 @@
 
 mod attention;
 mod chains;
+mod decomposed;
 mod linear;
-mod spelled;
 
 use std::sync::Arc;
 
-use anylane_core::Result;
+use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
 
-use super::graph::{Graph, Id, Node};
-use super::operators::{Call, Operator};
+use super::graph::Graph;
+use super::operators::{Call, Id, Node, Operator};
 use crate::{DType, Tensor};
 
 pub(super) fn run(graph: &mut Graph, session: &Session) -> Result<()> {
-    for pattern in [spelled::gelu, spelled::layer_norm, spelled::residual, spelled::log_sum, attention::spelled] {
+    for pattern in
+        [decomposed::gelu, decomposed::layer_norm, decomposed::residual, decomposed::log_sum, attention::spelled]
+    {
         rewrite(graph, |graph, node| Ok(pattern(graph, node)))?;
     }
     let mut layers = linear::Layers::new(session);

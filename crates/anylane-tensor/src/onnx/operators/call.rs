@@ -4,18 +4,16 @@ use std::fmt::Display;
 use std::ops::Deref;
 
 use anylane_core::memory::vec_with_capacity;
-use anylane_core::{Error, Result};
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 use smallvec::{SmallVec, smallvec};
 
-use super::Body;
-use super::pointwise::Point;
+use super::{ABSENT, Body, Node};
 use crate::Tensor;
 use crate::dtype::Number;
-use crate::elementwise::Formula;
+use crate::elementwise::{Formula, Term};
 use crate::layout::Shape;
-use crate::onnx::graph::{ABSENT, Node};
 
 /// The most numbers in a list of sizes or axes.
 const LONGEST_LIST: usize = 1 << 16;
@@ -29,6 +27,13 @@ pub(in crate::onnx) struct Call<'a> {
     /// Where the inputs are, apart from the parameters.
     pub session: &'a Session,
     pub host: &'a Session,
+}
+
+/// A node within a formula.
+pub(in crate::onnx) struct Point<'a> {
+    pub formula: &'a mut Formula,
+    pub node: &'a Node,
+    pub terms: &'a [Option<Term>],
 }
 
 impl Deref for Call<'_> {
@@ -71,7 +76,7 @@ impl Call<'_> {
     }
 
     pub(super) fn run_fused(call: &Call<'_>) -> Result<Tensor> {
-        call.fused.as_ref().ok_or_else(|| invalid("internal error: a fused node has no body"))?(call)
+        call.fused.as_ref().ok_or_else(|| Error::internal("run", "a fused node has no body"))?(call)
     }
 
     pub fn optional(&self, index: usize) -> Option<&Tensor> {

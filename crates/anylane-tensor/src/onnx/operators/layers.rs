@@ -6,12 +6,11 @@ use smallvec::smallvec;
 use super::call::invalid;
 use super::reductions::kept;
 use super::shapes::flattened;
-use super::{Body, Call, Operator, Results};
+use super::{Body, Call, Node, Operator, Results};
 use crate::elementwise::{Binary, Formula};
 use crate::layout::axis_of;
 use crate::nn::rows::{Rows, Scaling};
-use crate::onnx::graph::Node;
-use crate::onnx::types::dtype_of;
+use crate::proto::types::dtype_of;
 use crate::reduce::{Reduction, divisor};
 use crate::{Tensor, nn};
 

@@ -4,6 +4,7 @@ mod attention;
 mod call;
 mod indexing;
 pub(super) mod layers;
+mod node;
 pub(super) mod pointwise;
 mod quantize;
 mod reductions;
@@ -12,8 +13,8 @@ mod windows;
 
 use anylane_core::Result;
 
-pub(super) use self::call::{Call, Results};
-use self::pointwise::Point;
+pub(super) use self::call::{Call, Point, Results};
+pub(super) use self::node::{ABSENT, Fused, Id, Node};
 use crate::Tensor;
 use crate::elementwise::Term;
 

@@ -3,19 +3,12 @@
 use anylane_core::Result;
 
 use super::call::invalid;
-use super::{ANY, Body, Call, Operator};
-use crate::elementwise::{Activation, Binary, Formula, Term, Unary};
+use super::{ANY, Body, Call, Node, Operator, Point};
+use crate::elementwise::{Binary, Formula, Term, Unary};
 use crate::layout::{Shape, broadcast};
-use crate::onnx::graph::Node;
-use crate::onnx::types::dtype_of;
+use crate::proto::types::dtype_of;
+use crate::smooth::Activation;
 use crate::{DType, Tensor};
-
-/// A node within a formula.
-pub(in crate::onnx) struct Point<'a> {
-    pub formula: &'a mut Formula,
-    pub node: &'a Node,
-    pub terms: &'a [Option<Term>],
-}
 
 const fn pointwise(
     name: &'static str,

@@ -7,7 +7,7 @@ use super::{Body, Call, Operator, Results};
 use crate::gemm::integer;
 use crate::layout::{Shape, axis_of};
 use crate::nn::quantize::restored;
-use crate::onnx::types::dtype_of;
+use crate::proto::types::dtype_of;
 use crate::{DType, Tensor, nn};
 
 pub(super) static OPERATORS: &[Operator] = &[

@@ -18,11 +18,10 @@ use anylane_core::simd::prefetch;
 use anylane_core::{Result, memory};
 use anylane_field::packed::{MOST_LANES, Packed, Task, dispatch};
 use anylane_field::{Fp, Modulus};
-use anylane_runtime::internal::Cores;
+use anylane_runtime::internal::{Cores, Threads};
+use anylane_runtime::watch::Meter;
 
-use super::{Job, Order};
-use crate::pieces::for_each;
-use crate::watch::Meter;
+use super::{Options, Order};
 use pass::Pass;
 use tables::{Powers, Tables};
 
@@ -44,17 +43,18 @@ pub(super) struct Plan<M: Modulus> {
 
 impl<M: Modulus> Plan<M> {
     /// `root` has the order `2^log_len`.
-    pub fn new(_: &Cores, log_len: u32, root: Fp<M>) -> Result<Self> {
-        Ok(Self { log_len, root, widest: WIDEST, tables: Default::default() })
+    pub fn new(log_len: u32, root: Fp<M>) -> Self {
+        Self { log_len, root, widest: WIDEST, tables: Default::default() }
     }
 
     /// Transforms each polynomial of `values`, of which there may be none.
-    pub fn run(&self, cores: &Cores, values: &mut [Fp<M>], job: &Job<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+    pub fn run(&self, cores: &Cores, values: &mut [Fp<M>], options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
         if self.log_len == 0 || values.is_empty() {
             return meter.finish();
         }
-        let tasks = if cores.threads() == 1 { 1 } else { cores.threads().saturating_mul(TASKS_PER_THREAD) };
-        dispatch(cores.capabilities(), Run { plan: self, values, job, share: Share { tasks, meter } })
+        let threads = cores.threads();
+        let tasks = if threads.count() == 1 { 1 } else { threads.count().saturating_mul(TASKS_PER_THREAD) };
+        dispatch(cores.level(), Run { plan: self, values, options, share: Share { threads, tasks, meter } })
     }
 
     fn tables<P: Packed<Scalar = Fp<M>>>(&self) -> Result<Arc<Tables<M, P>>> {
@@ -71,6 +71,7 @@ impl<M: Modulus> Plan<M> {
 /// What some of the work has of the threads and of the meter.
 #[derive(Clone, Copy)]
 struct Share<'a> {
+    threads: Threads<'a>,
     /// About how many tasks it should become.
     tasks: usize,
     meter: Meter<'a>,
@@ -87,7 +88,7 @@ impl Share<'_> {
         self,
         values: &mut [T],
         unit: usize,
-        work: impl Fn(usize, &mut [T], Share<'_>) -> Result<()> + Sync,
+        work: &(dyn Fn(usize, &mut [T], Share<'_>) -> Result<()> + Sync),
     ) -> Result<()> {
         let (len, tasks) = (values.len(), self.tasks(values.len()));
         let piece = len.div_ceil(tasks).next_multiple_of(unit);
@@ -95,8 +96,8 @@ impl Share<'_> {
             return work(0, values, self);
         }
         let tasks = self.tasks.div_ceil(len.div_ceil(piece));
-        for_each(values.chunks_mut(piece).collect(), |index, values: &mut [T]| {
-            work(index * piece, values, Share { tasks, meter: self.meter.part(values.len() as f64 / len as f64) })
+        self.threads.for_chunks(values, piece, &|start, values| {
+            work(start, values, Share { tasks, ..self.part(values.len() as f64 / len as f64) })
         })
     }
 
@@ -105,12 +106,12 @@ impl Share<'_> {
     }
 }
 
-/// Deals runs of `run` entries to `hands` hands in turn, which is how threads get columns of one matrix.
-fn deal<T>(values: &mut [T], run: usize, hands: usize) -> Result<Vec<Vec<&mut [T]>>> {
-    let each = values.len() / run / hands;
-    let mut dealt = (0..hands).map(|_| memory::vec_with_capacity(each)).collect::<Result<Vec<_>>>()?;
-    values.chunks_mut(run).zip((0..hands).cycle()).for_each(|(run, hand)| dealt[hand].push(run));
-    Ok(dealt)
+/// Splits `values` into chunks of `chunk_len`, round-robin among `workers`, which gives each some columns of a matrix.
+fn round_robin<T>(values: &mut [T], chunk_len: usize, workers: usize) -> Result<Vec<Vec<&mut [T]>>> {
+    let each = values.len() / chunk_len / workers;
+    let mut shares = (0..workers).map(|_| memory::vec_with_capacity(each)).collect::<Result<Vec<_>>>()?;
+    values.chunks_mut(chunk_len).zip((0..workers).cycle()).for_each(|(chunk, worker)| shares[worker].push(chunk));
+    Ok(shares)
 }
 
 /// Asks for each cache line of `values`, which need not start on one.
@@ -130,7 +131,7 @@ fn reversed(index: usize, bits: u32) -> usize {
 struct Run<'a, M: Modulus> {
     plan: &'a Plan<M>,
     values: &'a mut [Fp<M>],
-    job: &'a Job<Fp<M>>,
+    options: &'a Options<Fp<M>>,
     share: Share<'a>,
 }
 
@@ -138,9 +139,9 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
     type Output = Result<()>;
 
     fn run<P: Packed<Scalar = Fp<M>>>(self) -> Result<()> {
-        let Self { plan: &Plan { log_len, widest, .. }, values, job, share } = self;
+        let Self { plan: &Plan { log_len, widest, .. }, values, options, share } = self;
         let (tables, len, total) = (&*self.plan.tables::<P>()?, 1 << log_len, values.len());
-        let shift = job.coset.and_then(|shift| if job.inverse { shift.inverse() } else { Some(shift) });
+        let shift = options.coset.and_then(|shift| if options.inverse { shift.inverse() } else { Some(shift) });
         let shifts = shift.map(|shift| Powers::new(shift, log_len)).transpose()?;
 
         // Short polynomials take a lane each. One that would leave lanes idle is cut, if both halves can fill them.
@@ -151,7 +152,7 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
         };
         let (whole, cut) = values.split_at_mut(in_lanes);
         if !whole.is_empty() {
-            let pass = Pass::new(tables, job, shifts.as_ref(), 0..log_len, 0)?;
+            let pass = Pass::new(tables, options, shifts.as_ref(), 0..log_len, 0)?;
             pass.run(whole, share.part(in_lanes as f64 / total as f64))?;
         }
         if cut.is_empty() {
@@ -161,18 +162,18 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
         let count = log_len.div_ceil(widest).max(2);
         let edge = |index: u32| (log_len * index).div_ceil(count).min(log_len);
         let passes = (0..count).map(|turn| {
-            let index = if job.input == Order::Natural { count - 1 - turn } else { turn };
-            Pass::new(tables, job, shifts.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
+            let index = if options.input == Order::Natural { count - 1 - turn } else { turn };
+            Pass::new(tables, options, shifts.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
         });
         let passes = passes.collect::<Result<Vec<_>>>()?;
-        let reordering = if job.input == job.output { 0.1 } else { 0.0 };
-        share.part(cut.len() as f64 / total as f64).split(cut, len, |_, polynomials, share| {
+        let reordering = if options.input == options.output { 0.1 } else { 0.0 };
+        share.part(cut.len() as f64 / total as f64).split(cut, len, &|_, polynomials, share| {
             let share = share.part(len as f64 / polynomials.len() as f64);
             for values in polynomials.chunks_mut(len) {
                 for pass in &passes {
                     pass.run(values, share.part((1.0 - reordering) / f64::from(count)))?;
                 }
-                if job.input == job.output {
+                if options.input == options.output {
                     reversal::reverse(values, share.part(reordering))?;
                 }
             }

@@ -1,10 +1,10 @@
 //! The bit-reversal permutation, in place, by square tiles whose rows are whole cache lines.
 
 use anylane_core::Result;
+use anylane_runtime::internal::Threads;
+use anylane_runtime::watch::Meter;
 
-use super::{Share, deal, prefetch_all, reversed};
-use crate::pieces::for_each;
-use crate::watch::Meter;
+use super::{Share, prefetch_all, reversed, round_robin};
 
 /// Two tiles of 255-bit elements take half of a 32 KiB L1. On Zen 4, 3 bits were no faster at 2^20.
 const TILE_BITS: u32 = 4;
@@ -21,7 +21,7 @@ pub(super) fn reverse<T: Copy + Send>(values: &mut [T], share: Share<'_>) -> Res
     let wanted = share.tasks(values.len()).ilog2();
     let side_bits = ((log_len - wanted) / 2).max(TILE_BITS);
     let middle_bits = log_len - 2 * side_bits;
-    let mut squares = deal(values, 1 << side_bits, 1 << middle_bits)?;
+    let mut squares = round_robin(values, 1 << side_bits, 1 << middle_bits)?;
     for middle in 0..squares.len() {
         if middle < reversed(middle, middle_bits) {
             let partner = std::mem::take(&mut squares[reversed(middle, middle_bits)]);
@@ -30,10 +30,8 @@ pub(super) fn reverse<T: Copy + Send>(values: &mut [T], share: Share<'_>) -> Res
     }
     squares.retain(|rows| !rows.is_empty());
     let meter = share.meter.each(squares.len());
-    if wanted == 0 {
-        return squares.iter_mut().try_for_each(|rows| trade(rows, side_bits, meter));
-    }
-    for_each(squares, |_, mut rows| trade(&mut rows, side_bits, meter))
+    let threads = if wanted == 0 { Threads::ONE } else { share.threads };
+    threads.map(squares, |mut rows| trade(&mut rows, side_bits, meter)).map(drop)
 }
 
 /// Swaps each entry of the first square of `rows` with that of the last whose row and column are its column and row,

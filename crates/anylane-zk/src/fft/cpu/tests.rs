@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use anylane_field::packed::{Portable, kinds};
 use anylane_runtime::internal::context;
+use anylane_runtime::watch::metered;
 use anylane_runtime::{Device, Session};
 use ark_ff::{BigInteger, PrimeField};
 use ark_poly::{EvaluationDomain, Radix2EvaluationDomain};
@@ -15,7 +16,9 @@ use super::*;
 use crate::Watch;
 
 fn sessions(threads: usize) -> Vec<Session> {
-    let open = |lanes| Session::builder().device(&Device::cpu()).threads(threads).capabilities(lanes).open().unwrap();
+    let open = |lanes: anylane_core::simd::Level| {
+        Session::builder().device(&Device::cpu()).threads(threads).capabilities(lanes.capability()).open().unwrap()
+    };
     kinds().map(open).collect()
 }
 
@@ -23,20 +26,21 @@ fn run<M: Modulus>(
     session: &Session,
     plan: &Plan<M>,
     values: &mut [Fp<M>],
-    job: &Job<Fp<M>>,
+    options: &Options<Fp<M>>,
     watch: &Watch<'_>,
 ) -> Result<()> {
-    watch.run("fft", |meter| context(session).run_natively(|cores| plan.run(cores, values, job, meter)))
+    metered(watch, "fft", |meter| context(session).run_natively(|cores| plan.run(cores, values, options, meter)))
 }
 
 /// In eight lanes of plain Rust, so that every chip has a second kind of many lanes.
-fn run_portably<M: Modulus>(plan: &Plan<M>, values: &mut [Fp<M>], job: &Job<Fp<M>>) -> Result<()> {
-    Watch::new().run("fft", |meter| Run { plan, values, job, share: Share { tasks: 1, meter } }.run::<Portable<M>>())
+fn run_portably<M: Modulus>(plan: &Plan<M>, values: &mut [Fp<M>], options: &Options<Fp<M>>) -> Result<()> {
+    Run { plan, values, options, share: Share { threads: Threads::ONE, tasks: 1, meter: Meter::NONE } }
+        .run::<Portable<M>>()
 }
 
-fn plan<M: Modulus>(session: &Session, log_len: u32, widest: u32) -> Plan<M> {
+fn plan<M: Modulus>(log_len: u32, widest: u32) -> Plan<M> {
     let root = Fp::root_of_unity(1 << log_len).unwrap();
-    Plan { widest, ..context(session).run_natively(|cores| Plan::new(cores, log_len, root)).unwrap() }
+    Plan { widest, ..Plan::new(log_len, root) }
 }
 
 /// Both directions, with and without a coset, in all orders and each kind of lane. The first of several polynomials
@@ -51,7 +55,7 @@ fn compare<M: Modulus, F: PrimeField>(sessions: &[Session], log_len: u32, widest
         let backwards = |index: usize| (0..log_len).fold(index >> log_len, |high, bit| high << 1 | index >> bit & 1);
         (0..values.len()).map(|index| values[if order == Order::Natural { index } else { backwards(index) }]).collect()
     };
-    let plan = plan::<M>(&sessions[0], log_len, widest);
+    let plan = plan::<M>(log_len, widest);
     for shift in [None, Some(F::GENERATOR)] {
         let domain = Radix2EvaluationDomain::<F>::new_coset(len, shift.unwrap_or(F::ONE)).unwrap();
         let evaluations = coefficients.chunks(len).flat_map(|polynomial| domain.fft(polynomial));
@@ -59,12 +63,14 @@ fn compare<M: Modulus, F: PrimeField>(sessions: &[Session], log_len: u32, widest
             [coefficients.iter().map(ours).collect(), evaluations.map(|value| ours(&value)).collect()];
         for case in 0..8 * sessions.len() {
             let [input, output] = [1, 2].map(|bit| if case & bit == 0 { Order::Natural } else { Order::BitReversed });
-            let (job, session) =
-                (Job { inverse: case & 4 != 0, coset: shift.as_ref().map(ours), input, output }, &sessions[case / 8]);
-            let mut values = in_order(&sides[usize::from(job.inverse)], input);
-            run(session, &plan, &mut values, &job, &Watch::new()).unwrap();
-            let is_right = values == in_order(&sides[usize::from(!job.inverse)], output);
-            assert!(is_right, "{count} of 2^{log_len}, {widest} bits a pass, {job:?}, {}", session.capabilities());
+            let (options, session) = (
+                Options { inverse: case & 4 != 0, coset: shift.as_ref().map(ours), input, output },
+                &sessions[case / 8],
+            );
+            let mut values = in_order(&sides[usize::from(options.inverse)], input);
+            run(session, &plan, &mut values, &options, &Watch::new()).unwrap();
+            let is_right = values == in_order(&sides[usize::from(!options.inverse)], output);
+            assert!(is_right, "{count} of 2^{log_len}, {widest} bits a pass, {options:?}, {}", session.capabilities());
         }
     }
 }
@@ -80,8 +86,8 @@ fn every_length_in_one_pass_and_in_two() {
 #[test]
 fn one_plan_serves_every_kind_of_lane() {
     let sessions = sessions(1);
-    let plan = plan::<Bn254>(&sessions[0], 8, WIDEST);
-    let job = Job { inverse: false, coset: None, input: Order::Natural, output: Order::Natural };
+    let plan = plan::<Bn254>(8, WIDEST);
+    let options = Options { inverse: false, coset: None, input: Order::Natural, output: Order::Natural };
     let ours = |value: &ark_bn254::Fr| Fp::<Bn254>::from_le_bytes_reduced(&value.into_bigint().to_bytes_le());
     let given = Vec::from_iter((0..256u64).map(ark_bn254::Fr::from));
     let expected =
@@ -89,8 +95,8 @@ fn one_plan_serves_every_kind_of_lane() {
     for session in sessions.iter().flat_map(|session| [Some(session), None]) {
         let mut values = Vec::from_iter(given.iter().map(ours));
         match session {
-            Some(session) => run(session, &plan, &mut values, &job, &Watch::new()).unwrap(),
-            None => run_portably(&plan, &mut values, &job).unwrap(),
+            Some(session) => run(session, &plan, &mut values, &options, &Watch::new()).unwrap(),
+            None => run_portably(&plan, &mut values, &options).unwrap(),
         }
         assert!(values == expected);
     }
@@ -126,16 +132,16 @@ fn threads() {
 fn progress_adds_up_and_cancelling_stops() {
     for session in sessions(1).into_iter().chain(sessions(2)) {
         for (log_len, count) in [(15, 1), (8, 100)] {
-            let (plan, shares) = (plan::<Bn254>(&session, log_len, WIDEST), Mutex::new(Vec::new()));
-            let job = Job { inverse: false, coset: None, input: Order::Natural, output: Order::Natural };
+            let (plan, shares) = (plan::<Bn254>(log_len, WIDEST), Mutex::new(Vec::new()));
+            let options = Options { inverse: false, coset: None, input: Order::Natural, output: Order::Natural };
             let mut values = vec![Fp::ONE; count << log_len];
             let watch = Watch::new().on_progress(|share| shares.lock().unwrap().push(share));
-            run(&session, &plan, &mut values, &job, &watch).unwrap();
+            run(&session, &plan, &mut values, &options, &watch).unwrap();
             let all = std::mem::take(&mut *shares.lock().unwrap());
             assert!(all.len() > 10 && all[all.len() - 3] < 1.0 - 1e-9 && all[all.len() - 2] > 1.0 - 1e-9, "{all:?}");
 
             let watch = watch.cancel_when(|| shares.lock().unwrap().len() == 3);
-            assert_eq!(run(&session, &plan, &mut values, &job, &watch).unwrap_err().code(), -7);
+            assert_eq!(run(&session, &plan, &mut values, &options, &watch).unwrap_err().code(), -7);
         }
     }
 }

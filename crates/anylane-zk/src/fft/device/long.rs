@@ -4,13 +4,13 @@ use anylane_core::Result;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::part_mut;
+use anylane_runtime::split::pieces;
+use anylane_runtime::values::DataMut;
+use anylane_runtime::watch::Meter;
 use anylane_zk_kernels::fft::{Exchange, GROUP, Side};
 use anylane_zk_kernels::recipes::Fft;
 
 use super::{Ends, Plan};
-use crate::kernels::{finish, kernel, pieces};
-use crate::values::DataMut;
-use crate::watch::Meter;
 
 impl<M: Modulus> Plan<M> {
     /// Transforms the polynomial at `start`.
@@ -22,7 +22,7 @@ impl<M: Modulus> Plan<M> {
         meter: Meter<'_>,
     ) -> Result<()> {
         let (session, log_len) = (&self.session, self.log_len);
-        let (exchanging, joining) = (kernel(session, Fft::<M>::exchange()), kernel(session, Fft::<M>::join()));
+        let (exchanging, joining) = (Fft::<M>::exchange().kernel(), Fft::<M>::join().kernel());
         let (len, log_count) = (1usize << self.passes.log_len, log_len - self.passes.log_len);
         let (count, groups) = (1usize << log_count, len.div_ceil(GROUP));
         let mut all = (0..count).map(|_| Buffer::zeros(session, len)).collect::<Result<Vec<_>>>()?;
@@ -36,7 +36,7 @@ impl<M: Modulus> Plan<M> {
                 let exchange = Exchange { log_len, first, stride, side: ends.input, part_start, from_piece: false };
                 exchanging.launch_with(session, groups, (part.part(), piece, ends.powers), &exchange)?;
             }
-            finish(session, meter.part(0.1).each(count))?;
+            meter.part(0.1).each(count).finish()?;
         }
         let plain = Ends { input: Side::default(), output: Side::default(), powers: ends.powers };
         all.iter_mut().try_for_each(|piece| self.passes.run(piece, 0..len, &plain, meter.part(0.6).each(count)))?;
@@ -51,7 +51,7 @@ impl<M: Modulus> Plan<M> {
                     )?;
                 }
             }
-            finish(session, meter.part(0.2).each(log_count as usize))?;
+            meter.part(0.2).each(log_count as usize).finish()?;
         }
         for (part_start, range) in parts() {
             values.update(session, range, false, |buffer, range| {
@@ -66,7 +66,7 @@ impl<M: Modulus> Plan<M> {
                     )
                 })
             })?;
-            finish(session, meter.part(0.1).each(count))?;
+            meter.part(0.1).each(count).finish()?;
         }
         Ok(())
     }

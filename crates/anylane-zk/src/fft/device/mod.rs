@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anylane_core::Result;
 use anylane_field::{Fp, Modulus};
+use anylane_runtime::split::{binding_room, granule, pieces};
+use anylane_runtime::values::DataMut;
+use anylane_runtime::watch::Meter;
 use anylane_runtime::{Buffer, Session};
 use anylane_zk_kernels::fft::Side;
 
-use super::{Job, Order};
-use crate::kernels::{binding_room, finish, granule, pieces};
-use crate::values::DataMut;
-use crate::watch::Meter;
+use super::{Options, Order};
 use passes::Passes;
 
 /// Host slices and long batches go through the device in pieces of about this size.
@@ -60,32 +60,33 @@ impl<M: Modulus> Plan<M> {
         Ok(Self { session: session.clone(), log_len, passes, roots, scalings: Mutex::default() })
     }
 
-    fn scaling(&self, job: &Job<Fp<M>>) -> Result<Arc<Buffer<Fp<M>>>> {
-        let (key, mut kept) = ((job.inverse, job.coset), self.scalings.lock().unwrap_or_else(PoisonError::into_inner));
+    fn scaling(&self, options: &Options<Fp<M>>) -> Result<Arc<Buffer<Fp<M>>>> {
+        let (key, mut kept) =
+            ((options.inverse, options.coset), self.scalings.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some((_, table)) = kept.iter().find(|known| known.0 == key) {
             return Ok(Arc::clone(table));
         }
         let mut factors =
-            [if job.inverse { Fp::from(1 << self.log_len) } else { Fp::ONE }, job.coset.unwrap_or(Fp::ONE)];
-        if job.inverse {
+            [if options.inverse { Fp::from(1 << self.log_len) } else { Fp::ONE }, options.coset.unwrap_or(Fp::ONE)];
+        if options.inverse {
             Fp::invert_all(&mut factors);
         }
-        let table = Arc::new(powers(&self.session, factors[0], factors[1], job.coset.map_or(0, |_| self.log_len))?);
+        let table = Arc::new(powers(&self.session, factors[0], factors[1], options.coset.map_or(0, |_| self.log_len))?);
         kept.insert(0, (key, Arc::clone(&table)));
         kept.truncate(KEPT_TABLES);
         Ok(table)
     }
 
     /// Transforms each polynomial of `values`, of which there may be none.
-    pub fn run(&self, mut values: DataMut<'_, Fp<M>>, job: &Job<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+    pub fn run(&self, mut values: DataMut<'_, Fp<M>>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
         let (session, len, total) = (&self.session, 1usize << self.log_len, values.shared().len());
         let side = |order, factors| Side { negated: false, reversed: order == Order::BitReversed, factors };
-        let factors = if job.coset.is_some() { 2 } else { job.inverse.into() };
-        let (input, output) = match job.inverse {
-            false => (side(job.input, factors), side(job.output, 0)),
-            true => (Side { negated: true, ..side(job.input, 0) }, side(job.output, factors)),
+        let factors = if options.coset.is_some() { 2 } else { options.inverse.into() };
+        let (input, output) = match options.inverse {
+            false => (side(options.input, factors), side(options.output, 0)),
+            true => (Side { negated: true, ..side(options.input, 0) }, side(options.output, factors)),
         };
-        let ends = Ends { input, output, powers: &*self.scaling(job)? };
+        let ends = Ends { input, output, powers: &*self.scaling(options)? };
         if self.passes.log_len < self.log_len {
             let mut polynomials = pieces(0..total, len);
             return polynomials
@@ -96,7 +97,7 @@ impl<M: Modulus> Plan<M> {
         for batch in pieces(0..total, (1 << room.max(1).ilog2()).max(len).max(granule::<Fp<M>>(session))) {
             let meter = meter.part(batch.len() as f64 / total as f64);
             values.update(session, batch, true, |buffer, range| self.passes.run(buffer, range, &ends, meter))?;
-            finish(session, meter.part(0.0))?;
+            meter.poll()?;
         }
         Ok(())
     }

@@ -5,13 +5,12 @@ use std::ops::Range;
 use anylane_core::Result;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::internal::{context, part, part_mut};
+use anylane_runtime::watch::Meter;
 use anylane_runtime::{Buffer, Session};
 use anylane_zk_kernels::fft::{Pass, Side};
 use anylane_zk_kernels::recipes::Fft;
 
 use super::{Ends, powers};
-use crate::kernels::{finish, kernel};
-use crate::watch::Meter;
 
 pub(super) struct Passes<M: Modulus> {
     pub log_len: u32,
@@ -48,7 +47,7 @@ impl<M: Modulus> Passes<M> {
     ) -> Result<()> {
         let (session, log_len) = (self.twiddles.session(), self.log_len);
         let shared_bytes = context(session).limits().shared_bytes;
-        let (kernel, log_tile) = (kernel(session, Fft::<M>::pass(shared_bytes)), Fft::<M>::log_tile(shared_bytes));
+        let (kernel, log_tile) = (Fft::<M>::pass(shared_bytes).kernel(), Fft::<M>::log_tile(shared_bytes));
         let mut scratch = Buffer::zeros(session, range.len())?;
         // Where the passes that do the work are odd in number, one without stages brings the entries home.
         let (working, mut done) = (log_len.div_ceil(log_tile).max(1), 0);
@@ -65,7 +64,7 @@ impl<M: Modulus> Passes<M> {
             };
             let operands = (source, target, &self.tile_roots, before, ends.powers);
             kernel.launch_with(session, range.len().div_ceil(1 << log_tile), operands, &pass)?;
-            finish(session, meter.each(count as usize))?;
+            meter.each(count as usize).finish()?;
             done += stages;
         }
         Ok(())

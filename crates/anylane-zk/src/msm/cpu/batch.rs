@@ -1,8 +1,8 @@
-//! Many affine sums in lanes, which each take one step for one inversion in all: five products and a square a step.
+//! Affine additions in lanes, which share one inversion by Montgomery's batch inversion: five products and a square each.
 
 use anylane_field::Fp;
 use anylane_field::algebra::{Algebra, Field, select};
-use anylane_field::curve::{Curve, Projective};
+use anylane_field::curve::{Curve, Projective, RawPoint, tangent};
 use anylane_field::packed::{self, Packed};
 
 /// The lanes in which the coordinates of `C` can be held.
@@ -13,49 +13,61 @@ impl<C: Curve, P: Packed<Scalar = Fp<<C::Base as Field>::Modulus>>> LanesOf<C> f
 /// A coordinate in each lane.
 pub(super) type Coordinate<C, P> = <<C as Curve>::Base as Field>::Over<P>;
 
-/// A sum in each lane, and the line on which it takes its next step. Masks have a bit for each lane.
+/// A sum in each lane, and the slope of its next addition. Masks have a bit for each lane.
 pub(super) struct Sum<C: Curve, P: LanesOf<C>> {
     pub x: Coordinate<C, P>,
     pub y: Coordinate<C, P>,
     /// The lanes that hold the identity, whatever their coordinates.
     pub empty: u32,
-    /// The lanes that the step leaves as they are.
+    /// The lanes that the addition leaves as they are.
     settled: u32,
     /// The `x` of the other point on the line.
     other_x: Coordinate<C, P>,
-    /// The line's rise, times the runs of all lines before it.
-    rise: Coordinate<C, P>,
-    /// Its run, which is not zero, and may be a loose difference.
-    run: Coordinate<C, P>,
+    /// The slope's numerator, times the denominators of all slopes before it.
+    numerator: Coordinate<C, P>,
+    /// Its denominator, which is not zero, and may be a loose difference.
+    denominator: Coordinate<C, P>,
 }
 
 impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
     #[inline(always)]
     pub fn new([x, y]: [Coordinate<C, P>; 2]) -> Self {
-        Self { x, y, empty: 0, settled: 0, other_x: x, rise: x, run: x }
+        Self { x, y, empty: 0, settled: 0, other_x: x, numerator: x, denominator: x }
     }
 
-    /// Aims at the point `(x, y)`, or at its opposite in the lanes of `negated`, or at none in those of `idle`. `runs`
-    /// is the product of the runs so far.
+    /// Prepares to add the point `(x, y)`, or its opposite in the lanes of `negated`, or none in those of `idle`.
+    /// `denominators` is their product so far.
     #[inline(always)]
-    pub fn aim(&mut self, [x, y]: [Coordinate<C, P>; 2], negated: u32, idle: u32, runs: &mut Coordinate<C, P>) {
+    pub fn prepare_addition(
+        &mut self,
+        [x, y]: [Coordinate<C, P>; 2],
+        negated: u32,
+        idle: u32,
+        denominators: &mut Coordinate<C, P>,
+    ) {
         self.other_x = x;
         if self.empty | idle == 0 {
-            self.run = x.loose_difference(None, self.x);
-            let rise = y.loose_difference(Some(P::from_bits(negated)), self.y);
-            let product = self.run.times(runs);
-            self.rise = rise.times(runs);
+            self.denominator = x.loose_difference(None, self.x);
+            let numerator = y.loose_difference(Some(P::from_bits(negated)), self.y);
+            let product = self.denominator.times(denominators);
+            self.numerator = numerator.times(denominators);
             if P::to_bits(product.zeros()) == 0 {
-                (self.settled, *runs) = (0, product);
+                (self.settled, *denominators) = (0, product);
                 return;
             }
         }
-        self.aim_with_care(y, negated, idle, runs);
+        self.prepare_special_cases(y, negated, idle, denominators);
     }
 
-    /// As [`Self::aim`], where some lane is idle or empty, or has equal or opposite points.
+    /// As [`Self::prepare_addition`], where some lane is idle or empty, or has equal or opposite points.
     #[inline(never)]
-    fn aim_with_care(&mut self, y: Coordinate<C, P>, negated: u32, idle: u32, runs: &mut Coordinate<C, P>) {
+    fn prepare_special_cases(
+        &mut self,
+        y: Coordinate<C, P>,
+        negated: u32,
+        idle: u32,
+        denominators: &mut Coordinate<C, P>,
+    ) {
         P::vectorize(
             #[inline(always)]
             || {
@@ -69,44 +81,45 @@ impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
                 [self.x, self.y] = select(P::from_bits(self.empty & !idle), [x, y], [self.x, self.y]);
                 let opposite = vertical & !equal;
                 (self.settled, self.empty) = (!live | opposite, self.empty & idle | opposite);
-                self.take(line, runs);
+                self.set_slope(line, denominators);
             },
         );
     }
 
-    /// Aims at the sum itself. Lanes whose `y` is zero, as the identity's is, stay as they are.
+    /// Prepares to add the sum to itself. Lanes whose `y` is zero, as the identity's is, stay as they are.
     #[inline(always)]
-    pub fn aim_at_itself(&mut self, runs: &mut Coordinate<C, P>) {
+    pub fn prepare_doubling(&mut self, denominators: &mut Coordinate<C, P>) {
         (self.other_x, self.settled) = (self.x, P::to_bits(self.y.zeros()));
-        self.take(self.tangent(), runs);
+        self.set_slope(self.tangent(), denominators);
     }
 
     #[inline(always)]
     fn tangent(&self) -> [Coordinate<C, P>; 2] {
         let one = Algebra::splat(C::Base::ONE);
-        Projective::<C, _>::from_raw([self.x, self.y, one, one]).tangent()
+        tangent(Projective::<C, _>::from_raw([self.x, self.y, one, one]))
     }
 
     #[inline(always)]
-    fn take(&mut self, [rise, run]: [Coordinate<C, P>; 2], runs: &mut Coordinate<C, P>) {
-        self.run = select(P::from_bits(self.settled), Algebra::splat(C::Base::ONE), run);
-        (self.rise, *runs) = (rise.times(runs), self.run.times(runs));
+    fn set_slope(&mut self, [numerator, denominator]: [Coordinate<C, P>; 2], denominators: &mut Coordinate<C, P>) {
+        self.denominator = select(P::from_bits(self.settled), Algebra::splat(C::Base::ONE), denominator);
+        (self.numerator, *denominators) = (numerator.times(denominators), self.denominator.times(denominators));
     }
 }
 
-/// Takes the step that each of `sums` has aimed at, which they did in their order. `meanwhile` is called with the index of each.
+/// Does the addition that each of `sums` has prepared, which they did in their order.
+/// `meanwhile` is called with the index of each.
 #[inline(always)]
-pub(super) fn step<C: Curve, P: LanesOf<C>>(
+pub(super) fn finish_additions<C: Curve, P: LanesOf<C>>(
     sums: &mut [Sum<C, P>],
-    runs: &Coordinate<C, P>,
+    denominators: &Coordinate<C, P>,
     mut meanwhile: impl FnMut(usize),
 ) {
-    let mut inverse = invert::<C::Base, P>(runs);
+    let mut inverse = invert::<C::Base, P>(denominators);
     for (index, sum) in sums.iter_mut().enumerate().rev() {
         meanwhile(index);
-        let slope = sum.rise.times(&inverse);
+        let slope = sum.numerator.times(&inverse);
         let square = slope.square();
-        inverse = sum.run.times(&inverse);
+        inverse = sum.denominator.times(&inverse);
         let x = square - sum.x - sum.other_x;
         let y = sum.x.loose_difference(None, x).times(&slope) - sum.y;
         if sum.settled == 0 {

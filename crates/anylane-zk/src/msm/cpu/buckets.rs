@@ -9,11 +9,12 @@ use std::ops::Range;
 
 use anylane_core::{Result, memory};
 use anylane_field::curve::{Affine, Curve, Projective, multiples};
+use anylane_runtime::watch::Meter;
 
-use super::groups::{self, Entry, Run};
+use super::entry::{Entry, Run};
+use super::groups;
 use super::lanes::Lanes;
 use super::plan::Unit;
-use crate::watch::Meter;
 
 /// The share of a task's progress that filling the buckets stands for.
 const FILLING: f64 = 0.9;
@@ -94,7 +95,7 @@ impl Buckets {
                     (0..shape.rows).for_each(|row| terms.digits(row * shape.stride + start, width, row, visit));
                 }
             });
-            meter.part(0.0).finish()?;
+            meter.poll()?;
         }
         Ok(buckets)
     }

@@ -2,41 +2,13 @@
 
 use anylane_core::{Result, memory};
 use anylane_field::curve::{Affine, Curve};
+use anylane_runtime::watch::Meter;
 
+use super::entry::{Entry, Run};
 use super::lanes::Lanes;
-use crate::watch::Meter;
 
 /// The longest run, so that a batch takes some milliseconds.
 const LONGEST: usize = 64;
-
-/// The place of a point that is not the identity, below 2^31, and whether to take its opposite.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Entry(u32);
-
-impl Entry {
-    #[inline(always)]
-    pub fn new(place: u32, negated: bool) -> Self {
-        Self(place << 1 | u32::from(negated))
-    }
-
-    #[inline(always)]
-    pub fn place(self) -> usize {
-        (self.0 >> 1) as usize
-    }
-
-    #[inline(always)]
-    pub fn is_negated(self) -> bool {
-        self.0 & 1 == 1
-    }
-}
-
-/// One or more neighbouring entries, and the place for their sum.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Run {
-    pub start: u32,
-    pub len: u32,
-    pub target: u32,
-}
 
 /// The sum of each group's entries, which refer to `points`. The groups' targets are the places of the result.
 ///

@@ -4,16 +4,17 @@
 
 use std::marker::PhantomData;
 
-use anylane_core::{Capabilities, Result};
+use anylane_core::Result;
+use anylane_core::simd::Level;
 use anylane_field::Fp;
 use anylane_field::algebra::{Algebra, Field, select};
-use anylane_field::curve::{Affine, Curve};
+use anylane_field::curve::{Affine, Curve, RawPoint};
 use anylane_field::packed::{self, MOST_LANES, Packed, Task};
+use anylane_runtime::watch::Meter;
 
-use super::batch::{Coordinate, LanesOf, Sum, step};
-use super::groups::{Entry, Run};
+use super::batch::{Coordinate, LanesOf, Sum, finish_additions};
+use super::entry::{Entry, Run};
 use super::plan::Shape;
-use crate::watch::Meter;
 
 /// The bytes of one batch: with its points, about half of a 1 MiB cache. On Zen 4, inverting then takes about 3%.
 const BATCH_BYTES: usize = 400 << 10;
@@ -44,7 +45,7 @@ pub(super) struct Lanes<C: Curve> {
 }
 
 impl<C: Curve> Lanes<C> {
-    pub fn new(allowed: Capabilities) -> Self {
+    pub fn new(level: Level) -> Self {
         struct Pick<C>(PhantomData<C>);
         impl<C: Curve> Task<<C::Base as Field>::Modulus> for Pick<C> {
             type Output = Lanes<C>;
@@ -61,7 +62,7 @@ impl<C: Curve> Lanes<C> {
                 }
             }
         }
-        packed::dispatch(allowed, Pick(PhantomData))
+        packed::dispatch(level, Pick(PhantomData))
     }
 
     /// The point that a stored one stands for.
@@ -150,9 +151,14 @@ fn sum_runs<C: Curve, P: LanesOf<C>>(points: &[Affine<C>], entries: &[Entry], ru
                 let (sums, mut product) = (&mut sums[..busy.div_ceil(P::LANES)], Algebra::splat(C::Base::ONE));
                 for (vector, (sum, entries)) in sums.iter_mut().zip(next.chunks_exact(P::LANES)).enumerate() {
                     let idle = (1 << P::LANES) - (1 << (busy - vector * P::LANES).min(P::LANES));
-                    sum.aim(load::<C, P>(|lane| &points[entries[lane].place()]), negated(entries), idle, &mut product);
+                    sum.prepare_addition(
+                        load::<C, P>(|lane| &points[entries[lane].place()]),
+                        negated(entries),
+                        idle,
+                        &mut product,
+                    );
                 }
-                step(
+                finish_additions(
                     sums,
                     &product,
                     #[inline(always)]
@@ -220,9 +226,9 @@ fn store_multiples<C: Curve, P: LanesOf<C>>(
                 for _ in 0..if row + 1 < shape.rows && !sums.is_empty() { shape.stride } else { 0 } {
                     let mut product = Algebra::splat(C::Base::ONE);
                     for sum in &mut sums {
-                        sum.aim_at_itself(&mut product);
+                        sum.prepare_doubling(&mut product);
                     }
-                    step(&mut sums, &product, |_| ());
+                    finish_additions(&mut sums, &product, |_| ());
                     meter.each((shape.rows - 1) * shape.stride).finish()?;
                 }
             }

@@ -5,6 +5,7 @@
 
 mod batch;
 mod buckets;
+mod entry;
 mod groups;
 mod lanes;
 mod plan;
@@ -13,17 +14,16 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use anylane_core::{Result, memory};
+use anylane_core::Result;
 use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_runtime::internal::Cores;
-use rayon::prelude::*;
+use anylane_runtime::internal::{Cores, Threads};
+use anylane_runtime::watch::Meter;
 
 use super::Membership;
-use crate::pieces::each;
-use crate::watch::Meter;
 use lanes::Lanes;
 use plan::Shape;
+
 pub(super) use tables::Tables;
 use terms::{Chunk, Recoding};
 
@@ -41,10 +41,10 @@ const PREPARING: f64 = 0.05;
 
 /// How a call runs.
 #[derive(Clone, Copy)]
-struct Engine<C: Curve> {
+struct Engine<'a, C: Curve> {
     lanes: Lanes<C>,
     recoding: Recoding<C>,
-    threads: usize,
+    threads: Threads<'a>,
     slab_len: usize,
 }
 
@@ -59,10 +59,14 @@ pub(super) fn msm<C: Curve>(
     Engine::new(cores, membership).msm(points, scalars, meter)
 }
 
-impl<C: Curve> Engine<C> {
-    fn new(cores: &Cores, membership: Membership) -> Self {
-        let (lanes, threads) = (Lanes::new(cores.capabilities()), cores.threads());
-        Self { lanes, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads) }
+impl<'a, C: Curve> Engine<'a, C> {
+    fn new(cores: &'a Cores, membership: Membership) -> Self {
+        let (lanes, threads) = (Lanes::new(cores.level()), cores.threads());
+        Self { lanes, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads.count()) }
+    }
+
+    fn on(self, threads: Threads<'_>) -> Engine<'_, C> {
+        Engine { lanes: self.lanes, recoding: self.recoding, threads, slab_len: self.slab_len }
     }
 
     fn msm(&self, points: &[Affine<C>], scalars: &[Fp<C::Order>], meter: Meter<'_>) -> Result<Projective<C>> {
@@ -72,7 +76,7 @@ impl<C: Curve> Engine<C> {
         for (slab, scalars) in points.chunks(slab_len).zip(scalars.chunks(slab_len)) {
             let meter = meter.part(slab.len() as f64 / points.len() as f64);
             let pieces = slab.chunks(CHUNK).zip(scalars.chunks(CHUNK)).zip(stored.chunks_mut(CHUNK * images));
-            let chunks = each(self.threads, pieces.enumerate().collect(), |(index, ((points, scalars), stored))| {
+            let chunks = self.threads.map(pieces.enumerate(), |(index, ((points, scalars), stored))| {
                 let (chunk, [plain, imaged]) = Chunk::new(self.recoding, scalars, points, index * CHUNK, 1);
                 let meter = meter.part(PREPARING * points.len() as f64 / slab.len() as f64);
                 for (indices, beta) in [(plain, None), (imaged, self.recoding.beta())] {
@@ -94,12 +98,12 @@ impl<C: Curve> Engine<C> {
         vectors: &[&[Chunk]],
         meter: Meter<'_>,
     ) -> Result<Vec<Projective<C>>> {
-        let tasks = plan::tasks(vectors, shape, self.threads);
+        let tasks = plan::tasks(vectors, shape, self.threads.count());
         let total: usize = tasks.iter().map(|task| task.work).sum();
         if tasks.is_empty() {
             meter.finish()?;
         }
-        let partials = each(self.threads, tasks, |task| {
+        let partials = self.threads.map(tasks, |task| {
             buckets::sums(&self.lanes, stored, &task.units, meter.part(task.work as f64 / total as f64))
         })?;
         Ok(buckets::join(partials.concat(), vectors.len()))
@@ -107,11 +111,6 @@ impl<C: Curve> Engine<C> {
 
     /// Room for `len` points, whose pages the threads fault in together.
     fn blank(&self, len: usize) -> Result<Vec<Affine<C>>> {
-        let mut points = memory::vec_with_capacity(len)?;
-        if self.threads > 1 && len > 16 * CHUNK {
-            points.par_extend(rayon::iter::repeat_n(Affine::identity(), len).with_min_len(8 * CHUNK));
-        }
-        points.resize(len, Affine::identity());
-        Ok(points)
+        self.threads.collect(len, 16 * CHUNK, &|_| Affine::identity())
     }
 }

@@ -49,7 +49,7 @@ pub(super) struct Unit<'a> {
 
 /// What one thread does at a time.
 #[derive(Default)]
-pub(super) struct Task<'a> {
+pub(super) struct Assignment<'a> {
     pub units: Vec<Unit<'a>>,
     pub work: usize,
 }
@@ -108,7 +108,7 @@ fn set_work(width: usize, entries: f64) -> f64 {
 }
 
 /// Tasks of about equal work that together sum each of `vectors`, in the order of the vectors.
-pub(super) fn tasks<'a>(vectors: &[&'a [Chunk]], shape: Shape, threads: usize) -> Vec<Task<'a>> {
+pub(super) fn tasks<'a>(vectors: &[&'a [Chunk]], shape: Shape, threads: usize) -> Vec<Assignment<'a>> {
     let mut units = Vec::new();
     for (vector, &chunks) in vectors.iter().enumerate() {
         let load = Load::of(chunks);
@@ -133,11 +133,11 @@ pub(super) fn tasks<'a>(vectors: &[&'a [Chunk]], shape: Shape, threads: usize) -
     }
     let total: usize = units.iter().map(|unit| unit.1).sum();
     let count = total.div_ceil(TASK_WORK).next_multiple_of(threads.min(total / THREAD_WORK).max(1));
-    let (mut tasks, mut before, mut current) = (Vec::<Task<'_>>::new(), 0, None);
+    let (mut tasks, mut before, mut current) = (Vec::<Assignment<'_>>::new(), 0, None);
     for (unit, work) in units {
         let share = ((before + work / 2) as f64 / total as f64 * count as f64) as usize;
         if current.replace(share) != Some(share) {
-            tasks.push(Task::default());
+            tasks.push(Assignment::default());
         }
         let last = tasks.len() - 1;
         tasks[last].units.push(unit);

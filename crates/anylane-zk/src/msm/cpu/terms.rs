@@ -5,7 +5,7 @@ use anylane_field::curve::{Affine, Curve};
 use anylane_field::limbs::{self, Array};
 use anylane_field::{Fp, Modulus};
 
-use super::groups::Entry;
+use super::entry::Entry;
 use crate::msm::Membership;
 
 /// The integers that stand for a scalar.

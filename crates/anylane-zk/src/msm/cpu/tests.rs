@@ -1,13 +1,14 @@
 //! The CPU body against arkworks, in both kinds of lane, with slabs and batches short enough to reach every path.
 #![allow(unexpected_cfgs, reason = "the derive of arkworks tests its own features")]
 
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
-use anylane_field::Modulus;
 use anylane_field::algebra::Algebra;
 use anylane_field::curve::glv::Endomorphism;
-use anylane_field::curve::{bls12_381, bn254, pallas, vesta};
-use anylane_field::limbs;
+use anylane_field::curve::{RawPoint, bls12_381, bn254, pallas, vesta};
+use anylane_field::{Modulus, limbs};
+use anylane_runtime::internal::context;
+use anylane_runtime::{Device, Session};
 use ark_ec::short_weierstrass::{self as sw, SWCurveConfig};
 use ark_ec::{AffineRepr, CurveConfig, CurveGroup};
 use ark_ff::{BigInteger, Field as _, MontFp, PrimeField};
@@ -153,15 +154,17 @@ impl<C: Curve, T: SWCurveConfig> Input<C, T> {
 }
 
 /// In each kind of lane: as a call on one thread runs, and on several with short slabs and batches.
-fn engines<C: Curve>() -> impl Iterator<Item = Engine<C>> {
+fn engines<C: Curve>() -> impl Iterator<Item = Engine<'static, C>> {
+    static MANY: LazyLock<Session> =
+        LazyLock::new(|| Session::builder().device(&Device::cpu()).threads(24).open().unwrap());
     anylane_field::packed::kinds().flat_map(|allowed| {
         let usual = Engine {
             lanes: Lanes::new(allowed),
             recoding: Recoding::new(Membership::Group),
-            threads: 1,
+            threads: Threads::ONE,
             slab_len: 1 << 20,
         };
-        let mut short = Engine { threads: 24, slab_len: CHUNK + 50, ..usual };
+        let mut short = Engine { threads: context(&MANY).cores().threads(), slab_len: CHUNK + 50, ..usual };
         short.lanes.batch_len = 43;
         [usual, short]
     })
@@ -170,7 +173,7 @@ fn engines<C: Curve>() -> impl Iterator<Item = Engine<C>> {
 /// Runs `work`, whose shares of progress must add up to the whole.
 fn watched<R>(work: impl FnOnce(Meter<'_>) -> Result<R>) -> R {
     let seen = Mutex::new(Vec::new());
-    let result = Watch::new().on_progress(|done| seen.lock().unwrap().push(done)).run("msm", work).unwrap();
+    let result = Watch::new().on_progress(|done| seen.lock().unwrap().push(done)).run(|| Meter::claim(work)).unwrap();
     let seen = seen.into_inner().unwrap();
     assert!(seen.len() == 2 || seen[seen.len() - 2] > 0.999, "{seen:?}");
     result
@@ -184,7 +187,7 @@ fn sums<C: Curve, T: SWCurveConfig>(longest: usize) {
             engines().chain(engines().take(1).map(|engine| Engine { recoding: Recoding::Canonical, ..engine }))
         {
             let sum = watched(|meter| engine.msm(&input.points, &input.scalars, meter));
-            assert_eq!(sum.to_affine(), expected, "{len} {kind:?} on {} threads", engine.threads);
+            assert_eq!(sum.to_affine(), expected, "{len} {kind:?} on {} threads", engine.threads.count());
         }
     }
 }
@@ -255,11 +258,15 @@ fn any_poll_cancels() {
     for engine in engines() {
         let run = |last: usize| {
             let polls = Mutex::new(0..);
-            let result = Watch::new().cancel_when(|| polls.lock().unwrap().next() == Some(last)).run("msm", |meter| {
-                let tables = Tables::build(engine, &input.points, input.points.len(), 1 << 20, meter)?;
-                tables.sums(engine.threads, &[(0, &input.scalars)], meter)?;
-                engine.msm(&input.points, &input.scalars, meter)
-            });
+            let result = anylane_runtime::watch::metered(
+                &Watch::new().cancel_when(|| polls.lock().unwrap().next() == Some(last)),
+                "msm",
+                |meter| {
+                    let tables = Tables::build(engine, &input.points, input.points.len(), 1 << 20, meter)?;
+                    tables.sums(engine.threads, &[(0, &input.scalars)], meter)?;
+                    engine.msm(&input.points, &input.scalars, meter)
+                },
+            );
             (result.map_err(|error| error.code()).err(), polls.into_inner().unwrap().start)
         };
         let (_, polls) = run(usize::MAX);

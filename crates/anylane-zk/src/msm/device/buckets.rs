@@ -6,14 +6,14 @@ use anylane_core::Result;
 use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_runtime::internal::{part, part_mut};
+use anylane_runtime::split::binding_room;
+use anylane_runtime::values::{Bound, Data};
 use anylane_runtime::{Buffer, Session};
 use anylane_zk_kernels::buckets::{self, LONGEST_RUN, MERGED};
 use anylane_zk_kernels::recipes::Msm;
 use anylane_zk_kernels::sort::{self, Cut, Entry};
 
 use super::shape::Shape;
-use crate::kernels::{binding_room, kernel};
-use crate::values::{Bound, Data};
 
 /// Entries are spread over this many runs, unless those would be longer or shorter than they may be.
 const RUNS: usize = 1 << 18;
@@ -60,7 +60,7 @@ impl<C: Curve> Buckets<C> {
         let (mut left, mut next) =
             (Remnants::new(session, runs)?, Remnants::new(session, runs.div_ceil(MERGED as usize))?);
         let sums = (&mut self.sums, &mut left.sums, &mut left.owners);
-        kernel(session, Msm::<C>::accumulate()).launch(
+        Msm::<C>::accumulate().kernel().launch(
             session,
             runs.div_ceil(buckets::GROUP),
             (points.part(), &entries, &total, sums),
@@ -70,7 +70,7 @@ impl<C: Curve> Buckets<C> {
             runs = kept.len();
             let sums = (&mut self.sums, part_mut(&mut next.sums, kept.clone()), part_mut(&mut next.owners, kept));
             let operands = (part(&left.sums, given.clone()), part(&left.owners, given), sums);
-            kernel(session, Msm::<C>::merge()).launch(session, runs.div_ceil(buckets::GROUP), operands)?;
+            Msm::<C>::merge().kernel().launch(session, runs.div_ceil(buckets::GROUP), operands)?;
             std::mem::swap(&mut left, &mut next);
         }
         Ok(())
@@ -93,17 +93,13 @@ impl<C: Curve> Buckets<C> {
             let (scalars, first_bucket) = (scalars.bind(session, range.clone())?, (vector * shape.buckets()) as u32);
             let first_point = lead + (vector * step) as u32;
             let cut = Cut { width, windows, sets, first_bucket, first_scalar: scalars.lead, first_point, stride };
-            kernel(session, Msm::<C>::count()).launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
+            Msm::<C>::count().kernel().launch_with(session, groups, (scalars.part(), &mut counts), &cut)?;
             cuts.push((scalars, cut));
         }
-        kernel(session, Msm::<C>::reserve()).launch(
-            session,
-            counts.len().div_ceil(sort::GROUP),
-            (&mut counts, &mut total),
-        )?;
+        Msm::<C>::reserve().kernel().launch(session, counts.len().div_ceil(sort::GROUP), (&mut counts, &mut total))?;
         let mut entries = Buffer::zeros(session, vectors.len() * range.len() * shape.windows)?;
         for (scalars, cut) in &cuts {
-            kernel(session, Msm::<C>::place()).launch_with(
+            Msm::<C>::place().kernel().launch_with(
                 session,
                 groups,
                 (scalars.part(), &mut counts, &mut entries),
@@ -118,10 +114,10 @@ impl<C: Curve> Buckets<C> {
         let (session, Shape { width, sets, .. }) = (&self.session, self.shape);
         for level in 0..width - 1 {
             let groups = ((self.sums.len() >> (level + 1)) * (level + 1)).div_ceil(buckets::GROUP);
-            kernel(session, Msm::<C>::fold()).launch_with(session, groups, &mut self.sums, &(level as u32))?;
+            Msm::<C>::fold().kernel().launch_with(session, groups, &mut self.sums, &(level as u32))?;
         }
         let mut parts = Buffer::zeros(session, (self.sums.len() >> (width - 1)) * width)?;
-        kernel(session, Msm::<C>::collect()).launch_with(
+        Msm::<C>::collect().kernel().launch_with(
             session,
             parts.len().div_ceil(buckets::GROUP),
             (&self.sums, &mut parts),

@@ -8,13 +8,13 @@ use std::ops::Range;
 use anylane_core::Result;
 use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
+use anylane_runtime::split::{binding_room, granule, pieces};
+use anylane_runtime::values::{Bound, Data};
+use anylane_runtime::watch::Meter;
 use anylane_runtime::{Buffer, Session};
 use anylane_zk_kernels::buckets::{Copies, GROUP};
 use anylane_zk_kernels::recipes::Msm;
 
-use crate::kernels::{binding_room, finish, granule, kernel, pieces};
-use crate::values::{Bound, Data};
-use crate::watch::Meter;
 use buckets::Buckets;
 use shape::Shape;
 
@@ -33,7 +33,7 @@ pub(super) fn msm<C: Curve>(
     let mut buckets = Buckets::new(session, shape, 1)?;
     for piece in pieces(0..len, piece_len::<C>(session, shape)) {
         buckets.add(&[scalars], piece.clone(), [0, 0], &points.bind(session, piece.clone())?)?;
-        finish(session, meter.part(piece.len() as f64 / len as f64))?;
+        meter.part(piece.len() as f64 / len as f64).finish()?;
     }
     Ok(buckets.fold()?[0])
 }
@@ -65,13 +65,8 @@ impl<C: Curve> Tables<C> {
             for copy in 0..copies as u32 {
                 let which = Copies { first: given.lead, copy, doublings: (shape.width * shape.sets) as u32 };
                 let operands = (given.part(), &mut table);
-                kernel(session, Msm::<C>::precompute()).launch_with(
-                    session,
-                    piece.len().div_ceil(GROUP),
-                    operands,
-                    &which,
-                )?;
-                finish(session, meter.part(piece.len() as f64 / len as f64).each(copies))?;
+                Msm::<C>::precompute().kernel().launch_with(session, piece.len().div_ceil(GROUP), operands, &which)?;
+                meter.part(piece.len() as f64 / len as f64).each(copies).finish()?;
             }
             Ok(table)
         };
@@ -120,7 +115,7 @@ impl<C: Curve> Tables<C> {
                     let scalars = used.start - range.start..used.end - range.start;
                     buckets.add(batch, scalars, [0, stride], &Bound::whole(table, (used.start - start) as u32))?;
                     let share = used.len() as f64 / range.len() as f64 * batch.len() as f64;
-                    finish(session, meter.each(vectors.len()).part(share))?;
+                    meter.each(vectors.len()).part(share).finish()?;
                 }
             }
             sums.extend(buckets.fold()?);

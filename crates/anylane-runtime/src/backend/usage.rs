@@ -1,0 +1,24 @@
+//! How much memory a pool may keep idle.
+
+/// The bytes of a pool's blocks that are in use.
+#[derive(Default)]
+pub(crate) struct Usage {
+    now: usize,
+    peak: usize,
+}
+
+impl Usage {
+    pub fn add(&mut self, bytes: usize) {
+        self.now += bytes;
+        self.peak = self.peak.max(self.now);
+    }
+
+    pub fn remove(&mut self, bytes: usize) {
+        self.now -= bytes;
+    }
+
+    /// The bytes that may lie idle. A job of many sizes, such as a model's run, needs more than its peak.
+    pub fn allowance(&self) -> u64 {
+        (3 * self.peak as u64).max(16 << 20)
+    }
+}

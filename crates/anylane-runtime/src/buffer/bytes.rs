@@ -1,0 +1,88 @@
+//! Buffers whose element types are known only at run time, as a tensor's are.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use anylane_core::Result;
+use anylane_kernel::lang::Element;
+
+use super::{Allocation, Buffer};
+use crate::Session;
+use crate::backend::host;
+
+/// A [`Buffer`] that has forgotten its type, but for its size.
+pub struct Bytes {
+    /// Its length counts the real elements.
+    pub(crate) buffer: Buffer<()>,
+    element_bytes: usize,
+}
+
+impl<T> From<Buffer<T>> for Bytes {
+    fn from(Buffer { allocation, len, .. }: Buffer<T>) -> Self {
+        Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes: size_of::<T>() }
+    }
+}
+
+#[expect(clippy::len_without_is_empty)]
+impl Bytes {
+    /// `len` elements whose bytes are initialised, and may be anything. Dropping it keeps the memory for another.
+    pub fn blank(session: &Session, len: usize, element_bytes: usize) -> Result<Self> {
+        let (storage, size) = session.0.reuse(len, element_bytes)?;
+        let allocation = Arc::new(Allocation { storage, session: session.clone(), recycled: size.into() });
+        Ok(Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes })
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.buffer.len
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.len() * self.element_bytes
+    }
+
+    /// Whether it lies in host memory, since a GPU that its session chose had no room for it.
+    pub fn is_spilled(&self) -> bool {
+        crate::context::spilled(&self.buffer.allocation.storage).is_some()
+    }
+
+    /// A handle to the context that it belongs to.
+    pub fn session(&self) -> &Session {
+        self.buffer.session()
+    }
+
+    /// The buffer, with a type of its elements' size.
+    ///
+    /// # Safety
+    /// Each element that is read through it is a valid `T`.
+    pub unsafe fn typed<T: Element>(&self) -> &Buffer<T> {
+        assert_eq!(size_of::<T>(), self.element_bytes);
+        // SAFETY: every `Buffer` has one layout.
+        unsafe { &*(&raw const self.buffer).cast() }
+    }
+
+    /// As [`typed`](Self::typed), for writing.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn typed_mut<T: Element>(&mut self) -> &mut Buffer<T> {
+        assert_eq!(size_of::<T>(), self.element_bytes);
+        // SAFETY: as above.
+        unsafe { &mut *(&raw mut self.buffer).cast() }
+    }
+
+    /// The bytes, if they are in host memory. They start on a cache line.
+    pub fn on_host(&self) -> Result<&[u8]> {
+        let start = host::address(&self.buffer.allocation.storage)?;
+        // SAFETY: the allocation holds that many initialised bytes, which nothing writes while it is borrowed.
+        Ok(unsafe { std::slice::from_raw_parts(start, self.size()) })
+    }
+
+    /// As [`on_host`](Self::on_host), for changing them.
+    pub fn on_host_mut(&mut self) -> Result<&mut [u8]> {
+        let start = host::address(&self.buffer.allocation.storage)?;
+        // SAFETY: as above, and the borrow is exclusive.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start, self.size()) })
+    }
+}

@@ -1,0 +1,11 @@
+//! Tensors, matrices and ONNX models.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod matmul;
+mod matrix;
+mod onnx;
+mod tensor;
+mod watch;
