@@ -21,10 +21,10 @@ pub(crate) enum Place {
     Device(Arc<Allocation>, usize),
 }
 
-/// How an argument's elements lie.
+/// The layout of an argument's elements.
 #[derive(Clone, Copy)]
 pub(crate) enum Elements<'a> {
-    /// As a Rust type does, whose layout this function gives.
+    /// That of a Rust type, which this function gives.
     Typed(fn() -> Layout),
     Described(&'a Layout),
 }
@@ -45,11 +45,8 @@ impl<'a> Argument<'a> {
 
     fn of_buffer<T: Element>(buffer: &Buffer<T>, elements: Range<usize>, writable: bool) -> Self {
         let elements = elements.start.min(buffer.len)..elements.end.min(buffer.len);
-        Self::typed::<T>(
-            Place::Device(Arc::clone(&buffer.allocation), elements.start * size_of::<T>()),
-            elements.len(),
-            writable,
-        )
+        let place = Place::Device(Arc::clone(&buffer.allocation), elements.start * size_of::<T>());
+        Self::typed::<T>(place, elements.len(), writable)
     }
 
     /// As many whole elements of `layout` as these bytes hold.
@@ -104,7 +101,8 @@ pub struct OnHost(());
 #[derive(Debug)]
 pub struct OnDevice(());
 
-/// Allocates the results of a function, and adds them to its arguments. They must outlive the launch.
+/// Allocates the results of a function, and adds them to its arguments. The list then points into them, so whoever
+/// allocates them must leave them alive and untouched until the launch has ended.
 pub struct Results<'l, 'a> {
     pub(crate) session: &'l Session,
     pub(crate) len: usize,

@@ -1,13 +1,14 @@
 //! How a session chooses its device and its share of the CPU.
 
 use std::env::VarError;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anylane_core::{Capabilities, Error, ErrorExt, Result};
 
 use crate::backend::Restrictions;
 use crate::context::{Blas, Context, Options};
 use crate::cores::Cores;
+use crate::sync::lock;
 use crate::{Backend, Device, Session, device};
 
 /// The GPU back ends, in the order in which they are tried.
@@ -22,7 +23,7 @@ pub fn automatic_gpus(backends: &[Backend]) -> impl Iterator<Item = Device> {
     real().filter(|gpu| !gpu.is_integrated()).chain(real().filter(Device::is_integrated).filter(is_strong))
 }
 
-/// More threads than this are a slip of the keyboard.
+/// More threads than this are taken for a typing error.
 const MOST_THREADS: usize = 4096;
 
 /// The options of a [`Session`].
@@ -51,7 +52,7 @@ impl Session {
     /// The process's own session, opened as [`auto`](Self::auto) on first use, and again after its device has failed.
     pub fn global() -> Result<&'static Self> {
         static GLOBAL: Mutex<Option<&'static Session>> = Mutex::new(None);
-        let mut global = GLOBAL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut global = lock(&GLOBAL);
         match global.filter(|session| session.0.check().is_ok()) {
             Some(session) => Ok(session),
             None => Ok(global.insert(Box::leak(Box::new(Self::auto()?)))),
@@ -147,23 +148,16 @@ impl SessionBuilder {
             }
             None => (self.backend, self.ordinal),
         };
-        let best = || {
-            PREFERENCE
-                .into_iter()
-                .find(|&backend| Device::of(backend).any(|device| !device.is_software()))
-                .unwrap_or(Backend::Cpu)
-        };
-        backend
-            .or_else(|| ordinal.map(|_| best()))
-            .map(|backend| Device::new(backend, ordinal.unwrap_or(0)))
-            .transpose()
+        let has_gpu = |&backend: &Backend| Device::of(backend).any(|device| !device.is_software());
+        let best = || PREFERENCE.into_iter().find(has_gpu).unwrap_or(Backend::Cpu);
+        let backend = backend.or_else(|| ordinal.map(|_| best()));
+        backend.map(|backend| Device::new(backend, ordinal.unwrap_or(0))).transpose()
     }
 
     /// A session on a driver of `device` that is open already.
     #[cfg(feature = "wgpu-31")]
     pub(crate) fn open_with(self, device: &Device, driver: Box<dyn crate::backend::Driver>) -> Result<Session> {
-        Context::with_driver(device, driver, self.options, &self.cores()?, false)
-            .map(|context| Session(Arc::new(context)))
+        Context::with_driver(device, driver, self.options, &self.cores()?, false).map(Session)
     }
 
     /// Opens the session.
@@ -181,6 +175,6 @@ impl SessionBuilder {
             }
             Context::open(&Device::cpu(), self.options, &cores, false)
         };
-        open().map(|context| Session(Arc::new(context))).map_err(|error| error.during("open"))
+        open().map(Session).map_err(|error| error.during("open"))
     }
 }

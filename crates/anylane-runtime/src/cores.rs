@@ -1,12 +1,13 @@
 //! A session's part of the CPU, and the one way in which work is shared among its threads.
 #![allow(unsafe_code)]
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::Mutex;
 
 use anylane_core::simd::Level;
 use anylane_core::{Capabilities, Error, ErrorExt, Result, detect, fork, memory, stack};
 use rayon::prelude::*;
 
+use crate::sync::lock;
 use crate::watch::{self, Meter};
 
 /// A session has at most this many threads, or two for each core if that is more.
@@ -19,29 +20,25 @@ pub struct Cores {
     capabilities: Capabilities,
     threads: Option<usize>,
     pool: Option<rayon::ThreadPool>,
-    /// That of the process which has the threads.
+    /// The [`fork::generation`] of the process that has the threads.
     generation: u32,
 }
 
 impl Cores {
     pub(crate) fn new(allowed: Capabilities, threads: Option<usize>) -> Result<Self> {
         fork::watch();
-        // Rayon's idle threads search each other's queues, so that very many of them take the square of their number.
+        // Rayon's idle threads search each other's queues, so their cost grows as the square of their number.
         let most = || MANY_THREADS.max(2 * std::thread::available_parallelism().map_or(1, usize::from));
         let threads = threads.map(|threads| if threads > MANY_THREADS { threads.min(most()) } else { threads });
-        let pool = threads.filter(|&threads| threads > 1).map(|threads| {
-            let builder = rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .stack_size(stack::OF_A_THREAD)
-                .thread_name(|index| format!("anylane-{index}"));
-            builder
-                .build()
-                .map_err(|cause| Error::limit("open", format_args!("cannot start {threads} threads: {cause}")))
-        });
+        let start = |threads: usize| {
+            let named = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("anylane-{index}"));
+            let pool = named.num_threads(threads).stack_size(stack::OF_A_THREAD).build();
+            pool.map_err(|cause| Error::limit("open", format_args!("cannot start {threads} threads: {cause}")))
+        };
         Ok(Self {
             capabilities: (allowed & detect::enabled()) | Capabilities::SERIAL,
             threads,
-            pool: pool.transpose()?,
+            pool: threads.filter(|&threads| threads > 1).map(start).transpose()?,
             // Rayon's own pool may have been started before any fork.
             generation: threads.map_or(0, |_| fork::generation()),
         })
@@ -59,26 +56,17 @@ impl Cores {
 
     /// The session's own threads, or those of the caller's rayon pool. A fork leaves only the calling thread.
     pub fn threads(&self) -> Threads<'_> {
-        match self.generation == fork::generation() {
-            true => {
-                Threads { count: self.threads.unwrap_or_else(rayon::current_num_threads), pool: self.pool.as_ref() }
-            }
-            false => Threads::ONE,
+        if self.generation != fork::generation() {
+            return Threads::ONE;
         }
+        Threads { count: self.threads.unwrap_or_else(rayon::current_num_threads), pool: self.pool.as_ref() }
     }
 
     /// Runs `work` with the stack that an operation needs: on one of the session's own threads, if it has any.
     pub fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         let pool = self.pool.as_ref().filter(|_| self.generation == fork::generation());
-        stack::through_pointer(work, |work| run_in(pool, work))
+        Threads { count: 1, pool }.together(work)
     }
-}
-
-fn run_in(pool: Option<&rayon::ThreadPool>, work: &mut (dyn FnMut() + Send)) {
-    watch::carry(work, &|work| match pool {
-        Some(pool) => pool.install(work),
-        None => stack::for_operation(work),
-    });
 }
 
 /// The threads among which some work is shared.
@@ -145,7 +133,7 @@ impl Threads<'_> {
     #[inline(never)]
     fn fill<T: Send, R: Send>(self, slots: Vec<Slot<T, R>>, task: &(dyn Fn(T) -> Result<R> + Sync)) -> Result<Vec<R>> {
         self.for_each(slots.len(), &|index| {
-            let (item, result) = &mut *slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+            let (item, result) = &mut *lock(&slots[index]);
             item.take().map(task).transpose().map(|done| *result = done)
         })?;
         let mut results = Vec::with_capacity(slots.len());
@@ -188,17 +176,13 @@ impl Threads<'_> {
     }
 
     fn enter(self, work: &mut (dyn FnMut() + Send)) {
-        match self.pool {
-            None if self.count > 1 => watch::carry(work, &|work| rayon::scope(|_| stack::for_operation(work))),
-            pool => run_in(pool, work),
-        }
+        watch::carry(work, &|work| match self.pool {
+            Some(pool) => pool.install(work),
+            None if self.count > 1 => rayon::scope(|_| stack::for_operation(work)),
+            None => stack::for_operation(work),
+        });
     }
 }
 
 /// An item, and then its result.
 type Slot<T, R> = Mutex<(Option<T>, Option<R>)>;
-
-/// What `cell` holds, which is made outside its lock: work that the thread takes up meanwhile may ask for it too.
-pub fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
-}

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anylane_core::{Capabilities, Error, ErrorExt, Result, detect};
 
 use crate::Backend;
-use crate::backend::Adapter;
+use crate::backend::{Adapter, cpu};
 
 /// Something that runs kernels: the CPU, a GPU under one back end, or the simulator.
 ///
@@ -27,32 +27,29 @@ impl Device {
     }
 
     pub(crate) fn of(backend: Backend) -> impl Iterator<Item = Self> {
-        let adapters = backend.adapters().unwrap_or_default().iter().enumerate();
-        adapters.map(move |(ordinal, adapter)| Self { backend, ordinal, adapter: &**adapter })
+        let adapters = backend.adapters().iter().flatten().enumerate();
+        adapters.map(move |(ordinal, &adapter)| Self { backend, ordinal, adapter })
     }
 
     /// The number of devices that `backend` has: 0 where it has no driver.
     pub fn count(backend: Backend) -> usize {
-        backend.adapters().map_or(0, <[_]>::len)
+        Self::of(backend).count()
     }
 
     /// The device of `backend` with this ordinal. The error says why there is none.
     pub fn new(backend: Backend, ordinal: usize) -> Result<Self> {
-        let count = backend
-            .adapters()
-            .map_err(|reason| Error::unavailable("find device", format_args!("{backend}: {reason}")))?
-            .len();
-        Self::of(backend).nth(ordinal).ok_or_else(|| {
-            Error::argument(
-                "find device",
-                format_args!("there is no {backend}:{ordinal}; the last is {backend}:{}", count - 1),
-            )
+        Self::of(backend).nth(ordinal).ok_or_else(|| match backend.adapters() {
+            Err(reason) => Error::unavailable("find device", format_args!("{backend}: {reason}")),
+            Ok(all) => {
+                let cause = format_args!("there is no {backend}:{ordinal}; the last is {backend}:{}", all.len() - 1);
+                Error::argument("find device", cause)
+            }
         })
     }
 
     /// The CPU.
     pub fn cpu() -> Self {
-        Self { backend: Backend::Cpu, ordinal: 0, adapter: &*crate::backend::cpu::adapters()[0] }
+        Self { backend: Backend::Cpu, ordinal: 0, adapter: &*cpu::ADAPTER }
     }
 
     /// Its back end.
@@ -134,7 +131,7 @@ pub fn is_same_card(a: &Device, b: &Device) -> bool {
         Some(_) => bus(x) == bus(y),
         None => x.name() == y.name(),
     };
-    // Cards of one name, or with one number in several domains of buses, are paired off in their order.
+    // Cards of one name, or with one number in several PCI domains, are paired off in their order.
     let rank =
         |device: &Device| Device::of(device.backend).take(device.ordinal).filter(|x| is_alike(x, device)).count();
     is_alike(a, b) && rank(a) == rank(b)

@@ -119,23 +119,18 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
 }
 
 fn check_outputs(outputs: &[Argument<'_>], len: usize) -> Result<()> {
-    (1..).zip(outputs).find(|(_, output)| output.len != len).map_or(Ok(()), |(number, output)| {
-        Err(Error::argument(
-            "run",
-            format_args!("output {number} has {} elements, and there are {len} results", output.len),
-        ))
-    })
+    let Some((number, output)) = (1..).zip(outputs).find(|(_, output)| output.len != len) else { return Ok(()) };
+    let cause = format_args!("output {number} has {} elements, and there are {len} results", output.len);
+    Err(Error::argument("run", cause))
 }
 
 /// The number of results for these inputs.
 fn count_results(kernel: &UntypedKernel, list: &List<'_>) -> Result<usize> {
-    let aligned = kernel.program()?.equal_lengths;
+    let equal_lengths = kernel.program()?.equal_lengths;
     let len = list.len.or(list.arguments.first().map(|first| first.len)).unwrap_or(0);
-    if let Some((number, input)) = (1..).zip(&list.arguments).find(|(_, input)| aligned && input.len != len) {
-        return Err(Error::argument(
-            "run",
-            format_args!("input 1 has {len} elements, and input {number} has {}", input.len),
-        ));
+    if let Some((number, input)) = (1..).zip(&list.arguments).find(|(_, input)| equal_lengths && input.len != len) {
+        let cause = format_args!("input 1 has {len} elements, and input {number} has {}", input.len);
+        return Err(Error::argument("run", cause));
     }
     match list.width {
         Some(width) if !len.is_multiple_of(width) => {

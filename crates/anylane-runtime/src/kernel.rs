@@ -54,7 +54,7 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
     ) -> Result<()> {
         let mut list = List::default();
         arguments.add_to(&mut list);
-        launch_groups(&self.kernel, session, [groups, self.group_size], &list, &launch::leaves(config))
+        launch_groups(&self.kernel, session, groups, &list, &launch::leaves(config))
     }
 
     /// The number of invocations in a workgroup.
@@ -71,24 +71,17 @@ impl<P: Parameters, Config: Element> Kernel<P, Config> {
 fn launch_groups(
     kernel: &UntypedKernel,
     session: &Session,
-    [groups, size]: [usize; 2],
+    groups: usize,
     list: &List<'_>,
     config: &[u64],
 ) -> Result<()> {
     during("launch", || {
-        kernel.program()?;
-        let over = || {
-            Error::limit(
-                "launch",
-                format_args!("{groups} workgroups of {size} are over the limit of {} invocations", u32::MAX),
-            )
+        let size = kernel.program()?.group_size.unwrap_or(1) as usize;
+        let Some(invocations) = groups.checked_mul(size).filter(|&count| u32::try_from(count).is_ok()) else {
+            let cause = format_args!("{groups} workgroups of {size} are over the limit of {} invocations", u32::MAX);
+            return Err(Error::limit("launch", cause));
         };
-        kernel.launch(
-            session,
-            groups.checked_mul(size).filter(|&count| u32::try_from(count).is_ok()).ok_or_else(over)?,
-            list,
-            config,
-        )
+        kernel.launch(session, invocations, list, config)
     })
 }
 

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use anylane_core::stack;
 use smallvec::SmallVec;
 
+use crate::sync::lock;
 use crate::untyped::{UntypedKernel, Wrapper};
 
-/// Beyond this, the kernels that were used least lately go, until half of it is left.
+/// Beyond this, the least recently used kernels are evicted, until half of it is left.
 const MOST_BYTES: usize = 64 << 20;
 /// A kernel's compiled form takes at least a few pages, and is counted as large again as its program.
 const OVERHEAD_BYTES: usize = 8 << 10;
@@ -52,7 +53,7 @@ struct Entry {
     /// One thread traces it, outside the cache's lock, while others that want it wait.
     kernel: Arc<OnceLock<UntypedKernel>>,
     last_use: u64,
-    /// What it counts against the bound; nothing for one that was prebuilt, which stays.
+    /// What it counts against the bound; 0 while it is being traced, and for a prebuilt one, which is never evicted.
     bytes: usize,
 }
 
@@ -63,28 +64,25 @@ struct Cache {
     bytes: usize,
 }
 
-fn cache() -> MutexGuard<'static, Cache> {
-    static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
 
 impl Cache {
     fn evict(&mut self) {
         let mut uses: Vec<_> = self.entries.values().map(|entry| (entry.last_use, entry.bytes)).collect();
         uses.sort_unstable();
-        let mut newest_gone = 0;
+        let mut last_evicted = 0;
         for (last_use, bytes) in uses {
             if self.bytes > MOST_BYTES / 2 {
-                (self.bytes, newest_gone) = (self.bytes - bytes, last_use);
+                (self.bytes, last_evicted) = (self.bytes - bytes, last_use);
             }
         }
-        self.entries.retain(|_, entry| entry.last_use > newest_gone || entry.bytes == 0);
+        self.entries.retain(|_, entry| entry.last_use > last_evicted || entry.bytes == 0);
     }
 }
 
 fn find(key: &[u8], trace: &mut dyn FnMut() -> UntypedKernel) -> UntypedKernel {
     let slot = {
-        let Cache { entries, clock, .. } = &mut *cache();
+        let Cache { entries, clock, .. } = &mut *lock(&CACHE);
         *clock += 1;
         if let Some(entry) = entries.get_mut(key) {
             entry.last_use = *clock;
@@ -96,10 +94,9 @@ fn find(key: &[u8], trace: &mut dyn FnMut() -> UntypedKernel) -> UntypedKernel {
     };
     let kernel = slot.get_or_init(trace).clone();
     let bytes = key.len() + 2 * kernel.program().map_or(0, |program| program.footprint()) + OVERHEAD_BYTES;
-    let mut cache = cache();
-    if let Some(entry) =
-        cache.entries.get_mut(key).filter(|entry| entry.bytes == 0 && Arc::ptr_eq(&entry.kernel, &slot))
-    {
+    let mut cache = lock(&CACHE);
+    let is_uncounted = |entry: &&mut Entry| entry.bytes == 0 && Arc::ptr_eq(&entry.kernel, &slot);
+    if let Some(entry) = cache.entries.get_mut(key).filter(is_uncounted) {
         entry.bytes = bytes;
         cache.bytes += bytes;
     }
@@ -116,7 +113,7 @@ pub fn cached<K: Wrapper>(parts: &impl Hash, define: impl Fn() -> K) -> K {
 
 /// Makes `kernel` the one for `key`, for good.
 pub(crate) fn pin(key: &[u8], kernel: UntypedKernel) {
-    let mut cache = cache();
+    let mut cache = lock(&CACHE);
     let earlier = cache.entries.insert(key.into(), Entry { kernel: Arc::new(kernel.into()), ..Entry::default() });
     cache.bytes -= earlier.map_or(0, |entry| entry.bytes);
 }

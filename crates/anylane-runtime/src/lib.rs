@@ -8,6 +8,8 @@ mod buffer;
 mod builder;
 mod context;
 mod cores;
+#[cfg(feature = "cuda")]
+mod cuda_interop;
 mod device;
 #[cfg(feature = "cache")]
 mod disk_cache;
@@ -18,11 +20,10 @@ mod kernel_cache;
 mod launch;
 #[cfg(any(feature = "cuda", feature = "rocm"))]
 mod library;
-#[cfg(feature = "cuda")]
-mod loan;
 mod placement;
 mod session;
 mod stats;
+mod sync;
 mod traced;
 mod untyped;
 #[cfg(feature = "wgpu-31")]
@@ -55,7 +56,7 @@ pub mod internal {
     pub use crate::buffer::{Bytes, Part, host_slice, host_slice_mut, part, part_mut};
     pub use crate::builder::{PREFERENCE, automatic_gpus, restricted};
     pub use crate::context::Context;
-    pub use crate::cores::{Cores, Threads, get_or_make};
+    pub use crate::cores::{Cores, Threads};
     pub use crate::device::is_same_card;
     pub use crate::embedded::{Embedded, bundle, entry, is_prebuilt};
     pub use crate::kernel_cache::{Key, Recipe, cached};
@@ -63,7 +64,8 @@ pub mod internal {
     pub use crate::library::{Call, Library};
     pub use crate::placement::{Arithmetic, Cost, WIDE_MULTIPLIERS};
     pub use crate::session::{context, cpu_beside};
+    pub use crate::sync::get_or_make;
     pub use crate::untyped::{UntypedKernel, Wrapper};
     #[cfg(feature = "cuda")]
-    pub use crate::{backend::streamed::CudaStream, c_functions, loan::cuda_address};
+    pub use crate::{backend::streamed::CudaStream, c_functions, cuda_interop::cuda_address};
 }

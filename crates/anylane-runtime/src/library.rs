@@ -17,17 +17,7 @@ impl Library {
             // SAFETY: a vendor's library is trusted to initialise itself soundly.
             match unsafe { libloading::Library::new(&file) } {
                 Ok(library) => return Ok(Self { library: Box::leak(Box::new(library)), file }),
-                Err(error) => {
-                    let (name, cause) =
-                        (file.display().to_string(), std::error::Error::source(&error).map(ToString::to_string));
-                    let absent = |cause: &String| {
-                        cause.starts_with(&format!("{name}: cannot open shared object"))
-                            || cause.contains("(os error 126)")
-                    };
-                    tried.push(
-                        cause.filter(|cause| !absent(cause)).map_or(name.clone(), |cause| format!("{name} ({cause})")),
-                    );
-                }
+                Err(error) => tried.push(describe_failure(file.display().to_string(), &error)),
             }
         }
         Err(format!("cannot load {}", tried.join(" or ")))
@@ -42,6 +32,15 @@ impl Library {
         let found = unsafe { self.library.get::<F>(name) };
         found.map(|function| *function).map_err(|_| format!("{} is too old: it has no {name}", self.file.display()))
     }
+}
+
+/// The file's name, with the system's reason unless that is only that the file is absent.
+fn describe_failure(name: String, error: &libloading::Error) -> String {
+    let cause = std::error::Error::source(error).map(ToString::to_string);
+    let is_absent = |cause: &str| {
+        cause.starts_with(&format!("{name}: cannot open shared object")) || cause.contains("(os error 126)")
+    };
+    cause.filter(|cause| !is_absent(cause)).map_or(name.clone(), |cause| format!("{name} ({cause})"))
 }
 
 /// A C function that returns a status, with its name for messages.

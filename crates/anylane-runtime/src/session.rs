@@ -39,7 +39,7 @@ impl Session {
 
     /// As [`set_backend`](Self::set_backend), to any device.
     pub fn set_device(&mut self, device: &Device) -> Result<()> {
-        self.0 = Arc::new(Context::open(device, self.0.options, &self.0.cores, false)?);
+        self.0 = Context::open(device, self.0.options, &self.0.cores, false)?;
         Ok(())
     }
 
@@ -86,12 +86,8 @@ impl Context {
             return Ok(());
         }
         let (here, there) = (&self.device, session.device());
-        Err(Error::different_contexts(
-            "launch",
-            format_args!(
-                "data from one session, on {there}, is used in another, on {here}; copy it over through the host"
-            ),
-        ))
+        let cause = format_args!("data from one session, on {there}, is used in another, on {here}");
+        Err(Error::different_contexts("launch", format_args!("{cause}; copy it over through the host")))
     }
 }
 

@@ -16,14 +16,14 @@ pub type Sizes = SmallVec<[usize; 6]>;
 pub struct Footprint<'a> {
     /// The distance between neighbours along each axis.
     pub strides: &'a [isize],
-    /// How far beyond its start an item goes.
+    /// The offset of an item's last element from its first.
     pub reach: usize,
     /// The most elements that a tile may span.
     pub room: usize,
 }
 
 impl Footprint<'_> {
-    /// How far each axis of `tile` leads from its first item.
+    /// For each axis, the distance between the first item of `tile` and the last.
     fn extents(&self, tile: &[usize]) -> impl Iterator<Item = usize> {
         self.strides.iter().zip(tile).map(|(stride, size)| stride.unsigned_abs() * size.saturating_sub(1))
     }
@@ -117,5 +117,5 @@ pub fn granule<T>(session: &Session) -> usize {
 /// `range` in pieces of at most `len`.
 pub fn pieces(range: Range<usize>, len: usize) -> impl ExactSizeIterator<Item = Range<usize>> + DoubleEndedIterator {
     let end = range.end;
-    range.step_by(len).map(move |start| start..end.min(start + len))
+    range.step_by(len).map(move |start| start..end.min(start.saturating_add(len)))
 }

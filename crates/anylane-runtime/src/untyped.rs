@@ -1,4 +1,4 @@
-//! The one kernel type. `Function`, `Kernel`, `Call`, tensors and other front ends wrap it.
+//! The one kernel type. `Function`, `Kernel`, `Call` and other crates' front ends wrap it.
 
 use std::sync::Arc;
 
@@ -122,10 +122,9 @@ impl UntypedKernel {
                 return Err(damaged(&"it claims more values than it can hold"));
             }
             verify(&program).map_err(|cause| damaged(&format_args!("{cause:?}")))?;
-            Self::new(passes::retrace(&program, true))
-                .0
-                .map(|traced| Self(Ok(traced)))
-                .map_err(|error| damaged(&error.message()))
+            let kernel = Self::new(passes::retrace(&program, true));
+            kernel.traced().map_err(|error| damaged(&error.message()))?;
+            Ok(kernel)
         })
     }
 }

@@ -8,7 +8,6 @@ use anylane_core::Result;
 use anylane_kernel::lang::Element;
 
 use crate::buffer::{Part, host_slice, part};
-use crate::session::context;
 use crate::split::granule;
 use crate::{Buffer, Session};
 
@@ -120,32 +119,29 @@ impl<'a, T: Element> Data<'a, T> {
     pub fn check_session(self, session: &Session) -> Result<()> {
         match self {
             Self::Host(_) => Ok(()),
-            Self::Device(buffer) => context(session).owns(buffer.session()),
+            Self::Device(buffer) => session.0.owns(buffer.session()),
         }
     }
 
     /// `range` on the device; a copy, if it is on the host.
     pub fn bind(self, session: &Session, range: Range<usize>) -> Result<Bound<'a, T>> {
-        let lead = if self.is_on_host() { 0 } else { (range.start % granule::<T>(session)) as u32 };
-        Ok(match self {
-            Self::Host(values) => Bound {
-                range: 0..range.len(),
-                buffer: Held::Uploaded(Buffer::from_slice(session, &values[range])?),
-                lead,
-            },
-            Self::Device(buffer) => {
-                Bound { buffer: Held::Borrowed(buffer), range: range.start - lead as usize..range.end, lead }
+        match self {
+            Self::Host(values) => {
+                let buffer = Held::Uploaded(Buffer::from_slice(session, &values[range.clone()])?);
+                Ok(Bound { buffer, range: 0..range.len(), lead: 0 })
             }
-        })
+            Self::Device(buffer) => {
+                let lead = range.start % granule::<T>(session);
+                Ok(Bound { buffer: Held::Borrowed(buffer), range: range.start - lead..range.end, lead: lead as u32 })
+            }
+        }
     }
 
     /// The elements in host memory; a copy, if they are on a GPU.
     pub fn on_host(self) -> Result<Cow<'a, [T]>> {
         match self {
             Self::Host(values) => Ok(values.into()),
-            Self::Device(buffer) if context(buffer.session()).cores_for_work().is_some() => {
-                host_slice(buffer).map(Cow::from)
-            }
+            Self::Device(buffer) if buffer.session().0.cores_for_work().is_some() => host_slice(buffer).map(Cow::from),
             Self::Device(buffer) => buffer.to_vec().map(Cow::from),
         }
     }

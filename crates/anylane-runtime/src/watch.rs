@@ -6,8 +6,9 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use crate::sync::lock;
 use anylane_core::{Error, ErrorExt, ErrorKind, Result, during};
 
 /// Hooks that cancel a long call and follow its progress. It polls them before it starts and between its pieces, one
@@ -35,8 +36,8 @@ impl<'a> Watch<'a> {
         Self { progress: Some(Arc::new(progress)), ..self }
     }
 
-    /// Watches the library's calls that `work` makes on this thread, of any domain: kernels, tensors, models, proofs
-    /// and encryption. Progress is that of one call, so give each long one a `run` of its own.
+    /// Watches the library's calls that `work` makes on this thread, whatever they compute. Progress is that of one
+    /// call, so give each long one a `run` of its own.
     ///
     /// A call that is cancelled leaves valid elements of unspecified values in whatever it was writing to.
     pub fn run<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -138,7 +139,7 @@ impl State<'_> {
         self.outer.poll()?;
         // A hook may call the library, which must not come back here.
         unwatched(|| {
-            let mut done = self.done.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut done = lock(&self.done);
             *done = done.filter(|_| !self.watch.cancel.as_ref().is_some_and(|cancel| cancel()));
             let done =
                 done.as_mut().ok_or_else(|| Error::new(ErrorKind::Cancelled, "cancel", &"the caller cancelled it"))?;

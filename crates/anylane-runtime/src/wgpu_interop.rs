@@ -1,19 +1,16 @@
 //! Sessions on a device that a renderer has opened, and buffers that both use.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anylane_core::{Error, ErrorExt, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::ir::Type;
 use anylane_kernel::lang::{Element, layout_of};
 use wgpu::BufferUsages;
 
+use crate::backend::webgpu::checked::CheckedDevice;
 use crate::backend::webgpu::driver::WebGpu;
-use crate::backend::webgpu::faults::Faults;
 use crate::backend::webgpu::storage::Storage;
 use crate::backend::{downcast, webgpu};
-use crate::buffer::Allocation;
 use crate::{Backend, Buffer, Device, Session, SessionBuilder};
 
 impl SessionBuilder {
@@ -22,14 +19,12 @@ impl SessionBuilder {
     pub fn open_on_wgpu(self, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Session> {
         let info = device.adapter_info();
         let named = Device::of(Backend::WebGpu).filter(|listed| listed.name() == info.name);
-        let listed =
-            named.min_by_key(|listed| listed.adapter.describe().bus != webgpu::bus(&info)).ok_or_else(|| {
-                Error::unavailable(
-                    "open",
-                    format_args!("{} ({}) is not one of WebGPU's devices here", info.name, info.backend),
-                )
-            })?;
-        let driver = WebGpu::new(device.clone(), queue.clone(), Faults::unwatched());
+        let closest = named.min_by_key(|listed| listed.adapter.describe().bus != webgpu::bus(&info));
+        let Some(listed) = closest else {
+            let cause = format_args!("{} ({}) is not one of WebGPU's devices here", info.name, info.backend);
+            return Err(Error::unavailable("open", cause));
+        };
+        let driver = WebGpu::new(CheckedDevice::new(device.clone()), queue.clone());
         driver.and_then(|driver| self.open_with(&listed, Box::new(driver))).map_err(|error| error.during("open"))
     }
 }
@@ -61,16 +56,9 @@ impl<T: Element> Buffer<T> {
             return refusal(format!("{bytes} bytes are not whole words and whole elements of {size}"));
         }
         // Clearing none of it finds a buffer of another device, and one that is mapped or destroyed.
-        driver
-            .queue
-            .submit(|encoder| encoder.clear_buffer(buffer, 0, Some(0)))
-            .map_err(|error| error.during("share buffer"))?;
-        let allocation = Allocation {
-            storage: Storage::handle(buffer.clone(), true, &driver.queue),
-            session: session.clone(),
-            recycled: 0.into(),
-        };
-        Ok(Self { allocation: Arc::new(allocation), len: bytes / size, element: PhantomData })
+        during("share buffer", || driver.queue.submit(|encoder| encoder.clear_buffer(buffer, 0, Some(0))))?;
+        let storage = Storage::handle(buffer.clone(), true, &driver.queue);
+        Ok(Self::new(session, storage, bytes / size, bytes))
     }
 
     /// The `wgpu` buffer that holds the elements, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`. It may be

@@ -10,8 +10,8 @@ use anylane_core::{Result, detect};
 use anylane_kernel::interpret::{Interpreter, RawBuffer};
 use anylane_kernel::ir::Program;
 
-use super::host::{self, HostDriver};
-use super::{Adapter, Compiled, Description, Dispatch, Driver, Limits, MemoryState, Restrictions, downcast};
+use super::host::{self, HostAdapter, HostDriver};
+use super::{Compiled, Dispatch, Limits, downcast};
 use crate::Executor;
 use crate::cores::Cores;
 
@@ -19,11 +19,9 @@ use crate::cores::Cores;
 const TASK_COST: u64 = 1 << 19;
 /// Tasks for each thread, so that uneven ones even out.
 const TASKS_PER_THREAD: usize = 32;
-/// Outputs of this size would only push each other out of a 32 MiB cache, so they are stored past it.
+/// Outputs of this size would only evict each other from a 32 MiB cache, so they get non-temporal stores.
 #[cfg(target_arch = "x86_64")]
 const STREAMED_BYTES: usize = 32 << 20;
-
-struct CpuAdapter(Description);
 
 fn brand() -> Option<String> {
     let kind = sysinfo::RefreshKind::nothing().with_cpu(sysinfo::CpuRefreshKind::nothing());
@@ -31,34 +29,13 @@ fn brand() -> Option<String> {
     Some(system.cpus().first()?.brand().trim().to_owned()).filter(|brand| !brand.is_empty())
 }
 
-pub(crate) fn adapters() -> &'static [Arc<dyn Adapter>] {
-    static ADAPTERS: LazyLock<[Arc<dyn Adapter>; 1]> = LazyLock::new(|| {
-        let name = brand().unwrap_or_else(|| std::env::consts::ARCH.into());
-        [Arc::new(CpuAdapter(Description {
-            name,
-            detected: detect::detected(),
-            compiled: detect::compiled(),
-            software: false,
-            integrated: false,
-            float64: true,
-            bus: None,
-        }))]
-    });
-    &*ADAPTERS
-}
+pub(crate) static ADAPTER: LazyLock<HostAdapter> =
+    LazyLock::new(|| adapter(brand().unwrap_or_else(|| std::env::consts::ARCH.into())));
 
-impl Adapter for CpuAdapter {
-    fn describe(&self) -> &Description {
-        &self.0
-    }
-
-    fn memory(&self) -> Option<MemoryState> {
-        host::memory()
-    }
-
-    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
-        Ok(Box::new(Cpu(Arc::clone(cores))))
-    }
+/// The CPU, under `name`.
+pub(super) fn adapter(name: String) -> HostAdapter {
+    let description = host::describe(name, detect::detected(), detect::compiled());
+    HostAdapter { description, driver: |cores| Box::new(Cpu(Arc::clone(cores))) }
 }
 
 struct Cpu(Arc<Cores>);

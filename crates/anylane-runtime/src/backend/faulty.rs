@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use anylane_core::{Error, ErrorExt, Result};
 
 use super::{Compiled, Dispatch, Driver, Handle, Limits};
+use crate::sync::lock;
 use crate::traced::Traced;
 
 /// The calls that a session's driver has had, and the one that is to fail.
@@ -34,19 +35,14 @@ pub(crate) struct Faulty {
 
 impl Faulty {
     pub fn wrap(driver: Box<dyn Driver>, plan: &'static Mutex<FaultPlan>) -> Result<Box<dyn Driver>> {
+        lock(plan).open += 1;
+        lock(plan).lost = false;
         let faulty = Self { driver, plan };
-        let mut plan = faulty.plan();
-        (plan.open, plan.lost) = (plan.open + 1, false);
-        drop(plan);
         faulty.call("open").map(drop).map(|()| Box::new(faulty) as _)
     }
 
-    fn plan(&self) -> MutexGuard<'static, FaultPlan> {
-        self.plan.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn call(&self, name: &'static str) -> Result<&dyn Driver> {
-        let mut plan = self.plan();
+        let mut plan = lock(self.plan);
         let fails = plan.lost || plan.failing == Some(plan.calls.len());
         plan.calls.push(name);
         plan.lost |= fails && matches!(name, "read" | "wait");
@@ -60,7 +56,7 @@ impl Faulty {
 
 impl Drop for Faulty {
     fn drop(&mut self) {
-        self.plan().open -= 1;
+        lock(self.plan).open -= 1;
     }
 }
 

@@ -1,16 +1,44 @@
-//! Buffers in host memory, which the CPU and the simulator share.
+//! What the CPU, the simulator and ONNX Runtime share: an adapter, and buffers in host memory.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
-use anylane_core::Result;
 use anylane_core::memory::AlignedBytes;
+use anylane_core::{Capabilities, Result};
 use anylane_kernel::interpret::RawBuffer;
 use anylane_kernel::ir::Program;
 use smallvec::SmallVec;
 
-use super::{Binding, Compiled, Dispatch, Driver, Handle, Limits, MemoryState, downcast};
+use super::{
+    Adapter, Binding, Compiled, Description, Dispatch, Driver, Handle, Limits, MemoryState, Restrictions, downcast,
+};
+use crate::cores::Cores;
 use crate::traced::Traced;
+
+/// A device whose memory is the host's.
+pub(crate) struct HostAdapter {
+    pub description: Description,
+    pub driver: fn(&Arc<Cores>) -> Box<dyn Driver>,
+}
+
+pub(super) fn describe(name: String, detected: Capabilities, compiled: Capabilities) -> Description {
+    Description { name, detected, compiled, software: false, integrated: false, float64: true, bus: None }
+}
+
+impl Adapter for HostAdapter {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn memory(&self) -> Option<MemoryState> {
+        memory()
+    }
+
+    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
+        Ok((self.driver)(cores))
+    }
+}
 
 /// What differs between the drivers that keep their buffers in host memory.
 pub(super) trait HostDriver: Send + Sync + 'static {

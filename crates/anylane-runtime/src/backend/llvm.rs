@@ -4,11 +4,12 @@
 //! lavapipe and PoCL do this to each other in either order. A device that would is refused instead.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anylane_core::{Error, ErrorExt, Result};
 
 use super::Backend;
+use crate::sync::lock;
 
 /// For each back end that came second, the file that was there first.
 static CLASHES: Mutex<Vec<(Backend, String)>> = Mutex::new(Vec::new());
@@ -22,7 +23,7 @@ fn loaded() -> BTreeSet<String> {
 
 /// Runs `load`, which loads the drivers of `backend`.
 pub(super) fn watch<R>(backend: Backend, load: impl FnOnce() -> R) -> R {
-    let mut clashes = CLASHES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut clashes = lock(&CLASHES);
     let (before, result) = (loaded(), load());
     if !loaded().is_subset(&before) {
         clashes.extend(before.into_iter().next().map(|first| (backend, first)));
@@ -32,12 +33,10 @@ pub(super) fn watch<R>(backend: Backend, load: impl FnOnce() -> R) -> R {
 
 /// Fails if a software device of `backend`, which compiles with LLVM, would crash.
 pub(super) fn check(backend: Backend) -> Result<()> {
-    let clashes = CLASHES.lock().unwrap_or_else(PoisonError::into_inner);
+    let clashes = lock(&CLASHES);
     clashes.iter().find(|clash| clash.0 == backend).map_or(Ok(()), |(_, first)| {
         let advice = "open it in a process that has not listed or used other software devices";
-        Err(Error::unavailable(
-            "open",
-            format_args!("this {backend} driver's LLVM would crash beside {first}, which is loaded; {advice}"),
-        ))
+        let cause = format_args!("this {backend} driver's LLVM would crash beside {first}, which is loaded; {advice}");
+        Err(Error::unavailable("open", cause))
     })
 }

@@ -46,13 +46,18 @@ pub enum Backend {
     WebGpu,
     /// OpenCL devices.
     OpenCl,
-    /// ONNX Runtime, for tensors and models. Closures and cryptography run on the CPU.
+    /// ONNX Runtime, for the operations that it has. Closures and all others run on the CPU.
     Onnx,
     /// An interpreter that reports races and accesses out of bounds, for debugging kernels.
     Simulator,
 }
 
-type Adapters = Result<&'static [Arc<dyn Adapter>], String>;
+/// A back end's devices, best first, or the reason that it has none. They live as long as the process.
+type Adapters = Result<Vec<&'static dyn Adapter>, String>;
+
+fn leak(adapter: impl Adapter + 'static) -> &'static dyn Adapter {
+    Box::leak(Box::new(adapter))
+}
 
 impl Backend {
     /// Every back end.
@@ -74,9 +79,8 @@ impl Backend {
         matches!(self, Self::Cpu | Self::Simulator) || self.loaded().0 == fork::generation()
     }
 
-    /// Its devices, best first, or the reason that it has none.
-    pub(crate) fn adapters(self) -> Adapters {
-        self.loaded().1.clone()
+    pub(crate) fn adapters(self) -> &'static Adapters {
+        &self.loaded().1
     }
 
     /// The generation of the process that first asked for the devices, and what it found.
@@ -90,13 +94,13 @@ impl Backend {
 
     fn load(self) -> Adapters {
         match self {
-            Self::Cpu => Ok(cpu::adapters()),
-            Self::Simulator => Ok(simulator::adapters()),
+            Self::Cpu => Ok(vec![&*cpu::ADAPTER]),
+            Self::Simulator => Ok(vec![leak(simulator::adapter())]),
             Self::Metal if !cfg!(target_vendor = "apple") => Err("Metal exists only on Apple's systems".into()),
             #[cfg(feature = "webgpu")]
             Self::Metal | Self::WebGpu => webgpu::adapters(self),
             #[cfg(feature = "opencl")]
-            Self::OpenCl => opencl::adapters(),
+            Self::OpenCl => llvm::watch(self, opencl::adapters),
             Self::Cuda | Self::Rocm if usize::BITS < 64 => Err("it needs a 64-bit program".into()),
             #[cfg(feature = "cuda")]
             Self::Cuda => streamed::cuda::adapters(),
@@ -126,10 +130,8 @@ impl FromStr for Backend {
             "hip" => Ok(Self::Rocm),
             lower => Self::ALL.iter().copied().find(|backend| backend.name() == lower).ok_or_else(|| {
                 let names: Vec<_> = Self::ALL.iter().map(|backend| backend.name()).collect();
-                Error::argument(
-                    "parse back end",
-                    format_args!("{name:?} is not a back end; the names are {}", names.join(", ")),
-                )
+                let cause = format_args!("{name:?} is not a back end; the names are {}", names.join(", "));
+                Error::argument("parse back end", cause)
             }),
         }
     }
@@ -191,8 +193,8 @@ pub enum Fault {
 /// A device that can be opened.
 pub(crate) trait Adapter: Send + Sync {
     fn describe(&self) -> &Description;
-    fn memory(&self) -> Option<MemoryState>;
-    fn open(&self, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>>;
+    fn memory(&'static self) -> Option<MemoryState>;
+    fn open(&'static self, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>>;
 }
 
 /// What a device can take at once.
@@ -257,8 +259,8 @@ pub(crate) struct Dispatch<'a> {
     /// The invocations of the launch's earlier pieces.
     pub first: u32,
     pub invocations: u32,
-    /// The driver's own, from one piece of the launch to the next.
-    pub carried: &'a mut Option<Handle>,
+    /// What the driver keeps from one dispatch of the launch to the next.
+    pub state: &'a mut Option<Handle>,
 }
 
 #[cfg(any(feature = "webgpu", feature = "cuda", feature = "rocm", feature = "opencl"))]
@@ -278,6 +280,12 @@ impl Dispatch<'_> {
             Binding::Host(_) => Err(Error::internal("launch", "host memory was bound on a GPU")),
         })
     }
+}
+
+/// A driver's message or log, on one line.
+#[cfg(any(feature = "webgpu", feature = "cuda", feature = "rocm", feature = "opencl"))]
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// An open device. Its calls take effect in their order, though any but `read` and `wait` may return sooner.
@@ -319,6 +327,6 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     fn wait(&self) -> Result<()>;
 
-    /// Acts out `fault`, in a driver that no stand-in can play.
-    fn inject(&self, _mishap: Fault) {}
+    /// Injects `fault`, in a driver that `anylane-stand-in` cannot replace.
+    fn inject(&self, _fault: Fault) {}
 }

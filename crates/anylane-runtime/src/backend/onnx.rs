@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use anylane_core::{Error, ErrorExt, Result, detect};
+use anylane_core::{Error, ErrorExt, Result};
 use ort::environment::Environment;
 use ort::ep::{self, ExecutionProvider, ExecutionProviderDispatch};
 use ort::logging::LogLevel;
 use ort::session::builder::SessionBuilder;
 
-use super::{Adapter, Description, Driver, MemoryState, Restrictions, cpu, host};
-use crate::cores::Cores;
+use super::{Adapters, cpu, leak};
 
 /// The variable that `ort` itself reads.
 const PATH: &str = "ORT_DYLIB_PATH";
@@ -43,9 +42,8 @@ const PROVIDERS: [Provider; 6] = [
 
 struct Runtime {
     environment: Environment,
-    /// Those that start on this machine, with a device for each.
+    /// Those that start, in the order of their devices.
     providers: Vec<&'static Provider>,
-    adapters: Vec<Arc<dyn Adapter>>,
 }
 
 /// Nothing of `ort` may be called before `init_from` has succeeded: without its library, it panics.
@@ -77,11 +75,8 @@ fn load_library() -> Result<Environment, String> {
                 reasons.push(format!("cannot load {} ({cause})", path.display()));
             }
             Err(ort::LoadDynamicError::BadVersion { version_str, path }) => {
-                let oldest = ort::MINOR_VERSION;
-                reasons.push(format!(
-                    "{} is version {version_str}, and the oldest that serves is 1.{oldest}",
-                    path.display()
-                ));
+                let (file, oldest) = (path.display(), ort::MINOR_VERSION);
+                reasons.push(format!("{file} is version {version_str}, and the oldest that serves is 1.{oldest}"));
             }
             Err(other) => reasons.push(format!("{} is not ONNX Runtime: {other}", file.display())),
         }
@@ -103,45 +98,17 @@ fn runtime() -> Result<&'static Runtime, String> {
             (provider.is_built_in)().unwrap_or(false) && builder(&environment, provider).inspect_err(warn).is_ok()
         };
         let providers: Vec<_> = PROVIDERS.iter().filter(starts).collect();
-        let adapter = |provider: &&Provider| {
-            let (name, detected) = (format!("ONNX Runtime on {}", provider.name), detect::detected());
-            let description = Description {
-                name,
-                detected,
-                compiled: detect::compiled(),
-                software: false,
-                integrated: false,
-                float64: true,
-                bus: None,
-            };
-            Arc::new(OnnxAdapter(description)) as Arc<dyn Adapter>
-        };
         if providers.is_empty() {
             return Err("ONNX Runtime loaded, but none of its execution providers starts".into());
         }
-        Ok(Runtime { environment, adapters: providers.iter().map(adapter).collect(), providers })
+        Ok(Runtime { environment, providers })
     });
     RUNTIME.as_ref().map_err(Clone::clone)
 }
 
-pub(super) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
-    runtime().map(|runtime| &runtime.adapters[..])
-}
-
-struct OnnxAdapter(Description);
-
-impl Adapter for OnnxAdapter {
-    fn describe(&self) -> &Description {
-        &self.0
-    }
-
-    fn memory(&self) -> Option<MemoryState> {
-        host::memory()
-    }
-
-    fn open(&self, cores: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
-        cpu::adapters()[0].open(cores, restrictions)
-    }
+pub(super) fn adapters() -> Adapters {
+    let adapter = |provider: &&Provider| leak(cpu::adapter(format!("ONNX Runtime on {}", provider.name)));
+    Ok(runtime()?.providers.iter().map(adapter).collect())
 }
 
 /// A failure of ONNX Runtime, with its `OrtErrorCode`.

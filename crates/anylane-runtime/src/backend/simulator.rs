@@ -1,47 +1,20 @@
-//! The interpreter, dressed as a small GPU, with checks for races and bounds.
+//! The interpreter, with a small GPU's limits and with checks for races and bounds.
 #![allow(unsafe_code)]
-
-use std::sync::{Arc, LazyLock};
 
 use anylane_core::simd::Level;
 use anylane_core::{Capabilities, Result};
 use anylane_kernel::interpret::{Checks, Interpreter, RawBuffer};
 use anylane_kernel::ir::Program;
 
-use super::host::{self, HostDriver};
-use super::{Adapter, Compiled, Description, Dispatch, Driver, Limits, MemoryState, Restrictions, downcast};
+use super::host::{self, HostAdapter, HostDriver};
+use super::{Compiled, Description, Dispatch, Limits, downcast};
 use crate::Executor;
-use crate::cores::Cores;
 
-struct SimulatorAdapter(Description);
-
-pub(super) fn adapters() -> &'static [Arc<dyn Adapter>] {
-    static ADAPTERS: LazyLock<[Arc<dyn Adapter>; 1]> = LazyLock::new(|| {
-        let (name, serial) = ("Anylane's simulator".into(), Capabilities::SERIAL);
-        [Arc::new(SimulatorAdapter(Description {
-            name,
-            detected: serial,
-            compiled: serial,
-            software: true,
-            integrated: false,
-            float64: true,
-            bus: None,
-        }))]
-    });
-    &*ADAPTERS
-}
-
-impl Adapter for SimulatorAdapter {
-    fn describe(&self) -> &Description {
-        &self.0
-    }
-
-    fn memory(&self) -> Option<MemoryState> {
-        host::memory()
-    }
-
-    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
-        Ok(Box::new(Simulator(cores.level())))
+pub(super) fn adapter() -> HostAdapter {
+    let description = host::describe("Anylane's simulator".into(), Capabilities::SERIAL, Capabilities::SERIAL);
+    HostAdapter {
+        description: Description { software: true, ..description },
+        driver: |cores| Box::new(Simulator(cores.level())),
     }
 }
 
@@ -73,7 +46,7 @@ impl HostDriver for Simulator {
 
     unsafe fn run(&self, dispatch: Dispatch<'_>, buffers: &[RawBuffer]) -> Result<()> {
         let interpreter: &Interpreter = downcast(dispatch.kernel)?;
-        let mut checks = dispatch.carried.get_or_insert_with(|| Box::new(Checks::default())).downcast_mut::<Checks>();
+        let mut checks = dispatch.state.get_or_insert_with(|| Box::new(Checks::default())).downcast_mut::<Checks>();
         checks.iter_mut().for_each(|checks| checks.first_invocation = dispatch.first);
         // SAFETY: the caller vouches for the arguments.
         unsafe { interpreter.run(dispatch.uniforms, buffers, 0..dispatch.invocations, checks) }

@@ -17,7 +17,7 @@ impl Usage {
         self.now -= bytes;
     }
 
-    /// The bytes that may lie idle. A job of many sizes, such as a model's run, needs more than its peak.
+    /// The bytes that may lie idle. A job with buffers of many sizes needs more than its peak, since few of them match.
     pub fn allowance(&self) -> u64 {
         (3 * self.peak as u64).max(16 << 20)
     }

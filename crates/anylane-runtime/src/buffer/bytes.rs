@@ -1,12 +1,12 @@
-//! Buffers whose element types are known only at run time, as a tensor's are.
+//! Buffers whose element types are known only at run time.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anylane_core::Result;
 use anylane_kernel::lang::Element;
 
-use super::{Allocation, Buffer};
+use super::Buffer;
 use crate::Session;
 use crate::backend::host;
 
@@ -28,8 +28,9 @@ impl Bytes {
     /// `len` elements whose bytes are initialised, and may be anything. Dropping it keeps the memory for another.
     pub fn blank(session: &Session, len: usize, element_bytes: usize) -> Result<Self> {
         let (storage, size) = session.0.reuse(len, element_bytes)?;
-        let allocation = Arc::new(Allocation { storage, session: session.clone(), recycled: size.into() });
-        Ok(Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes })
+        let buffer = Buffer::new(session, storage, len, len * element_bytes);
+        buffer.allocation.recycled.store(size, Relaxed);
+        Ok(Self { buffer, element_bytes })
     }
 
     /// The number of elements.

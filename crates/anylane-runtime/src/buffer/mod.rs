@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use anylane_core::memory::{ALIGNMENT, vec_with_capacity};
-use anylane_core::{Error, ErrorExt, Result};
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::lang::{Element, layout_of};
 
 pub use self::bytes::Bytes;
@@ -21,6 +21,8 @@ use crate::backend::{Handle, host};
 pub(crate) struct Allocation {
     pub storage: Handle,
     pub session: Session,
+    /// Those of the elements; the storage may have more.
+    pub bytes: usize,
     /// The storage's size, if it goes back to the context for another use, and otherwise 0.
     pub recycled: AtomicUsize,
 }
@@ -41,21 +43,23 @@ pub struct Buffer<T> {
     pub(crate) element: PhantomData<T>,
 }
 
+impl<T> Buffer<T> {
+    /// `len` elements, which take so many `bytes` of `storage`.
+    pub(crate) fn new(session: &Session, storage: Handle, len: usize, bytes: usize) -> Self {
+        let allocation = Allocation { storage, session: session.clone(), bytes, recycled: 0.into() };
+        Self { allocation: Arc::new(allocation), len, element: PhantomData }
+    }
+}
+
 impl<T: Element> Buffer<T> {
     /// A buffer of `len` elements whose every number is zero.
     pub fn zeros(session: &Session, len: usize) -> Result<Self> {
         if align_of::<T>() > ALIGNMENT {
-            return Err(Error::limit(
-                "allocate",
-                format_args!("a buffer's elements are aligned to at most {ALIGNMENT} bytes"),
-            ));
+            let cause = format_args!("a buffer's elements are aligned to at most {ALIGNMENT} bytes");
+            return Err(Error::limit("allocate", cause));
         }
-        let storage = session.0.allocate(len, size_of::<T>()).map_err(|error| error.during("allocate"))?;
-        Ok(Self {
-            allocation: Arc::new(Allocation { storage, session: session.clone(), recycled: 0.into() }),
-            len,
-            element: PhantomData,
-        })
+        let storage = during("allocate", || session.0.allocate(len, size_of::<T>()))?;
+        Ok(Self::new(session, storage, len, len * size_of::<T>()))
     }
 
     /// A buffer with a copy of `values`.
@@ -80,32 +84,24 @@ impl<T: Element> Buffer<T> {
     }
 
     fn check_len(&self, operation: &'static str, len: usize) -> Result<()> {
-        let differs = || {
-            Error::argument(
-                operation,
-                format_args!("the buffer has {} elements, and the other side has {len}", self.len),
-            )
-        };
-        (len == self.len).then_some(()).ok_or_else(differs)
+        let cause = format_args!("the buffer has {} elements, and the other side has {len}", self.len);
+        if len == self.len { Ok(()) } else { Err(Error::argument(operation, cause)) }
     }
 
     /// Replaces the elements with `values`, of which there are as many.
     pub fn copy_from_slice(&mut self, values: &[T]) -> Result<()> {
         self.check_len("upload", values.len())?;
+        let Allocation { storage, session, .. } = &*self.allocation;
         // SAFETY: the lengths agree, and the buffer is borrowed mutably.
-        let copied = unsafe {
-            self.session().0.upload(&self.allocation.storage, values.as_ptr().cast(), self.len, &layout_of::<T>())
-        };
-        copied.map_err(|error| error.during("upload"))
+        during("upload", || unsafe { session.0.upload(storage, values.as_ptr().cast(), self.len, &layout_of::<T>()) })
     }
 
     /// # Safety
     /// There is room for the elements at `start`.
     unsafe fn download(&self, start: *mut T) -> Result<()> {
+        let Allocation { storage, session, bytes, .. } = &*self.allocation;
         // SAFETY: nothing writes to a borrowed buffer, and it holds only valid elements.
-        let copied =
-            unsafe { self.session().0.download(&self.allocation.storage, start.cast(), self.len * size_of::<T>()) };
-        copied.map_err(|error| error.during("download"))
+        during("download", || unsafe { session.0.download(storage, start.cast(), *bytes) })
     }
 
     /// Waits for the elements and copies them to `values`, of which there are as many.
@@ -126,25 +122,17 @@ impl<T: Element> Buffer<T> {
     pub fn copy_from(&mut self, other: &Self) -> Result<()> {
         self.check_len("copy", other.len)?;
         let (context, from, to) = (&self.session().0, &other.allocation.storage, &self.allocation.storage);
-        let copy = || {
+        during("copy", || {
             context.check().and(context.owns(other.session()))?;
             // SAFETY: the sizes agree, nothing writes to a borrowed buffer, and this one is borrowed mutably.
-            unsafe { context.copy(from, to, self.len * size_of::<T>()) }
-        };
-        copy().map_err(|error| error.during("copy"))
+            unsafe { context.copy(from, to, self.allocation.bytes) }
+        })
     }
 
     /// A copy, made on the device.
     pub fn try_clone(&self) -> Result<Self> {
         let mut copy = Self::zeros(self.session(), self.len)?;
         copy.copy_from(self).map(|()| copy)
-    }
-}
-
-#[cfg(feature = "cuda")]
-impl<T> Buffer<T> {
-    pub(crate) fn storage(&self) -> &Handle {
-        &self.allocation.storage
     }
 }
 

@@ -4,7 +4,7 @@
 mod recycle;
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use anylane_core::memory::{AlignedBytes, filled_vec};
 use anylane_core::{Error, ErrorCategory, ErrorExt, Result, fork, stack};
@@ -17,6 +17,7 @@ use crate::backend::{Compiled, Driver, Fault, Handle, Limits, Restrictions, down
 use crate::cores::Cores;
 use crate::placement::Cost;
 use crate::stats::{Count, Counters};
+use crate::sync::lock;
 use crate::traced::Traced;
 use crate::{Device, Executor, watch};
 
@@ -55,10 +56,8 @@ fn check_process(device: &Device) -> Result<()> {
     if fork::generation() == 0 || device.backend().is_loaded_here() {
         return Ok(());
     }
-    Err(Error::unavailable(
-        "launch",
-        format_args!("{device} cannot be used after a fork: its driver was loaded before"),
-    ))
+    let cause = format_args!("{device} cannot be used after a fork: its driver was loaded before");
+    Err(Error::unavailable("launch", cause))
 }
 
 /// What one thread compiles, while others that want the same kernel wait.
@@ -102,7 +101,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub(crate) fn open(device: &Device, options: Options, cores: &Arc<Cores>, chosen: bool) -> Result<Self> {
+    pub(crate) fn open(device: &Device, options: Options, cores: &Arc<Cores>, chosen: bool) -> Result<Arc<Self>> {
         check_process(device)?;
         let driver = stack::with_room(stack::FOR_DRIVERS, || device.adapter.open(cores, options.restrictions))?;
         Self::with_driver(device, driver, options, cores, chosen)
@@ -114,9 +113,9 @@ impl Context {
         options: Options,
         cores: &Arc<Cores>,
         chosen: bool,
-    ) -> Result<Self> {
-        let cpu = || Self::open(&Device::cpu(), Options::default(), cores, false).map(Arc::new);
-        Ok(Self {
+    ) -> Result<Arc<Self>> {
+        let cpu = || Self::open(&Device::cpu(), Options::default(), cores, false);
+        Ok(Arc::new(Self {
             device: device.clone(),
             options,
             cores: Arc::clone(cores),
@@ -127,7 +126,7 @@ impl Context {
             counters: Counters::default(),
             poison: OnceLock::new(),
             total_memory: OnceLock::new(),
-        })
+        }))
     }
 
     /// The device's limits.
@@ -182,7 +181,7 @@ impl Context {
         downcast(self.kept.get_or_init(|| Box::new(T::default())))
     }
 
-    /// Makes the device act out `fault`.
+    /// Injects `fault` into the driver, for a test.
     pub fn inject(&self, fault: Fault) {
         self.engine.driver.inject(fault);
     }
@@ -190,12 +189,10 @@ impl Context {
     /// Fails once the device has.
     pub(crate) fn check(&self) -> Result<()> {
         check_process(&self.device)?;
-        self.poison.get().map_or(Ok(()), |cause| {
-            Err(Error::unavailable(
-                "launch",
-                format_args!("{} failed earlier, and this session cannot go on: {}", self.device, cause.message()),
-            ))
-        })
+        let Some(failure) = self.poison.get() else { return Ok(()) };
+        let cause =
+            format_args!("{} failed earlier, and this session cannot go on: {}", self.device, failure.message());
+        Err(Error::unavailable("launch", cause))
     }
 
     pub(crate) fn wait(&self) -> Result<()> {
@@ -231,13 +228,13 @@ impl Context {
     pub(crate) fn allocate_on_device(&self, len: usize, element_bytes: usize) -> Result<Handle> {
         self.check()?;
         let limit = self.engine.limits.buffer_bytes.min(isize::MAX as usize);
-        let bytes = len.checked_mul(element_bytes).filter(|&bytes| bytes <= limit).ok_or_else(|| {
+        let Some(bytes) = len.checked_mul(element_bytes).filter(|&bytes| bytes <= limit) else {
             let cause = format_args!(
                 "{len} elements of {element_bytes} bytes are over the limit of {limit} bytes for a buffer on {}",
                 self.device
             );
-            Error::limit("allocate", cause)
-        })?;
+            return Err(Error::limit("allocate", cause));
+        };
         let allocate = || self.settle(self.engine.driver.allocate(bytes));
         allocate()
             .or_else(|error| if self.free_idle() { allocate() } else { Err(error) })
@@ -254,12 +251,12 @@ impl Context {
         // Padding is uninitialised, so it may not be read as bytes.
         let bytes = if layout.has_padding() {
             padded = filled_vec(size, 0)?;
-            for (at, field) in (0..size)
-                .step_by(layout.size)
-                .flat_map(|at| layout.fields.iter().map(move |field| (at + field.offset, field)))
-            {
-                // SAFETY: the field lies in the caller's elements, and at the same place in the vector.
-                unsafe { padded.as_mut_ptr().add(at).copy_from_nonoverlapping(start.add(at), field.bytes) };
+            for element in (0..size).step_by(layout.size) {
+                for field in &layout.fields {
+                    let at = element + field.offset;
+                    // SAFETY: the field lies in the caller's elements, and at the same place in the vector.
+                    unsafe { padded.as_mut_ptr().add(at).copy_from_nonoverlapping(start.add(at), field.bytes) };
+                }
             }
             &padded
         } else {
@@ -318,14 +315,13 @@ impl Context {
     /// The kernel as `engine` runs it, compiled on first use.
     pub(crate) fn compiled(&self, engine: &Engine, traced: &Arc<Traced>) -> Result<Arc<Compiled>> {
         let slot = {
-            let (mut kernels, key) =
-                (engine.kernels.lock().unwrap_or_else(PoisonError::into_inner), Arc::as_ptr(traced).addr());
+            let (mut kernels, key) = (lock(&engine.kernels), Arc::as_ptr(traced).addr());
             if !kernels.contains_key(&key) {
                 kernels.retain(|_, (traced, _)| traced.strong_count() > 0);
             }
             Arc::clone(&kernels.entry(key).or_insert_with(|| (Arc::downgrade(traced), Slot::default())).1)
         };
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&slot);
         if let Some(outcome) = &*slot {
             return outcome.clone();
         }
@@ -341,14 +337,12 @@ impl Context {
         let (program, limits) = (&traced.program, engine.limits);
         for (what, needed, limit) in [
             ("buffers", program.buffers.len(), limits.buffers),
-            ("invocations in a workgroup", program.group_size.unwrap_or(1) as usize, limits.group_size),
+            ("invocations in a workgroup", traced.group_size(), limits.group_size),
             ("bytes of workgroup memory", program.shared_bytes(), limits.shared_bytes),
         ] {
             if needed > limit {
-                return Err(Error::limit(
-                    "compile",
-                    format_args!("the kernel has {needed} {what}, and the limit on {} is {limit}", self.device),
-                ));
+                let cause = format_args!("the kernel has {needed} {what}, and the limit on {} is {limit}", self.device);
+                return Err(Error::limit("compile", cause));
             }
         }
         self.settle(stack::with_room(stack::FOR_DRIVERS, || engine.driver.compile(traced)))

@@ -1,12 +1,12 @@
 //! Keeps the memory of dropped results for later ones, which saves clearing it, and on the host faulting it in.
 
 use std::collections::VecDeque;
-use std::sync::{MutexGuard, PoisonError};
 
 use anylane_core::Result;
 
 use super::{Context, Spilled};
 use crate::backend::{Handle, Usage};
+use crate::sync::lock;
 
 /// At most this many blocks are idle, and at most one part in this many of the device's memory.
 const IDLE_BLOCKS: usize = 128;
@@ -23,15 +23,11 @@ pub(crate) struct Idle {
 }
 
 impl Context {
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Storage for `len` elements with any contents, and its size. Work is queued in order, so it may be handed out
     /// while its last user is still waiting to run.
     pub(crate) fn reuse(&self, len: usize, element_bytes: usize) -> Result<(Handle, usize)> {
         self.check()?;
-        let (bytes, mut idle) = (len.saturating_mul(element_bytes), self.idle());
+        let (bytes, mut idle) = (len.saturating_mul(element_bytes), lock(&self.idle));
         let fits = |&(size, _): &(usize, Handle)| size >= bytes && size - bytes <= bytes / 4;
         // The latest is the likeliest to be in a cache.
         if let Some((size, storage)) = idle.blocks.iter().rposition(fits).and_then(|at| idle.blocks.remove(at)) {
@@ -41,13 +37,13 @@ impl Context {
         }
         drop(idle);
         let storage = self.allocate(len, element_bytes)?;
-        self.idle().usage.add(bytes);
+        lock(&self.idle).usage.add(bytes);
         Ok((storage, bytes))
     }
 
     /// Notes that a block of [`Self::reuse`] is no longer in use, or will not come back.
     pub(crate) fn forget(&self, size: usize) {
-        self.idle().usage.remove(size);
+        lock(&self.idle).usage.remove(size);
     }
 
     pub(crate) fn recycle(&self, storage: Handle, size: usize) {
@@ -56,7 +52,7 @@ impl Context {
         if size as u64 > share || storage.is::<Spilled>() {
             return;
         }
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         let room = share.min(idle.usage.allowance());
         idle.blocks.push_back((size, storage));
         idle.bytes += size;
@@ -67,7 +63,7 @@ impl Context {
 
     /// Frees the idle blocks, and says whether there were any.
     pub(crate) fn free_idle(&self) -> bool {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         idle.blocks.clear();
         std::mem::take(&mut idle.bytes) > 0
     }

@@ -90,57 +90,39 @@ impl<'a> Call<'a> {
         });
         during("launch", || {
             let invocations = self.invocations(groups, group_size)?;
-            self.kernel(group_size as u32, words.len() as u32).launch(
-                &self.program.session,
-                invocations,
-                &list.collect(),
-                &words,
-            )
+            let kernel = self.kernel(group_size as u32, words.len() as u32);
+            kernel.launch(&self.program.session, invocations, &list.collect(), &words)
         })
     }
 
     /// The size of the launch, which cannot be split.
     fn invocations(&self, groups: usize, group_size: usize) -> Result<usize> {
-        let (context, refusal) = (&self.program.session.0, |cause: String| Err(Error::argument("launch", cause)));
+        let (name, context) = (self.name, &self.program.session.0);
+        let refusal = |cause: String| Err(Error::argument("launch", cause));
         if !matches!(context.device.backend(), Backend::Cuda | Backend::OpenCl) {
             return refusal(format!("appended source runs on CUDA and OpenCL, and this is {}", context.device));
         }
-        if self.name.contains('\0') || group_size == 0 || self.buffers.iter().any(|buffer| buffer.layout.size == 0) {
-            return refusal(format!(
-                "{:?}: a name has no NUL, and a workgroup and an element are not empty",
-                self.name
-            ));
+        if name.contains('\0') || group_size == 0 || self.buffers.iter().any(|buffer| buffer.layout.size == 0) {
+            return refusal(format!("{name:?}: a name has no NUL, and a workgroup and an element are not empty"));
         }
         let fits = |&count: &usize| groups <= context.limits().groups && count.max(group_size) <= 1 << 31;
         groups.checked_mul(group_size).filter(fits).ok_or_else(|| {
-            Error::limit(
-                "launch",
-                format_args!("{groups} workgroups of {group_size} are over the limit of one dispatch"),
-            )
+            let cause = format_args!("{groups} workgroups of {group_size} are over the limit of one dispatch");
+            Error::limit("launch", cause)
         })
     }
 
     /// The same for each call of this shape, so that it is compiled once.
     fn kernel(&self, group_size: u32, words: u32) -> UntypedKernel {
-        let appended = &self.program.loaded.appended;
-        cached(
-            &("appended", Arc::as_ptr(appended).addr(), self.name, &self.parameters, &self.buffers, group_size),
-            || {
-                let uniforms = (0..words).map(|leaf| Uniform::Config { leaf, half: 0 }).collect();
-                let program = ir::Program {
-                    group_size: Some(group_size),
-                    uniforms,
-                    buffers: self.buffers.clone(),
-                    ..Default::default()
-                };
-                let source = SourceKernel {
-                    appended: Arc::clone(appended),
-                    name: self.name.into(),
-                    parameters: self.parameters.clone(),
-                };
-                UntypedKernel::prebuilt(program, Forms::default(), Some(source))
-            },
-        )
+        let Self { program, name, parameters, buffers, .. } = self;
+        let appended = &program.loaded.appended;
+        cached(&("appended", std::ptr::from_ref(appended).addr(), name, parameters, buffers, group_size), || {
+            let uniforms = (0..words).map(|leaf| Uniform::Config { leaf, half: 0 }).collect();
+            let declarations =
+                ir::Program { group_size: Some(group_size), uniforms, buffers: buffers.clone(), ..Default::default() };
+            let source = SourceKernel { appended, name: name.to_string(), parameters: parameters.clone() };
+            UntypedKernel::prebuilt(declarations, Forms::default(), Some(source))
+        })
     }
 }
 

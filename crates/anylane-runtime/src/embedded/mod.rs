@@ -6,7 +6,7 @@ mod call;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::lang::{Described, Element, Parameters, Part, Signature};
@@ -22,7 +22,7 @@ struct Loaded {
     /// The keys of the library's kernels, which are in the cache.
     built_in: Vec<Vec<u8>>,
     named: BTreeMap<String, (UntypedKernel, Vec<Vec<Part>>)>,
-    appended: Arc<Appended>,
+    appended: Appended,
 }
 
 /// The bytes that `program!` includes.
@@ -69,21 +69,15 @@ impl Embedded {
             kernel_cache::pin(&key, define(entry.program, entry.forms));
             key
         };
-        Ok(Loaded {
-            built_in: built_in.into_iter().map(pin).collect(),
-            named: named
-                .into_iter()
-                .map(|(name, entry)| (name, (define(entry.program, entry.forms), entry.signature)))
-                .collect(),
-            appended: Arc::new(appended),
-        })
+        let name = |(name, entry): (String, Entry)| (name, (define(entry.program, entry.forms), entry.signature));
+        let built_in = built_in.into_iter().map(pin).collect();
+        Ok(Loaded { built_in, named: named.into_iter().map(name).collect(), appended })
     }
 
     /// The program at `site`.
     pub fn open(&'static self, site: &impl Site) -> Result<Program> {
-        let (loaded, session) =
-            (self.loaded.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?, site.session()?);
-        Ok(Program { session, loaded })
+        let loaded = self.loaded.get_or_init(|| self.load()).as_ref().map_err(Error::clone)?;
+        Ok(Program { session: site.session()?, loaded })
     }
 }
 

@@ -31,10 +31,9 @@ impl Launch<'_, '_> {
     }
 
     pub(super) fn check_arguments(&self) -> Result<()> {
-        let (program, refuse) =
-            (self.program(), |cause: std::fmt::Arguments<'_>| Err(Error::argument("launch", cause)));
-        let (declared, given, group_size) =
-            (program.buffers.len(), self.list.arguments.len(), program.group_size.unwrap_or(1));
+        let refuse = |cause: std::fmt::Arguments<'_>| Err(Error::argument("launch", cause));
+        let (program, group_size) = (self.program(), self.traced.group_size());
+        let (declared, given) = (program.buffers.len(), self.list.arguments.len());
         if declared != given {
             return refuse(format_args!("the kernel declares {declared} arguments, and was given {given}"));
         }
@@ -42,17 +41,19 @@ impl Launch<'_, '_> {
             let (declared, given) = (self.traced.config_len, self.config.len());
             return refuse(format_args!("the kernel's configuration has {declared} scalars, and was given {given}"));
         }
-        if group_size > 1 && !self.invocations.is_multiple_of(group_size as usize) {
+        if group_size > 1 && !self.invocations.is_multiple_of(group_size) {
             return refuse(format_args!("{} invocations are not whole workgroups of {group_size}", self.invocations));
         }
         for (number, ((declared, argument), checked)) in (1..).zip(self.buffers().zip(&self.traced.checked)) {
             let (layout, binding_alignment) = (&declared.layout, self.context.limits().binding_alignment);
             let (has_layout, alignment) = match argument.elements {
-                // Rust aligns its own types, and one address is one function.
+                // Rust aligns its own types, and functions at one address give one layout.
                 Elements::Typed(describe) if checked.load(Relaxed) == describe as *mut () => (true, 1),
-                Elements::Typed(describe) => {
-                    ((describe() == *layout).then(|| checked.store(describe as *mut (), Relaxed)).is_some(), 1)
+                Elements::Typed(describe) if describe() == *layout => {
+                    checked.store(describe as *mut (), Relaxed);
+                    (true, 1)
                 }
+                Elements::Typed(_) => (false, 1),
                 Elements::Described(given) => (given == layout, layout.alignment()),
             };
             let is_aligned = match argument.place {

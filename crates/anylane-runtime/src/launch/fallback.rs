@@ -11,18 +11,13 @@ use crate::placement::{Arithmetic, Cost};
 
 impl Launch<'_, '_> {
     /// Whether `cpu` would finish first, or a buffer did not fit on the GPU.
-    pub(super) fn is_for(&self, cpu: &Engine) -> bool {
+    pub(super) fn prefers_cpu(&self, cpu: &Engine) -> bool {
         let places = || self.list.arguments.iter().map(|argument| &argument.place);
         let favours_host = |arithmetic| {
             let bytes = self.list.arguments.iter().map(|argument| argument.element_bytes * argument.len).sum();
             let operations = self.invocations as f64 * self.traced.cost as f64;
-            self.context.keeps_on_host(Some(Cost {
-                arithmetic,
-                operations,
-                parallelism: self.invocations,
-                bytes,
-                launches: 1,
-            }))
+            let cost = Cost { arithmetic, operations, parallelism: self.invocations, bytes, launches: 1 };
+            self.context.keeps_on_host(Some(cost))
         };
         // Only where it decides the matter is the kernel compiled, to see whether the CPU has machine code for it.
         let has_code =
@@ -36,7 +31,7 @@ impl Launch<'_, '_> {
     ///
     /// # Safety
     /// The arguments have been checked.
-    pub(super) unsafe fn run_beside(&self, cpu: &Engine) -> Result<()> {
+    pub(super) unsafe fn run_on_cpu(&self, cpu: &Engine) -> Result<()> {
         let (mut list, mut copies) = (List { width: self.list.width, ..List::default() }, Vec::new());
         for (declared, argument) in self.buffers() {
             let start = match &argument.place {
@@ -44,10 +39,11 @@ impl Launch<'_, '_> {
                 Place::Device(allocation, first) => match spilled(&allocation.storage) {
                     Some(start) => start,
                     None => {
-                        // A driver copies only from the start of a buffer.
-                        let copy = AlignedBytes::zeroed(first + argument.len * declared.layout.size)?;
+                        // A driver copies only from the start of a buffer, and WebGPU's writes whole words.
+                        let end = (first + argument.len * declared.layout.size).next_multiple_of(4);
+                        let copy = AlignedBytes::zeroed(end.min(allocation.bytes))?;
                         let start = copy.as_ptr();
-                        // SAFETY: the storage holds the argument, which ends there, and the launch has borrowed it.
+                        // SAFETY: the storage holds that many bytes, and the launch has borrowed all of its buffer.
                         unsafe { self.context.download(&allocation.storage, start, copy.size())? };
                         copies.push((copy, declared.writable.then_some(&allocation.storage)));
                         start

@@ -53,12 +53,12 @@ struct Prepared {
     /// The most invocations in a dispatch, each of which starts on a multiple of the granule.
     piece: usize,
     granule: usize,
-    /// One for each host slice; and, since a binding cannot be empty, for each buffer of which none is seen.
-    stand_ins: SmallVec<[Option<Handle>; 4]>,
+    /// A buffer for each host slice; and, since a binding cannot be empty, for each argument whose window may be.
+    staging: SmallVec<[Option<Handle>; 4]>,
 }
 
-/// The elements of an argument that some invocations see.
-fn seen(declared: &ir::Buffer, argument: &Argument<'_>, invocations: &Range<usize>) -> Range<usize> {
+/// The elements of an argument that a dispatch of these invocations binds.
+fn window(declared: &ir::Buffer, argument: &Argument<'_>, invocations: &Range<usize>) -> Range<usize> {
     match declared.windowed {
         true => invocations.start.min(argument.len)..invocations.end.min(argument.len),
         false => 0..argument.len,
@@ -81,13 +81,13 @@ impl<'l> Launch<'_, 'l> {
         let cpu = context.cpu.as_ref().filter(|_| self.traced.source.is_none()).map(|cpu| &cpu.engine);
         // SAFETY: the arguments have been checked.
         unsafe {
-            if let Some(cpu) = cpu.filter(|cpu| self.is_for(cpu)) {
-                return self.run_beside(cpu);
+            if let Some(cpu) = cpu.filter(|cpu| self.prefers_cpu(cpu)) {
+                return self.run_on_cpu(cpu);
             }
             match (self.prepare(engine), cpu) {
                 (Err(error), Some(cpu)) if context.check().is_ok() => {
                     log::debug!("the CPU takes over from {}: {}", context.device, error.message());
-                    self.run_beside(cpu)
+                    self.run_on_cpu(cpu)
                 }
                 (prepared, _) => self.execute(engine, prepared?),
             }
@@ -95,25 +95,26 @@ impl<'l> Launch<'_, 'l> {
     }
 
     fn prepare(&self, engine: &Engine) -> Result<Prepared> {
-        let (compiled, mut stand_ins) = (self.context.compiled(engine, self.traced)?, SmallVec::new());
+        let (compiled, mut staging) = (self.context.compiled(engine, self.traced)?, SmallVec::new());
         if self.invocations == 0 {
-            return Ok(Prepared { compiled, piece: 0, granule: 1, stand_ins });
+            return Ok(Prepared { compiled, piece: 0, granule: 1, staging });
         }
         // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
-        let whole = self.program().group_size.unwrap_or(1) as usize;
-        let granule = whole * (engine.limits.binding_alignment >> whole.trailing_zeros()).max(1);
+        // That is the least common multiple of the two, since the alignment is a power of two.
+        let group = self.traced.group_size();
+        let granule = group * (engine.limits.binding_alignment >> group.trailing_zeros()).max(1);
         let piece = self.piece_size(engine, &compiled, granule)?;
         let shortest = if self.is_watched() { granule } else { piece };
         let last = (self.invocations - 1) / shortest * shortest..self.invocations;
         for (declared, argument) in self.buffers() {
             let len = match argument.place {
                 _ if engine.driver.runs_in_place() => None,
-                Place::Host(_) => Some(seen(declared, argument, &(0..piece)).len().max(1)),
-                Place::Device(..) => seen(declared, argument, &last).is_empty().then_some(1),
+                Place::Host(_) => Some(window(declared, argument, &(0..piece)).len().max(1)),
+                Place::Device(..) => window(declared, argument, &last).is_empty().then_some(1),
             };
-            stand_ins.push(len.map(|len| self.context.allocate_on_device(len, declared.layout.size)).transpose()?);
+            staging.push(len.map(|len| self.context.allocate_on_device(len, declared.layout.size)).transpose()?);
         }
-        Ok(Prepared { compiled, piece, granule, stand_ins })
+        Ok(Prepared { compiled, piece, granule, staging })
     }
 
     /// # Safety
@@ -146,8 +147,8 @@ impl<'l> Launch<'_, 'l> {
         };
         let mut windows = SmallVec::<[_; 4]>::new();
         for (number, (declared, argument)) in (1..).zip(self.buffers()) {
-            let (size, staged) =
-                (declared.layout.size, matches!(argument.place, Place::Host(_)) && !engine.driver.runs_in_place());
+            let size = declared.layout.size;
+            let staged = matches!(argument.place, Place::Host(_)) && !engine.driver.runs_in_place();
             let bytes = argument.len * size;
             let room = limits.binding_bytes.min(if staged { STAGED_BYTES.max(size << 18) } else { usize::MAX });
             if declared.windowed && bytes > room {
@@ -160,11 +161,8 @@ impl<'l> Launch<'_, 'l> {
         }
         let cost = compiled.cost.unwrap_or(self.traced.cost).clamp(1, LONGEST_INVOCATION);
         let countable = limits.groups.saturating_mul(compiled.group_size).min(1 << 31) as u64;
-        let bounds = Bounds {
-            items: countable.min((limits.dispatch_cost / cost).max(granule as u64)),
-            parallel_axes: 1,
-            granule,
-        };
+        let items = countable.min((limits.dispatch_cost / cost).max(granule as u64));
+        let bounds = Bounds { items, parallel_axes: 1, granule };
         match split::tile(&[self.invocations], &windows, bounds).as_deref() {
             Ok(&[piece]) if piece >= granule.min(self.invocations) => Ok(piece),
             _ => Err(over(format_args!("the launch cannot be split finer than {granule} elements"))),
@@ -172,7 +170,7 @@ impl<'l> Launch<'_, 'l> {
     }
 
     fn uniforms(&self, first: usize) -> SmallVec<[u32; 32]> {
-        let group = self.program().group_size.unwrap_or(1) as usize;
+        let group = self.traced.group_size();
         let word = |uniform: &Uniform| match *uniform {
             Uniform::Config { leaf, half } => (self.config[leaf as usize] >> (32 * half)) as u32,
             Uniform::FirstInvocation => first as u32,
@@ -186,6 +184,9 @@ impl<'l> Launch<'_, 'l> {
     }
 
     /// Starts with a `piece` of so many invocations.
+    ///
+    /// # Safety
+    /// As for [`Self::execute`]. The piece is the prepared one, or a smaller multiple of the granule.
     unsafe fn run_pieces(
         &self,
         engine: &Engine,
@@ -193,18 +194,18 @@ impl<'l> Launch<'_, 'l> {
         mut piece: usize,
         meter: Meter<'_>,
     ) -> Result<()> {
-        let (context, Prepared { compiled, stand_ins, .. }) = (self.context, prepared);
-        let (mut first, mut carried) = (0, None);
+        let (context, Prepared { compiled, staging, .. }) = (self.context, prepared);
+        let (mut first, mut state) = (0, None);
         while first < self.invocations {
-            let (invocations, start) =
-                (first..self.invocations.min(first + piece), self.is_watched().then(Instant::now));
+            let invocations = first..self.invocations.min(first + piece);
+            let started = self.is_watched().then(Instant::now);
             let mut bindings: SmallVec<[Binding<'_>; 4]> = SmallVec::new();
-            for (((declared, argument), stand_in), &overwrites) in
-                self.buffers().zip(stand_ins).zip(&self.traced.overwrites)
+            for (((declared, argument), staged), &overwrites) in
+                self.buffers().zip(staging).zip(&self.traced.overwrites)
             {
-                let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
+                let (elements, size) = (window(declared, argument, &invocations), declared.layout.size);
                 let (offset, bytes, len) = (elements.start * size, elements.len() * size, elements.len() as u32);
-                bindings.push(match (&argument.place, stand_in) {
+                bindings.push(match (&argument.place, staged) {
                     (_, Some(storage)) if len == 0 => Binding::Device { storage, offset: 0, bytes: size, len },
                     (Place::Device(allocation, start), _) => {
                         Binding::Device { storage: &allocation.storage, offset: start + offset, bytes, len }
@@ -212,28 +213,27 @@ impl<'l> Launch<'_, 'l> {
                     (Place::Host(start), None) => Binding::Host(RawBuffer { start: start.wrapping_add(offset), len }),
                     (Place::Host(start), Some(storage)) => {
                         if !overwrites && (declared.windowed || first == 0) {
-                            // SAFETY: the elements lie in the slice, and the stand-in has room for any piece.
+                            // SAFETY: the elements lie in the slice, and the staging buffer has room for any piece.
                             unsafe { context.upload(storage, start.add(offset), elements.len(), &declared.layout)? };
                         }
                         Binding::Device { storage, offset: 0, bytes, len }
                     }
                 });
             }
-            let (uniforms, count) = (&self.uniforms(first), invocations.len() as u32);
             let dispatch = Dispatch {
                 kernel: &compiled.handle,
-                uniforms,
+                uniforms: &self.uniforms(first),
                 bindings: &bindings,
                 first: first as u32,
-                invocations: count,
-                carried: &mut carried,
+                invocations: invocations.len() as u32,
+                state: &mut state,
             };
             // SAFETY: the bindings are parts of the arguments, which have been checked.
             unsafe { engine.driver.dispatch(dispatch)? };
 
-            for ((declared, argument), stand_in) in self.buffers().zip(stand_ins) {
-                let (elements, size) = (seen(declared, argument, &invocations), declared.layout.size);
-                if let (Place::Host(start), Some(storage)) = (&argument.place, stand_in)
+            for ((declared, argument), staged) in self.buffers().zip(staging) {
+                let (elements, size) = (window(declared, argument, &invocations), declared.layout.size);
+                if let (Place::Host(start), Some(storage)) = (&argument.place, staged)
                     && declared.writable
                     && (declared.windowed || invocations.end == self.invocations)
                 {
@@ -242,12 +242,10 @@ impl<'l> Launch<'_, 'l> {
                 }
             }
             first = invocations.end;
-            if let Some(start) = start {
-                engine
-                    .driver
-                    .wait()
-                    .and_then(|()| meter.part(invocations.len() as f64 / self.invocations as f64).finish())?;
-                piece = prepared.piece.min(if start.elapsed() < BETWEEN_POLLS { 2 * piece } else { piece });
+            if let Some(started) = started {
+                engine.driver.wait()?;
+                meter.part(invocations.len() as f64 / self.invocations as f64).finish()?;
+                piece = prepared.piece.min(if started.elapsed() < BETWEEN_POLLS { 2 * piece } else { piece });
             }
         }
         Ok(())

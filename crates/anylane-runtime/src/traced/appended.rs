@@ -1,7 +1,5 @@
 //! Kernels of the user's own CUDA or OpenCL source.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 /// The user's source, after the arithmetic that it may call.
@@ -35,7 +33,7 @@ pub(crate) enum Parameter {
 #[derive(Clone)]
 pub(crate) struct SourceKernel {
     #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
-    pub appended: Arc<Appended>,
+    pub appended: &'static Appended,
     pub name: String,
     pub parameters: Vec<Parameter>,
 }

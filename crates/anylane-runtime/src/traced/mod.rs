@@ -85,6 +85,11 @@ impl Traced {
         }
     }
 
+    /// The invocations in a workgroup; 1 for a kernel that has none.
+    pub fn group_size(&self) -> usize {
+        self.program.group_size.unwrap_or(1) as usize
+    }
+
     pub fn text(&self, target: Target) -> Result<String> {
         let program = &self.program;
         let shader = |float64| {
@@ -149,10 +154,8 @@ impl FromStr for Target {
     fn from_str(name: &str) -> Result<Self> {
         Self::ALL.iter().copied().find(|target| target.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|target| target.name()).collect();
-            Error::argument(
-                "parse target",
-                format_args!("{name:?} is not a target; the names are {}", names.join(", ")),
-            )
+            let cause = format_args!("{name:?} is not a target; the names are {}", names.join(", "));
+            Error::argument("parse target", cause)
         })
     }
 }

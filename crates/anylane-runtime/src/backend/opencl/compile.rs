@@ -20,6 +20,7 @@ use opencl3::program::{
 
 use super::object::{Object, error, from};
 use super::properties::Properties;
+use crate::backend::one_line;
 use crate::disk_cache;
 use crate::traced::{SourceKernel, Traced};
 
@@ -36,20 +37,24 @@ pub(super) struct Kernel {
     pub source: Option<SourceKernel>,
 }
 
-pub(super) struct Compiler<'a> {
-    pub context: &'a Object,
-    pub properties: &'a Properties,
+/// An OpenCL context of one device.
+pub(super) struct Context {
+    pub object: Object,
+    pub properties: &'static Properties,
+    /// Those of the device that the session may use.
+    pub features: c_family::Features,
 }
 
-impl Compiler<'_> {
+impl Context {
     pub fn compile(&self, traced: &Traced) -> Result<Kernel> {
-        let (&Properties { device, limits, features, .. }, program) = (self.properties, &traced.program);
+        let &Properties { device, limits, table_bytes, .. } = self.properties;
+        let program = &traced.program;
         let refused = |cause| Error::argument("compile", cause);
         let own = |kernel: &SourceKernel| {
             let (text, group_size) = (kernel.appended.opencl.clone()?, program.group_size.unwrap_or(1));
             Ok(c_family::Source { text, group_size, shared_bytes: 0, words_in_memory: false })
         };
-        let source = traced.source.as_ref().map_or_else(|| traced.opencl(features), own).map_err(refused)?;
+        let source = traced.source.as_ref().map_or_else(|| traced.opencl(self.features), own).map_err(refused)?;
         let over = |needed: usize, what: &str, limit: usize| {
             Error::limit("compile", format_args!("the kernel has {needed} {what}, and the driver allows it {limit}"))
         };
@@ -58,8 +63,8 @@ impl Compiler<'_> {
         }
         let tables =
             program.arrays.iter().filter(|array| matches!(array.space, Space::Table(_))).map(Array::bytes).sum();
-        if tables as u64 > self.properties.table_bytes {
-            return Err(over(tables, "bytes of tables", self.properties.table_bytes as usize));
+        if tables as u64 > table_bytes {
+            return Err(over(tables, "bytes of tables", table_bytes as usize));
         }
         let entry = traced.source.as_ref().map_or(c_family::ENTRY, |kernel| &kernel.name);
         let kernel = create(&self.load_or_build(&source.text)?, entry)?;
@@ -78,12 +83,8 @@ impl Compiler<'_> {
                 1 << wanted.min(most).min(LOCAL_BYTES_IN_A_GROUP / local.sum::<usize>().max(1)).max(1).ilog2()
             }
         };
-        Ok(Kernel {
-            object: Mutex::new(kernel),
-            group_size,
-            words_in_memory: source.words_in_memory,
-            source: traced.source.clone(),
-        })
+        let words_in_memory = source.words_in_memory;
+        Ok(Kernel { object: Mutex::new(kernel), group_size, words_in_memory, source: traced.source.clone() })
     }
 
     /// Without `-w`, some drivers print their warnings on the program's standard error.
@@ -95,8 +96,8 @@ impl Compiler<'_> {
     }
 
     fn load_or_build(&self, text: &str) -> Result<Object> {
-        let (context, Properties { device, name, driver, .. }) = (self.context.raw(), self.properties);
-        let mut key = vec![b"opencl", text.as_bytes(), name.as_bytes(), self.options().to_bytes()];
+        let (context, Properties { device, description, driver, .. }) = (self.object.raw(), self.properties);
+        let mut key = vec![b"opencl", text.as_bytes(), description.name.as_bytes(), self.options().to_bytes()];
         key.extend(driver.iter().map(String::as_bytes));
         let load = |binary: &[u8]| {
             // SAFETY: the device is the context's, this driver made the binary, and the program is new.
@@ -109,8 +110,8 @@ impl Compiler<'_> {
             let created = create_program_with_source(context, &[text]);
             // SAFETY: the program is new.
             let program = unsafe { Object::new("clCreateProgramWithSource", created, release_program)? };
-            // Asking for the binary makes some drivers compile again.
             let program = self.build(program)?;
+            // Asking for the binary makes some drivers compile again.
             let binary = disk_cache::is_enabled().then(|| binary(&program)).flatten();
             Ok((program, binary))
         };
@@ -121,7 +122,7 @@ impl Compiler<'_> {
         let device = self.properties.device.id();
         build_program(program.raw(), &[device], self.options(), None, null_mut()).map_err(|status| {
             let log = get_program_build_info(program.raw(), device, CL_PROGRAM_BUILD_LOG).map(String::from);
-            let words = log.unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+            let words = one_line(&log.unwrap_or_default());
             error(format_args!("clBuildProgram, whose log is: {words:.LOG_CHARACTERS$}"), status)
         })?;
         Ok(program)

@@ -4,9 +4,9 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use anylane_codegen::c_family::START_UNIT;
+use anylane_codegen::c_family::{Features, START_UNIT};
 use anylane_core::memory::filled_vec;
 use anylane_core::{ErrorExt, Result, fork};
 use opencl3::command_queue::{
@@ -18,18 +18,18 @@ use opencl3::memory::{CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE,
 use opencl3::types::{CL_BLOCKING, cl_context_properties, cl_mem, cl_mem_flags};
 use smallvec::SmallVec;
 
-use super::compile::{Compiler, Kernel};
+use super::compile::{Context, Kernel};
 use super::object::{Object, from};
 use super::properties::Properties;
 use super::queue::Queue;
 use crate::Executor;
 use crate::backend::{Compiled, Dispatch, Driver, Handle, Limits, downcast};
+use crate::sync::lock;
 use crate::traced::Traced;
 
 pub(super) struct OpenCl {
     queue: Arc<Queue>,
-    context: Object,
-    properties: Properties,
+    context: Context,
 }
 
 /// A buffer, which is zeroed before it is released.
@@ -79,13 +79,14 @@ unsafe fn set_argument<T: ?Sized>(kernel: &Object, index: u32, value: &T) -> Res
 }
 
 impl OpenCl {
-    pub fn open(properties: Properties) -> Result<Self> {
+    pub fn open(properties: &'static Properties, features: Features) -> Result<Self> {
         let platform = [CL_CONTEXT_PLATFORM, properties.platform.id() as cl_context_properties, 0];
         let created = create_context(&[properties.device.id()], platform.as_ptr(), None, null_mut());
         // SAFETY: the context is new, and is this device's.
         unsafe {
-            let context = Object::new("clCreateContext", created, release_context)?;
-            Ok(Self { queue: Arc::new(Queue::new(&context, properties.device)?), context, properties })
+            let object = Object::new("clCreateContext", created, release_context)?;
+            let queue = Arc::new(Queue::new(&object, properties.device)?);
+            Ok(Self { queue, context: Context { object, properties, features } })
         }
     }
 
@@ -94,7 +95,8 @@ impl OpenCl {
     unsafe fn buffer(&self, flags: cl_mem_flags, bytes: usize, contents: *mut c_void) -> Result<Object> {
         // SAFETY: the caller vouches for the contents, and the buffer is new.
         unsafe {
-            Object::new("clCreateBuffer", create_buffer(self.context.raw(), flags, bytes, contents), release_mem_object)
+            let created = create_buffer(self.context.object.raw(), flags, bytes, contents);
+            Object::new("clCreateBuffer", created, release_mem_object)
         }
     }
 }
@@ -102,13 +104,13 @@ impl OpenCl {
 // OpenCL has no empty buffer, and refuses to move no bytes.
 impl Driver for OpenCl {
     fn limits(&self) -> Limits {
-        self.properties.limits
+        self.context.properties.limits
     }
 
     fn allocate(&self, bytes: usize) -> Result<Handle> {
         let bytes = bytes.max(1);
         let memory = |object, queue| Memory { object, bytes, queue, generation: fork::generation() };
-        if !self.properties.fills {
+        if !self.context.properties.fills {
             let (flags, mut zeros) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, filled_vec(bytes, 0u8)?);
             // SAFETY: there are that many zeros.
             return Ok(Box::new(memory(unsafe { self.buffer(flags, bytes, zeros.as_mut_ptr().cast())? }, None)));
@@ -149,7 +151,7 @@ impl Driver for OpenCl {
     }
 
     fn compile(&self, traced: &Traced) -> Result<Compiled> {
-        let kernel = Compiler { context: &self.context, properties: &self.properties }.compile(traced)?;
+        let kernel = self.context.compile(traced)?;
         Ok(Compiled { group_size: kernel.group_size, handle: Box::new(kernel), executor: Executor::Device, cost: None })
     }
 
@@ -164,7 +166,7 @@ impl Driver for OpenCl {
         }
         // A kernel does not keep its arguments alive; a queued launch does.
         let in_memory;
-        let object = kernel.object.lock().unwrap_or_else(PoisonError::into_inner);
+        let object = lock(&kernel.object);
         let (local, global) = (kernel.group_size, (dispatch.invocations as usize).next_multiple_of(kernel.group_size));
         // SAFETY: the caller vouches for the arguments, the lock is held, and the launch gives a new event.
         unsafe {

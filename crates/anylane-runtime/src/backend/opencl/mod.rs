@@ -6,14 +6,14 @@ mod object;
 mod properties;
 mod queue;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use anylane_core::{Capabilities, Result};
+use anylane_core::Result;
 use opencl3::device::{CL_DEVICE_TYPE_ALL, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED, error_text};
 use opencl3::platform::get_platforms;
 
-use super::{Adapter, Backend, Description, Driver, MemoryState, Restrictions, host, llvm};
+use super::{Adapter, Adapters, Backend, Description, Driver, MemoryState, Restrictions, host, leak, llvm};
 use crate::cores::Cores;
 use properties::{Kind, Properties};
 
@@ -28,17 +28,6 @@ const LOADER: (&str, &str) = if cfg!(windows) {
 
 const NO_PLATFORM: &str = "the OpenCL loader found no device; install the OpenCL driver of the GPU's maker, or PoCL";
 
-struct OpenClAdapter {
-    properties: Properties,
-    description: Description,
-}
-
-pub(super) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
-    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> =
-        LazyLock::new(|| llvm::watch(Backend::OpenCl, enumerate));
-    ADAPTERS.as_deref().map_err(String::clone)
-}
-
 fn absence(ClError(status): ClError) -> String {
     match status {
         DLOPEN_RUNTIME_LOAD_FAILED => {
@@ -52,7 +41,7 @@ fn absence(ClError(status): ClError) -> String {
 }
 
 /// A broken or old driver hides no other.
-fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
+pub(super) fn adapters() -> Adapters {
     let (mut found, mut passed_over) = (Vec::new(), Vec::new());
     for platform in get_platforms().map_err(absence)? {
         let devices = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_else(|ClError(status)| {
@@ -72,40 +61,28 @@ fn enumerate() -> Result<Vec<Arc<dyn Adapter>>, String> {
     }
     passed_over.iter().for_each(|reason| log::info!("OpenCL: {reason}"));
     found.sort_by_key(|properties| properties.kind);
-    let describe = |properties: Properties| -> Arc<dyn Adapter> {
-        let description = Description {
-            name: properties.name.clone(),
-            detected: Capabilities::OPENCL,
-            compiled: Capabilities::OPENCL,
-            software: properties.kind == Kind::Cpu,
-            integrated: properties.kind == Kind::IntegratedGpu,
-            float64: properties.features.float64,
-            bus: properties.bus,
-        };
-        Arc::new(OpenClAdapter { properties, description })
-    };
-    Ok(found.into_iter().map(describe).collect())
+    Ok(found.into_iter().map(leak).collect())
 }
 
-impl Adapter for OpenClAdapter {
+impl Adapter for Properties {
     fn describe(&self) -> &Description {
         &self.description
     }
 
     fn memory(&self) -> Option<MemoryState> {
-        match self.properties.kind {
+        match self.kind {
             Kind::IntegratedGpu | Kind::Cpu => host::memory(),
-            Kind::DiscreteGpu | Kind::Accelerator => Some(MemoryState { total: self.properties.memory, free: None }),
+            Kind::DiscreteGpu | Kind::Accelerator => Some(MemoryState { total: self.memory, free: None }),
         }
     }
 
-    fn open(&self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
+    fn open(&'static self, _: &Arc<Cores>, restrictions: Restrictions) -> Result<Box<dyn Driver>> {
         if self.description.software {
             llvm::check(Backend::OpenCl)?;
         }
-        let mut properties = self.properties.clone();
-        properties.features.float64 &= !restrictions.without_float64;
-        properties.features.int64 &= !restrictions.without_int64;
-        Ok(Box::new(driver::OpenCl::open(properties)?))
+        let mut features = self.features;
+        features.float64 &= !restrictions.without_float64;
+        features.int64 &= !restrictions.without_int64;
+        Ok(Box::new(driver::OpenCl::open(self, features)?))
     }
 }

@@ -1,6 +1,7 @@
 //! What an OpenCL device is and can take, and whether it can be used at all.
 
 use anylane_codegen::c_family::{Features, START_UNIT};
+use anylane_core::Capabilities;
 use opencl3::device::{
     CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, CL_FP_INF_NAN, CL_FP_ROUND_TO_NEAREST,
     Device,
@@ -8,7 +9,7 @@ use opencl3::device::{
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::platform::Platform;
 
-use crate::backend::Limits;
+use crate::backend::{Description, Limits};
 
 /// Best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,14 +20,12 @@ pub(super) enum Kind {
     Cpu,
 }
 
-#[derive(Clone)]
 pub(super) struct Properties {
     pub platform: Platform,
     pub device: Device,
-    pub name: String,
+    pub description: Description,
     pub kind: Kind,
     pub memory: u64,
-    pub bus: Option<u32>,
     pub limits: Limits,
     pub features: Features,
     pub rounds_correctly: bool,
@@ -123,13 +122,22 @@ impl Properties {
                 || device.extensions()?.split_whitespace().any(|extension| extension == "cles_khr_int64"),
             shuffle_width: 0,
         };
+        let kind = kind(device)?;
+        let description = Description {
+            name,
+            detected: Capabilities::OPENCL,
+            compiled: Capabilities::OPENCL,
+            software: kind == Kind::Cpu,
+            integrated: kind == Kind::IntegratedGpu,
+            float64: features.float64,
+            bus: bus(device),
+        };
         Ok(Self {
             platform,
             device,
-            name,
-            kind: kind(device)?,
+            description,
+            kind,
             memory: device.global_mem_size()?,
-            bus: bus(device),
             limits: limits(device)?,
             features,
             rounds_correctly: device.single_fp_config()? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,

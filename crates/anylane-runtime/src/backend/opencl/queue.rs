@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use anylane_core::{Error, Result};
 use opencl3::command_queue::{create_command_queue, finish, flush, release_command_queue};
@@ -11,6 +11,7 @@ use opencl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, get_event_i
 use opencl3::types::{cl_command_queue, cl_event};
 
 use super::object::{Object, error, from};
+use crate::sync::lock;
 
 /// A caller that never reads is made to wait once it is this many commands ahead, which bounds their memory.
 const DEPTH: usize = 64;
@@ -57,10 +58,6 @@ impl Queue {
         Ok(Self { queue, pending: Mutex::default() })
     }
 
-    fn pending(&self) -> MutexGuard<'_, Pending> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Queues a command with `call`, and starts it. It fails if that command or an earlier one is known to have.
     ///
     /// # Safety
@@ -72,7 +69,7 @@ impl Queue {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the event.
         let event = unsafe { Object::new(call, enqueue(self.queue.raw()), release_event) };
-        let mut pending = self.pending();
+        let mut pending = lock(&self.pending);
         let started = event.and_then(|event| {
             pending.events.push_back((call, event));
             flush(self.queue.raw()).map_err(from("clFlush"))
@@ -87,7 +84,7 @@ impl Queue {
 
     pub fn wait(&self) -> Result<()> {
         let finished = finish(self.queue.raw()).map_err(from("clFinish"));
-        self.pending().retire().and(finished)
+        lock(&self.pending).retire().and(finished)
     }
 }
 

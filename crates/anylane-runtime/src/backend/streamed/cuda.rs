@@ -2,18 +2,18 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut, without_provenance_mut};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use anylane_codegen::ptx;
 use anylane_core::{Capabilities, Error, Result};
 
 use super::{Api, Card, CudaStream, Opaque, Printed, Vendor, call, text};
-use crate::backend::{Adapter, Description};
+use crate::backend::{Adapters, Description};
 use crate::library::Library;
 use crate::traced::{Parameter, SourceKernel, Traced};
 
 crate::c_functions! {
-    /// What HIP has no twin of.
+    /// The functions that HIP has no counterpart of.
     Own as_in cudarc::driver::sys {
         status_name = cuGetErrorName(status: c_int, name: *mut *const c_char);
         device = cuDeviceGet(device: *mut c_int, ordinal: c_int);
@@ -113,12 +113,9 @@ static CUDA: LazyLock<Result<Cuda, String>> = LazyLock::new(|| {
     if version < OLDEST_DRIVER { Err(too_old(format!("the driver is for {}", cuda.versions))) } else { Ok(cuda) }
 });
 
-pub(crate) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
-    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> = LazyLock::new(|| {
-        let cuda = CUDA.as_ref()?;
-        super::enumerate(cuda, |ordinal| cuda.describe(ordinal))
-    });
-    ADAPTERS.as_deref().map_err(Clone::clone)
+pub(crate) fn adapters() -> Adapters {
+    let cuda = CUDA.as_ref()?;
+    super::enumerate(cuda, &cuda.api)
 }
 
 pub(super) fn describe_stream(card: &Card, stream: Opaque) -> CudaStream {
@@ -127,47 +124,6 @@ pub(super) fn describe_stream(card: &Card, stream: Opaque) -> CudaStream {
 }
 
 impl Cuda {
-    fn describe(&'static self, ordinal: c_int) -> Result<Card> {
-        let (mut device, mut name, mut total_memory) = (0, [0u8; 256], 0);
-        // SAFETY: the pointers are to locals, of the size that is given.
-        unsafe {
-            call!(self, self.own.device, &mut device, ordinal)?;
-            call!(self, self.own.device_name, name.as_mut_ptr().cast(), name.len() as c_int, device)?;
-            call!(self, self.own.total_memory, &mut total_memory, device)?;
-        }
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(self, self.own.attribute, &mut value, attribute, device) }.map(|()| value)
-        };
-        let architecture = attribute(MAJOR)? * 10 + attribute(MINOR)?;
-        // The driver compiles the same PTX for every generation from the oldest on.
-        let generations = [103, 120, 90].into_iter().fold(Capabilities::NONE, |all, newest| all | capabilities(newest));
-        let compiled = if architecture >= ptx::OLDEST_ARCHITECTURE { generations } else { Capabilities::NONE };
-        Ok(Card {
-            vendor: self,
-            device,
-            description: Description {
-                name: text(&name),
-                detected: capabilities(architecture),
-                compiled,
-                software: false,
-                integrated: attribute(IS_INTEGRATED)? != 0,
-                float64: true,
-                bus: Some(attribute(BUS)? as u32),
-            },
-            architecture: format!("sm_{architecture}"),
-            warp_size: 32,
-            total_memory: total_memory as u64,
-            limits: super::limits(
-                attribute(MOST_BLOCKS)?,
-                attribute(MOST_THREADS)?,
-                attribute(MOST_SHARED_BYTES)? as usize,
-                attribute(HAS_WATCHDOG)? != 0,
-            ),
-        })
-    }
-
     fn link_error(&self, call: &str, status: c_int, log: &[u8]) -> Error {
         let details = match text(log) {
             _ if status == UNSUPPORTED_PTX => {
@@ -192,25 +148,51 @@ fn appended(kernel: &SourceKernel, block_size: u32) -> Result<Printed, String> {
         }
     }
     let (fatbin, entry) = (kernel.appended.fatbin.clone(), name.clone());
-    Ok(Printed {
-        text,
-        fatbin,
-        entry,
-        block_size,
-        unroll: 1,
-        shared_bytes: 0,
-        words_in_memory: false,
-        loads_as_text: true,
-    })
+    Ok(Printed { text, fatbin, entry, block_size, unroll: 1, loads_as_text: true, ..Printed::default() })
 }
 
 impl Vendor for Cuda {
-    fn api(&self) -> &Api {
-        &self.api
-    }
-
-    fn versions(&self) -> &str {
-        &self.versions
+    fn describe(&'static self, ordinal: c_int) -> Result<Card> {
+        let (mut device, mut name, mut total_memory) = (0, [0u8; 256], 0);
+        // SAFETY: the pointers are to locals, of the size that is given.
+        unsafe {
+            call!(self, self.own.device, &mut device, ordinal)?;
+            call!(self, self.own.device_name, name.as_mut_ptr().cast(), name.len() as c_int, device)?;
+            call!(self, self.own.total_memory, &mut total_memory, device)?;
+        }
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: the pointer is to a local.
+            unsafe { call!(self, self.own.attribute, &mut value, attribute, device) }.map(|()| value)
+        };
+        let architecture = attribute(MAJOR)? * 10 + attribute(MINOR)?;
+        // The driver compiles the same PTX for every generation from the oldest on.
+        let generations = [103, 120, 90].into_iter().fold(Capabilities::NONE, |all, newest| all | capabilities(newest));
+        let compiled = if architecture >= ptx::OLDEST_ARCHITECTURE { generations } else { Capabilities::NONE };
+        Ok(Card {
+            vendor: self,
+            api: &self.api,
+            versions: &self.versions,
+            device,
+            description: Description {
+                name: text(&name),
+                detected: capabilities(architecture),
+                compiled,
+                software: false,
+                integrated: attribute(IS_INTEGRATED)? != 0,
+                float64: true,
+                bus: Some(attribute(BUS)? as u32),
+            },
+            architecture: format!("sm_{architecture}"),
+            warp_size: 32,
+            total_memory: total_memory as u64,
+            limits: super::limits(
+                attribute(MOST_BLOCKS)?,
+                attribute(MOST_THREADS)?,
+                attribute(MOST_SHARED_BYTES)? as usize,
+                attribute(HAS_WATCHDOG)? != 0,
+            ),
+        })
     }
 
     fn status_name(&self, status: c_int) -> Option<&CStr> {
@@ -253,42 +235,26 @@ impl Vendor for Cuda {
             return appended(kernel, traced.program.group_size.unwrap_or(1));
         }
         let ptx::Module { text, block_size, unroll, shared_bytes, words_in_memory, has_calls } = traced.ptx()?;
+        let (fatbin, entry) = (traced.forms.fatbin.clone(), ptx::ENTRY.into());
         // Only the linker gives out a binary, but it compiles each function apart, to pass arguments on the stack.
-        Ok(Printed {
-            text,
-            fatbin: traced.forms.fatbin.clone(),
-            entry: ptx::ENTRY.into(),
-            block_size,
-            unroll,
-            shared_bytes,
-            words_in_memory,
-            loads_as_text: has_calls,
-        })
+        Ok(Printed { text, fatbin, entry, block_size, unroll, shared_bytes, words_in_memory, loads_as_text: has_calls })
     }
 
     fn build(&self, _: &Card, source: &str) -> Result<Vec<u8>> {
-        let (mut source, mut log) = (CString::new(source).unwrap_or_default().into_bytes_with_nul(), vec![0u8; 4096]);
+        let mut source = CString::new(source).unwrap_or_default().into_bytes_with_nul();
         // The driver keeps these three until the link is destroyed, and owns the binary until then.
-        let (mut options, mut values) =
-            ([ERROR_LOG, ERROR_LOG_BYTES], [log.as_mut_ptr().cast(), without_provenance_mut(log.len())]);
+        let mut log = vec![0u8; 4096];
+        let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(log.len())];
+        let (text, len, name) = (source.as_mut_ptr().cast(), source.len(), c"kernel".as_ptr());
         let (own, mut link, mut binary, mut bytes) = (&self.own, 0, null_mut(), 0);
         // SAFETY: every pointer is to a local that outlives the link, and the binary is copied before it goes.
         unsafe {
             call!(self, own.create_link, 2, options.as_mut_ptr(), values.as_mut_ptr(), &mut link)?;
-            let added = (own.add_to_link.function)(
-                link,
-                INPUT_PTX,
-                source.as_mut_ptr().cast(),
-                source.len(),
-                c"kernel".as_ptr(),
-                0,
-                null_mut(),
-                null_mut(),
-            );
-            let (call, status) = if added == 0 {
-                (own.complete_link.name, (own.complete_link.function)(link, &mut binary, &mut bytes))
-            } else {
-                (own.add_to_link.name, added)
+            let added = (own.add_to_link.function)(link, INPUT_PTX, text, len, name, 0, null_mut(), null_mut());
+            let (call, status) = match added {
+                0 => (own.complete_link.name, (own.complete_link.function)(link, &mut binary, &mut bytes)),
+                status => (own.add_to_link.name, status),
             };
             let binary = (status == 0).then(|| std::slice::from_raw_parts(binary.cast::<u8>(), bytes).to_vec());
             let destroyed = call!(self, own.destroy_link, link);

@@ -3,19 +3,18 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock};
 
 use anylane_codegen::c_family::{self, Dialect, Features};
 use anylane_core::{Capabilities, Result};
 
 use super::hiprtc::Compiler;
 use super::{Api, Card, Opaque, Printed, Vendor, call, text};
-use crate::backend::{Adapter, Description};
+use crate::backend::{Adapters, Description};
 use crate::library::Library;
 use crate::traced::Traced;
 
 crate::c_functions! {
-    /// What CUDA has no twin of. A thread has a current device here, in the place of a context.
+    /// The functions that CUDA has no counterpart of. A thread has a current device here, in the place of a context.
     Own {
         properties = hipGetDevicePropertiesR0600(properties: *mut Properties, device: c_int);
         current_device = hipGetDevice(device: *mut c_int);
@@ -106,15 +105,12 @@ fn load() -> Result<Hip, String> {
     Ok(Hip { api, own, status_name, versions: format!("HIP {version}, hiprtc {}", compiler.version), compiler })
 }
 
-pub(crate) fn adapters() -> Result<&'static [Arc<dyn Adapter>], String> {
-    static ADAPTERS: LazyLock<Result<Vec<Arc<dyn Adapter>>, String>> = LazyLock::new(|| {
-        let hip: &Hip = Box::leak(Box::new(load()?));
-        super::enumerate(hip, |ordinal| hip.describe(ordinal))
-    });
-    ADAPTERS.as_deref().map_err(Clone::clone)
+pub(crate) fn adapters() -> Adapters {
+    let hip: &Hip = Box::leak(Box::new(load()?));
+    super::enumerate(hip, &hip.api)
 }
 
-impl Hip {
+impl Vendor for Hip {
     fn describe(&'static self, device: c_int) -> Result<Card> {
         // SAFETY: all of it is integers, and the runtime fills a struct of this size.
         let properties = unsafe {
@@ -131,6 +127,8 @@ impl Hip {
         let is_apu = properties.is_integrated != 0 || architecture.split(':').any(|name| APUS.contains(&name));
         Ok(Card {
             vendor: self,
+            api: &self.api,
+            versions: &self.versions,
             device,
             description: Description {
                 name: text(&properties.name),
@@ -147,16 +145,6 @@ impl Hip {
             // HIP reports no time limit on any card, though the drivers of displays have one.
             limits: super::limits(properties.most_blocks[0], properties.most_threads, properties.shared_bytes, true),
         })
-    }
-}
-
-impl Vendor for Hip {
-    fn api(&self) -> &Api {
-        &self.api
-    }
-
-    fn versions(&self) -> &str {
-        &self.versions
     }
 
     fn status_name(&self, status: c_int) -> Option<&CStr> {
@@ -194,16 +182,8 @@ impl Vendor for Hip {
             Features { float64: true, int64: true, shuffle_width: if whole_waves { card.warp_size } else { 0 } };
         let c_family::Source { text, group_size, shared_bytes, words_in_memory } =
             c_family::print(program, Dialect::Hip, features)?;
-        Ok(Printed {
-            text,
-            fatbin: None,
-            entry: c_family::ENTRY.into(),
-            block_size: group_size,
-            unroll: 1,
-            shared_bytes,
-            words_in_memory,
-            loads_as_text: false,
-        })
+        let (entry, block_size) = (c_family::ENTRY.into(), group_size);
+        Ok(Printed { text, entry, block_size, unroll: 1, shared_bytes, words_in_memory, ..Printed::default() })
     }
 
     fn build(&self, card: &Card, source: &str) -> Result<Vec<u8>> {

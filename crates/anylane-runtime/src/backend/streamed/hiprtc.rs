@@ -52,16 +52,8 @@ impl Compiler {
     }
 
     fn check(&self, call: &str, status: c_int) -> Result<()> {
-        if status == 0 {
-            Ok(())
-        } else {
-            Err(Error::driver(
-                "compile",
-                status == OUT_OF_MEMORY,
-                status,
-                format_args!("{call} failed with status {status}"),
-            ))
-        }
+        let cause = format_args!("{call} failed with status {status}");
+        if status == 0 { Ok(()) } else { Err(Error::driver("compile", status == OUT_OF_MEMORY, status, cause)) }
     }
 
     pub fn compile(&self, source: &str, architecture: &str) -> Result<Vec<u8>> {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use anylane_core::{Error, ErrorExt, Result};
 
-use super::{Adapter, Description, Driver, Limits, MemoryState, Restrictions};
+use super::{Adapter, Adapters, Description, Driver, Limits, MemoryState, Restrictions, leak, one_line};
 use crate::cores::Cores;
 use crate::traced::Traced;
 
@@ -26,7 +26,7 @@ use crate::traced::Traced;
 pub(crate) use driver::Gpu;
 #[cfg(feature = "cuda")]
 pub(crate) use pool::Block;
-use queue::Primary;
+use queue::PrimaryContext;
 
 /// A handle of the driver's: a context, a stream, an event, a module or a function.
 type Opaque = usize;
@@ -79,7 +79,16 @@ macro_rules! call {
 }
 use call;
 
+/// As [`call`], for a function of a card's [`Api`]: `api!(queue.card, free(address))`.
+macro_rules! api {
+    ($card:expr, $function:ident($($argument:expr),*)) => {
+        $crate::backend::streamed::call!($card.vendor, $card.api.$function $(, $argument)*)
+    };
+}
+use api;
+
 /// A kernel's source, and how it is launched.
+#[derive(Default)]
 struct Printed {
     text: String,
     /// The text, as it was assembled at build time for some architectures.
@@ -97,6 +106,9 @@ struct Printed {
 /// One GPU, as its driver describes it.
 struct Card {
     vendor: &'static dyn Vendor,
+    api: &'static Api,
+    /// The versions of the driver and its compiler, in words.
+    versions: &'static str,
     /// The driver's handle for it.
     device: c_int,
     description: Description,
@@ -110,9 +122,7 @@ struct Card {
 
 /// What differs between the two drivers.
 trait Vendor: Send + Sync {
-    fn api(&self) -> &Api;
-    /// The versions of the driver and its compiler, in words.
-    fn versions(&self) -> &str;
+    fn describe(&'static self, ordinal: c_int) -> Result<Card>;
     fn status_name(&self, status: c_int) -> Option<&CStr>;
 
     /// Takes a share in the device's primary context, which other libraries in the process use too.
@@ -141,7 +151,7 @@ trait Vendor: Send + Sync {
 /// The text in a buffer that a driver has filled, on one line.
 fn text(buffer: &[u8]) -> String {
     let end = buffer.iter().position(|&byte| byte == 0).unwrap_or(buffer.len());
-    String::from_utf8_lossy(&buffer[..end]).split_whitespace().collect::<Vec<_>>().join(" ")
+    one_line(&String::from_utf8_lossy(&buffer[..end]))
 }
 
 /// The limits of a card with these properties. One that drives a display ends long kernels.
@@ -159,18 +169,13 @@ fn limits(blocks: c_int, threads: c_int, shared_bytes: usize, has_watchdog: bool
     }
 }
 
-/// The cards of a driver that has loaded, by `describe`; or the reason that there are none.
-fn enumerate(
-    vendor: &'static dyn Vendor,
-    describe: impl Fn(c_int) -> Result<Card>,
-) -> Result<Vec<Arc<dyn Adapter>>, String> {
-    let cards = || -> Result<Vec<Arc<dyn Adapter>>> {
+/// The cards of a driver that has loaded.
+fn enumerate(vendor: &'static dyn Vendor, api: &Api) -> Adapters {
+    let cards = || -> Result<Vec<_>> {
         let mut count = 0;
         // SAFETY: the pointer is to a local.
-        unsafe {
-            call!(vendor, vendor.api().init, 0).and_then(|()| call!(vendor, vendor.api().device_count, &mut count))
-        }?;
-        (0..count).map(|ordinal| Ok(Arc::new(&*Box::leak(Box::new(describe(ordinal)?))) as _)).collect()
+        unsafe { call!(vendor, api.init, 0).and_then(|()| call!(vendor, api.device_count, &mut count)) }?;
+        (0..count).map(|ordinal| vendor.describe(ordinal).map(leak)).collect()
     };
     match cards() {
         Ok(cards) if cards.is_empty() => Err("the driver reports no device".into()),
@@ -179,22 +184,20 @@ fn enumerate(
     }
 }
 
-impl Adapter for &'static Card {
+impl Adapter for Card {
     fn describe(&self) -> &Description {
         &self.description
     }
 
-    fn memory(&self) -> Option<MemoryState> {
+    fn memory(&'static self) -> Option<MemoryState> {
         let (mut free, mut total) = (0, 0);
-        let ask = |context: Primary| {
-            // SAFETY: the pointers are to locals.
-            context.within(|| unsafe { call!(self.vendor, self.vendor.api().memory, &mut free, &mut total) })
-        };
-        let asked = Primary::retain(self).and_then(ask);
+        // SAFETY: the pointers are to locals.
+        let ask = || unsafe { api!(self, memory(&mut free, &mut total)) };
+        let asked = PrimaryContext::retain(self).and_then(|context| context.within(ask));
         Some(MemoryState { total: self.total_memory, free: asked.ok().map(|()| free as u64) })
     }
 
-    fn open(&self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
+    fn open(&'static self, cores: &Arc<Cores>, _: Restrictions) -> Result<Box<dyn Driver>> {
         if self.description.compiled.is_empty() {
             let cause =
                 format_args!("{} is {}, and kernels need sm_70 or later", self.description.name, self.architecture);

@@ -4,13 +4,14 @@
 //! A block is zeroed as it comes back, so neither the pool nor the driver is left with what it held.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anylane_core::Result;
 
 use super::queue::Queue;
-use super::{Address, OUT_OF_MEMORY, call};
+use super::{Address, OUT_OF_MEMORY, api};
 use crate::backend::Usage;
+use crate::sync::lock;
 
 /// The pool holds idle at most one part in this many of the card's memory.
 const IDLE_SHARE: u64 = 8;
@@ -44,15 +45,11 @@ impl Pool {
         Arc::new(Self { idle: Mutex::default(), queue })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A block of at least `bytes` zeros. The context is current.
     pub fn take(self: &Arc<Self>, bytes: usize) -> Result<Block> {
         let (capacity, queue) = (capacity(bytes), &self.queue);
         let block = |address| {
-            self.idle().usage.add(capacity);
+            lock(&self.idle).usage.add(capacity);
             Block { address, capacity, pool: Arc::clone(self) }
         };
         if let Some(address) = self.idle_block(capacity) {
@@ -60,9 +57,9 @@ impl Pool {
         }
         let mut address = 0;
         // SAFETY: the pointer is to a local.
-        let mut allocate = || unsafe { call!(queue.vendor, queue.api.allocate, &mut address, capacity) };
+        let mut allocate = || unsafe { api!(queue.card, allocate(&mut address, capacity)) };
         match allocate() {
-            Err(error) if error.native_code() == Some(OUT_OF_MEMORY) && self.empty() => allocate(),
+            Err(error) if error.native_code() == Some(OUT_OF_MEMORY) && self.free_idle() => allocate(),
             outcome => outcome,
         }?;
         let block = block(address);
@@ -70,18 +67,18 @@ impl Pool {
     }
 
     fn idle_block(&self, capacity: usize) -> Option<Address> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         idle.blocks.get_mut(&capacity)?.pop().inspect(|_| idle.bytes -= capacity)
     }
 
     /// Gives the idle blocks back to the driver, and says whether there were any.
-    fn empty(&self) -> bool {
-        let (mut idle, queue) = (self.idle(), &self.queue);
+    fn free_idle(&self) -> bool {
+        let (mut idle, queue) = (lock(&self.idle), &self.queue);
         let (blocks, bytes) = (std::mem::take(&mut idle.blocks), std::mem::take(&mut idle.bytes));
         drop(idle);
         if bytes > 0 {
             // SAFETY: each address is of a live block that nothing else has.
-            let free = |&address: &Address| unsafe { call!(queue.vendor, queue.api.free, address) };
+            let free = |&address: &Address| unsafe { api!(queue.card, free(address)) };
             queue.clean_up(|| blocks.values().flatten().map(free).fold(Ok(()), Result::and));
         }
         bytes > 0
@@ -90,7 +87,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.empty();
+        self.free_idle();
     }
 }
 
@@ -99,7 +96,7 @@ impl Block {
     fn zero(&self) -> Result<()> {
         let queue = &self.pool.queue;
         // SAFETY: the block has that many bytes.
-        unsafe { call!(queue.vendor, queue.api.fill, self.address, 0, self.capacity, queue.stream) }
+        unsafe { api!(queue.card, fill(self.address, 0, self.capacity, queue.stream)) }
     }
 }
 
@@ -109,19 +106,19 @@ impl Drop for Block {
         if !queue.is_of_this_process() {
             return;
         }
-        pool.idle().usage.remove(self.capacity);
+        lock(&pool.idle).usage.remove(self.capacity);
         if queue.context.within(|| self.zero()).is_err() {
             // SAFETY: the block is alive, and is not used again.
-            let free = || unsafe { call!(queue.vendor, queue.api.free, self.address) };
+            let free = || unsafe { api!(queue.card, free(self.address)) };
             queue.clean_up(|| self.zero());
             return queue.clean_up(free);
         }
-        let mut idle = pool.idle();
+        let mut idle = lock(&pool.idle);
         idle.blocks.entry(self.capacity).or_default().push(self.address);
         idle.bytes += self.capacity;
-        if idle.bytes as u64 > idle.usage.allowance().min(queue.context.card.total_memory / IDLE_SHARE) {
+        if idle.bytes as u64 > idle.usage.allowance().min(queue.card.total_memory / IDLE_SHARE) {
             drop(idle);
-            pool.empty();
+            pool.free_idle();
         }
     }
 }

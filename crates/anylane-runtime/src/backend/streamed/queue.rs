@@ -1,17 +1,17 @@
-//! A share in a card's context, and a stream in it.
+//! A reference to a card's primary context, and a stream in it.
 
 use std::sync::OnceLock;
 
 use anylane_core::{Error, Result, fork};
 
-use super::{Api, Card, Opaque, STREAM_NON_BLOCKING, Vendor, call};
+use super::{Card, Opaque, STREAM_NON_BLOCKING, api};
 
-pub(super) struct Primary {
-    pub card: &'static Card,
+pub(super) struct PrimaryContext {
+    card: &'static Card,
     context: Opaque,
 }
 
-impl Primary {
+impl PrimaryContext {
     pub fn retain(card: &'static Card) -> Result<Self> {
         card.vendor.retain(card).map(|context| Self { card, context })
     }
@@ -24,7 +24,7 @@ impl Primary {
     }
 }
 
-impl Drop for Primary {
+impl Drop for PrimaryContext {
     fn drop(&mut self) {
         self.card.vendor.release(self.card);
     }
@@ -33,9 +33,8 @@ impl Drop for Primary {
 /// A session's stream. Whatever lives on the device holds it, so that it and the context go last.
 pub(super) struct Queue {
     pub stream: Opaque,
-    pub vendor: &'static dyn Vendor,
-    pub api: &'static Api,
-    pub context: Primary,
+    pub card: &'static Card,
+    pub context: PrimaryContext,
     /// The first wait that failed. Nobody knows what ran before it, so every later one fails too.
     failure: OnceLock<Error>,
     generation: u32,
@@ -43,20 +42,11 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn open(card: &'static Card) -> Result<Self> {
-        let (vendor, api) = (card.vendor, card.vendor.api());
-        let mut queue = Self {
-            stream: 0,
-            vendor,
-            api,
-            context: Primary::retain(card)?,
-            failure: OnceLock::new(),
-            generation: fork::generation(),
-        };
+        let context = PrimaryContext::retain(card)?;
+        let mut queue = Self { stream: 0, card, context, failure: OnceLock::new(), generation: fork::generation() };
         // SAFETY: the pointer is to a field.
-        queue
-            .context
-            .within(|| unsafe { call!(vendor, api.create_stream, &mut queue.stream, STREAM_NON_BLOCKING) })
-            .map(|()| queue)
+        queue.context.within(|| unsafe { api!(card, create_stream(&mut queue.stream, STREAM_NON_BLOCKING)) })?;
+        Ok(queue)
     }
 
     /// False in a fork, which must leave its parent's memory alone.
@@ -72,7 +62,7 @@ impl Queue {
 
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the stream is alive.
-        self.waited(self.context.within(|| unsafe { call!(self.vendor, self.api.wait_for_stream, self.stream) }))
+        self.waited(self.context.within(|| unsafe { api!(self.card, wait_for_stream(self.stream)) }))
     }
 
     /// Gives something back to the driver once the device has finished with it, even after a failure. Nobody is
@@ -89,7 +79,7 @@ impl Drop for Queue {
     fn drop(&mut self) {
         if self.stream != 0 {
             // SAFETY: the stream is alive, and is not used again.
-            self.clean_up(|| unsafe { call!(self.vendor, self.api.destroy_stream, self.stream) });
+            self.clean_up(|| unsafe { api!(self.card, destroy_stream(self.stream)) });
         }
     }
 }

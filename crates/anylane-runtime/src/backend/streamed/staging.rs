@@ -1,13 +1,13 @@
-//! Copies to and from the host, through two pinned blocks: the bus works on one while the host works on the other.
+//! Double buffering in pinned memory, for copies to and from the host: the bus works on one block, the host on the other.
 
-use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 
 use anylane_core::Result;
 
 use super::queue::Queue;
-use super::{Address, EVENT_WITHOUT_TIMING, Opaque, call};
+use super::{Address, EVENT_WITHOUT_TIMING, Opaque, api};
 
 const BLOCK_BYTES: usize = 2 << 20;
 
@@ -35,16 +35,16 @@ impl Staging {
     fn ready(&mut self, slot: usize) -> Result<*mut u8> {
         let (queue, Slot { start, event }) = (&self.queue, &mut self.slots[slot % 2]);
         if *start == 0 {
-            *start = queue.vendor.allocate_pinned(BLOCK_BYTES)?.expose_provenance();
+            *start = queue.card.vendor.allocate_pinned(BLOCK_BYTES)?.expose_provenance();
         }
         // SAFETY: the pointer is to a field, and an event that is not zero is alive.
         unsafe {
             match *event {
-                0 => call!(queue.vendor, queue.api.create_event, event, EVENT_WITHOUT_TIMING),
-                event => queue.waited(call!(queue.vendor, queue.api.wait_for_event, event)),
+                0 => api!(queue.card, create_event(event, EVENT_WITHOUT_TIMING)),
+                event => queue.waited(api!(queue.card, wait_for_event(event))),
             }
         }
-        .map(|()| std::ptr::with_exposed_provenance_mut(*start))
+        .map(|()| with_exposed_provenance_mut(*start))
     }
 
     /// Queues a copy that uses the next block, and gives that block's slot.
@@ -53,8 +53,7 @@ impl Staging {
         let (block, queue) = (self.ready(self.turn)?, &self.queue);
         copy(queue, block)?;
         // SAFETY: the event and the stream are alive.
-        let recorded =
-            unsafe { call!(queue.vendor, queue.api.record_event, self.slots[self.turn].event, queue.stream) };
+        let recorded = unsafe { api!(queue.card, record_event(self.slots[self.turn].event, queue.stream)) };
         // Without the event, only a wait for everything makes the block safe to use again.
         recorded.inspect_err(|_| drop(queue.wait())).map(|()| self.turn)
     }
@@ -66,7 +65,7 @@ impl Staging {
             // SAFETY: the piece fits the block, which is idle; the caller vouches for the device's side.
             self.enqueue(|queue, block| unsafe {
                 block.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
-                call!(queue.vendor, queue.api.upload, to, block.cast(), piece.len(), queue.stream)
+                api!(queue.card, upload(to, block.cast(), piece.len(), queue.stream))
             })?;
         }
         Ok(())
@@ -82,7 +81,7 @@ impl Staging {
             if let Some((from, piece)) = next {
                 // SAFETY: the piece fits the block; the caller vouches for the device's side.
                 let copy = |queue: &Queue, block: *mut u8| unsafe {
-                    call!(queue.vendor, queue.api.download, block.cast(), from, piece.len(), queue.stream)
+                    api!(queue.card, download(block.cast(), from, piece.len(), queue.stream))
                 };
                 arriving = Some((self.enqueue(copy)?, piece));
             }
@@ -104,13 +103,10 @@ impl Drop for Staging {
         for &Slot { start, event } in self.slots.iter().filter(|slot| slot.start != 0) {
             // SAFETY: both are alive if they are not zero, the device has finished with them, and they are not used again.
             queue.clean_up(|| unsafe {
-                std::ptr::with_exposed_provenance_mut::<u8>(start).write_bytes(0, BLOCK_BYTES);
-                let destroyed = if event == 0 { Ok(()) } else { call!(queue.vendor, queue.api.destroy_event, event) };
-                destroyed.and(call!(
-                    queue.vendor,
-                    queue.api.free_pinned,
-                    std::ptr::with_exposed_provenance_mut::<c_void>(start)
-                ))
+                let block = with_exposed_provenance_mut::<u8>(start);
+                block.write_bytes(0, BLOCK_BYTES);
+                let destroyed = if event == 0 { Ok(()) } else { api!(queue.card, destroy_event(event)) };
+                destroyed.and(api!(queue.card, free_pinned(block.cast())))
             });
         }
     }

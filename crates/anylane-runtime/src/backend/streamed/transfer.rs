@@ -3,7 +3,7 @@
 //! The threads are not rayon's: one of those, while it waited here with the lock held, could take up another copy.
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anylane_core::Result;
@@ -12,6 +12,7 @@ use super::Address;
 use super::queue::Queue;
 use super::staging::Staging;
 use crate::cores::Cores;
+use crate::sync::lock;
 
 /// At the 10 GB/s or so of one core, these fill sixteen lanes of PCIe 5.
 const MOST_THREADS: usize = 8;
@@ -45,9 +46,9 @@ impl Transfers {
         shares: impl ExactSizeIterator<Item = S> + Send,
         copy: impl Fn(&mut Staging, S) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (mut stagings, count) = (self.stagings.lock().unwrap_or_else(PoisonError::into_inner), shares.len());
+        let (mut stagings, count) = (lock(&self.stagings), shares.len());
         let waiting = Mutex::new(stagings.iter_mut().zip(shares));
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || lock(&waiting).next();
         let work = || {
             self.queue.context.within(|| std::iter::from_fn(next).try_for_each(|(staging, share)| copy(staging, share)))
         };

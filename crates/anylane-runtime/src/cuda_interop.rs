@@ -1,4 +1,4 @@
-//! Lends a CUDA session's stream and addresses to a vendor's library, of which the runtime knows nothing.
+//! Gives a CUDA session's stream and addresses to a vendor's library, of which the runtime knows nothing.
 
 use std::any::Any;
 
@@ -11,7 +11,7 @@ use crate::{Backend, Blas, Buffer, Executor};
 
 /// Where a buffer of a CUDA session starts on its device, unless it did not fit there.
 pub fn cuda_address<T>(buffer: &Buffer<T>) -> Option<u64> {
-    buffer.storage().downcast_ref().map(|block: &Block| block.address)
+    buffer.allocation.storage.downcast_ref().map(|block: &Block| block.address)
 }
 
 impl Context {
@@ -26,7 +26,7 @@ impl Context {
         let gpu = (&*self.engine.driver as &dyn Any).downcast_ref::<Gpu>();
         let Some(gpu) = gpu.filter(|_| self.device.backend() == Backend::Cuda) else { return Ok(false) };
         self.check()?;
-        self.settle(gpu.lend(work)).inspect(|&launched| {
+        self.settle(gpu.with_stream(work)).inspect(|&launched| {
             if launched {
                 self.counters.launched(Executor::Blas);
             }
