@@ -74,13 +74,11 @@ pub fn tile(largest: &[usize], operands: &[Footprint<'_>], bounds: Bounds) -> Re
     }
 }
 
-/// Gives `visit` the origin and the sizes of each tile that covers `shape`, in row-major order. Several tiles share
-/// the current meter.
-pub fn for_each_tile(
-    shape: &[usize],
-    tile: &[usize],
-    visit: &mut dyn FnMut(&[usize], &[usize]) -> Result<()>,
-) -> Result<()> {
+/// What is done with a tile, given its origin and its sizes.
+type Visit<'a> = dyn FnMut(&[usize], &[usize]) -> Result<()> + 'a;
+
+/// Visits each tile that covers `shape`, in row-major order. Several tiles share the current meter.
+pub fn for_each_tile(shape: &[usize], tile: &[usize], visit: &mut Visit<'_>) -> Result<()> {
     let mut origin = Sizes::from_elem(0, shape.len());
     if shape.contains(&0) {
         return Ok(());

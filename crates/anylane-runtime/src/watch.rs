@@ -8,8 +8,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use crate::sync::lock;
 use anylane_core::{Error, ErrorExt, ErrorKind, Result, during};
+
+use crate::sync::lock;
 
 /// Hooks that cancel a long call and follow its progress. It polls them before it starts and between its pieces, one
 /// thread at a time.

@@ -53,7 +53,7 @@ struct Prepared {
     /// The most invocations in a dispatch, each of which starts on a multiple of the granule.
     piece: usize,
     granule: usize,
-    /// A buffer for each host slice; and, since a binding cannot be empty, for each argument whose window may be.
+    /// A buffer for each host slice; and, since a binding cannot be empty, for each argument that a dispatch misses.
     staging: SmallVec<[Option<Handle>; 4]>,
 }
 
@@ -100,7 +100,7 @@ impl<'l> Launch<'_, 'l> {
             return Ok(Prepared { compiled, piece: 0, granule: 1, staging });
         }
         // Each piece must start on a workgroup, and on the alignment of a binding whatever its element's size.
-        // That is the least common multiple of the two, since the alignment is a power of two.
+        // The granule is their least common multiple, since the alignment is a power of two.
         let group = self.traced.group_size();
         let granule = group * (engine.limits.binding_alignment >> group.trailing_zeros()).max(1);
         let piece = self.piece_size(engine, &compiled, granule)?;

@@ -31,8 +31,8 @@ pub(crate) enum Parameter {
 
 /// A kernel of the appended source, and how it is being called.
 #[derive(Clone)]
+#[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
 pub(crate) struct SourceKernel {
-    #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     pub appended: &'static Appended,
     pub name: String,
     pub parameters: Vec<Parameter>,

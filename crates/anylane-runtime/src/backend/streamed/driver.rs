@@ -151,8 +151,8 @@ impl Driver for Gpu {
             addresses.push(address(storage)? + bytes.start as Address);
         }
         let (function, card, stream) = (module.function, self.queue.card, self.queue.stream);
-        let (threads, blocks) =
-            (printed.block_size, dispatch.invocations.div_ceil(printed.block_size * printed.unroll));
+        let threads = printed.block_size;
+        let blocks = dispatch.invocations.div_ceil(threads * printed.unroll);
         self.queue.context.within(|| {
             let in_memory = printed.words_in_memory.then(|| self.pool.take(words.len() * 4)).transpose()?;
             if let Some(block) = &in_memory {

@@ -125,7 +125,7 @@ trait Vendor: Send + Sync {
     fn describe(&'static self, ordinal: c_int) -> Result<Card>;
     fn status_name(&self, status: c_int) -> Option<&CStr>;
 
-    /// Takes a share in the device's primary context, which other libraries in the process use too.
+    /// Takes a reference to the device's primary context, which other libraries in the process use too.
     fn retain(&self, card: &Card) -> Result<Opaque>;
     fn release(&self, card: &Card);
     /// Makes `context` the thread's current one, and gives what `leave` needs to undo that.

@@ -1,4 +1,4 @@
-//! Double buffering in pinned memory, for copies to and from the host: the bus works on one block, the host on the other.
+//! Double buffering in pinned memory, for copies: the bus works on one block while the host works on the other.
 
 use std::mem::MaybeUninit;
 use std::ptr::with_exposed_provenance_mut;
