@@ -27,7 +27,7 @@ pub(super) struct Selector<'a> {
     values: FxHashMap<Value, Parts>,
     /// For a `Bool` that is the `Not` of another, that other.
     negations: FxHashMap<Value, Value>,
-    used: FxHashSet<Value>,
+    uses: FxHashMap<Value, u32>,
 }
 
 /// The listing of a lowered program that works on `parts` vectors at a time.
@@ -45,7 +45,7 @@ pub(super) fn select(program: &Program, uniformity: &Uniformity, isa: Isa, parts
         staging: 0,
         values: FxHashMap::default(),
         negations: FxHashMap::default(),
-        used: program.values_read_by(|_| true),
+        uses: program.use_counts(|_| true),
     };
     selector.place_arrays();
     selector.function();
@@ -233,7 +233,7 @@ impl Selector<'_> {
         let mut carried = Vec::new();
         for (index, (&parameter, &result)) in body.parameters.iter().zip(results).enumerate() {
             self.define(parameter, |this, part| copy_of(this, start[index], part));
-            let kept = !together && self.used.contains(&result);
+            let kept = !together && self.uses.contains_key(&result);
             if kept && self.uniformity.is_uniform(parameter) {
                 self.define(result, |this, part| copy_of(this, start[index], part));
                 carried.extend([(parameter, body.yields[index], false), (result, body.yields[index], true)]);

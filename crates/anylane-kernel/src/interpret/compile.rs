@@ -1,12 +1,12 @@
 //! Gives each value a register, and each instruction its steps.
 
 use anylane_core::simd::Level;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::lanes::{CHUNK, LaneLoop, Register, field_loop, lane_loop};
+use super::lanes::{BuildLoop, CHUNK, LaneLoop, Register, field_loop};
 use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Uniformity, Value};
 
-/// The invocations in a block of a kernel without workgroups: as many as keep its registers in the first cache.
+/// The invocations in a block of a kernel without workgroups: as many as keep its registers in the L1 cache.
 fn block_size(program: &Program) -> u32 {
     (8192 / program.value_count.max(1)).next_power_of_two().clamp(64, 512)
 }
@@ -39,7 +39,7 @@ pub(super) enum Step {
         stays: bool,
     },
     /// The same, for a condition that all active lanes agree on.
-    ExitTogether {
+    UniformExit {
         mask: Register,
         condition: Register,
         stays: bool,
@@ -53,6 +53,7 @@ pub(super) enum Fill {
     Uniform(usize),
 }
 
+#[derive(Default)]
 pub(super) struct Code {
     pub block_size: u32,
     /// The block size, in whole chunks.
@@ -72,9 +73,9 @@ struct Compiler<'a> {
     level: Level,
     code: Code,
     registers: FxHashMap<Value, Register>,
-    used: FxHashSet<Value>,
-    /// The values that something other than an exit reads.
-    computed_with: FxHashSet<Value>,
+    uses: FxHashMap<Value, u32>,
+    /// The uses by anything other than an exit.
+    data_uses: FxHashMap<Value, u32>,
     /// For a `Not` that only exits read, and that is therefore left out, its operand.
     inverses: FxHashMap<Value, Register>,
     /// The registers that loops carry, which may change before an exit reads them.
@@ -90,23 +91,15 @@ pub(super) fn compile(program: &Program, level: Level) -> Code {
     let words = |bytes: Vec<u8>| {
         bytes.chunks(8).map(|word| word.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))).collect()
     };
-    let code = Code {
-        block_size,
-        lanes: (block_size as usize).next_multiple_of(CHUNK),
-        register_bytes: 0,
-        fills: Vec::new(),
-        mask: Register::default(),
-        functions: Vec::new(),
-        body: Vec::new(),
-        tables: program.arrays.iter().map(|array| array.contents().map(words)).collect(),
-    };
+    let tables = program.arrays.iter().map(|array| array.contents().map(words)).collect();
+    let code = Code { block_size, lanes: (block_size as usize).next_multiple_of(CHUNK), tables, ..Code::default() };
     let mut compiler = Compiler {
         program,
         level,
         code,
         registers: FxHashMap::default(),
-        used: program.values_read_by(|_| true),
-        computed_with: program.values_read_by(|op| !matches!(op, Op::Exit)),
+        uses: program.use_counts(|_| true),
+        data_uses: program.use_counts(|op| !matches!(op, Op::Exit)),
         inverses: FxHashMap::default(),
         states: Vec::new(),
         uniformity: None,
@@ -127,7 +120,7 @@ pub(super) fn compile(program: &Program, level: Level) -> Code {
 impl Compiler<'_> {
     fn allocate(&mut self, ty: Type) -> Register {
         let register = Register { offset: self.code.register_bytes, wide: ty.is_wide() };
-        // The extra cache line keeps registers from lying a multiple of 4 KiB apart, which stalls loads behind stores.
+        // The extra cache line keeps registers from lying a multiple of 4 KiB apart, which stalls loads (4K aliasing).
         self.code.register_bytes += self.code.lanes * ty.bits() as usize / 8 + 64;
         register
     }
@@ -148,10 +141,14 @@ impl Compiler<'_> {
         values.iter().map(|&value| self.register(value)).collect()
     }
 
+    fn lane_loop(&self, operation: Option<Operation>, ty: Type, result: Register, operands: [Register; 3]) -> Step {
+        Step::Lanes(self.level.dispatch(BuildLoop { operation, ty, result, operands }))
+    }
+
     /// Copies `from` to `to`: in the lanes of `mask`, or in all.
     fn copy(&self, to: Register, from: Register, mask: Option<Register>) -> Step {
         let ty = if to.wide { Type::U64 } else { Type::U32 };
-        Step::Lanes(lane_loop(self.level, mask.map(|_| Operation::Select), ty, to, [from, to, mask.unwrap_or(to)]))
+        self.lane_loop(mask.map(|_| Operation::Select), ty, to, [from, to, mask.unwrap_or(to)])
     }
 
     fn copies(&mut self, to: &[Value], from: &[Value], mask: Option<Register>, steps: &mut Vec<Step>) {
@@ -172,6 +169,10 @@ impl Compiler<'_> {
         steps
     }
 
+    fn is_uniform(&self, value: Value) -> bool {
+        self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(value))
+    }
+
     /// Whether this is arithmetic that all lanes agree on and that only the exit after it reads, so that one chunk
     /// of it is enough.
     fn decides_only_the_next_exit(&self, instruction: &Instruction, later: &[Instruction]) -> bool {
@@ -180,8 +181,8 @@ impl Compiler<'_> {
         };
         let value = instruction.results[0];
         operands[0] == value
-            && self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(value))
-            && !self.computed_with.contains(&value)
+            && self.is_uniform(value)
+            && !self.data_uses.contains_key(&value)
             && !rest.iter().any(|step| step.reads(value))
     }
 
@@ -193,13 +194,13 @@ impl Compiler<'_> {
         let (operands, results) = (self.registers(values), self.registers(defined));
         match op {
             Op::Pure(Operation::Not)
-                if !self.computed_with.contains(&defined[0]) && !self.states.contains(&operands[0]) =>
+                if !self.data_uses.contains_key(&defined[0]) && !self.states.contains(&operands[0]) =>
             {
                 self.inverses.insert(defined[0], operands[0]);
             }
             Op::Pure(operation) => {
                 let operands = std::array::from_fn(|index| operands.get(index).copied().unwrap_or_default());
-                steps.push(Step::Lanes(lane_loop(self.level, Some(*operation), values[0].ty(), results[0], operands)));
+                steps.push(self.lane_loop(Some(*operation), values[0].ty(), results[0], operands));
             }
             Op::Field(operation, field) => {
                 steps.push(Step::Lanes(field_loop(self.level, *operation, field, &[operands, results].concat())));
@@ -209,11 +210,9 @@ impl Compiler<'_> {
             Op::Exit => {
                 let (condition, stays) =
                     self.inverses.get(&values[0]).map_or((operands[0], false), |&inverse| (inverse, true));
-                let together = self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(values[0]));
-                steps.push(if together {
-                    Step::ExitTogether { mask, condition, stays }
-                } else {
-                    Step::Exit { mask, condition, stays }
+                steps.push(match self.is_uniform(values[0]) {
+                    true => Step::UniformExit { mask, condition, stays },
+                    false => Step::Exit { mask, condition, stays },
                 });
             }
             Op::Call(index) => {
@@ -223,18 +222,12 @@ impl Compiler<'_> {
                 self.copies(defined, &program.functions[index].yields, None, steps);
             }
             Op::If(blocks) => {
-                let inner = self.allocate(Type::Bool);
+                let (inner, condition) = (self.allocate(Type::Bool), operands[0]);
                 for (block, wanted) in blocks.iter().zip([true, false]) {
                     let mut arm = self.block(block, inner);
                     self.copies(defined, &block.yields, (!wanted).then_some(inner), &mut arm);
                     if !arm.is_empty() {
-                        steps.push(Step::Branch {
-                            outer: mask,
-                            condition: operands[0],
-                            wanted,
-                            mask: inner,
-                            steps: arm,
-                        });
+                        steps.push(Step::Branch { outer: mask, condition, wanted, mask: inner, steps: arm });
                     }
                 }
             }
@@ -249,7 +242,7 @@ impl Compiler<'_> {
         let state = self.registers(&body.parameters);
         self.states.extend(&state);
         // A lane that has left keeps its state only where something reads it afterwards.
-        let kept: Vec<bool> = instruction.results.iter().map(|result| self.used.contains(result)).collect();
+        let kept: Vec<bool> = instruction.results.iter().map(|result| self.uses.contains_key(result)).collect();
         for (index, &register) in state.iter().enumerate() {
             if !kept[index] && body.updates_in_place(index) {
                 self.registers.entry(body.yields[index]).or_insert(register);
@@ -257,16 +250,16 @@ impl Compiler<'_> {
         }
         self.registers.extend(instruction.results.iter().copied().zip(state.iter().copied()));
 
-        let mut turn = self.block(body, mask);
+        let mut iteration = self.block(body, mask);
         let mut next = self.registers(&body.yields);
         for (index, next) in next.iter_mut().enumerate() {
             if *next != state[index] && state.contains(next) {
                 let saved = self.allocate(body.yields[index].ty());
-                turn.push(self.copy(saved, std::mem::replace(next, saved), None));
+                iteration.push(self.copy(saved, std::mem::replace(next, saved), None));
             }
         }
         let moves = (0..state.len()).filter(|&index| next[index] != state[index]);
-        turn.extend(moves.map(|index| self.copy(state[index], next[index], kept[index].then_some(mask))));
-        steps.push(Step::Loop(turn));
+        iteration.extend(moves.map(|index| self.copy(state[index], next[index], kept[index].then_some(mask))));
+        steps.push(Step::Loop(iteration));
     }
 }

@@ -20,9 +20,9 @@ pub(super) struct Register {
 
 /// The chunks that hold active lanes, a bit for each: 64 cover the largest workgroup.
 #[derive(Clone, Copy)]
-pub(super) struct Span(u64);
+pub(super) struct ChunkSet(u64);
 
-impl Span {
+impl ChunkSet {
     pub const NONE: Self = Self(0);
 
     /// The chunks of the first `lanes`, which is not zero.
@@ -52,7 +52,7 @@ impl Span {
     }
 }
 
-/// The register file. Its methods take only the registers and spans of the code that it was allocated for.
+/// The register file. Its methods take only the registers and chunks of the code that it was allocated for.
 #[derive(Clone, Copy)]
 pub(super) struct Registers(*mut u8);
 
@@ -93,9 +93,16 @@ impl Registers {
 
     /// Sets `mask` to the lanes of `within` where `condition` is `wanted`, and gives the chunks that hold them.
     #[inline(always)]
-    pub fn restrict(self, mask: Register, within: Register, condition: Register, wanted: bool, span: Span) -> Span {
+    pub fn restrict(
+        self,
+        mask: Register,
+        within: Register,
+        condition: Register,
+        wanted: bool,
+        span: ChunkSet,
+    ) -> ChunkSet {
         let flip = u32::from(!wanted).wrapping_neg();
-        let mut live = Span::NONE;
+        let mut live = ChunkSet::NONE;
         for chunk in span.chunks() {
             let (within, condition): ([u32; CHUNK], [u32; CHUNK]) =
                 (self.read(within, chunk), self.read(condition, chunk));
@@ -107,25 +114,13 @@ impl Registers {
     }
 
     /// The lanes of `span` that are set in `mask`.
-    pub fn active(self, mask: Register, span: Span) -> impl Iterator<Item = usize> {
+    pub fn active(self, mask: Register, span: ChunkSet) -> impl Iterator<Item = usize> {
         span.lanes().filter(move |&lane| self.read::<u32>(mask, lane) != 0)
     }
 }
 
 /// One operation, on the registers that it was built for.
-pub(super) type LaneLoop = Box<dyn Fn(Registers, Span) + Send + Sync>;
-
-/// The loop that sets `result` to `operation` of `operands`, the first of which has type `ty`. With no operation,
-/// it copies.
-pub(super) fn lane_loop(
-    level: Level,
-    operation: Option<Operation>,
-    ty: Type,
-    result: Register,
-    operands: [Register; 3],
-) -> LaneLoop {
-    level.dispatch(Build { operation, ty, result, operands })
-}
+pub(super) type LaneLoop = Box<dyn Fn(Registers, ChunkSet) + Send + Sync>;
 
 /// The loop for arithmetic in `field`, on the registers of both operands' words and then the result's.
 pub(super) fn field_loop(
@@ -134,8 +129,8 @@ pub(super) fn field_loop(
     field: &'static Montgomery,
     words: &[Register],
 ) -> LaneLoop {
-    let (eight_lanes, places): (_, Vec<usize>) =
-        (word_loop(field, level), words.iter().map(|word| word.offset).collect());
+    let eight_lanes = word_loop(field, level);
+    let places: Vec<usize> = words.iter().map(|word| word.offset).collect();
     Box::new(move |registers, span| {
         for lane in span.lanes().step_by(8) {
             let start = registers.address::<u32>(Register::default(), lane).cast();
@@ -145,14 +140,16 @@ pub(super) fn field_loop(
     })
 }
 
-struct Build {
-    operation: Option<Operation>,
-    ty: Type,
-    result: Register,
-    operands: [Register; 3],
+/// Builds the loop that sets `result` to `operation` of `operands`, the first of which has type `ty`. With no
+/// operation, the loop copies.
+pub(super) struct BuildLoop {
+    pub operation: Option<Operation>,
+    pub ty: Type,
+    pub result: Register,
+    pub operands: [Register; 3],
 }
 
-impl Task for Build {
+impl Task for BuildLoop {
     type Output = LaneLoop;
 
     fn run<S: Simd>(self, simd: S) -> LaneLoop {
@@ -166,14 +163,14 @@ impl Task for Build {
     }
 }
 
-impl<S: Simd> Visitor for (S, Build) {
+impl<S: Simd> Visitor for (S, BuildLoop) {
     type Output = LaneLoop;
 
     fn visit<A: Lane, B: Lane, C: Lane, R: Lane>(
         self,
         function: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
     ) -> LaneLoop {
-        let (simd, Build { result, operands: [a, b, c], .. }) = self;
+        let (simd, BuildLoop { result, operands: [a, b, c], .. }) = self;
         Box::new(move |registers, span| {
             simd.vectorize(
                 #[inline(always)]

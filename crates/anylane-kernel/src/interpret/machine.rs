@@ -1,10 +1,10 @@
 //! Runs the steps of one block of invocations after another.
 
+use anylane_core::Result;
 use anylane_core::memory::AlignedBytes;
-use anylane_core::{Error, ErrorExt, Result};
 
 use super::compile::{Access, Code, Fill, Step};
-use super::lanes::{Registers, Span};
+use super::lanes::{ChunkSet, Registers};
 use super::memory::Region;
 use super::{Checks, RawBuffer};
 use crate::ir::{Array, Builtin, Memory, Op, Program, Space};
@@ -53,39 +53,24 @@ impl<'a> Machine<'a> {
             let start = table.as_ref().map_or(free, |table| table.as_ptr().cast_mut().cast());
             free = free.wrapping_add(bytes(array));
             let lane_stride = if array.space == Space::Local { array.bytes() } else { 0 };
-            Region {
-                elements: RawBuffer { start, len: array.len },
-                layout: &array.layout,
-                lane_stride,
-                contended: false,
-            }
+            let elements = RawBuffer { start, len: array.len };
+            Region { elements, layout: &array.layout, lane_stride, contended: false }
         });
-        let buffers = program.buffers.iter().zip(buffers).map(|(declared, &elements)| Region {
-            elements,
-            layout: &declared.layout,
-            lane_stride: 0,
-            contended: declared.writable && !declared.windowed,
+        let buffers = program.buffers.iter().zip(buffers).map(|(declared, &elements)| {
+            let contended = declared.writable && !declared.windowed;
+            Region { elements, layout: &declared.layout, lane_stride: 0, contended }
         });
-        Ok(Self {
-            program,
-            code,
-            registers,
-            arrays: arrays.collect(),
-            buffers: buffers.collect(),
-            checks,
-            first: 0,
-            _scratch: scratch,
-        })
+        let (arrays, buffers) = (arrays.collect(), buffers.collect());
+        Ok(Self { program, code, registers, arrays, buffers, checks, first: 0, _scratch: scratch })
     }
 
     pub fn run_block(&mut self, first: u32, count: u32) -> Result<()> {
         self.first = first;
-        let span = Span::covering(count as usize);
+        let span = ChunkSet::covering(count as usize);
         span.lanes()
             .for_each(|lane| self.registers.set(self.code.mask, lane, u64::from(lane < count as usize).wrapping_neg()));
-        for (array, region) in
-            self.program.arrays.iter().zip(&self.arrays).filter(|(array, _)| array.space == Space::Shared)
-        {
+        let arrays = self.program.arrays.iter().zip(&self.arrays);
+        for (array, region) in arrays.filter(|(array, _)| array.space == Space::Shared) {
             // SAFETY: the array is this machine's own.
             unsafe { region.elements.start.write_bytes(0, array.bytes()) };
         }
@@ -96,7 +81,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Runs `steps`. An exit from the loop that they belong to narrows `span`, and ends them once it is empty.
-    fn run(&mut self, steps: &[Step], span: &mut Span) -> Result<()> {
+    fn run(&mut self, steps: &[Step], span: &mut ChunkSet) -> Result<()> {
         let registers = self.registers;
         for step in steps {
             match step {
@@ -107,20 +92,17 @@ impl<'a> Machine<'a> {
                         break;
                     }
                 }
-                Step::ExitTogether { mask, condition, stays } => {
-                    if registers
-                        .active(*mask, *span)
-                        .next()
-                        .is_none_or(|lane| (registers.get(*condition, lane) != 0) != *stays)
-                    {
-                        *span = Span::NONE;
+                Step::UniformExit { mask, condition, stays } => {
+                    let first = registers.active(*mask, *span).next();
+                    if first.is_none_or(|lane| (registers.get(*condition, lane) != 0) != *stays) {
+                        *span = ChunkSet::NONE;
                         break;
                     }
                 }
-                Step::Loop(turn) => {
+                Step::Loop(body) => {
                     let mut live = *span;
                     while !live.is_empty() {
-                        self.run(turn, &mut live)?;
+                        self.run(body, &mut live)?;
                     }
                 }
                 Step::Branch { outer, condition, wanted, mask, steps } => {
@@ -145,7 +127,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn access(&mut self, access: &Access, span: Span) -> Result<()> {
+    fn access(&mut self, access: &Access, span: ChunkSet) -> Result<()> {
         let registers = self.registers;
         let memory = match access.op {
             Op::Load(memory, ..) | Op::Store(memory, _) | Op::Atomic(memory, ..) => memory,
@@ -169,15 +151,7 @@ impl<'a> Machine<'a> {
         if let Some(checks) = &mut self.checks {
             for lane in registers.active(access.mask, span) {
                 let index = registers.get(access.operands[0], lane) as u32;
-                let checked = checks.access(
-                    self.program,
-                    &access.op,
-                    memory,
-                    index,
-                    region.elements.len,
-                    self.first + lane as u32,
-                );
-                checked.map_err(|cause| Error::argument("launch", cause))?;
+                checks.access(self.program, &access.op, index, region.elements.len, self.first + lane as u32)?;
             }
         }
         // SAFETY: a buffer's region is as the caller of `Interpreter::run` promised, an array's is this machine's

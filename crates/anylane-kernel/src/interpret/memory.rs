@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::RawBuffer;
 use super::compile::Access;
-use super::lanes::{CHUNK, Register, Registers, Span};
+use super::lanes::{CHUNK, ChunkSet, Register, Registers};
 use crate::ir::{Atomic, Field, Layout, Op, Type, semantics};
 
 /// A buffer or an array, as one block of invocations sees it.
@@ -64,7 +64,7 @@ impl Region<'_> {
     ///
     /// # Safety
     /// The elements are aligned and valid for this kind of access, and other threads use them only through this.
-    pub unsafe fn access(&self, access: &Access, registers: Registers, span: Span) {
+    pub unsafe fn access(&self, access: &Access, registers: Registers, span: ChunkSet) {
         let Access { op, mask, operands, results } = access;
         if let Op::Atomic(_, atomic, _) = *op {
             for lane in registers.active(*mask, span) {

@@ -1,12 +1,9 @@
-//! Finds the indices that cannot pass the end of their array, so that a printer need not check them.
+//! Bounds-check elimination: a range analysis of upper bounds finds the indices that cannot pass their array's end.
 
 use rustc_hash::FxHashMap;
 
 use super::Operation::{self, *};
 use super::{Block, Builtin, Memory, Op, Program, Type, Value};
-
-/// The greatest value of each `U32` at one place in a program, where something is known of it.
-type Ceilings = FxHashMap<Value, u32>;
 
 /// Which accesses to a program's own arrays are known to be in bounds.
 #[derive(Default)]
@@ -19,10 +16,10 @@ pub struct Bounds {
 impl Bounds {
     /// Follows upper bounds from constants, the local index, and the comparisons that guard branches and loops.
     pub fn new(program: &Program) -> Self {
-        let mut search =
-            Search { program, ceilings: Ceilings::default(), orders: FxHashMap::default(), found: Self::default() };
-        program.functions.iter().chain([&program.body]).for_each(|block| search.block(block, None));
-        search.found
+        let mut ranges =
+            Ranges { program, maxima: Default::default(), orders: Default::default(), found: Self::default() };
+        program.functions.iter().chain([&program.body]).for_each(|block| ranges.block(block, None));
+        ranges.found
     }
 
     /// If every access to `memory` at `index` is in bounds: a value and a constant whose exact sum is that index.
@@ -31,47 +28,48 @@ impl Bounds {
     }
 }
 
-struct Search<'a> {
+struct Ranges<'a> {
     program: &'a Program,
-    ceilings: Ceilings,
+    /// The upper bound of each `U32` at the current place in the program, where one is known.
+    maxima: FxHashMap<Value, u32>,
     /// For a comparison of `U32`s: the outcome under which the first of two values is less than the second.
     orders: FxHashMap<Value, (bool, [Value; 2])>,
     found: Bounds,
 }
 
-impl Search<'_> {
-    fn ceiling(&self, value: Value) -> u32 {
-        value.constant().map_or_else(|| self.ceilings.get(&value).copied().unwrap_or(u32::MAX), |bits| bits as u32)
+impl Ranges<'_> {
+    fn bound(&self, value: Value) -> u32 {
+        value.constant().map_or_else(|| self.maxima.get(&value).copied().unwrap_or(u32::MAX), |bits| bits as u32)
     }
 
-    /// Lowers the ceiling that this outcome of `condition` bounds, if any, and gives it as it was.
+    /// Tightens the bound that this outcome of `condition` implies, if any, and gives the old bound.
     fn assume(&mut self, (condition, outcome): (Value, bool)) -> Option<(Value, u32)> {
         let &(_, [less, greater]) = self.orders.get(&condition).filter(|order| order.0 == outcome)?;
-        let before = self.ceiling(less);
-        self.ceilings.insert(less, before.min(self.ceiling(greater).saturating_sub(1)));
+        let before = self.bound(less);
+        self.maxima.insert(less, before.min(self.bound(greater).saturating_sub(1)));
         Some((less, before))
     }
 
-    /// Searches a block that runs only if a condition has some outcome.
+    /// Analyses a block that runs only if a condition has some outcome.
     fn block(&mut self, block: &Block, given: Option<(Value, bool)>) {
-        let mut lowered = Vec::from_iter(given.and_then(|given| self.assume(given)));
+        let mut tightened = Vec::from_iter(given.and_then(|given| self.assume(given)));
         for instruction in &block.instructions {
             let (operands, results) = (&instruction.operands[..], &instruction.results);
             if let Some(memory @ Memory::Array(array)) = instruction.memory() {
-                let inside = self.ceiling(operands[0]) < self.program.arrays[array as usize].len;
+                let inside = self.bound(operands[0]) < self.program.arrays[array as usize].len;
                 *self.found.inside.entry((memory, operands[0])).or_insert(true) &= inside;
             }
             match (&instruction.op, operands) {
                 (Op::Builtin(Builtin::Local), _) => {
-                    self.ceilings.extend(self.program.group_size.map(|size| (results[0], size - 1)));
+                    self.maxima.extend(self.program.group_size.map(|size| (results[0], size - 1)));
                 }
                 (&Op::Pure(order @ (Lt | Le)), &[a, b]) if a.ty() == Type::U32 => {
                     self.orders.insert(results[0], if order == Lt { (true, [a, b]) } else { (false, [b, a]) });
                 }
                 (&Op::Pure(operation), &[a, b, ..]) if results[0].ty() == Type::U32 => {
-                    let ceiling = combine(operation, self.ceiling(a), self.ceiling(b), b.constant().is_some());
-                    self.ceilings.extend(ceiling.map(|ceiling| (results[0], ceiling)));
-                    if let (Add, Some(_), Some(constant)) = (operation, ceiling, b.constant()) {
+                    let bound = combine(operation, self.bound(a), self.bound(b), b.constant().is_some());
+                    self.maxima.extend(bound.map(|bound| (results[0], bound)));
+                    if let (Add, Some(_), Some(constant)) = (operation, bound, b.constant()) {
                         self.found.sums.insert(results[0], (a, constant as u32));
                     }
                 }
@@ -80,15 +78,15 @@ impl Search<'_> {
                     self.block(&blocks[1], Some((operands[0], false)));
                 }
                 (Op::Loop(body), _) => self.block(body, None),
-                (Op::Exit, _) => lowered.extend(self.assume((operands[0], false))),
+                (Op::Exit, _) => tightened.extend(self.assume((operands[0], false))),
                 _ => {}
             }
         }
-        self.ceilings.extend(lowered.into_iter().rev());
+        self.maxima.extend(tightened.into_iter().rev());
     }
 }
 
-/// The ceiling of a result, from those of its operands. If `exact`, the second operand is its ceiling.
+/// The upper bound of a result, from those of its operands. If `exact`, the second operand equals its bound.
 fn combine(operation: Operation, a: u32, b: u32, exact: bool) -> Option<u32> {
     match operation {
         Add => a.checked_add(b),
@@ -113,14 +111,14 @@ mod tests {
     use crate::lang::{Seq, Shared, Val, define, when};
 
     #[test]
-    fn no_result_is_over_its_ceiling() {
+    fn no_result_is_over_its_bound() {
         let numbers = [0, 1, 2, 3, 5, 31, 32, 33, 255, 256, 1 << 16, 1 << 31, u32::MAX - 1, u32::MAX];
-        let pairs = || numbers.into_iter().flat_map(|ceiling| numbers.map(|x| (x.min(ceiling), ceiling)));
+        let pairs = || numbers.into_iter().flat_map(|bound| numbers.map(|x| (x.min(bound), bound)));
         for operation in [Add, Sub, Mul, MulHigh, Div, Rem, Shl, Shr, And, Or, Xor, Min, Max, Select] {
             for ((a, most_a), (b, most_b)) in pairs().flat_map(|a| pairs().map(move |b| (a, b))) {
                 let result = evaluate(operation, Type::U32, [a, b, a & 1].map(u64::from)).unwrap() as u32;
-                let ceiling = combine(operation, most_a, most_b, b == most_b).unwrap_or(u32::MAX);
-                assert!(result <= ceiling, "{operation:?} of {a} and {b}, under {most_a} and {most_b}");
+                let bound = combine(operation, most_a, most_b, b == most_b).unwrap_or(u32::MAX);
+                assert!(result <= bound, "{operation:?} of {a} and {b}, under {most_a} and {most_b}");
             }
         }
     }
@@ -137,8 +135,8 @@ mod tests {
     fn a_comparison_counts_only_where_it_holds() {
         assert!(proves(|array, local, _| array.write(local * 2 + 1, 7)));
         assert!(!proves(|array, local, _| array.write(local * 2 + 2, 7)));
-        assert!(proves(|array, local, _| Seq::range(0u32, 33u32).for_each(|turn| array.write(local + turn, 7))));
-        assert!(!proves(|array, local, _| Seq::range(0u32, 34u32).for_each(|turn| array.write(local + turn, 7))));
+        assert!(proves(|array, local, _| Seq::range(0u32, 33u32).for_each(|step| array.write(local + step, 7))));
+        assert!(!proves(|array, local, _| Seq::range(0u32, 34u32).for_each(|step| array.write(local + step, 7))));
         assert!(proves(|array, _, any| _ = when(any.lt(64), || array.write(any, 7))));
         assert!(!proves(|array, _, any| _ = when(any.le(64), || array.write(any, 7))));
         assert!(!proves(|array, _, any| _ = when(any.lt(64), || ()).otherwise(|| array.write(any, 7))));

@@ -2,8 +2,8 @@
 
 use super::{Block, FieldOperation, Instruction, Op, Operation, Program, Value};
 
-/// The turns of a loop whose bound is not known until it runs.
-const UNKNOWN_TURNS: u64 = 256;
+/// The trip count that is assumed for a loop whose bound is not known until it runs.
+const UNKNOWN_TRIPS: u64 = 256;
 
 impl Program {
     /// About how many operations one invocation does, if its loops run to their bounds.
@@ -19,7 +19,7 @@ fn cost(block: &Block, functions: &[u64]) -> u64 {
         |step: &Instruction| step.blocks().iter().map(|block| cost(block, functions)).fold(1, u64::saturating_add);
     let of_step = |step: &Instruction| match &step.op {
         Op::Call(function) => functions[*function as usize],
-        Op::Loop(body) => nested(step).saturating_mul(turns(body, &step.operands).unwrap_or(UNKNOWN_TURNS)),
+        Op::Loop(body) => nested(step).saturating_mul(trip_count(body, &step.operands).unwrap_or(UNKNOWN_TRIPS)),
         Op::Field(FieldOperation::Mul, _) => 4 * step.results.len().pow(2) as u64,
         Op::Field(..) | Op::Load(..) | Op::Store(..) | Op::Atomic(..) => {
             4 * (step.operands.len() + step.results.len()) as u64
@@ -30,7 +30,7 @@ fn cost(block: &Block, functions: &[u64]) -> u64 {
 }
 
 /// The least distance between a counter's start and a constant at which the loop exits. `u32::MAX` means no bound.
-fn turns(body: &Block, start: &[Value]) -> Option<u64> {
+fn trip_count(body: &Block, start: &[Value]) -> Option<u64> {
     let exits_on =
         |value| body.instructions.iter().any(|step| matches!(step.op, Op::Exit) && step.operands[0] == value);
     let bound = |step: &Instruction| match (&step.op, &step.operands[..]) {
@@ -38,7 +38,7 @@ fn turns(body: &Block, start: &[Value]) -> Option<u64> {
             if ty.is_integer() && exits_on(step.results[0]) =>
         {
             let first = start[body.parameters.iter().position(|&parameter| parameter == counter)?].constant()?;
-            Some(end.wrapping_sub(first) & ty.mask()).filter(|&turns| turns < u32::MAX.into())
+            Some(end.wrapping_sub(first) & ty.mask()).filter(|&trips| trips < u32::MAX.into())
         }
         _ => None,
     };

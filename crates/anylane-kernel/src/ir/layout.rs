@@ -32,17 +32,14 @@ impl Layout {
     }
 
     /// The type of each field.
-    pub fn types(&self) -> impl Iterator<Item = Type> {
+    pub fn types(&self) -> impl Iterator<Item = Type> + Clone {
         self.fields.iter().map(|field| field.ty)
     }
 
     /// The boundary that an array of it starts on, which is that of its widest scalar.
     pub fn alignment(&self) -> usize {
-        self.fields
-            .iter()
-            .map(|field| field.bytes.min(Self::scalar_bytes(field.ty)))
-            .fold(1, usize::max)
-            .next_power_of_two()
+        let widths = self.fields.iter().map(|field| field.bytes.min(Self::scalar_bytes(field.ty)));
+        widths.fold(1, usize::max).next_power_of_two()
     }
 
     fn scalar_bytes(ty: Type) -> usize {

@@ -11,9 +11,10 @@ mod stored;
 mod uniformity;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::panic::Location;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -216,7 +217,7 @@ pub enum Uniform {
     Length(u32),
     /// The width of a 2-D launch.
     Width,
-    /// Nothing: it puts a 64-bit value on an even word.
+    /// An unused word, which aligns the 64-bit value after it.
     Padding,
 }
 
@@ -243,9 +244,9 @@ pub enum Atomic {
 /// What a read past the end of an array says about the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Overrun {
-    /// It has a fault, which the simulator reports.
+    /// It is a bug, which the simulator reports.
     Fault,
-    /// It wants the zeros.
+    /// It is intended: the kernel relies on reading zeros there.
     Meant,
 }
 
@@ -260,7 +261,7 @@ pub enum Op {
         #[serde(with = "stored::FieldOperation")] FieldOperation,
         #[serde(with = "stored::field")] &'static Montgomery,
     ),
-    /// A `U32` that places this invocation.
+    /// One of the indices of this invocation, as a `U32`.
     Builtin(Builtin),
     /// The uniform block from this word on, as the result's type.
     Uniform(u32),
@@ -279,7 +280,7 @@ pub enum Op {
     /// Runs the first block where the operand holds, and the second elsewhere. Its results are their yields.
     If(Box<[Block; 2]>),
     /// Repeats the block, whose parameters start as the operands and go on as its yields. Its results are the
-    /// parameters of the turn that exits.
+    /// parameters of the iteration that exits.
     Loop(Box<Block>),
     /// Leaves the loop where the operand holds. It stands directly in the loop's block.
     Exit,
@@ -354,6 +355,17 @@ impl Block {
         }
     }
 
+    /// The numbers of the arrays that this block, or one nested in it, accesses.
+    pub fn arrays(&self) -> BTreeSet<u32> {
+        let mut arrays = BTreeSet::new();
+        self.walk(&mut |instruction| {
+            if let Some(Memory::Array(index)) = instruction.memory() {
+                arrays.insert(index);
+            }
+        });
+        arrays
+    }
+
     /// Whether the next value of a loop's parameter is arithmetic of this block, after which nothing reads the
     /// parameter, so that the two can share a register.
     pub fn updates_in_place(&self, index: usize) -> bool {
@@ -363,7 +375,7 @@ impl Block {
         !self.yields.contains(&parameter) && !self.instructions[position + 1..].iter().any(|step| step.reads(parameter))
     }
 
-    /// As [`Self::walk`], for changing them.
+    /// As [`Self::walk`], for changing the instructions.
     pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Instruction)) {
         for instruction in &mut self.instructions {
             visit(instruction);
@@ -463,6 +475,11 @@ impl Program {
         }
     }
 
+    /// The layouts of the buffers, and then those of the arrays.
+    pub fn layouts(&self) -> impl Iterator<Item = &Layout> {
+        self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout))
+    }
+
     /// Whether nothing can change `memory` during a launch.
     pub fn is_read_only(&self, memory: Memory) -> bool {
         match memory {
@@ -483,15 +500,16 @@ impl Program {
         found
     }
 
-    /// The values that a block yields, or that are operands of an `Op` which passes `test`.
-    pub fn values_read_by(&self, test: impl Fn(&Op) -> bool) -> FxHashSet<Value> {
-        let mut read: FxHashSet<Value> =
-            self.functions.iter().flat_map(|function| function.yields.iter().copied()).collect();
+    /// How often each value is yielded by a block, or is an operand of an `Op` that passes `test`. Zeros are left out.
+    pub fn use_counts(&self, test: fn(&Op) -> bool) -> FxHashMap<Value, u32> {
+        let mut uses = FxHashMap::default();
+        let mut count = |values: &[Value]| values.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
+        self.functions.iter().for_each(|function| count(&function.yields));
         self.walk(|instruction| {
-            read.extend(instruction.operands.iter().filter(|_| test(&instruction.op)));
-            read.extend(instruction.blocks().iter().flat_map(|block| &block.yields));
+            count(if test(&instruction.op) { &instruction.operands } else { &[] });
+            instruction.blocks().iter().for_each(|block| count(&block.yields));
         });
-        read
+        uses
     }
 
     /// Whether any operand or result has a type for which `test` holds.
@@ -501,9 +519,7 @@ impl Program {
 
     /// As [`Self::uses_type`], or any field of an array has such a type.
     pub fn has_type(&self, test: impl Fn(Type) -> bool) -> bool {
-        let layouts =
-            self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout));
-        self.uses_type(&test) || layouts.flat_map(Layout::types).any(test)
+        self.uses_type(&test) || self.layouts().flat_map(Layout::types).any(test)
     }
 
     /// Whether each invocation sets its own element of a buffer, whatever that held.

@@ -37,8 +37,8 @@ pub(super) mod field {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<&'static Montgomery, D::Error> {
         static KNOWN: Mutex<Vec<&'static Montgomery>> = Mutex::new(Vec::new());
-        let (modulus, mut known) =
-            (Deserialize::deserialize(from)?, KNOWN.lock().unwrap_or_else(PoisonError::into_inner));
+        let modulus = Deserialize::deserialize(from)?;
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(field) = known.iter().find(|field| field.modulus == modulus) {
             return Ok(field);
         }

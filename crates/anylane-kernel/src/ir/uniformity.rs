@@ -1,4 +1,4 @@
-//! Finds the values that all invocations which run together agree on.
+//! Uniformity (or divergence) analysis: finds the values that all invocations which run together agree on.
 
 use super::{Block, Builtin, Op, Program, Value};
 
@@ -18,7 +18,7 @@ impl Uniformity {
         Self::new(program, |_| true)
     }
 
-    /// Whether all invocations that compute `value` in the same turn of its loops get the same result.
+    /// Whether all invocations that compute `value` in the same iteration of its loops get the same result.
     pub fn is_uniform(&self, value: Value) -> bool {
         value.id().is_none_or(|id| !self.varying[id])
     }
@@ -31,7 +31,7 @@ impl Uniformity {
 
     fn new(program: &Program, varies: fn(Builtin) -> bool) -> Self {
         let mut this = Self { varying: vec![false; program.value_count as usize] };
-        // Loops carry variation backwards, so sweep until nothing is added.
+        // Back edges carry divergence to earlier values, so this iterates to a fixed point.
         while this.sweep(program, &program.body, varies) {}
         this
     }

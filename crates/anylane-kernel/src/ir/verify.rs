@@ -1,8 +1,10 @@
 //! Checks a program before any executor sees it. Nothing in it is trusted.
 
+use super::Atomic::{Combine, CompareExchange, Exchange};
+use super::Operation::{Add, And, Max, Min, Or, Xor};
 use super::{
-    Array, Atomic, Block, Builtin, Instruction, Memory, Op, Operation, Program, Site, Space, Type, Uniform, Uniformity,
-    Value, semantics,
+    Array, Block, Builtin, Instruction, Layout, Memory, Op, Program, Site, Space, Type, Uniform, Uniformity, Value,
+    semantics,
 };
 
 /// Why a program cannot run.
@@ -30,21 +32,16 @@ pub fn verify(program: &Program) -> Result<(), Invalid> {
 }
 
 fn check_declarations(program: &Program) -> Result<(), &'static str> {
-    let is_valid = |array: &Array| {
-        let is_sized =
-            array.layout.is_valid() && (1..=Array::MOST_BYTES / array.layout.size).contains(&(array.len as usize));
-        is_sized
-            && match &array.space {
-                Space::Local => true,
-                Space::Shared => program.group_size.is_some(),
-                Space::Table(leaves) => {
-                    leaves.len() == array.len as usize * array.layout.fields.len()
-                        && leaves
-                            .iter()
-                            .zip(array.layout.fields.iter().cycle())
-                            .all(|(bits, field)| bits & !field.ty.mask() == 0)
-                }
-            }
+    let is_sized = |array: &Array| {
+        array.layout.is_valid() && (1..=Array::MOST_BYTES / array.layout.size).contains(&(array.len as usize))
+    };
+    let suits_space = |array: &Array| match &array.space {
+        Space::Local => true,
+        Space::Shared => program.group_size.is_some(),
+        Space::Table(leaves) => {
+            leaves.len() == array.len as usize * array.layout.fields.len()
+                && leaves.iter().zip(array.layout.types().cycle()).all(|(bits, ty)| bits & !ty.mask() == 0)
+        }
     };
     let is_known = |uniform: &Uniform| match *uniform {
         Uniform::Config { half, .. } => half < 2,
@@ -54,7 +51,7 @@ fn check_declarations(program: &Program) -> Result<(), &'static str> {
     [
         (program.group_size.is_none_or(|size| (1..=Program::LARGEST_GROUP).contains(&size)), "the size of a workgroup"),
         (program.buffers.iter().all(|buffer| buffer.layout.is_valid()), "the layout of an argument"),
-        (program.arrays.iter().all(is_valid), "an array"),
+        (program.arrays.iter().all(|array| is_sized(array) && suits_space(array)), "an array"),
         (program.uniforms.iter().all(is_known), "a uniform"),
         (program.body.parameters.is_empty() && program.body.yields.is_empty(), "the body's signature"),
     ]
@@ -161,23 +158,20 @@ impl Verifier<'_> {
             }
             Op::Field(_, field) => results == [Type::U32].repeat(2 * field.len) && operands == results.repeat(2),
             Op::Builtin(_) => operands.is_empty() && results == [Type::U32],
-            &Op::Uniform(word) => match (&operands[..], &results[..]) {
-                ([], [ty]) if *ty != Type::Bool => {
-                    let words = ty.bits() / 32;
+            &Op::Uniform(word) => {
+                let fits = |words: u32| {
                     word.is_multiple_of(words)
                         && u64::from(word) + u64::from(words) <= self.program.uniforms.len() as u64
-                }
-                _ => false,
-            },
+                };
+                operands.is_empty() && matches!(results[..], [ty] if ty != Type::Bool && fits(ty.bits() / 32))
+            }
             Op::Load(..) => indexed(&[]) && results == fields,
             Op::Store(memory, _) => indexed(&fields) && results.is_empty() && !self.program.is_read_only(*memory),
             Op::Atomic(memory, atomic, _) => {
-                let count = if *atomic == Atomic::CompareExchange { 2 } else { 1 };
-                use Operation::{Add, And, Max, Min, Or, Xor};
-                matches!(
-                    atomic,
-                    Atomic::Combine(Add | Min | Max | And | Or | Xor) | Atomic::Exchange | Atomic::CompareExchange
-                ) && matches!(fields[..], [ty @ (Type::U32 | Type::I32)] if *self.program.layout(*memory) == super::Layout::scalar(ty))
+                let count = if *atomic == CompareExchange { 2 } else { 1 };
+                let is_one_word = |ty| *self.program.layout(*memory) == Layout::scalar(ty);
+                matches!(atomic, Combine(Add | Min | Max | And | Or | Xor) | Exchange | CompareExchange)
+                    && (is_one_word(Type::U32) || is_one_word(Type::I32))
                     && !self.program.is_read_only(*memory)
                     && indexed(&fields.repeat(count))
                     && results == fields
@@ -200,16 +194,17 @@ impl Verifier<'_> {
     }
 }
 
-fn check_barriers(block: &Block, uniformity: &Uniformity, together: bool) -> Result<(), Invalid> {
+/// `convergent` says whether the whole workgroup enters `block`, or none of it.
+fn check_barriers(block: &Block, uniformity: &Uniformity, convergent: bool) -> Result<(), Invalid> {
     for instruction in &block.instructions {
-        let nested_together = match &instruction.op {
-            Op::Barrier(site) | Op::ShuffleXor(_, site) if !together => return Err(Invalid::Divergent(site)),
+        let is_uniform = match &instruction.op {
+            Op::Barrier(site) | Op::ShuffleXor(_, site) if !convergent => return Err(Invalid::Divergent(site)),
             Op::If(_) => uniformity.is_uniform(instruction.operands[0]),
             Op::Loop(body) => uniformity.exits_together(body),
             _ => continue,
         };
         for nested in instruction.blocks() {
-            check_barriers(nested, uniformity, together && nested_together)?;
+            check_barriers(nested, uniformity, convergent && is_uniform)?;
         }
     }
     Ok(())

@@ -7,12 +7,11 @@ use crate::ir::{Layout, Memory, Overrun, Program, Site, Uniform};
 use crate::passes;
 use crate::trace::{self, Node, Nodes};
 
+/// Traces a kernel from its arguments.
+type Body<'a> = Box<dyn FnOnce(&[Memory]) + 'a>;
+
 /// Whatever `body` traces, on an argument for each layout, which it may write if its flag says so. It may declare more.
-pub fn untyped(
-    group_size: Option<u32>,
-    arguments: &[(Layout, bool)],
-    body: Box<dyn FnOnce(&[Memory]) + '_>,
-) -> Result<Program, String> {
+pub fn untyped(group_size: Option<u32>, arguments: &[(Layout, bool)], body: Body<'_>) -> Result<Program, String> {
     let declare =
         |(layout, writable): &(Layout, bool)| Memory::Buffer(trace::declare_buffer(layout.clone(), *writable));
     let whole = Box::new(|| body(&arguments.iter().map(declare).collect::<Vec<_>>()));
@@ -62,8 +61,8 @@ fn of_one_length(program: Program) -> Program {
 #[track_caller]
 pub fn map<C: Element, V: Flatten, R: Flatten>(body: impl FnOnce(Val<C>, V) -> R) -> Result<Program, String> {
     let site = Location::caller();
-    indexed(|config, index| body(config, V::from_nodes(&read_inputs(V::layouts(site), index.0, site))))
-        .map(of_one_length)
+    let inputs = |index: Val<u32>| V::from_nodes(&read_inputs(V::layouts(site), index.0, site));
+    indexed(|config, index| body(config, inputs(index))).map(of_one_length)
 }
 
 /// As [`indexed`], with a column and a row for an index.

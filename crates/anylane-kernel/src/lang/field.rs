@@ -160,14 +160,11 @@ impl<M: Modulus> Residue for Val<Fp<M>> {}
 impl<E: Extension> Val<Fp2<E>> {
     #[track_caller]
     fn apply(self, operation: FieldOperation, other: Self) -> Self {
+        let values = |element: Self| words(element.0).into_iter().map(Node::value);
         Val(match operation {
             FieldOperation::Add => self.0 + other.0,
             FieldOperation::Sub => self.0 - other.0,
-            FieldOperation::Mul
-                if words(self.0).iter().map(|node| node.value()).eq(words(other.0).iter().map(|node| node.value())) =>
-            {
-                self.0.square()
-            }
+            FieldOperation::Mul if values(self).eq(values(other)) => self.0.square(),
             FieldOperation::Mul => self.0 * other.0,
         })
     }
@@ -216,7 +213,7 @@ macro_rules! fields {
             /// `self` to a constant power, which is given in 64-bit limbs from the lowest up.
             #[track_caller]
             pub fn pow(self, exponent: impl AsRef<[u64]>) -> Self {
-                /// A longer exponent is a loop, since each product is a great deal of code.
+                /// Square-and-multiply over a longer exponent is a loop, since each product is a great deal of code.
                 const UNROLLED_BITS: usize = 4;
                 let exponent = exponent.as_ref();
                 let Some(top) = limbs::bit_len(exponent).checked_sub(1) else { return $name::ONE.into() };
@@ -229,7 +226,7 @@ macro_rules! fields {
                 }
                 let words: Vec<u32> = (0..top).step_by(32).map(|first| limbs::bits(exponent, first, 32) as u32).collect();
                 let (words, top) = (Table::new(&words), top as u32);
-                let bits = Seq::range(0u32, top).map(move |turn| top - 1 - turn);
+                let bits = Seq::range(0u32, top).map(move |index| top - 1 - index);
                 bits.fold(self, |power, bit| step(power, (words.read(bit / 32) >> bit & 1).eq(1)))
             }
         }

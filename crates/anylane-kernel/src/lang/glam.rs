@@ -71,7 +71,6 @@ macro_rules! vectors {
             type Component = $scalar;
         }
 
-
         impl IntoOperand<glam::$vector> for $scalar {
             fn operand(self) -> Val<glam::$vector> {
                 Val([self.into(); $count])

@@ -8,14 +8,14 @@ use crate::ir::{Array, Atomic, Memory, Op, Operation, Overrun, Site, Space, Type
 use crate::trace::{self, Node, Scope};
 
 #[derive(Clone, Copy)]
-struct Place<T> {
+struct Handle<T> {
     memory: Memory,
     len: Node,
     scope: Scope,
     element: PhantomData<T>,
 }
 
-impl<T: Element> Place<T> {
+impl<T: Element> Handle<T> {
     #[inline(never)]
     fn buffer(writable: bool, site: Site) -> Self {
         let index = trace::declare_buffer(Val::<T>::layouts(site).remove(0), writable);
@@ -25,18 +25,12 @@ impl<T: Element> Place<T> {
 
     #[track_caller]
     fn array(len: usize, space: Space) -> Self {
-        if len == 0 || len.saturating_mul(size_of::<T>()) > Array::MOST_BYTES {
-            let cause = format!("an array of {len} elements of {} bytes", size_of::<T>());
-            trace::fail(
-                Location::caller(),
-                format_args!("{cause} is empty or over the limit of {} bytes", Array::MOST_BYTES),
-            );
+        let (site, bytes, most) = (Location::caller(), size_of::<T>(), Array::MOST_BYTES);
+        if len == 0 || len.saturating_mul(bytes) > most {
+            let array = format!("an array of {len} elements of {bytes} bytes");
+            trace::fail(site, format_args!("{array} is empty or over the limit of {most} bytes"));
         }
-        let memory = trace::declare_array(Array {
-            layout: Val::<T>::layouts(Location::caller()).remove(0),
-            len: len as u32,
-            space,
-        });
+        let memory = trace::declare_array(Array { layout: Val::<T>::layouts(site).remove(0), len: len as u32, space });
         Self { memory, len: Node::number(Type::U32, len as u64), scope: Scope::current(), element: PhantomData }
     }
 
@@ -60,7 +54,7 @@ macro_rules! arrays {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy)]
-        pub struct $name<T>(Place<T>);
+        pub struct $name<T>(Handle<T>);
 
         #[allow(clippy::len_without_is_empty)]
         impl<T: Element> $name<T> {
@@ -84,8 +78,8 @@ macro_rules! arrays {
             /// The elements in order.
             #[track_caller]
             pub fn iter(&self) -> Seq<'static, Val<T>> {
-                let (place, site) = (self.0, Location::caller());
-                Seq::range(Val(place.index(0u32)), self.len()).map(move |index: Val<u32>| place.load(index.0, site, Overrun::Fault))
+                let (handle, site) = (self.0, Location::caller());
+                Seq::range(Val(handle.index(0u32)), self.len()).map(move |index: Val<u32>| handle.load(index.0, site, Overrun::Fault))
             }
         }
     )*};
@@ -104,22 +98,28 @@ arrays! {
     Table;
 }
 
-impl<T: Element> Input<T> {
-    pub(super) fn new(site: Site) -> Self {
-        Self(Place::buffer(false, site))
+/// What the tracer needs of [`Parameters`](super::Parameters) and [`Planes`](super::Planes).
+pub trait Declare {
+    /// Declares each as the next argument of the launch.
+    fn declare(site: Site) -> Self;
+}
+
+impl<T: Element> Declare for Input<T> {
+    fn declare(site: Site) -> Self {
+        Self(Handle::buffer(false, site))
     }
 }
 
-impl<T: Element> Output<T> {
-    pub(super) fn new(site: Site) -> Self {
-        Self(Place::buffer(true, site))
+impl<T: Element> Declare for Output<T> {
+    fn declare(site: Site) -> Self {
+        Self(Handle::buffer(true, site))
     }
 }
 
 impl<T: Element> Shared<T> {
     #[track_caller]
     pub(super) fn new(len: usize) -> Self {
-        Self(Place::array(len, Space::Shared))
+        Self(Handle::array(len, Space::Shared))
     }
 }
 
@@ -129,7 +129,7 @@ impl<T: Element> Table<T> {
     pub fn new(values: &[T]) -> Self {
         let mut leaves = Vec::new();
         values.iter().for_each(|value| value.leaves(&mut |bits| leaves.push(bits)));
-        Self(Place::array(values.len(), Space::Table(leaves)))
+        Self(Handle::array(values.len(), Space::Table(leaves)))
     }
 }
 
@@ -137,7 +137,7 @@ impl<T: Element> Local<T> {
     /// An array of `len` zeros: at least one, and at most 64 KiB.
     #[track_caller]
     pub fn new(len: usize) -> Self {
-        let array = Self(Place::array(len, Space::Local));
+        let array = Self(Handle::array(len, Space::Local));
         trace::clear(array.0.memory, len as u32, Location::caller());
         array
     }
@@ -147,18 +147,18 @@ impl<T: Element> Local<T> {
     fn lookup(values: &[Val<T>]) -> impl Fn(Val<u32>) -> Val<T> + use<T> {
         let site = Location::caller();
         let constants = values.iter().flat_map(|value| value.nodes()).map(|node| node.value().constant());
-        let place = match constants.collect::<Option<Vec<u64>>>() {
+        let handle = match constants.collect::<Option<Vec<u64>>>() {
             Some(leaves) if leaves.is_empty() => None,
-            Some(leaves) => Some(Place::array(values.len(), Space::Table(leaves))),
+            Some(leaves) => Some(Handle::array(values.len(), Space::Table(leaves))),
             None => {
-                let place = Place::array(values.len(), Space::Local);
+                let handle = Handle::array(values.len(), Space::Local);
                 for (index, &value) in (0u32..).zip(values) {
-                    place.store(place.index(index), value, site);
+                    handle.store(handle.index(index), value, site);
                 }
-                Some(place)
+                Some(handle)
             }
         };
-        move |index| place.map_or(Val::zero(), |place| place.load(index.0, site, Overrun::Fault))
+        move |index| handle.map_or(Val::zero(), |handle| handle.load(index.0, site, Overrun::Fault))
     }
 }
 
@@ -178,7 +178,7 @@ impl<'a, T: Element> Seq<'a, Val<T>> {
 #[track_caller]
 #[allow(unsafe_code)]
 pub unsafe fn uncleared_local<T: Element>(len: usize) -> Local<T> {
-    Local(Place::array(len, Space::Local))
+    Local(Handle::array(len, Space::Local))
 }
 
 macro_rules! writable {
@@ -194,7 +194,7 @@ macro_rules! writable {
 }
 writable!(Output, Shared, Local);
 
-impl<T: super::Integer> Place<T> {
+impl<T: super::Integer> Handle<T> {
     #[track_caller]
     fn atomic(self, atomic: Atomic, operands: &[Node]) -> Val<T> {
         Val(trace::emit(Op::Atomic(self.memory, atomic, Location::caller()), operands, &[operands[1].ty()])[0])
@@ -245,11 +245,13 @@ pub struct Input2d<T> {
     width: Val<u32>,
 }
 
-impl<T: Element> Input2d<T> {
-    pub(super) fn new(site: Site) -> Self {
-        Self { elements: Input::new(site), width: Val(trace::uniform(Uniform::Width)) }
+impl<T: Element> Declare for Input2d<T> {
+    fn declare(site: Site) -> Self {
+        Self { elements: Input::declare(site), width: Val(trace::uniform(Uniform::Width)) }
     }
+}
 
+impl<T: Element> Input2d<T> {
     /// The number of columns.
     pub fn width(&self) -> Val<i32> {
         self.width.cast()

@@ -26,11 +26,11 @@ pub use element::{
 };
 pub use field::{Residue, Traced};
 pub use group::Group;
-pub use memory::{Input, Input2d, Local, Output, Shared, Table, uncleared_local};
+pub use memory::{Declare, Input, Input2d, Local, Output, Shared, Table, uncleared_local};
 pub use operators::{IntoOperand, Operand};
 pub use representation::Representation;
 pub use seq::{Bounded, Seq, Unbounded};
-pub use signature::{Allocate, Collections, Columns, Declare, Parameters, Planes, Sources};
+pub use signature::{Allocate, Collections, Columns, Parameters, Planes, Sources};
 pub use val::{Flatten, IntoVal, TracedForm, Val, Vals};
 pub use vector::{Xy, Xyz, Xyzw, vec2, vec3, vec4};
 

@@ -1,4 +1,4 @@
-//! How scalars are held, and cast. The 8- and 16-bit types are converted with 32-bit arithmetic, so every device has them.
+//! How scalars are held, and cast. The 8- and 16-bit types convert through 32-bit arithmetic, on any device.
 
 use crate::ir::Type;
 use crate::trace::Node;

@@ -24,23 +24,23 @@ pub struct Unbounded(());
 pub trait HasBound {}
 impl HasBound for Bounded {}
 
-/// What one turn of the loop offers.
-struct Turn<'a, V> {
+/// What one iteration of the loop yields.
+struct Next<'a, V> {
     item: V,
     /// False where a filter has dropped the item.
     present: Val<bool>,
-    /// Traces the state of the next turn.
+    /// Traces the state of the next iteration.
     advance: Box<dyn FnOnce() -> Nodes + 'a>,
 }
 
-type Pull<'a, V> = Rc<dyn Fn(&[Node]) -> Turn<'a, V> + 'a>;
+type Pull<'a, V> = Rc<dyn Fn(&[Node]) -> Next<'a, V> + 'a>;
 
 /// A lazy sequence inside a kernel, like an iterator. The method that consumes it traces the chain as one loop.
 #[derive(Clone)]
 #[must_use = "a sequence does nothing until it is consumed"]
 pub struct Seq<'a, V, B = Bounded> {
     start: Nodes,
-    /// Traces one turn from its state, leaving the loop where the sequence has ended.
+    /// Traces one iteration from its state, leaving the loop where the sequence has ended.
     pull: Pull<'a, V>,
     /// Whether the loop ends whatever the adaptors after this one do.
     ends: bool,
@@ -54,7 +54,7 @@ impl<'a, V: Vals> Seq<'a, V, Unbounded> {
         let (site, step) = (Location::caller(), Rc::new(step));
         Self::new(start.into_val().nodes(), false, move |state| {
             let (item, step) = (V::from_nodes(state), Rc::clone(&step));
-            Turn { item, present: true.into(), advance: Box::new(move || step(item).into_val().nodes_at(site)) }
+            Next { item, present: true.into(), advance: Box::new(move || step(item).into_val().nodes_at(site)) }
         })
     }
 }
@@ -67,17 +67,17 @@ impl<'a, T: Integer> Seq<'a, Val<T>> {
         Self::new(start.into_val().nodes(), true, move |state| {
             let index = state[0];
             trace::exit_if(index.ge(end));
-            Turn { item: Val(index), present: true.into(), advance: Box::new(move || Nodes::from_slice(&[index + 1])) }
+            Next { item: Val(index), present: true.into(), advance: Box::new(move || Nodes::from_slice(&[index + 1])) }
         })
     }
 }
 
 impl<'a, V: Vals, B> Seq<'a, V, B> {
-    fn new(start: Nodes, ends: bool, pull: impl Fn(&[Node]) -> Turn<'a, V> + 'a) -> Self {
+    fn new(start: Nodes, ends: bool, pull: impl Fn(&[Node]) -> Next<'a, V> + 'a) -> Self {
         Self { start, pull: Rc::new(pull), ends, bound: PhantomData }
     }
 
-    fn adapt<W: Vals>(self, change: impl Fn(Turn<'a, V>) -> Turn<'a, W> + 'a) -> Seq<'a, W, B> {
+    fn adapt<W: Vals>(self, change: impl Fn(Next<'a, V>) -> Next<'a, W> + 'a) -> Seq<'a, W, B> {
         let pull = self.pull;
         Seq::new(self.start, self.ends, move |state| change(pull(state)))
     }
@@ -91,9 +91,9 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     /// Users compile this and `folded` once for their types, and not for each of their closures.
     #[inline(never)]
     fn mapped<W: Vals>(self, function: Box<dyn Fn(V) -> W + 'a>, site: Site) -> Seq<'a, W, B> {
-        self.adapt(move |Turn { item, present, advance }| {
+        self.adapt(move |Next { item, present, advance }| {
             let item = trace::branch(present.0, || function(item).nodes_at(site), || W::from_nodes(&[]).nodes());
-            Turn { item: W::from_nodes(&item), present, advance }
+            Next { item: W::from_nodes(&item), present, advance }
         })
     }
 
@@ -102,19 +102,16 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
     #[track_caller]
     pub fn filter(self, test: impl Fn(V) -> Val<bool> + 'a) -> Self {
         let ending = if self.ends { self } else { self.limited(Node::number(Type::U32, u32::MAX)) };
-        ending.map(move |item| (Pass(item), test(item))).adapt(|turn| Turn {
-            item: turn.item.0,
-            present: turn.present & turn.item.1,
-            advance: turn.advance,
-        })
+        let tested = ending.map(move |item| (Pass(item), test(item)));
+        tested.adapt(|next| Next { item: next.item.0, present: next.present & next.item.1, advance: next.advance })
     }
 
     /// The items before the first that fails `test`.
     #[track_caller]
     pub fn take_while(self, test: impl Fn(V) -> Val<bool> + 'a) -> Self {
-        self.map(move |item| (Pass(item), test(item))).adapt(|turn| {
-            trace::exit_if((turn.present & !turn.item.1).0);
-            Turn { item: turn.item.0, present: turn.present, advance: turn.advance }
+        self.map(move |item| (Pass(item), test(item))).adapt(|Next { item: (item, passes), present, advance }| {
+            trace::exit_if((present & !passes).0);
+            Next { item, present, advance }
         })
     }
 
@@ -125,9 +122,9 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
         Seq::new(start, self.ends, move |state| {
             let count = state[0];
             before(count);
-            let Turn { item, present, advance } = pull(&state[1..]);
+            let Next { item, present, advance } = pull(&state[1..]);
             let advance = move || [count + present.0.cast(Type::U32)].into_iter().chain(advance()).collect();
-            Turn { item: (Val(count), item), present, advance: Box::new(advance) }
+            Next { item: (Val(count), item), present, advance: Box::new(advance) }
         })
     }
 
@@ -145,7 +142,7 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
 
     fn limited<C>(self, limit: Node) -> Seq<'a, V, C> {
         let counted = Seq { ends: true, ..self }.counted(move |count| trace::exit_if(count.ge(limit)));
-        counted.adapt(|turn| Turn { item: turn.item.1, present: turn.present, advance: turn.advance })
+        counted.adapt(|Next { item: (_, item), present, advance }| Next { item, present, advance })
     }
 
     /// Runs the loop, passing a value from each item to the next, and gives the last one.
@@ -163,9 +160,9 @@ impl<'a, V: Vals, B> Seq<'a, V, B> {
         let carried = state.len();
         trace::check_all(&self.start, site);
         A::from_nodes(&trace::repeat(&trace::join(&state, &self.start), |state| {
-            let (value, turn) = (&state[..carried], (self.pull)(&state[carried..]));
-            let stepped = || step(A::from_nodes(value), turn.item).nodes_at(site);
-            trace::join(&trace::branch(turn.present.0, stepped, || Nodes::from_slice(value)), &(turn.advance)())
+            let (value, next) = (&state[..carried], (self.pull)(&state[carried..]));
+            let stepped = || step(A::from_nodes(value), next.item).nodes_at(site);
+            trace::join(&trace::branch(next.present.0, stepped, || Nodes::from_slice(value)), &(next.advance)())
         }))
     }
 

@@ -2,18 +2,12 @@
 
 use anylane_core::Result;
 
-use super::{Element, Input, Input2d, Output};
+use super::{Declare, Element, Input, Input2d, Output};
 use crate::for_each_tuple;
 use crate::ir::Site;
 
 /// The arguments of a `Kernel`'s closure: an [`Input`], an [`Output`], or a tuple of up to eight of them.
 pub trait Parameters: Declare + 'static {}
-
-/// What the tracer needs of [`Parameters`] and [`Planes`].
-pub trait Declare {
-    /// Declares each as the next argument of the launch.
-    fn declare(site: Site) -> Self;
-}
 
 /// An [`Input`], or a tuple of up to eight.
 pub trait Sources: Parameters {
@@ -55,17 +49,6 @@ impl<T: Element> Columns for T {
         F::allocate(request)
     }
 }
-
-macro_rules! declare {
-    ($($array:ident),*) => {$(
-        impl<T: Element> Declare for $array<T> {
-            fn declare(site: Site) -> Self {
-                Self::new(site)
-            }
-        }
-    )*};
-}
-declare!(Input, Output, Input2d);
 
 impl<T: Element> Parameters for Input<T> {}
 impl<T: Element> Parameters for Output<T> {}

@@ -93,7 +93,7 @@ fn function<const N: usize>(name: &'static str, arguments: [Node; N], body: impl
     })[0]
 }
 
-/// `usual`, or `rare()` where `condition` holds. Lanes that have no such case among them skip it.
+/// `usual`, or `rare()` where `condition` holds. A vector or a warp with no such case skips it.
 fn unless_rarely(usual: Node, condition: Node, rare: impl FnOnce() -> Node) -> Node {
     trace::branch(condition, || Nodes::from_slice(&[rare()]), || Nodes::from_slice(&[usual]))[0]
 }

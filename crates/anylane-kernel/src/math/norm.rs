@@ -29,11 +29,8 @@ pub fn lengths(squares: impl Fn(Scale<'_>) -> Nodes) -> Nodes {
     let sums = squares(&|_, term| term);
     let again = || {
         let factors: Nodes = sums.iter().copied().map(rescaling).collect();
-        squares(&|sum, term| term * factors[sum])
-            .iter()
-            .zip(&factors)
-            .map(|(sum, &factor)| sum.sqrt() / factor)
-            .collect()
+        let rescaled = squares(&|sum, term| term * factors[sum]);
+        trace::zip(&rescaled, &factors, &|sum, factor| sum.sqrt() / factor)
     };
     let is_any_extreme = sums.iter().fold(Node::truth(false), |any, &sum| any | is_extreme(sum));
     trace::branch(is_any_extreme, again, || sums.iter().map(|sum| sum.sqrt()).collect())
@@ -43,7 +40,7 @@ fn sum_of_squares(ty: Type, terms: impl Iterator<Item = Node>) -> Node {
     terms.map(|term| term * term).reduce(|sum, square| sum + square).unwrap_or(Node::zero(ty))
 }
 
-/// Of a vector of `ty`.
+/// The length of a vector of `ty`.
 pub fn length(ty: Type, vector: &[Node]) -> Node {
     lengths(|scale| Nodes::from_slice(&[sum_of_squares(ty, vector.iter().map(|&term| scale(0, term)))]))[0]
 }

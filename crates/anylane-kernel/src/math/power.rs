@@ -1,8 +1,8 @@
 //! `x` to the power `y`, as `exp(y ln(x))`.
 //!
 //! The exponential multiplies the relative error of its argument by up to 104, or 745 for `f64`, so that argument is
-//! carried as a head and a tail. A head has half the bits of a float, which makes the product of two of them exact.
-//! A compiler that reorders the sums of the tails loses those extra bits, and nothing else.
+//! carried as a head and a tail (double-length arithmetic). A head has half the bits of a float, which makes the
+//! product of two of them exact. A compiler that reorders the sums of the tails loses those extra bits, and no more.
 
 use super::exponential::{nearest_power, scale};
 use super::logarithm::decompose;

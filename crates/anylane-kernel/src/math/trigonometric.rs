@@ -10,29 +10,23 @@ use crate::ir::{Array, Layout, Op, Overrun, Space, Type};
 use crate::trace::{self, FunctionKey, Node, Nodes};
 
 pub fn sin(x: Node) -> Node {
-    function("sin", [x], |[x]| {
-        periodic(x, |angle| {
-            let value = is_odd(angle.quadrant).select(angle.cos(), angle.sin());
-            flip_sign(value, to_sign(angle.quadrant, 1) ^ x.bits())
-        })
+    periodic("sin", x, |x, angle| {
+        let value = is_odd(angle.quadrant).select(angle.cos(), angle.sin());
+        flip_sign(value, to_sign(angle.quadrant, 1) ^ x.bits())
     })
 }
 
 pub fn cos(x: Node) -> Node {
-    function("cos", [x], |[x]| {
-        periodic(x, |angle| {
-            let value = is_odd(angle.quadrant).select(angle.sin(), angle.cos());
-            flip_sign(value, to_sign(angle.quadrant + 1, 1))
-        })
+    periodic("cos", x, |_, angle| {
+        let value = is_odd(angle.quadrant).select(angle.sin(), angle.cos());
+        flip_sign(value, to_sign(angle.quadrant + 1, 1))
     })
 }
 
 pub fn tan(x: Node) -> Node {
-    function("tan", [x], |[x]| {
-        periodic(x, |angle| {
-            let (odd, sin, cos) = (is_odd(angle.quadrant), angle.sin(), angle.cos());
-            flip_sign(odd.select(cos, sin) / odd.select(sin, cos), to_sign(angle.quadrant, 0) ^ x.bits())
-        })
+    periodic("tan", x, |x, angle| {
+        let (odd, sin, cos) = (is_odd(angle.quadrant), angle.sin(), angle.cos());
+        flip_sign(odd.select(cos, sin) / odd.select(sin, cos), to_sign(angle.quadrant, 0) ^ x.bits())
     })
 }
 
@@ -45,13 +39,15 @@ fn to_sign(word: Node, bit: u32) -> Node {
     word << (word.ty().bits() - 1 - bit)
 }
 
-/// What `finish` makes of the reduction of `|x|`, or NaN if there is none.
-fn periodic(x: Node, finish: impl Fn(Reduced) -> Node) -> Node {
-    let ty = x.ty();
-    unless_rarely(finish(Reduced::moderate(magnitude(x))), exceeds(x, constants(ty).moderate_angle), || {
-        let results = trace::call(FunctionKey::Named("reduce_angle", ty), &[magnitude(x)], |x| reduce_large(x[0]));
-        finish(Reduced { quadrant: results[0], head: results[1], tail: Node::zero(ty) })
-            .unless(magnitude_bits(x).ge(bits_of(ty, f64::INFINITY)), f64::NAN)
+/// Calls the function `name`: what `finish` makes of `x` and the range reduction of `|x|`, or NaN if there is none.
+fn periodic(name: &'static str, x: Node, finish: fn(Node, Reduced) -> Node) -> Node {
+    function(name, [x], |[x]| {
+        let ty = x.ty();
+        unless_rarely(finish(x, Reduced::moderate(magnitude(x))), exceeds(x, constants(ty).moderate_angle), || {
+            let results = trace::call(FunctionKey::Named("reduce_angle", ty), &[magnitude(x)], |x| reduce_large(x[0]));
+            finish(x, Reduced { quadrant: results[0], head: results[1], tail: Node::zero(ty) })
+                .unless(magnitude_bits(x).ge(bits_of(ty, f64::INFINITY)), f64::NAN)
+        })
     })
 }
 

@@ -1,18 +1,16 @@
-//! Merges the values of a loop that count alike, as a sequence's `limit` and `count` do.
+//! Merges a loop's induction variables that have one start and one step, as a sequence's `limit` and `count` do.
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Block, Op, Operation, Program, Value};
 
-/// What is added to a loop's parameter in each turn, if that is a constant.
+/// What is added to a loop's parameter in each iteration, if that is a constant.
 fn step(body: &Block, index: usize) -> Option<Value> {
     let next = body.instructions.iter().find(|instruction| instruction.results.contains(&body.yields[index]))?;
-    match (&next.op, &next.operands[..]) {
-        (Op::Pure(Operation::Add), &[value, step @ Value::Constant(..)]) if value == body.parameters[index] => {
-            Some(step)
-        }
-        _ => None,
-    }
+    let (Op::Pure(Operation::Add), &[value, step @ Value::Constant(..)]) = (&next.op, &next.operands[..]) else {
+        return None;
+    };
+    (value == body.parameters[index]).then_some(step)
 }
 
 /// Makes every use of such a value a use of the first, and so leaves the others dead.
@@ -23,10 +21,8 @@ pub fn merge_counters(program: &mut Program) {
         let mut firsts = FxHashMap::default();
         for (index, step) in (0..body.parameters.len()).filter_map(|index| Some((index, step(body, index)?))) {
             let first = *firsts.entry((instruction.operands[index], step)).or_insert(index);
-            merged.extend([
-                (body.parameters[index], body.parameters[first]),
-                (instruction.results[index], instruction.results[first]),
-            ]);
+            merged.insert(body.parameters[index], body.parameters[first]);
+            merged.insert(instruction.results[index], instruction.results[first]);
         }
     });
     let replace =

@@ -1,11 +1,11 @@
-//! Removes what no store depends on.
+//! Dead code elimination by mark and sweep: removes what no store, atomic or barrier depends on.
 
 use crate::ir::{Block, Instruction, Op, Program, Value};
 
 /// Removes unused instructions, and the unused results of branches and loops. Unused functions become empty.
 pub fn remove_dead_code(program: &mut Program) {
-    let mut marks = Marks { live: vec![false; program.value_count as usize], changed: false };
-    marks.clean(&mut program.body);
+    let mut liveness = Liveness { live: vec![false; program.value_count as usize], changed: false };
+    liveness.clean(&mut program.body);
     let mut called = vec![false; program.functions.len()];
     let note_calls = |block: &Block, called: &mut Vec<bool>| {
         block.walk(&mut |instruction| {
@@ -19,12 +19,12 @@ pub fn remove_dead_code(program: &mut Program) {
         if !called[index] {
             *function = Block::default();
         }
-        marks.clean(function);
+        liveness.clean(function);
         note_calls(function, &mut called);
     }
 }
 
-struct Marks {
+struct Liveness {
     live: Vec<bool>,
     changed: bool,
 }
@@ -34,7 +34,7 @@ fn has_effect(instruction: &Instruction) -> bool {
         || instruction.blocks().iter().any(|block| block.instructions.iter().any(has_effect))
 }
 
-impl Marks {
+impl Liveness {
     fn clean(&mut self, block: &mut Block) {
         block.yields.iter().for_each(|&value| self.mark(value));
         self.visit(block);
@@ -66,16 +66,13 @@ impl Marks {
                 continue;
             }
             for (index, &result) in instruction.results.iter().enumerate() {
-                match &instruction.op {
-                    Op::If(blocks) if self.is_live(result) => {
-                        blocks.iter().for_each(|arm| self.mark(arm.yields[index]))
+                let parameter = if let Op::Loop(body) = &instruction.op { Some(body.parameters[index]) } else { None };
+                if self.is_live(result) || parameter.is_some_and(|parameter| self.is_live(parameter)) {
+                    instruction.blocks().iter().for_each(|nested| self.mark(nested.yields[index]));
+                    if let Some(parameter) = parameter {
+                        self.mark(parameter);
+                        self.mark(instruction.operands[index]);
                     }
-                    Op::Loop(body) if self.is_live(result) || self.is_live(body.parameters[index]) => {
-                        for value in [body.parameters[index], body.yields[index], instruction.operands[index]] {
-                            self.mark(value);
-                        }
-                    }
-                    _ => {}
                 }
             }
             if !matches!(instruction.op, Op::Loop(_)) {

@@ -70,6 +70,7 @@ pub fn expand(operation: Operation, operands: &[Node]) -> Option<Node> {
     })
 }
 
+/// The SWAR population count: sums of bits in pairs, in nibbles, and then in bytes.
 fn count_ones(x: Node) -> Node {
     let repeated = |byte: u64| byte * 0x0101_0101_0101_0101;
     let pairs = x - (x >> 1 & repeated(0x55));
@@ -112,7 +113,7 @@ fn divide_by_reciprocal(x: Node, divisor: Node) -> Node {
     quotient.unless(divisor.eq(0), 0)
 }
 
-/// Long division, with a turn for each bit of the quotient.
+/// Restoring long division, with an iteration for each bit of the quotient.
 fn divide_by_bits(x: Node, divisor: Node) -> Node {
     let one = Node::number(x.ty(), 1);
     let gap = divisor.leading_zeros() - x.leading_zeros();
@@ -189,7 +190,7 @@ fn integer_to_float(x: Node, to: Type) -> Option<Node> {
         }
         (Type::U64, Type::F64) => (x >> 32).cast(Type::U32).cast(to).mul_add(2f64.powi(32), x.cast(Type::U32).cast(to)),
         (Type::U64, _) => {
-            // Keep the top 32 bits, and let the lowest of them say whether any other was set.
+            // Keep the top 32 bits, the lowest of them as a sticky bit that says whether any other was set.
             let excess = -(x >> 32).cast(Type::U32).leading_zeros() + 32;
             let top = x >> excess.cast(Type::U64);
             let sticky = (top << excess.cast(Type::U64)).ne(x).cast(Type::U32);

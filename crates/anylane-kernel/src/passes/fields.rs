@@ -2,9 +2,12 @@
 
 use std::cell::RefCell;
 
-use super::replay::{Rules, declarations, replay};
-use super::roll::{self, Recipe};
-use crate::ir::{FieldOperation, Instruction, Montgomery, Op, Operation, Program, Type, Value};
+use rustc_hash::FxHashMap;
+
+use super::replay::{Replacement, Rules, replay};
+use super::roll::{self, Schedule};
+use crate::ir::Operation::{self, Borrow, Carry};
+use crate::ir::{FieldOperation, Instruction, Montgomery, Op, Program, Type, Value};
 use crate::trace::{self, FunctionKey, Node, Nodes};
 
 /// What those functions are made of.
@@ -28,14 +31,14 @@ pub fn outline_fields(program: &Program, style: FieldStyle) -> Result<Program, S
     if style == FieldStyle::Compact {
         program.functions.iter_mut().chain([&mut program.body]).for_each(roll::gather);
     }
-    let rules = Outline { style, uses: roll::count_uses(&program), recipes: RefCell::default() };
-    replay(&program, declarations(&program), &rules, None)
+    let rules = Outline { style, uses: program.use_counts(|_| true), schedules: RefCell::default() };
+    replay(&program, &rules, None)
 }
 
 struct Outline {
     style: FieldStyle,
-    uses: Vec<u32>,
-    recipes: RefCell<Vec<Recipe>>,
+    uses: FxHashMap<Value, u32>,
+    schedules: RefCell<Vec<Schedule>>,
 }
 
 impl Outline {
@@ -46,12 +49,13 @@ impl Outline {
             match (self.style, operation) {
                 (FieldStyle::Native, _) => trace::field(operation, field, operands),
                 (_, FieldOperation::Add) => {
-                    let (sum, carry) = add(a, b);
+                    let (sum, carry) = carry_chain(Carry, a, b);
                     reduce(&sum, carry & Node::truth(!field.has_spare_bit()), &modulus)
                 }
                 (_, FieldOperation::Sub) => {
-                    let (difference, negative) = subtract(a, b);
-                    add(&difference, &modulus.iter().map(|&word| negative.select(word, 0)).collect::<Nodes>()).0
+                    let (difference, negative) = carry_chain(Borrow, a, b);
+                    let correction: Nodes = modulus.iter().map(|&word| negative.select(word, 0)).collect();
+                    carry_chain(Carry, &difference, &correction).0
                 }
                 (style, FieldOperation::Mul) => multiply(field, a, b, &modulus, style),
             }
@@ -65,51 +69,39 @@ impl Rules for Outline {
         Some(self.call(operation, field, operands))
     }
 
-    fn replace_run(
-        &self,
-        rest: &[Instruction],
-        read: &dyn Fn(&[Value]) -> Nodes,
-    ) -> Option<(usize, Vec<Value>, Nodes)> {
+    fn replace_run(&self, rest: &[Instruction], read: &dyn Fn(&[Value]) -> Nodes) -> Option<Replacement> {
         let run = (self.style == FieldStyle::Compact).then(|| roll::plan(rest, &self.uses))??;
-        let mut recipes = self.recipes.borrow_mut();
-        let number = recipes.iter().position(|known| *known == run.recipe).unwrap_or_else(|| {
-            recipes.push(run.recipe.clone());
-            recipes.len() - 1
+        let mut schedules = self.schedules.borrow_mut();
+        let number = schedules.iter().position(|known| *known == run.schedule).unwrap_or_else(|| {
+            schedules.push(run.schedule.clone());
+            schedules.len() - 1
         });
         let results = trace::call(FunctionKey::Rolled(number), &read(&run.inputs), |inputs| {
-            run.recipe.trace(inputs, &|operation, operands| self.call(operation, run.recipe.field, operands))
+            run.schedule.trace(inputs, &|operation, operands| self.call(operation, run.schedule.field, operands))
         });
         Some((run.len, run.outputs, results))
     }
 }
 
-fn add(a: &[Node], b: &[Node]) -> (Nodes, Node) {
+/// From the lowest word up: `a + b` and its carry for `Carry`, `a - b` and its borrow for `Borrow`.
+fn carry_chain(flag: Operation, a: &[Node], b: &[Node]) -> (Nodes, Node) {
     let mut carry = Node::truth(false);
     let word = |(&a, &b): (&Node, &Node)| {
-        let sum = a + b + carry.cast(Type::U32);
-        carry = Node::apply(Operation::Carry, &[a, b, carry]);
-        sum
+        let word = if flag == Carry { a + b + carry.cast(Type::U32) } else { a - b - carry.cast(Type::U32) };
+        carry = Node::apply(flag, &[a, b, carry]);
+        word
     };
     (a.iter().zip(b).map(word).collect(), carry)
 }
 
-fn subtract(a: &[Node], b: &[Node]) -> (Nodes, Node) {
-    let mut borrow = Node::truth(false);
-    let word = |(&a, &b): (&Node, &Node)| {
-        let difference = a - b - borrow.cast(Type::U32);
-        borrow = Node::apply(Operation::Borrow, &[a, b, borrow]);
-        difference
-    };
-    (a.iter().zip(b).map(word).collect(), borrow)
-}
-
 /// Brings `value`, with `top` above its words, from below twice the modulus to below it.
 fn reduce(value: &[Node], top: Node, modulus: &[Node]) -> Nodes {
-    let (less, negative) = subtract(value, modulus);
+    let (less, negative) = carry_chain(Borrow, value, modulus);
     value.iter().zip(less).map(|(&value, less)| (negative & !top).select(value, less)).collect()
 }
 
-/// The Montgomery product, on limbs that are half as wide as their type, so that `a * b + c + d` never overflows.
+/// The Montgomery product, with each row's product and reduction in one pass (finely integrated operand scanning).
+/// Limbs are half as wide as their type, so `a * b + c + d` is at most `(2^n - 1)² + 2 (2^n - 1) = 2^2n - 1`.
 fn multiply(field: &Montgomery, a: &[Node], b: &[Node], modulus: &[Node], style: FieldStyle) -> Nodes {
     let ty = if style == FieldStyle::Wide { Type::U64 } else { Type::U32 };
     let (bits, per_word) = (ty.bits() / 2, 64 / ty.bits() as usize);
@@ -136,18 +128,10 @@ fn multiply(field: &Montgomery, a: &[Node], b: &[Node], modulus: &[Node], style:
     let sum = if style == FieldStyle::Wide {
         b.iter().flat_map(limbs).fold(start, row)
     } else {
-        // The words of `b` move down as they are used, so that nothing is indexed.
-        let state: Nodes = start.into_iter().chain(b.iter().copied()).chain([Node::zero(Type::U32)]).collect();
-        trace::repeat(&state, |state| {
-            let (sum, [word, later @ .., turn]) = state.split_at(len + 1) else { return state.into() };
-            trace::exit_if(turn.ge(b.len() as u32));
-            limbs(word)
-                .into_iter()
-                .fold(sum.into(), row)
-                .into_iter()
-                .chain(later.iter().copied())
-                .chain([*word, *turn + 1])
-                .collect()
+        // The words of `b` rotate as they are used, so that nothing is indexed.
+        trace::fold(Node::number(Type::U32, b.len() as u32), &trace::join(&start, b), |state, _| {
+            let (sum, [word, later @ ..]) = state.split_at(len + 1) else { return state.into() };
+            trace::join(&limbs(word).into_iter().fold(sum.into(), row), &trace::join(later, &[*word]))
         })
     };
     let join = |limbs: &[Node]| {

@@ -1,8 +1,11 @@
-//! Brings a program down to what one code generator can take.
+//! Legalisation: rewrites a program in the operations that one code generator supports.
 
 use std::cell::RefCell;
 
-use super::replay::{Rules, declarations, replay};
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::replay::{Rules, replay};
 use crate::ir::{Array, Builtin, Instruction, Layout, Memory, Op, Overrun, Program, Site, Space, Type};
 use crate::trace::{self, Lowering, Node, Nodes};
 
@@ -22,21 +25,16 @@ struct Lower<'a> {
     target: &'a Target,
     group_size: u32,
     /// The workgroup array through which each type is shuffled.
-    exchanges: RefCell<Vec<(Type, Memory)>>,
+    exchanges: RefCell<FxHashMap<Type, Memory>>,
 }
 
 impl Lower<'_> {
     fn shuffle(&self, value: Node, mask: u32, site: Site) -> Nodes {
-        let (ty, mut exchanges) = (value.ty(), self.exchanges.borrow_mut());
-        let known = exchanges.iter().find(|exchange| exchange.0 == ty).map(|exchange| exchange.1);
-        let memory = known.unwrap_or_else(|| {
-            let memory =
-                trace::declare_array(Array { layout: Layout::scalar(ty), len: self.group_size, space: Space::Shared });
-            exchanges.push((ty, memory));
-            memory
-        });
+        let (ty, len) = (value.ty(), self.group_size);
+        let declare = || trace::declare_array(Array { layout: Layout::scalar(ty), len, space: Space::Shared });
+        let memory = *self.exchanges.borrow_mut().entry(ty).or_insert_with(declare);
         let local = trace::builtin(Builtin::Local);
-        trace::emit(Op::Store(memory, site), &[local, value], &[]);
+        trace::store(memory, local, &[value], site);
         trace::emit(Op::Barrier(site), &[], &[]);
         let result = trace::emit(Op::Load(memory, site, Overrun::Fault), &[local ^ mask], &[ty]);
         trace::emit(Op::Barrier(site), &[], &[]);
@@ -51,20 +49,17 @@ impl Rules for Lower<'_> {
 
     fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes> {
         let invocation = || trace::builtin(Builtin::Invocation);
-        let node = match instruction.op {
-            Op::ShuffleXor(mask, site) if mask >= self.target.shuffle_width => {
-                return Some(self.shuffle(operands[0], mask, site));
-            }
-            Op::Builtin(Builtin::Local) if !self.target.groups => invocation() % self.group_size,
-            Op::Builtin(Builtin::Group) if !self.target.groups => invocation() / self.group_size,
+        Some(match instruction.op {
+            Op::ShuffleXor(mask, site) if mask >= self.target.shuffle_width => self.shuffle(operands[0], mask, site),
+            Op::Builtin(Builtin::Local) if !self.target.groups => smallvec![invocation() % self.group_size],
+            Op::Builtin(Builtin::Group) if !self.target.groups => smallvec![invocation() / self.group_size],
             _ => return None,
-        };
-        Some(Nodes::from_slice(&[node]))
+        })
     }
 }
 
 /// The same kernel in what `target` can take.
 pub fn lower(program: &Program, target: &Target) -> Result<Program, String> {
     let rules = Lower { target, group_size: program.group_size.unwrap_or(1), exchanges: RefCell::default() };
-    replay(program, declarations(program), &rules, Some(target.lowering))
+    replay(program, &rules, Some(target.lowering))
 }

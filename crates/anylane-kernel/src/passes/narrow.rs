@@ -1,6 +1,6 @@
 //! Emulates 64-bit integers with pairs of words, for devices that lack them.
 
-use super::replay::{Rules, declarations, replay};
+use super::replay::{Rules, replay};
 use super::{Target, expand, lower};
 use crate::ir::Operation::{self, *};
 use crate::ir::{Field, Instruction, Layout, Op, Program, Space, Type};
@@ -20,24 +20,22 @@ pub fn narrow_integers(program: &Program) -> Result<Program, String> {
     if program.any(|instruction| matches!(instruction.op, Op::Pure(Bitcast(to)) if to.is_wide())) {
         return Err(BITS_OF_A_DOUBLE.into());
     }
-    let program = &lower(program, &Target { lowering: simplify, calls: true, groups: true, shuffle_width: u32::MAX })?;
-    let mut start = declarations(program);
-    for array in &mut start.arrays {
+    let mut program = lower(program, &Target { lowering, calls: true, groups: true, shuffle_width: u32::MAX })?;
+    for array in &mut program.arrays {
         if let Space::Table(leaves) = &mut array.space {
             let words = |(&bits, ty): (&u64, Type)| {
                 if is_split(ty) { vec![bits & 0xffff_ffff, bits >> 32] } else { vec![bits] }
             };
-            *leaves =
-                leaves.iter().zip(array.layout.fields.iter().map(|field| field.ty).cycle()).flat_map(words).collect();
+            *leaves = leaves.iter().zip(array.layout.types().cycle()).flat_map(words).collect();
         }
         split_fields(&mut array.layout);
     }
-    start.buffers.iter_mut().for_each(|buffer| split_fields(&mut buffer.layout));
-    replay(program, start, &Narrow, None)
+    program.buffers.iter_mut().for_each(|buffer| split_fields(&mut buffer.layout));
+    replay(&program, &Narrow, None)
 }
 
 /// Leaves only the operations on 64-bit integers that `narrow` takes.
-fn simplify(operation: Operation, operands: &[Node]) -> Option<Node> {
+fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {
     let (from, to) = (operands[0].ty(), operation.result_type(operands[0].ty()));
     let lacking = match operation {
         Cast(_) => (is_split(from) && to.is_float()) || (from.is_float() && is_split(to)),
@@ -63,12 +61,11 @@ impl Rules for Narrow {
     fn replace(&self, instruction: &Instruction, words: &[Node]) -> Option<Nodes> {
         let Op::Pure(operation) = instruction.op else { return None };
         let (from, to) = (instruction.operands[0].ty(), instruction.results[0].ty());
-        (is_split(from) || is_split(to)).then(|| {
-            narrow(operation, from, words).unwrap_or_else(|| {
-                trace::fail_internally(format_args!("{operation:?} on {from:?}"));
-                Nodes::from_slice(&[words[0]; 2])
-            })
-        })
+        let unsupported = || {
+            trace::fail_internally(format_args!("{operation:?} on {from:?}"));
+            Nodes::from_slice(&[words[0]; 2])
+        };
+        (is_split(from) || is_split(to)).then(|| narrow(operation, from, words).unwrap_or_else(unsupported))
     }
 }
 

@@ -9,7 +9,10 @@ use crate::ir::{Block, Instruction, Op, Program, Type, Value};
 use crate::trace::{self, FunctionKey, Lowering, Node, Nodes};
 
 /// What a value becomes: one node, or a low and a high word.
-pub(super) type Parts = SmallVec<[Node; 2]>;
+type Parts = SmallVec<[Node; 2]>;
+
+/// The number of instructions that are replaced, those of their results that are still needed, and the parts of these.
+pub(super) type Replacement = (usize, Vec<Value>, Nodes);
 
 /// What a pass does differently from copying.
 pub(super) trait Rules {
@@ -29,9 +32,8 @@ pub(super) trait Rules {
     /// Traces what comes before a function's or the body's own instructions.
     fn enter(&self, _: &Block) {}
 
-    /// Replaces some instructions at the start of a list together, given a way to read values from before them. It
-    /// gives their number, those of their results that are still needed, and the parts of these.
-    fn replace_run(&self, _: &[Instruction], _: &dyn Fn(&[Value]) -> Nodes) -> Option<(usize, Vec<Value>, Nodes)> {
+    /// Replaces some instructions at the start of a list together, given a way to read values from before them.
+    fn replace_run(&self, _: &[Instruction], _: &dyn Fn(&[Value]) -> Nodes) -> Option<Replacement> {
         None
     }
 }
@@ -42,24 +44,15 @@ struct Replay<'a> {
     values: RefCell<Vec<Parts>>,
 }
 
-/// Traces `program` again under `rules`, into the declarations of `start`.
-pub(super) fn replay(
-    program: &Program,
-    start: Program,
-    rules: &dyn Rules,
-    lowering: Option<Lowering>,
-) -> Result<Program, String> {
+/// Traces the code of `program` again under `rules`, and keeps its declarations.
+pub(super) fn replay(program: &Program, rules: &dyn Rules, lowering: Option<Lowering>) -> Result<Program, String> {
+    let (uniforms, buffers, arrays) = (program.uniforms.clone(), program.buffers.clone(), program.arrays.clone());
+    let start = Program { uniforms, buffers, arrays, functions: Vec::new(), body: Block::default(), ..*program };
     let replay = Replay { program, rules, values: RefCell::new(vec![Parts::new(); program.value_count as usize]) };
     let mut program = trace::record(start, lowering, Box::new(|| drop(replay.function(&program.body, &[]))))?;
     remove_dead_code(&mut program);
     debug_assert!(!matches!(crate::ir::verify(&program), Err(crate::ir::Invalid::Malformed(_))));
     Ok(program)
-}
-
-/// The declarations of `program`, without its code.
-pub(super) fn declarations(program: &Program) -> Program {
-    let (uniforms, buffers, arrays) = (program.uniforms.clone(), program.buffers.clone(), program.arrays.clone());
-    Program { uniforms, buffers, arrays, functions: Vec::new(), body: Block::default(), ..*program }
 }
 
 impl Replay<'_> {

@@ -1,11 +1,11 @@
-//! Rolls straight-line field arithmetic into a loop over a table of its steps, with its values in a local array.
+//! Loop rerolling: straight-line field arithmetic becomes a loop over a table of steps, with values in a local array.
 
 use std::panic::Location;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{
-    Array, Block, Field, FieldOperation, Instruction, Layout, Montgomery, Op, Overrun, Program, Space, Type, Value,
+    Array, Block, Field, FieldOperation, Instruction, Layout, Montgomery, Op, Overrun, Space, Type, Value,
 };
 use crate::trace::{self, Node, Nodes};
 
@@ -21,17 +21,6 @@ fn visit_reads(instruction: &Instruction, visit: &mut impl FnMut(Value)) {
         block.yields.iter().copied().for_each(&mut *visit);
         block.instructions.iter().for_each(|nested| visit_reads(nested, visit));
     }
-}
-
-/// How often each value is read.
-pub(super) fn count_uses(program: &Program) -> Vec<u32> {
-    let mut uses = vec![0; program.value_count as usize];
-    let mut count = |value: Value| value.id().into_iter().for_each(|id| uses[id] += 1);
-    for block in program.functions.iter().chain([&program.body]) {
-        block.yields.iter().copied().for_each(&mut count);
-        block.instructions.iter().for_each(|instruction| visit_reads(instruction, &mut count));
-    }
-    uses
 }
 
 /// Reorders a block, and those in it, so that its field arithmetic lies in as few runs as it can.
@@ -66,9 +55,9 @@ pub(super) fn gather(block: &mut Block) {
     }
 }
 
-/// A run, whatever values it is given. Its inputs start in the first slots.
+/// A run of field arithmetic as three-address code over the slots of an array. Its inputs start in the first slots.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Recipe {
+pub(super) struct Schedule {
     pub field: &'static Montgomery,
     slots: u32,
     /// The operation, with the slots of its operands and of its result.
@@ -76,16 +65,16 @@ pub(super) struct Recipe {
     outputs: Vec<u32>,
 }
 
-/// The first `len` instructions of a list, as a recipe, with the words that go in and come out.
+/// The first `len` instructions of a list, as a schedule, with the words that go in and come out.
 pub(super) struct Run {
     pub len: usize,
-    pub recipe: Recipe,
+    pub schedule: Schedule,
     pub inputs: Vec<Value>,
     pub outputs: Vec<Value>,
 }
 
 /// The run at the start of `instructions`, if it is worth rolling.
-pub(super) fn plan(instructions: &[Instruction], uses: &[u32]) -> Option<Run> {
+pub(super) fn plan(instructions: &[Instruction], uses: &FxHashMap<Value, u32>) -> Option<Run> {
     let Op::Field(_, field) = instructions.first()?.op else { return None };
     // Each element, with the operands of the run that are still to read it.
     let (mut readers, mut defined) = (FxHashMap::<&[Value], u32>::default(), FxHashSet::<Value>::default());
@@ -112,27 +101,27 @@ pub(super) fn plan(instructions: &[Instruction], uses: &[u32]) -> Option<Run> {
         return None;
     }
 
-    let escapes = |words: &&[Value]| words.iter().filter_map(|word| word.id()).any(|id| uses[id] > readers[words]);
+    let escapes = |words: &&[Value]| words.iter().filter_map(|word| uses.get(word)).any(|&all| all > readers[words]);
     let outputs: Vec<&[Value]> = run.iter().map(|step| step.2).filter(escapes).collect();
     let mut slot_of: FxHashMap<&[Value], u32> = inputs.iter().copied().zip(0..).collect();
-    let (mut recipe, mut free) =
-        (Recipe { field, slots: inputs.len() as u32, steps: Vec::new(), outputs: Vec::new() }, Vec::new());
+    let mut schedule = Schedule { field, slots: inputs.len() as u32, steps: Vec::new(), outputs: Vec::new() };
+    let mut free = Vec::new();
     for &(operation, operands, result) in &run {
         for words in operands {
             let left = readers.entry(words).or_default();
             *left -= 1;
             free.extend((*left == 0 && !outputs.contains(&words)).then(|| slot_of[words]));
         }
-        let slot = free.pop().unwrap_or(recipe.slots);
-        recipe.slots = recipe.slots.max(slot + 1);
-        recipe.steps.push((operation, [slot_of[operands[0]], slot_of[operands[1]], slot]));
+        let slot = free.pop().unwrap_or(schedule.slots);
+        schedule.slots = schedule.slots.max(slot + 1);
+        schedule.steps.push((operation, [slot_of[operands[0]], slot_of[operands[1]], slot]));
         slot_of.insert(result, slot);
     }
-    recipe.outputs = outputs.iter().map(|words| slot_of[words]).collect();
-    Some(Run { len: run.len(), recipe, inputs: inputs.concat(), outputs: outputs.concat() })
+    schedule.outputs = outputs.iter().map(|words| slot_of[words]).collect();
+    Some(Run { len: run.len(), schedule, inputs: inputs.concat(), outputs: outputs.concat() })
 }
 
-impl Recipe {
+impl Schedule {
     /// Traces the loop, in which `apply` does one operation.
     pub fn trace(&self, inputs: &[Node], apply: &dyn Fn(FieldOperation, &[Node]) -> Nodes) -> Nodes {
         let (words, site) = (2 * self.field.len, Location::caller());
@@ -146,26 +135,21 @@ impl Recipe {
         let load = |memory, words: usize, index| {
             trace::emit(Op::Load(memory, site, Overrun::Fault), &[index], &[Type::U32].repeat(words))
         };
-        let store = |index: Node, words: &[Node]| trace::emit(Op::Store(slots, site), &[&[index], words].concat(), &[]);
         let number = |number: u32| Node::number(Type::U32, number);
+        let has = |operation| self.steps.iter().any(|step| step.0 == operation);
 
-        (0..).zip(inputs.chunks(words)).for_each(|(slot, input)| drop(store(number(slot), input)));
-        trace::repeat(&[number(0)], |turn| {
-            trace::exit_if(turn[0].ge(self.steps.len() as u32));
-            let step = load(table, 4, turn[0]);
+        (0..).zip(inputs.chunks(words)).for_each(|(slot, input)| trace::store(slots, number(slot), input, site));
+        trace::fold(number(self.steps.len() as u32), &[], |_, index| {
+            let step = load(table, 4, index);
             let operands: Nodes = step[1..3].iter().flat_map(|&slot| load(slots, words, slot)).collect();
-            let choose = |operation: FieldOperation, otherwise: &dyn Fn() -> Nodes| match self
-                .steps
-                .iter()
-                .any(|step| step.0 == operation)
-            {
+            let choose = |operation: FieldOperation, otherwise: &dyn Fn() -> Nodes| match has(operation) {
                 true => trace::branch(step[0].eq(operation as u32), || apply(operation, &operands), otherwise),
                 false => otherwise(),
             };
             let sum_or_difference =
                 || choose(FieldOperation::Add, &|| choose(FieldOperation::Sub, &|| operands[..words].into()));
-            store(step[3], &choose(FieldOperation::Mul, &sum_or_difference));
-            Nodes::from_slice(&[turn[0] + 1])
+            trace::store(slots, step[3], &choose(FieldOperation::Mul, &sum_or_difference), site);
+            Nodes::new()
         });
         self.outputs.iter().flat_map(|&slot| load(slots, words, number(slot))).collect()
     }

@@ -1,12 +1,12 @@
 //! Traces branches, loops and calls.
 
-use super::builder::{FunctionKey, ScopeKind};
+use super::builder::{Builder, FunctionKey, ScopeKind};
 use super::node::with_values;
-use super::{Node, Nodes, Scope, emit, has_failed, with_builder};
+use super::{Node, Nodes, Scope, emit, emit_by, has_failed, with_builder};
 use crate::ir::{Block, Op, Operation, Type};
 
-/// A branch with at most this many instructions, all cheap, costs less to compute than to skip.
-const FLATTENED_INSTRUCTIONS: usize = 8;
+/// If-conversion: an arm of at most this many instructions, all cheap, costs less to compute than to skip.
+const SPECULATED_INSTRUCTIONS: usize = 8;
 
 fn types(nodes: &[Node]) -> Vec<Type> {
     nodes.iter().map(|node| node.ty()).collect()
@@ -29,7 +29,7 @@ fn block(kind: ScopeKind, parameters: &[Type], body: Body<'_>) -> (Block, Vec<Ty
 fn is_cheap(block: &Block) -> bool {
     use Operation::{Div, Rem, Sqrt};
     let cheap = |op: &Op| matches!(op, Op::Pure(operation) if !matches!(operation, Div | Rem | Sqrt));
-    block.instructions.len() <= FLATTENED_INSTRUCTIONS && block.instructions.iter().all(|step| cheap(&step.op))
+    block.instructions.len() <= SPECULATED_INSTRUCTIONS && block.instructions.iter().all(|step| cheap(&step.op))
 }
 
 /// The results of `then` where `condition` holds, and of `otherwise` elsewhere.
@@ -56,20 +56,20 @@ fn trace_branch(condition: Node, then: Body<'_>, otherwise: Body<'_>) -> Nodes {
     emit(Op::If(Box::new([then, otherwise])), &[condition], &types)
 }
 
-/// A loop: `turn` maps the state to the next one, and calls [`exit_if`]. The result is the state that exits.
-pub fn repeat(start: &[Node], turn: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
-    trace_loop(start, Box::new(turn))
+/// A loop: `body` maps the state to the next one, and calls [`exit_if`]. The result is the state that exits.
+pub fn repeat(start: &[Node], body: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    trace_loop(start, Box::new(body))
 }
 
-fn trace_loop(start: &[Node], turn: Body<'_>) -> Nodes {
+fn trace_loop(start: &[Node], body: Body<'_>) -> Nodes {
     if has_failed() {
         return start.into();
     }
-    let (body, types) = block(ScopeKind::Loop, &types(start), turn);
+    let (body, types) = block(ScopeKind::Loop, &types(start), body);
     emit(Op::Loop(Box::new(body)), start, &types)
 }
 
-/// Leaves the loop whose turn is being traced, where `condition` holds.
+/// Leaves the loop whose body is being traced, where `condition` holds.
 pub fn exit_if(condition: Node) {
     if condition.value().constant() != Some(0) {
         emit(Op::Exit, &[condition], &[]);
@@ -82,30 +82,16 @@ pub fn call(key: FunctionKey, arguments: &[Node], body: impl FnOnce(&[Node]) -> 
 }
 
 fn trace_call(key: FunctionKey, arguments: &[Node], body: Body<'_>) -> Nodes {
-    let function = match with_builder(|builder| builder.functions.get(&key).copied()) {
-        None => return body(arguments),
-        Some(Some(function)) => function,
-        Some(None) => {
-            let (block, types) = block(ScopeKind::Root, &types(arguments), body);
-            let added = with_builder(|builder| {
-                builder.program.functions.push(block);
-                *builder.functions.entry(key).or_insert(builder.program.functions.len() as u32 - 1)
-            });
-            let Some(function) = added else { return types.into_iter().map(Node::invalid).collect() };
-            function
-        }
-    };
-    let failed: Nodes = with_builder(|builder| {
-        builder.program.functions[function as usize].yields.iter().map(|value| Node::invalid(value.ty())).collect()
-    })
-    .unwrap_or_default();
-    let results = with_values(arguments, |builder, operands| {
-        let scope = Scope::innermost(builder);
-        builder
-            .call(function, operands, matches!(key, FunctionKey::Named(..)))
-            .into_iter()
-            .map(|value| Node::new(value, scope))
-            .collect()
+    let Some(known) = with_builder(|builder| builder.functions.get(&key).cloned()) else { return body(arguments) };
+    let (function, types) = known.unwrap_or_else(|| {
+        let (block, types) = block(ScopeKind::Root, &types(arguments), body);
+        let added = with_builder(|builder| {
+            builder.program.functions.push(block);
+            builder.functions.entry(key).or_insert((builder.program.functions.len() as u32 - 1, types.clone())).clone()
+        });
+        added.unwrap_or((0, types))
     });
-    results.unwrap_or(failed)
+    // The library's own functions are quick for every argument, so they may run before the conditions around the call.
+    let push = if matches!(key, FunctionKey::Named(..)) { Builder::push_hoisted } else { Builder::push };
+    emit_by(push, Op::Call(function), arguments, &types)
 }

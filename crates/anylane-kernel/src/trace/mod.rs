@@ -14,8 +14,8 @@ use crate::ir::{
     Array, Buffer, Builtin, FieldOperation, Layout, Memory, Montgomery, Op, Operation, Overrun, Program, Site, Space,
     Type, Uniform,
 };
-use builder::Builder;
 pub use builder::FunctionKey;
+use builder::{Builder, Push};
 pub use control::{branch, call, exit_if, repeat};
 pub use node::{Like, Node, Scope};
 
@@ -77,9 +77,13 @@ pub fn fail(site: Site, cause: impl Display) {
 
 /// Appends an instruction, and gives its results.
 pub fn emit(op: Op, operands: &[Node], types: &[Type]) -> Nodes {
+    emit_by(Builder::push, op, operands, types)
+}
+
+fn emit_by(push: Push, op: Op, operands: &[Node], types: &[Type]) -> Nodes {
     let results = node::with_values(operands, |builder, operands| {
         let scope = Scope::innermost(builder);
-        builder.push(op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
+        push(builder, op, operands, types).into_iter().map(|value| Node::new(value, scope)).collect()
     });
     results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
 }
@@ -95,7 +99,7 @@ pub fn reader(nodes: &[Node]) -> impl FnMut(Type) -> Node {
     move |ty| nodes.next().unwrap_or(Node::zero(ty))
 }
 
-/// Applies `function` to each two scalars.
+/// Applies `function` to each pair of scalars.
 pub fn zip(a: &[Node], b: &[Node], function: &dyn Fn(Node, Node) -> Node) -> Nodes {
     a.iter().zip(b).map(|(&a, &b)| function(a, b)).collect()
 }
@@ -162,11 +166,11 @@ pub fn store(memory: Memory, index: Node, scalars: &[Node], site: Site) {
     emit(Op::Store(memory, site), &join(&[index], scalars), &[]);
 }
 
-/// The state after `turn` has been given it for each number below `turns`.
-pub fn fold(turns: Node, start: &[Node], turn: impl FnOnce(&[Node], Node) -> Nodes) -> Nodes {
+/// A counted loop: the state after `step` has been given it with each number below `count`.
+pub fn fold(count: Node, start: &[Node], step: impl FnOnce(&[Node], Node) -> Nodes) -> Nodes {
     let end = repeat(&join(&[Node::zero(Type::U32)], start), |state| {
-        exit_if(turns.le(state[0]));
-        join(&[state[0] + 1], &turn(&state[1..], state[0]))
+        exit_if(count.le(state[0]));
+        join(&[state[0] + 1], &step(&state[1..], state[0]))
     });
     end[1..].into()
 }
@@ -181,14 +185,14 @@ pub fn clear(memory: Memory, len: u32, site: Site) {
     });
 }
 
-/// Declares an array. Equal tables are kept once.
+/// Declares an array. Equal tables are interned.
 pub fn declare_array(array: Array) -> Memory {
     let declared = with_builder(|builder| {
         let arrays = &mut builder.program.arrays;
         let is_table = matches!(array.space, Space::Table(_));
-        let twin =
+        let equal =
             arrays.iter().position(|other| is_table && other.space == array.space && other.layout == array.layout);
-        twin.unwrap_or_else(|| {
+        equal.unwrap_or_else(|| {
             arrays.push(array);
             arrays.len() - 1
         })

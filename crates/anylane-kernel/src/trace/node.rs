@@ -158,7 +158,7 @@ impl Node {
         lowering.and_then(|lower| lower(operation, operands)).unwrap_or_else(|| Self::native(operation, operands))
     }
 
-    /// Traces `operation` as it stands.
+    /// Traces `operation` without lowering it.
     pub fn native(operation: Operation, operands: &[Self]) -> Self {
         let folded = || {
             let values: Operands = operands.iter().map(|node| node.value).collect();

@@ -11,7 +11,7 @@ use crate::ir::{
     Block, Builtin, FieldOperation, Instruction, Montgomery, Op, Operation, Program, Type, Uniform, Value,
 };
 
-/// So many take some hundreds of megabytes to trace, and more than most drivers will compile.
+/// This many take some hundreds of megabytes to trace, and more than most drivers will compile.
 const MOST_OPERATIONS: usize = 1 << 20;
 pub(super) const TOO_LONG: &str = "the kernel is over the limit of 1048576 operations; a `Seq` loops without unrolling";
 pub(super) const TOO_DEEP: &str = "the kernel's branches, loops and calls are nested over the limit of 100 levels";
@@ -32,6 +32,9 @@ pub enum FunctionKey {
 }
 
 pub(super) type Operands = SmallVec<[Value; 3]>;
+type Results = SmallVec<[Value; 1]>;
+/// [`Builder::push`] or [`Builder::push_hoisted`].
+pub(super) type Push = fn(&mut Builder, Op, Operands, &[Type]) -> Results;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ScopeKind {
@@ -41,7 +44,7 @@ pub(super) enum ScopeKind {
     Loop,
 }
 
-struct Scope {
+struct OpenBlock {
     serial: u64,
     kind: ScopeKind,
     block: Block,
@@ -60,10 +63,12 @@ pub(super) struct Builder {
     pub program: Program,
     /// The first misuse of the language.
     pub error: Option<String>,
-    pub functions: FxHashMap<FunctionKey, u32>,
+    /// The number of each function that has been traced, and the types of its results.
+    pub functions: FxHashMap<FunctionKey, (u32, Vec<Type>)>,
     operations: usize,
-    scopes: Vec<Scope>,
+    scopes: Vec<OpenBlock>,
     definitions: Vec<Definition>,
+    /// The table of value numbering.
     known: FxHashMap<(Operation, Operands), Value>,
     builtins: FxHashMap<Builtin, Value>,
     uniforms: FxHashMap<(u32, Type), Value>,
@@ -101,8 +106,9 @@ impl Builder {
         if self.scopes.len() > Program::DEEPEST {
             self.error = Some(TOO_DEEP.into());
         }
-        let parameters: Vec<Value> = parameters.iter().map(|&ty| self.define(ty, serial)).collect();
-        self.scopes.push(Scope { serial, kind, block: Block { parameters: parameters.clone(), ..Block::default() } });
+        let parameters: Vec<Value> = parameters.iter().map(|&ty| self.define(ty, serial, false)).collect();
+        let block = Block { parameters: parameters.clone(), ..Block::default() };
+        self.scopes.push(OpenBlock { serial, kind, block });
         parameters
     }
 
@@ -110,34 +116,32 @@ impl Builder {
         Block { yields, ..self.scopes.pop().map(|scope| scope.block).unwrap_or_default() }
     }
 
-    fn define(&mut self, ty: Type, scope: u64) -> Value {
-        self.definitions.push(Definition { scope, invariant: false, origin: None });
+    fn define(&mut self, ty: Type, scope: u64, invariant: bool) -> Value {
+        self.definitions.push(Definition { scope, invariant, origin: None });
         Value::Ssa(ty, self.definitions.len() as u32 - 1)
     }
 
-    fn push_at(&mut self, depth: usize, op: Op, operands: Operands, types: &[Type]) -> SmallVec<[Value; 1]> {
+    fn push_at(&mut self, depth: usize, invariant: bool, op: Op, operands: Operands, types: &[Type]) -> Results {
         self.operations += 1;
         if self.operations > MOST_OPERATIONS {
             self.error = Some(TOO_LONG.into());
         }
         let serial = self.scopes[depth].serial;
-        let results: SmallVec<[Value; 1]> = types.iter().map(|&ty| self.define(ty, serial)).collect();
+        let results: Results = types.iter().map(|&ty| self.define(ty, serial, invariant)).collect();
         self.scopes[depth].block.instructions.push(Instruction { op, operands, results: results.clone() });
         results
     }
 
     /// Appends an instruction to the innermost block.
-    pub fn push(&mut self, op: Op, operands: Operands, types: &[Type]) -> SmallVec<[Value; 1]> {
-        self.push_at(self.scopes.len() - 1, op, operands, types)
+    pub fn push(&mut self, op: Op, operands: Operands, types: &[Type]) -> Results {
+        self.push_at(self.scopes.len() - 1, false, op, operands, types)
     }
 
     /// Moves the instructions of a closed block into the innermost one.
     pub fn splice(&mut self, block: Block) {
         let scope = self.scopes.len() - 1;
-        for id in block.instructions.iter().flat_map(|instruction| &instruction.results).filter_map(|value| value.id())
-        {
-            self.definitions[id].scope = self.scopes[scope].serial;
-        }
+        let results = block.instructions.iter().flat_map(|instruction| &instruction.results);
+        results.filter_map(|value| value.id()).for_each(|id| self.definitions[id].scope = self.scopes[scope].serial);
         self.scopes[scope].block.instructions.extend(block.instructions);
     }
 
@@ -147,21 +151,18 @@ impl Builder {
         Some((*operation, operands))
     }
 
-    fn is_invariant(&self, operands: &[Value]) -> bool {
-        operands.iter().filter_map(|operand| operand.id()).all(|id| self.definitions[id].invariant)
+    /// Loop-invariant code motion, for an instruction that is safe and cheap to speculate: appends it outside every
+    /// loop that it does not depend on, and outside every branch too if it depends only on the configuration.
+    pub fn push_hoisted(&mut self, op: Op, operands: Operands, types: &[Type]) -> Results {
+        let definitions = || operands.iter().filter_map(|operand| Some(&self.definitions[operand.id()?]));
+        let needed = definitions().filter_map(|definition| self.depth(definition.scope)).max().unwrap_or(0);
+        let invariant = definitions().all(|definition| definition.invariant);
+        let stays =
+            |scope: &OpenBlock| scope.kind == ScopeKind::Root || (scope.kind == ScopeKind::Branch && !invariant);
+        self.push_at(self.scopes.iter().rposition(stays).unwrap_or(0).max(needed), invariant, op, operands, types)
     }
 
-    /// The depth for work without effects: outside every loop that it does not depend on, and at the very start if
-    /// it depends only on the configuration.
-    fn placement(&self, operands: &[Value]) -> usize {
-        let depths = operands.iter().filter_map(|operand| self.depth(self.definitions[operand.id()?].scope));
-        let needed = depths.max().unwrap_or(0);
-        let invariant = self.is_invariant(operands);
-        let stays = |scope: &Scope| scope.kind == ScopeKind::Root || (scope.kind == ScopeKind::Branch && !invariant);
-        self.scopes.iter().rposition(stays).unwrap_or(0).max(needed)
-    }
-
-    /// The result of arithmetic, reusing an earlier instruction where one serves.
+    /// The result of arithmetic, after simplification and common subexpression elimination.
     pub fn pure(&mut self, operation: Operation, mut operands: Operands) -> Value {
         if operation.is_commutative() && operands[0].constant().is_some() {
             operands.swap(0, 1);
@@ -175,31 +176,17 @@ impl Builder {
         {
             return value;
         }
-        let (depth, invariant) = (self.placement(&key.1), self.is_invariant(&key.1));
-        let value = self.push_at(depth, Op::Pure(operation), key.1.clone(), &[operation.result_type(key.1[0].ty())])[0];
+        let value = self.push_hoisted(Op::Pure(operation), key.1.clone(), &[operation.result_type(key.1[0].ty())])[0];
         if let Some(definition) = self.definitions.last_mut() {
-            (definition.invariant, definition.origin) = (invariant, Some(key.clone()));
+            definition.origin = Some(key.clone());
         }
         self.known.insert(key, value);
         value
     }
 
-    /// Calls a function. One that is `quick` for every argument may run before the conditions around the call.
-    pub fn call(&mut self, function: u32, operands: Operands, quick: bool) -> SmallVec<[Value; 1]> {
-        let types: Vec<Type> =
-            self.program.functions[function as usize].yields.iter().map(|value| value.ty()).collect();
-        if !quick {
-            return self.push(Op::Call(function), operands, &types);
-        }
-        let invariant = self.is_invariant(&operands);
-        let results = self.push_at(self.placement(&operands), Op::Call(function), operands, &types);
-        results.iter().filter_map(|result| result.id()).for_each(|id| self.definitions[id].invariant = invariant);
-        results
-    }
-
     pub fn builtin(&mut self, builtin: Builtin) -> Value {
         if !self.builtins.contains_key(&builtin) {
-            let value = self.push_at(0, Op::Builtin(builtin), smallvec![], &[Type::U32])[0];
+            let value = self.push_at(0, false, Op::Builtin(builtin), smallvec![], &[Type::U32])[0];
             self.builtins.insert(builtin, value);
         }
         self.builtins[&builtin]
@@ -215,10 +202,7 @@ impl Builder {
 
     pub fn uniform(&mut self, word: u32, ty: Type) -> Value {
         if !self.uniforms.contains_key(&(word, ty)) {
-            let value = self.push_at(0, Op::Uniform(word), smallvec![], &[ty])[0];
-            if let Some(definition) = self.definitions.last_mut() {
-                definition.invariant = true;
-            }
+            let value = self.push_at(0, true, Op::Uniform(word), smallvec![], &[ty])[0];
             self.uniforms.insert((word, ty), value);
         }
         self.uniforms[&(word, ty)]
