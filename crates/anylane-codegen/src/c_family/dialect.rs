@@ -1,5 +1,7 @@
 //! All that differs between CUDA C++, HIP and OpenCL C.
 
+use anylane_kernel::ir::Operation;
+
 /// A language of the family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -44,15 +46,17 @@ pub(super) struct Spelling {
     pub restrict: &'static str,
     /// A `uint2` or a `uint4`, from its name and its words.
     pub vector: fn(&str, &str) -> String,
-    /// The invocation in its dispatch, the invocation in its workgroup, and the workgroup.
-    pub place: [&'static str; 3],
+    /// In the order of `Builtin`: the invocation in its dispatch, the invocation in its workgroup, and the workgroup.
+    pub indices: [&'static str; 3],
     pub barrier: &'static str,
     /// A call, up to the value and the mask.
     pub shuffle: Option<&'static str>,
-    /// Add, min, max, and, or, xor, exchange, and compare-exchange.
-    pub atomics: [&'static str; 8],
-    /// Functions for `+ - * /`, where the compiler would fuse or approximate the operators.
-    pub rounded: Option<[[&'static str; 2]; 4]>,
+    /// The function for an atomic `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
+    pub atomic: fn(Operation) -> String,
+    pub exchange: &'static str,
+    pub compare_exchange: &'static str,
+    /// Whether `+ - * /` are `__fadd_rn` and its kin, since the compiler would fuse or approximate the operators.
+    pub rounding_intrinsics: bool,
     pub sqrt: [&'static str; 2],
     /// What the names of `fabs`, `floor` and their kin end with.
     pub float_suffix: [&'static str; 2],
@@ -83,16 +87,13 @@ const CUDA: Spelling = Spelling {
     table: "static __device__ const ",
     restrict: "__restrict__ ",
     vector: |ty, words| format!("{ty}{{{words}}}"),
-    place: ["blockIdx.x * blockDim.x + threadIdx.x", "threadIdx.x", "blockIdx.x"],
+    indices: ["blockIdx.x * blockDim.x + threadIdx.x", "threadIdx.x", "blockIdx.x"],
     barrier: "__syncthreads()",
     shuffle: Some("__shfl_xor_sync(0xffffffffu, "),
-    atomics: ["atomicAdd", "atomicMin", "atomicMax", "atomicAnd", "atomicOr", "atomicXor", "atomicExch", "atomicCAS"],
-    rounded: Some([
-        ["__fadd_rn", "__dadd_rn"],
-        ["__fsub_rn", "__dsub_rn"],
-        ["__fmul_rn", "__dmul_rn"],
-        ["__fdiv_rn", "__ddiv_rn"],
-    ]),
+    atomic: |operation| format!("atomic{operation:?}"),
+    exchange: "atomicExch",
+    compare_exchange: "atomicCAS",
+    rounding_intrinsics: true,
     sqrt: ["__fsqrt_rn", "__dsqrt_rn"],
     float_suffix: ["f", ""],
     rounds_nan: true,
@@ -108,7 +109,7 @@ const HIP: Spelling = Spelling {
     out_of_line: "__attribute__((noinline)) ",
     shuffle: Some("__shfl_xor("),
     // HIP's `__fadd_rn` is an operator outside the reach of the pragma, and its `__fsqrt_rn` is an approximation.
-    rounded: None,
+    rounding_intrinsics: false,
     sqrt: ["sqrtf", "sqrt"],
     ..CUDA
 };
@@ -133,20 +134,13 @@ const OPENCL: Spelling = Spelling {
     table: "__constant ",
     restrict: "restrict ",
     vector: |ty, words| format!("({ty})({words})"),
-    place: ["(u32)get_global_id(0)", "(u32)get_local_id(0)", "(u32)get_group_id(0)"],
+    indices: ["(u32)get_global_id(0)", "(u32)get_local_id(0)", "(u32)get_group_id(0)"],
     barrier: "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
     shuffle: None,
-    atomics: [
-        "atomic_add",
-        "atomic_min",
-        "atomic_max",
-        "atomic_and",
-        "atomic_or",
-        "atomic_xor",
-        "atomic_xchg",
-        "atomic_cmpxchg",
-    ],
-    rounded: None,
+    atomic: |operation| format!("atomic_{operation:?}").to_lowercase(),
+    exchange: "atomic_xchg",
+    compare_exchange: "atomic_cmpxchg",
+    rounding_intrinsics: false,
     sqrt: ["sqrt"; 2],
     float_suffix: [""; 2],
     // In PoCL 7.1 the result is undefined where the optimiser finds that the operand is a NaN.

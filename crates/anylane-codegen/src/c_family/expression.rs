@@ -4,6 +4,7 @@ use anylane_kernel::ir::Operation::{self, *};
 use anylane_kernel::ir::{Type, Value};
 
 use super::Spelling;
+use crate::text::operator;
 
 fn for_width(pair: [&'static str; 2], ty: Type) -> &'static str {
     pair[usize::from(ty.is_wide())]
@@ -40,10 +41,6 @@ impl Spelling {
         if number.is_sign_negative() { format!("(-{digits}{suffix})") } else { format!("{digits}{suffix}") }
     }
 
-    pub(super) fn list(&self, values: &[Value]) -> String {
-        values.iter().map(|&value| self.name(value)).collect::<Vec<_>>().join(", ")
-    }
-
     /// The bits of `value`, as an unsigned integer.
     pub(super) fn bits_of(&self, value: Value) -> String {
         if let Value::Constant(ty, bits) = value {
@@ -70,26 +67,14 @@ impl Spelling {
     pub(super) fn arithmetic(&self, operation: Operation, operands: &[Value]) -> String {
         let ty = operands[0].ty();
         let [a, b, c] = [0, 1, 2].map(|index| operands.get(index).map(|&value| self.name(value)).unwrap_or_default());
-        let call = |function: &str| format!("{function}({})", self.list(operands));
+        let call = |function: &str| format!("{function}({})", [&*a, &b, &c][..operands.len()].join(", "));
         let library = |function: &str| call(&format!("{function}{}", for_width(self.float_suffix, ty)));
         let whole = |function| match self.rounds_nan {
             true => library(function),
             false => format!("{a} != {a} ? {a} : {}", library(function)),
         };
         let count = |pair| format!("({}){}({})", ty.name(), for_width(pair, ty), self.bits_of(operands[0]));
-        let infix = |sign: &str| format!("{a} {sign} {b}");
-        // Signed overflow is undefined, and unsigned arithmetic wraps.
-        let wrapping =
-            |sign| self.value_of(ty, &format!("{} {sign} {}", self.bits_of(operands[0]), self.bits_of(operands[1])));
-        let basic = |sign, place: usize| match self.rounded {
-            _ if ty.is_integer() => wrapping(sign),
-            Some(functions) => call(for_width(functions[place], ty)),
-            None => infix(sign),
-        };
         match operation {
-            Neg => format!("-{a}"),
-            Not if ty == Type::Bool => format!("!{a}"),
-            Not => format!("~{a}"),
             Abs => library("fabs"),
             Sqrt => call(for_width(self.sqrt, ty)),
             Floor => whole("floor"),
@@ -102,19 +87,13 @@ impl Spelling {
             MulHigh => call(for_width(self.multiply_high, ty)),
             Min => format!("{a} < {b} ? {a} : {b}"),
             Max => format!("{a} > {b} ? {a} : {b}"),
-            Add => basic("+", 0),
-            Sub => basic("-", 1),
-            Mul => basic("*", 2),
-            Div => basic("/", 3),
-            And => infix("&"),
-            Or => infix("|"),
-            Xor => infix("^"),
-            Shl => wrapping("<<"),
-            Shr => infix(">>"),
-            Eq => infix("=="),
-            Ne => infix("!="),
-            Lt => infix("<"),
-            Le => infix("<="),
+            // Signed overflow is undefined, and unsigned arithmetic wraps.
+            Add | Sub | Mul | Div | Shl if ty.is_integer() => {
+                self.value_of(ty, &operator(operation, ty, &self.bits_of(operands[0]), &self.bits_of(operands[1])))
+            }
+            Add | Sub | Mul | Div if self.rounding_intrinsics => {
+                call(&format!("__{}{operation:?}_rn", for_width(["f", "d"], ty)).to_lowercase())
+            }
             Select => format!("{c} ? {a} : {b}"),
             // The guard discards the conversion of a float that does not fit, but in C even making it is undefined.
             Cast(to) if ty.is_float() && to.is_integer() => {
@@ -126,7 +105,7 @@ impl Spelling {
             }
             Cast(to) => format!("({}){a}", to.name()),
             Bitcast(to) => self.value_of(to, &self.bits_of(operands[0])),
-            Rem | Carry | Borrow => unreachable!("lowering has removed {operation:?}"),
+            _ => operator(operation, ty, &a, &b),
         }
     }
 }

@@ -3,19 +3,12 @@
 //! An element is a row of the widest unsigned units that divide it, up to 16 bytes, and its fields are cut out of
 //! those. So each access is as wide as it can be, and no memory is ever seen as two types.
 
-use std::collections::BTreeSet;
-
-use anylane_kernel::ir::{Array, Atomic, Block, Field, Layout, Memory, Operation, Program, Space, Type, Value};
+use anylane_kernel::ir::{Array, Atomic, Block, Field, Layout, Memory, Operation, Program, Space, Value};
 
 use super::{Printer, Spelling};
-use crate::text::Statements;
+use crate::text::{Statements, length_word};
 
 const WIDEST_UNIT: usize = 16;
-
-/// The workgroup memory of `program`, with room for a compiler to align each array.
-pub(super) fn shared_bytes(program: &Program) -> usize {
-    arrays(program, |space| *space == Space::Shared).map(|(_, array)| array.bytes().next_multiple_of(WIDEST_UNIT)).sum()
-}
 
 fn arrays(program: &Program, wanted: fn(&Space) -> bool) -> impl Iterator<Item = (Memory, &Array)> {
     (0..).map(Memory::Array).zip(&program.arrays).filter(move |(_, array)| wanted(&array.space))
@@ -106,7 +99,7 @@ impl Printer<'_> {
             let Units { ty, count, .. } = Units::of(&buffer.layout);
             let unit = format!("{}{}{ty}", self.spelling.global, if buffer.writable { "" } else { "const " });
             if self.spelling.has_starts {
-                let start = self.word(self.program.uniforms.len() + 1 + self.program.buffers.len() + index);
+                let start = self.word(length_word(self.program, self.program.buffers.len()) + index);
                 self.line(format_args!("bytes{index} += (size_t){start} * {};", super::START_UNIT));
             }
             self.line(format_args!("{unit} (*buffer{index})[{count}] = ({unit} (*)[{count}])bytes{index};"));
@@ -135,11 +128,11 @@ impl Printer<'_> {
 
     /// Declares the workgroup's arrays, and has its invocations clear them together.
     pub(super) fn declare_shared(&mut self, group_size: u32) {
-        let Spelling { shared, place: [_, local, _], barrier, .. } = *self.spelling;
+        let Spelling { shared, indices: [_, local, _], barrier, .. } = *self.spelling;
         for (memory, array) in arrays(self.program, |space| *space == Space::Shared) {
             self.declare_array(shared, memory, array, ";");
             self.line(format_args!("for (u32 index = {local}; index < {}u; index += {group_size}u) {{", array.len));
-            self.write(memory, "index", &[]);
+            self.store(memory, "index", &[]);
             self.line("}");
         }
         if self.program.shared_bytes() > 0 {
@@ -149,13 +142,7 @@ impl Printer<'_> {
 
     /// Declares the invocation's own arrays that a function, or the kernel's body, uses.
     pub(super) fn declare_locals(&mut self, block: &Block) {
-        let mut used = BTreeSet::new();
-        block.walk(&mut |instruction| {
-            if let Some(Memory::Array(index)) = instruction.memory() {
-                used.insert(index);
-            }
-        });
-        for index in used {
+        for index in block.arrays() {
             let array = &self.program.arrays[index as usize];
             if array.space == Space::Local {
                 self.declare_array("", Memory::Array(index), array, ";");
@@ -163,20 +150,8 @@ impl Printer<'_> {
         }
     }
 
-    /// Opens a block that runs if `index` is in bounds, and gives the index's name.
-    fn open_access(&mut self, memory: Memory, index: Value) -> String {
-        let len = match memory {
-            Memory::Buffer(buffer) => self.word(self.program.uniforms.len() + 1 + buffer as usize),
-            Memory::Array(array) => format!("{}u", self.program.arrays[array as usize].len),
-        };
-        let index = self.name(index);
-        self.line(format_args!("if ({index} < {len}) {{"));
-        index
-    }
-
-    pub(super) fn load(&mut self, memory: Memory, index: Value, results: &[Value]) {
-        self.variables(results);
-        let (index, layout) = (self.open_access(memory, index), self.program.layout(memory));
+    pub(super) fn load(&mut self, memory: Memory, index: &str, results: &[Value]) {
+        let layout = self.program.layout(memory);
         let units = Units::of(layout);
         for unit in 0..units.count {
             self.line(format_args!("const {} unit{unit} = {}[{index}][{unit}];", units.ty, label(memory)));
@@ -185,42 +160,27 @@ impl Printer<'_> {
             let value = self.spelling.value_of(field.ty, &units.extract(field));
             self.line(format_args!("{} = {value};", self.name(result)));
         }
-        self.line("}");
     }
 
     /// Sets an element, whose fields beyond `values` become zero.
-    fn write(&mut self, memory: Memory, index: &str, values: &[Value]) {
+    pub(super) fn store(&mut self, memory: Memory, index: &str, values: &[Value]) {
         let layout = self.program.layout(memory);
         for (unit, value) in Units::of(layout).pack(self.spelling, layout, values).iter().enumerate() {
             self.line(format_args!("{}[{index}][{unit}] = {value};", label(memory)));
         }
     }
 
-    pub(super) fn store(&mut self, memory: Memory, index: Value, values: &[Value]) {
-        let index = self.open_access(memory, index);
-        self.write(memory, &index, values);
-        self.line("}");
-    }
-
     pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
-        let (spelling, [add, min, max, and, or, xor, exchange, compare]) = (self.spelling, self.spelling.atomics);
-        // Only an order depends on the sign, and an unsigned sum cannot overflow.
-        let (function, ty) = match atomic {
-            Atomic::Combine(Operation::Min) => (min, result.ty()),
-            Atomic::Combine(Operation::Max) => (max, result.ty()),
-            Atomic::Combine(Operation::Add) => (add, Type::U32),
-            Atomic::Combine(Operation::And) => (and, Type::U32),
-            Atomic::Combine(Operation::Or) => (or, Type::U32),
-            Atomic::Combine(Operation::Xor) => (xor, Type::U32),
-            Atomic::Combine(operation) => unreachable!("{operation:?} is not atomic"),
-            Atomic::Exchange => (exchange, Type::U32),
-            Atomic::CompareExchange => (compare, Type::U32),
+        let (spelling, index) = (self.spelling, self.name(operands[0]));
+        let function = match atomic {
+            Atomic::Combine(operation) => (spelling.atomic)(operation),
+            Atomic::Exchange => spelling.exchange.into(),
+            Atomic::CompareExchange => spelling.compare_exchange.into(),
         };
+        // Only an order depends on the sign, and an unsigned sum cannot overflow.
+        let ty = if let Atomic::Combine(Operation::Min | Operation::Max) = atomic { result.ty().name() } else { "u32" };
         let space = if matches!(memory, Memory::Buffer(_)) { spelling.global } else { spelling.shared_pointer };
-        self.variables(&[result]);
-        let (index, ty) = (self.open_access(memory, operands[0]), ty.name());
         let given: String = operands[1..].iter().map(|&value| format!(", ({ty}){}", self.name(value))).collect();
         self.line(format_args!("{} = {function}(({space}{ty}*){}[{index}]{given});", self.name(result), label(memory)));
-        self.line("}");
     }
 }

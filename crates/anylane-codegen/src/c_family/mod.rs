@@ -16,15 +16,15 @@ mod statement;
 
 use anylane_kernel::ir::{Op, Program, Type};
 
-use crate::text::{GROUP_SIZE, Lines, Statements};
+use crate::text::{self, GROUP_SIZE, Lines, Statements};
 pub use dialect::Dialect;
 use dialect::Spelling;
 
 /// The kernel's name.
 pub const ENTRY: &str = "anylane";
 
-/// The bytes in which a start is counted. Sub-buffers would need none, but PoCL 7.1 crashes if one ends while its parent
-/// is being used.
+/// The unit, in bytes, of a buffer's start. Sub-buffers would need no starts, but PoCL 7.1 crashes if one is released
+/// while its parent is in use.
 pub const START_UNIT: usize = 128;
 
 /// What a device has.
@@ -60,18 +60,11 @@ struct Printer<'a> {
 
 /// Prints `program` for a device with `features`, or says what it needs that the device lacks.
 pub fn print(program: &Program, dialect: Dialect, features: Features) -> Result<Source, String> {
-    let spelling = dialect.spelling();
-    let program = &lowering::lower(program, spelling, features)?;
-    let words = program.uniforms.len() + 1 + program.buffers.len() * (1 + usize::from(spelling.has_starts));
-    let words_in_memory = !(spelling.words_fit)(4 * words, program.buffers.len());
-    let mut printer = Printer { program, spelling, lines: Lines::default(), words_in_memory };
-    let group_size = program.group_size.unwrap_or(GROUP_SIZE);
-
-    printer.preamble();
-    printer.line(format_args!("typedef struct {{ u32 word[{words}]; }} Words;"));
-    printer.functions();
+    let program = &lowering::lower(program, dialect.spelling(), features)?;
+    let (mut printer, group_size) = (Printer::new(program, dialect), program.group_size.unwrap_or(GROUP_SIZE));
     printer.entry(group_size);
-    Ok(Source { text: printer.lines.text, group_size, shared_bytes: memory::shared_bytes(program), words_in_memory })
+    let Printer { lines, words_in_memory, .. } = printer;
+    Ok(Source { text: lines.text, group_size, shared_bytes: text::shared_bytes(program), words_in_memory })
 }
 
 /// The functions of a program, for other source to call.
@@ -87,27 +80,25 @@ pub const TYPES: [&str; 8] = ["u8", "u16", "u32", "i32", "f32", "u64", "i64", "f
 
 /// Prints `program` without its kernel.
 pub fn print_functions(program: &Program, dialect: Dialect, features: Features) -> Result<Functions, String> {
-    let spelling = dialect.spelling();
-    let program = &lowering::lower(program, spelling, features)?;
-    let (mut printer, mut calls) =
-        (Printer { program, spelling, lines: Lines::default(), words_in_memory: false }, Vec::new());
-    printer.preamble();
-    printer.functions();
+    let program = &lowering::lower(program, dialect.spelling(), features)?;
+    let mut calls = Vec::new();
     program.body.walk(&mut |instruction| {
         if let Op::Call(index) = instruction.op {
             calls.push([format!("function{index}"), format!("Results{index}")]);
         }
     });
-    Ok(Functions { text: printer.lines.text, calls })
+    Ok(Functions { text: Printer::new(program, dialect).lines.text, calls })
 }
 
-impl Printer<'_> {
-    fn functions(&mut self) {
-        self.declare_tables();
-        for (index, function) in self.program.functions.iter().enumerate().filter(|(_, block)| !block.yields.is_empty())
-        {
-            self.function(index, function);
-        }
+impl<'a> Printer<'a> {
+    /// Prints all that comes before the kernel.
+    fn new(program: &'a Program, dialect: Dialect) -> Self {
+        let spelling = dialect.spelling();
+        let mut printer = Self { program, spelling, lines: Lines::default(), words_in_memory: false };
+        printer.preamble();
+        printer.declare_tables();
+        text::functions(program).for_each(|(index, function)| printer.function(index, function));
+        printer
     }
 
     /// Names the types as Rust does. A device that lacks a 64-bit type may refuse even its name.
@@ -125,22 +116,21 @@ impl Printer<'_> {
         }
     }
 
-    fn word(&self, word: usize) -> String {
-        format!("words{}word[{word}]", if self.words_in_memory { "->" } else { "." })
-    }
-
     fn entry(&mut self, group_size: u32) {
-        let (program, Spelling { kernel, global, restrict, place, .. }) = (self.program, self.spelling);
+        let (program, Spelling { kernel, global, restrict, indices, .. }) = (self.program, self.spelling);
+        let buffers = program.buffers.len();
+        let words = text::length_word(program, buffers) + if self.spelling.has_starts { buffers } else { 0 };
+        self.words_in_memory = !(self.spelling.words_fit)(4 * words, buffers);
+        self.line(format_args!("typedef struct {{ u32 word[{words}]; }} Words;"));
         let mut parameters = vec![match self.words_in_memory {
             true => format!("{global}const Words* {restrict}words"),
             false => "const Words words".into(),
         }];
-        parameters.extend((0..program.buffers.len()).map(|buffer| self.buffer_parameter(buffer)));
+        parameters.extend((0..buffers).map(|buffer| self.buffer_parameter(buffer)));
         self.line(format_args!("\n{}", kernel(group_size, program.group_size.is_some())));
         self.line(format_args!("{ENTRY}({}) {{", parameters.join(", ")));
-        self.line(format_args!("const u32 invocation = {};", place[0]));
         if program.group_size.is_none() {
-            self.line(format_args!("if (invocation >= {}) {{ return; }}", self.word(program.uniforms.len())));
+            self.line(format_args!("if ({} >= {}) {{ return; }}", indices[0], self.word(program.uniforms.len())));
         }
         self.declare_buffers();
         self.declare_shared(group_size);

@@ -26,10 +26,8 @@ impl Printer<'_> {
     pub(super) fn arithmetic(&mut self, operation: Operation, values: &[Value], result: Value) {
         let ty = values[0].ty();
         let (typed, untyped) = (suffix(ty), bits(ty));
-        let mut operands: Vec<String> = values
-            .iter()
-            .map(|&value| if value.ty() == Type::Bool { self.register(value) } else { name(value) })
-            .collect();
+        let operand = |&value: &Value| if value.ty() == Type::Bool { self.register(value) } else { name(value) };
+        let mut operands: Vec<String> = values.iter().map(operand).collect();
         let rounded = |float: &str, integer: &str| {
             if ty.is_float() { format!("{float}.rn.{typed}") } else { format!("{integer}.{typed}") }
         };

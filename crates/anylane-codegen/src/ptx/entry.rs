@@ -1,29 +1,30 @@
-//! The entry point: its parameters, and how a thread comes by its invocations.
+//! The entry point: its parameters, and which invocations each thread runs.
 
 use anylane_kernel::ir::{Builtin, Memory, Op, Program, Type};
 
 use super::{ENTRY, Printer, bits, word_count};
+use crate::text::length_word;
 
 /// The register that holds the invocation which the thread is running.
 pub(super) const INVOCATION: &str = "%invocation";
 
 /// A kernel with fewer instructions than this waits on memory rather than on arithmetic.
-const LIGHT: usize = 200;
+const MEMORY_BOUND: usize = 200;
 
 /// Whether no invocation can tell which others share its workgroup.
 fn ignores_groups(program: &Program) -> bool {
     !program.is_cooperative() && !program.any(|step| matches!(step.op, Op::Builtin(Builtin::Local | Builtin::Group)))
 }
 
-/// How many neighbouring invocations a thread runs. With one 4-byte access a thread, a large GPU cannot keep enough
-/// bytes in flight to fill its memory bus, so a light kernel moves its own elements 16 bytes at a time.
+/// Thread coarsening: how many consecutive invocations a thread runs. With one 4-byte access a thread, a large GPU
+/// cannot keep enough bytes in flight to fill its bus, so a memory-bound kernel moves its elements 16 bytes at a time.
 pub(super) fn unroll(program: &Program) -> u32 {
     let mut instructions = 0;
     program.walk(|_| instructions += 1);
-    let light = instructions < LIGHT && !program.any(|step| matches!(step.op, Op::Loop(_) | Op::Atomic(..)));
+    let is_short = instructions < MEMORY_BOUND && !program.any(|step| matches!(step.op, Op::Loop(_) | Op::Atomic(..)));
     let narrowest =
         program.buffers.iter().filter(|buffer| buffer.windowed).map(|buffer| buffer.layout.size.trailing_zeros()).min();
-    narrowest.filter(|_| light && ignores_groups(program)).map_or(1, |zeros| 16 >> zeros.clamp(1, 4))
+    narrowest.filter(|_| is_short && ignores_groups(program)).map_or(1, |zeros| 16 >> zeros.clamp(1, 4))
 }
 
 impl Printer<'_> {
@@ -51,7 +52,7 @@ impl Printer<'_> {
         for buffer in 0..program.buffers.len() {
             parameters.push(format!(".param .u64 buffer{buffer}"));
             self.pointer(&format!("buffer{buffer}"));
-            let len = self.word(program.uniforms.len() + 1 + buffer, Type::U32);
+            let len = self.word(length_word(program, buffer), Type::U32);
             self.line(format_args!(".reg .b32 %len{buffer}"));
             self.line(format_args!("mov.b32 %len{buffer}, {len}"));
         }
@@ -70,19 +71,19 @@ impl Printer<'_> {
     }
 
     fn clear_shared_memory(&mut self, local: &str, block_size: u32) {
-        let mut shared = self.arrays_of(&self.program.body);
+        let mut shared = self.program.body.arrays();
         shared.retain(|&array| self.space(Memory::Array(array)) == "shared");
         for &array in &shared {
-            let (turn, done, zeros) = (self.label(), self.label(), self.zeros(4));
+            let (top, done, zeros) = (self.label(), self.label(), self.zeros(4));
             let start = self.compute(Type::U64, "mov.u64", format_args!("array{array}"));
-            let (index, len) =
-                (self.compute(Type::U32, "mov.b32", local), self.program.arrays[array as usize].bytes().div_ceil(16));
-            self.place(&turn);
-            self.leave_unless("lt", &index, &len.to_string(), &done);
+            let index = self.compute(Type::U32, "mov.b32", local);
+            let len = self.program.arrays[array as usize].bytes().div_ceil(16);
+            self.place(&top);
+            self.branch_unless("lt", &index, &len.to_string(), &done);
             let address = self.compute(Type::U64, "mad.wide.u32", format_args!("{index}, 16, {start}"));
             self.transfer(Memory::Array(array), "", &address, &zeros, true);
             self.line(format_args!("add.u32 {index}, {index}, {block_size}"));
-            self.line(format_args!("bra {turn}"));
+            self.line(format_args!("bra {top}"));
             self.place(&done);
         }
         if !shared.is_empty() {
@@ -90,7 +91,7 @@ impl Printer<'_> {
         }
     }
 
-    fn leave_unless(&mut self, comparison: &str, a: &str, b: &str, label: &str) {
+    fn branch_unless(&mut self, comparison: &str, a: &str, b: &str, label: &str) {
         let holds = self.compute(Type::Bool, &format!("setp.{comparison}.u32"), format_args!("{a}, {b}"));
         self.line(format_args!("@!{holds} bra {label}"));
     }
@@ -101,16 +102,16 @@ impl Printer<'_> {
         let count = self.word(program.uniforms.len(), Type::U32);
         let end = self.compute(Type::U32, "add.u32", format_args!("{INVOCATION}, {unroll}"));
         if unroll > 1 {
-            self.leave_unless("le", &end, &count, &singly);
+            self.branch_unless("le", &end, &count, &singly);
             self.whole_run(unroll as usize, &end, &singly);
             self.line(format_args!("bra {done}"));
         }
         self.place(&singly);
-        self.leave_unless("lt", INVOCATION, &count, &done);
+        self.branch_unless("lt", INVOCATION, &count, &done);
         self.statements(&program.body, "");
         if unroll > 1 {
             self.line(format_args!("add.u32 {INVOCATION}, {INVOCATION}, 1"));
-            self.leave_unless("ge", INVOCATION, &end, &singly);
+            self.branch_unless("ge", INVOCATION, &end, &singly);
         }
         self.place(&done);
     }
@@ -118,11 +119,11 @@ impl Printer<'_> {
     fn whole_run(&mut self, unroll: usize, end: &str, otherwise: &str) {
         let program = self.program;
         let windows = || (0..).zip(&program.buffers).filter(|(_, buffer)| buffer.windowed);
-        windows().for_each(|(index, _)| self.leave_unless("le", end, &format!("%len{index}"), otherwise));
+        windows().for_each(|(index, _)| self.branch_unless("le", end, &format!("%len{index}"), otherwise));
         let (mut words, mut outputs) = (vec![Vec::new(); program.buffers.len()], Vec::new());
         for (index, buffer) in windows() {
-            let (address, held) =
-                (self.address(Memory::Buffer(index), INVOCATION), self.zeros(unroll * buffer.layout.size / 4));
+            let address = self.address(Memory::Buffer(index), INVOCATION);
+            let held = self.zeros(unroll * buffer.layout.size / 4);
             // A kernel without workgroups writes the whole of each output, and never reads it.
             if !buffer.writable || program.group_size.is_some() {
                 self.transfer(Memory::Buffer(index), "", &address, &held, false);
@@ -138,8 +139,8 @@ impl Printer<'_> {
             self.line(format_args!("add.u32 {INVOCATION}, {INVOCATION}, 1"));
         }
         self.run = None;
-        outputs.into_iter().for_each(|(index, address)| {
-            self.transfer(Memory::Buffer(index), "", &address, &words[index as usize], true)
-        });
+        for (index, address) in outputs {
+            self.transfer(Memory::Buffer(index), "", &address, &words[index as usize], true);
+        }
     }
 }

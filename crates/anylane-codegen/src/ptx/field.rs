@@ -2,10 +2,7 @@
 //!
 //! A chain is all sums or all differences, since the assembler keeps a borrow inverted.
 
-use std::borrow::Cow;
-
 use anylane_kernel::ir::{FieldOperation, Montgomery, Op, Program, Type, Value};
-use anylane_kernel::passes::{FieldStyle, outline_fields};
 
 use super::{Printer, name};
 
@@ -14,19 +11,15 @@ const ZERO: &str = "0";
 /// The most products of words that are printed in line: those of sixteen 381-bit products, an addition in G1.
 const INLINED_PRODUCTS: usize = 16 * 12 * 12;
 
-/// `program`, with its field arithmetic as calls if there is too much of it for the instruction cache.
-pub(super) fn outlined(program: &Program) -> Result<Cow<'_, Program>, String> {
+/// Whether the field arithmetic of `program` would overflow the instruction cache, unless it becomes calls.
+pub(super) fn is_too_long(program: &Program) -> bool {
     let mut products = 0;
     program.walk(|instruction| {
         if let Op::Field(FieldOperation::Mul, _) = instruction.op {
             products += instruction.results.len().pow(2);
         }
     });
-    Ok(if products > INLINED_PRODUCTS {
-        Cow::Owned(outline_fields(program, FieldStyle::Native)?)
-    } else {
-        Cow::Borrowed(program)
-    })
+    products > INLINED_PRODUCTS
 }
 
 /// Two words of a row.
@@ -78,17 +71,12 @@ impl<'p> Printer<'p> {
         Chain { printer: self, started: false }
     }
 
-    pub(super) fn field(
-        &mut self,
-        operation: FieldOperation,
-        field: &Montgomery,
-        operands: &[Value],
-        results: &[Value],
-    ) {
+    /// The words of the result, from those of both operands.
+    pub(super) fn field(&mut self, operation: FieldOperation, field: &Montgomery, operands: &[Value]) -> Vec<String> {
         let operands: Vec<String> = operands.iter().map(|&word| name(word)).collect();
-        let (a, b) = operands.split_at(results.len());
+        let (a, b) = operands.split_at(operands.len() / 2);
         let modulus: Vec<String> = field.words().map(|word| format!("{word:#x}")).collect();
-        let words = match operation {
+        match operation {
             FieldOperation::Add => {
                 let sum = self.sum(field, a, b, ZERO);
                 self.reduce(&sum, &modulus)
@@ -104,8 +92,7 @@ impl<'p> Printer<'p> {
                 let product = self.product(field, a, b, &modulus);
                 self.reduce(&product, &modulus)
             }
-        };
-        results.iter().zip(&words).for_each(|(&result, word)| self.define(result, word));
+        }
     }
 
     /// The words of `a + b`, and then `top` plus their carry.
@@ -125,26 +112,26 @@ impl<'p> Printer<'p> {
         less.iter().zip(value).map(choose).collect()
     }
 
-    /// `a * b` over the radix, below twice the modulus.
+    /// The Montgomery product `a * b / R`, below twice the modulus, by coarsely integrated operand scanning (CIOS).
     ///
     /// A wide product needs an aligned pair of registers, so the sum is kept as two numbers: one takes the products
-    /// that start on an even word, and the other those that start on an odd one.
+    /// at an even distance from the row's first word, and the other those at an odd one. They swap after each row.
     fn product(&mut self, field: &Montgomery, a: &[String], b: &[String], modulus: &[String]) -> Vec<String> {
         // A row's sum is below 2^33 times the modulus, so it reaches this far past the row's first word.
         let (len, reach) = (a.len(), a.len() + if field.has_spare_bit() { 1 } else { 2 });
-        let [mut level, mut raised] = [(); 2].map(|()| vec![ZERO.to_owned(); 2 * len + 1]);
+        let [mut even, mut odd] = [(); 2].map(|()| vec![ZERO.to_owned(); 2 * len + 1]);
         for (row, factor) in b.iter().enumerate() {
             let mut add_row = |printer: &mut Self, terms: &[Term<'_>], merges: bool| {
                 let mut chain = printer.chain();
                 if merges {
-                    level[row] = chain.link("add", &[&level[row], &raised[row]]);
+                    even[row] = chain.link("add", &[&even[row], &odd[row]]);
                 }
-                chain.terms(&mut raised[row + 1..], &terms[1..]);
-                chain.absorb(&mut raised[row + len + 1..row + reach]);
+                chain.terms(&mut odd[row + 1..], &terms[1..]);
+                chain.absorb(&mut odd[row + len + 1..row + reach]);
                 let mut chain = printer.chain();
-                chain.terms(&mut level[row..], terms);
-                chain.absorb(&mut raised[row + len..row + reach]);
-                level[row].clone()
+                chain.terms(&mut even[row..], terms);
+                chain.absorb(&mut odd[row + len..row + reach]);
+                even[row].clone()
             };
             let lowest = add_row(self, &a.iter().map(|word| Term::Product(word, factor)).collect::<Vec<_>>(), row > 0);
             let multiple = match field.inverse as u32 {
@@ -163,8 +150,8 @@ impl<'p> Printer<'p> {
                 _ => Term::Product(name, &multiple),
             });
             add_row(self, &terms.collect::<Vec<_>>(), false);
-            std::mem::swap(&mut level, &mut raised);
+            std::mem::swap(&mut even, &mut odd);
         }
-        self.sum(field, &level[len..2 * len], &raised[len..2 * len], &level[2 * len])
+        self.sum(field, &even[len..2 * len], &odd[len..2 * len], &even[2 * len])
     }
 }

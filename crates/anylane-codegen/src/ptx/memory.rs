@@ -1,7 +1,5 @@
 //! Loads and stores in PTX: an element moves as words, up to 16 bytes at a time, and its fields are cut from those.
 
-use std::collections::BTreeSet;
-
 use anylane_kernel::ir::{Atomic, Block, Field, Memory, Operation, Space, Type, Value};
 
 use super::arithmetic::suffix;
@@ -10,23 +8,13 @@ use super::{Printer, name};
 impl Printer<'_> {
     /// Declares the shared and local arrays of one function.
     pub(super) fn declare_arrays(&mut self, body: &Block) {
-        for index in self.arrays_of(body) {
-            let (bytes, space) =
-                (self.program.arrays[index as usize].bytes().next_multiple_of(16), self.space(Memory::Array(index)));
+        for index in body.arrays() {
+            let bytes = self.program.arrays[index as usize].bytes().next_multiple_of(16);
+            let space = self.space(Memory::Array(index));
             if space != "global" {
                 self.line(format_args!(".{space} .align 16 .b8 array{index}[{bytes}]"));
             }
         }
-    }
-
-    pub(super) fn arrays_of(&self, body: &Block) -> BTreeSet<u32> {
-        let mut arrays = BTreeSet::new();
-        body.walk(&mut |instruction| {
-            if let Some(Memory::Array(index)) = instruction.memory() {
-                arrays.insert(index);
-            }
-        });
-        arrays
     }
 
     pub(super) fn space(&self, memory: Memory) -> &'static str {
@@ -36,11 +24,6 @@ impl Printer<'_> {
             Space::Local => "local",
             Space::Table(_) => "global",
         }
-    }
-
-    /// The start of a load from `memory`. What cannot change may come through the read-only cache.
-    fn loading(&self, memory: Memory) -> String {
-        format!("ld.{}{}", self.space(memory), if self.program.is_read_only(memory) { ".nc" } else { "" })
     }
 
     pub(super) fn address(&mut self, memory: Memory, index: &str) -> String {
@@ -78,33 +61,41 @@ impl Printer<'_> {
         halves
     }
 
+    /// One `ld` or `st`. What cannot change may come through the read-only cache.
+    fn access(&mut self, memory: Memory, guard: &str, ty: &str, place: &str, registers: &str, stores: bool) {
+        let (space, cache) = (self.space(memory), if self.program.is_read_only(memory) { ".nc" } else { "" });
+        match stores {
+            true => self.line(format_args!("{guard}st.{space}.{ty} [{place}], {registers}")),
+            false => self.line(format_args!("{guard}ld.{space}{cache}.{ty} {registers}, [{place}]")),
+        }
+    }
+
+    /// Loads or stores an element that is not whole words, a field at a time.
+    fn transfer_fields(&mut self, memory: Memory, index: Value, registers: &[String], stores: bool) {
+        let (guard, address) = self.locate(memory, index);
+        for (Field { offset, bytes, .. }, register) in self.program.layout(memory).fields.iter().zip(registers) {
+            self.access(memory, &guard, &format!("u{}", bytes * 8), &format!("{address}+{offset}"), register, stores);
+        }
+    }
+
     /// Loads or stores `words` at an address that is a multiple of their size, or of 16.
     pub(super) fn transfer(&mut self, memory: Memory, guard: &str, address: &str, words: &[String], stores: bool) {
         let width = 1 << words.len().trailing_zeros().min(2);
         for (index, words) in words.chunks(width).enumerate() {
-            let (ty, words) = if width == 1 {
-                ("b32".into(), words.concat())
-            } else {
-                (format!("v{width}.b32"), format!("{{{}}}", words.join(", ")))
+            let (ty, words) = match words {
+                [word] => ("b32".into(), word.clone()),
+                _ => (format!("v{width}.b32"), format!("{{{}}}", words.join(", "))),
             };
-            let place = format!("[{address}+{}]", index * width * 4);
-            match stores {
-                true => self.line(format_args!("{guard}st.{}.{ty} {place}, {words}", self.space(memory))),
-                false => self.line(format_args!("{guard}{}.{ty} {words}, {place}", self.loading(memory))),
-            }
+            self.access(memory, guard, &ty, &format!("{address}+{}", index * width * 4), &words, stores);
         }
     }
 
     fn extract(&mut self, words: &[String], start: usize, field: &Field) -> String {
-        let offset = start + field.offset;
+        let (offset, word) = (start + field.offset, &words[(start + field.offset) / 4]);
         match field.bytes {
-            8 => self.compute(Type::U64, "mov.b64", format_args!("{{{}}}", words[offset / 4..][..2].join(", "))),
-            4 => words[offset / 4].clone(),
-            bytes => self.compute(
-                Type::U32,
-                "bfe.u32",
-                format_args!("{}, {}, {}", words[offset / 4], offset % 4 * 8, bytes * 8),
-            ),
+            8 => self.compute(Type::U64, "mov.b64", format_args!("{{{word}, {}}}", words[offset / 4 + 1])),
+            4 => word.clone(),
+            bytes => self.compute(Type::U32, "bfe.u32", format_args!("{word}, {}, {}", offset % 4 * 8, bytes * 8)),
         }
     }
 
@@ -135,15 +126,8 @@ impl Printer<'_> {
                 (words, 0)
             }
             None => {
-                let ((guard, address), fields) = (self.locate(memory, index), self.zeros(layout.fields.len()));
-                for (field, register) in layout.fields.iter().zip(&fields) {
-                    self.line(format_args!(
-                        "{guard}{}.u{} {register}, [{address}+{}]",
-                        self.loading(memory),
-                        field.bytes * 8,
-                        field.offset
-                    ));
-                }
+                let fields = self.zeros(layout.fields.len());
+                self.transfer_fields(memory, index, &fields, false);
                 return fields;
             }
         };
@@ -156,20 +140,12 @@ impl Printer<'_> {
         if let Some((words, start)) = self.in_run(memory) {
             return fields.for_each(|(field, number)| self.insert(&words, start, field, number));
         }
-        let (guard, address) = self.locate(memory, index);
-        if layout.size.is_multiple_of(4) {
-            let words = self.zeros(layout.size / 4);
-            fields.for_each(|(field, number)| self.insert(&words, 0, field, number));
-            return self.transfer(memory, &guard, &address, &words, true);
+        if !layout.size.is_multiple_of(4) {
+            return self.transfer_fields(memory, index, numbers, true);
         }
-        for (field, number) in fields {
-            self.line(format_args!(
-                "{guard}st.{}.u{} [{address}+{}], {number}",
-                self.space(memory),
-                field.bytes * 8,
-                field.offset
-            ));
-        }
+        let ((guard, address), words) = (self.locate(memory, index), self.zeros(layout.size / 4));
+        fields.for_each(|(field, number)| self.insert(&words, 0, field, number));
+        self.transfer(memory, &guard, &address, &words, true);
     }
 
     pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
@@ -181,14 +157,9 @@ impl Printer<'_> {
             Atomic::Exchange => "exch.b32".into(),
             Atomic::CompareExchange => "cas.b32".into(),
         };
-        let (guard, address) = self.locate(memory, operands[0]);
-        let values: Vec<String> = operands[1..].iter().map(|&value| name(value)).collect();
+        let ((guard, address), space) = (self.locate(memory, operands[0]), self.space(memory));
+        let values = operands[1..].iter().map(|&value| name(value)).collect::<Vec<_>>().join(", ");
         self.define(result, "0");
-        self.line(format_args!(
-            "{guard}atom.{}.{operation} {}, [{address}], {}",
-            self.space(memory),
-            name(result),
-            values.join(", ")
-        ));
+        self.line(format_args!("{guard}atom.{space}.{operation} {}, [{address}], {values}", name(result)));
     }
 }

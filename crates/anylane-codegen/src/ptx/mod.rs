@@ -11,10 +11,10 @@ mod statement;
 
 use std::fmt::{Display, Write};
 
-use anylane_kernel::ir::{Block, Bounds, Op, Program, Space, Type, Value};
-use anylane_kernel::passes::{self, Target};
+use anylane_kernel::ir::{Block, Bounds, Op, Program, Type, Value};
+use anylane_kernel::passes::{self, FieldStyle, Target};
 
-use crate::text::GROUP_SIZE;
+use crate::text::{self, GROUP_SIZE};
 
 /// The entry point's name.
 pub const ENTRY: &str = "anylane";
@@ -60,23 +60,13 @@ struct Printer<'a> {
 /// Prints `program`.
 pub fn print(program: &Program) -> Result<Module, String> {
     let whole_warps = program.group_size.is_some_and(|size| size.is_multiple_of(WARP));
-    let target = Target {
-        lowering: arithmetic::lowering,
-        calls: true,
-        groups: true,
-        shuffle_width: if whole_warps { WARP } else { 0 },
-    };
-    let program = &passes::lower(&*field::outlined(program)?, &target)?;
-    let words_in_memory = word_count(program) * 4 > WORD_BYTES;
-    let mut printer = Printer {
-        program,
-        bounds: Bounds::new(program),
-        words_in_memory,
-        code: String::new(),
-        temporaries: [0; 3],
-        labels: 0,
-        run: None,
-    };
+    let shuffle_width = if whole_warps { WARP } else { 0 };
+    let target = Target { lowering: arithmetic::lowering, calls: true, groups: true, shuffle_width };
+    let outlined = field::is_too_long(program).then(|| passes::outline_fields(program, FieldStyle::Native));
+    let program = &passes::lower(outlined.transpose()?.as_ref().unwrap_or(program), &target)?;
+    let (bounds, words_in_memory) = (Bounds::new(program), word_count(program) * 4 > WORD_BYTES);
+    let mut printer =
+        Printer { program, bounds, words_in_memory, code: String::new(), temporaries: [0; 3], labels: 0, run: None };
 
     let mut text = format!(".version {VERSION}\n.target sm_{OLDEST_ARCHITECTURE}\n.address_size 64\n\n");
     for (index, array) in program.arrays.iter().enumerate() {
@@ -85,22 +75,15 @@ pub fn print(program: &Program) -> Result<Module, String> {
             text += &format!(".global .align 16 .b8 array{index}[{}] = {{{}}};\n", bytes.len(), bytes.join(", "));
         }
     }
-    for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
+    for (index, function) in text::functions(program) {
         let header = printer.function(index, function);
         text += &printer.finish(&header, function);
     }
     let (block_size, unroll) = (program.group_size.unwrap_or(GROUP_SIZE), entry::unroll(program));
     let header = printer.entry(block_size, unroll);
     text += &printer.finish(&header, &program.body);
-    let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);
-    Ok(Module {
-        text,
-        block_size,
-        unroll,
-        shared_bytes: shared.map(|array| array.bytes().next_multiple_of(16)).sum(),
-        words_in_memory,
-        has_calls: program.any(|instruction| matches!(instruction.op, Op::Call(_))),
-    })
+    let has_calls = program.any(|instruction| matches!(instruction.op, Op::Call(_)));
+    Ok(Module { text, block_size, unroll, shared_bytes: text::shared_bytes(program), words_in_memory, has_calls })
 }
 
 /// The size of each parameter of the kernel `name` in another compiler's PTX, if it has that kernel.
@@ -117,7 +100,7 @@ pub fn parameter_sizes(text: &str, name: &str) -> Option<Vec<usize>> {
 }
 
 fn word_count(program: &Program) -> usize {
-    program.uniforms.len() + 1 + program.buffers.len()
+    text::length_word(program, program.buffers.len())
 }
 
 /// Registers are untyped bits, which every instruction of their width takes.
@@ -188,7 +171,7 @@ impl Printer<'_> {
         if value.constant().is_some() { self.copy(value) } else { name(value) }
     }
 
-    /// As [`Self::register`], with a `Bool` as a word that is 0 or 1.
+    /// As [`Self::register`], with a predicate as a word that is 0 or 1.
     fn number(&mut self, value: Value) -> String {
         let register = self.register(value);
         if value.ty() == Type::Bool {

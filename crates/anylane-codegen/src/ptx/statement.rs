@@ -13,7 +13,7 @@ fn parameter(label: &str, values: &[Value]) -> String {
 }
 
 /// The type of the register in which a value is passed or stored.
-pub(super) fn as_number(ty: Type) -> Type {
+fn as_number(ty: Type) -> Type {
     if ty == Type::Bool { Type::U32 } else { ty }
 }
 
@@ -47,11 +47,8 @@ impl Printer<'_> {
         self.statements(function, "");
         let results = self.numbers(&function.yields);
         self.pass("results", &results, &function.yields);
-        format!(
-            ".func ({}) function{index}({})",
-            parameter("results", &function.yields),
-            parameter("arguments", &function.parameters)
-        )
+        let (output, input) = (parameter("results", &function.yields), parameter("arguments", &function.parameters));
+        format!(".func ({output}) function{index}({input})")
     }
 
     /// Prints `block`, in which an exit jumps to `exit`.
@@ -59,7 +56,7 @@ impl Printer<'_> {
         block.instructions.iter().for_each(|instruction| self.statement(instruction, exit));
     }
 
-    /// Assigns all of `values` at once.
+    /// A parallel copy: every value is read before any target is written.
     fn assign_all(&mut self, targets: &[Value], values: &[Value]) {
         let saved: Vec<Option<String>> =
             values.iter().map(|&value| targets.contains(&value).then(|| self.copy(value))).collect();
@@ -99,12 +96,13 @@ impl Printer<'_> {
                     self.compute(Type::U32, "shfl.sync.bfly.b32", format_args!("{word}, {mask}, 31, 0xffffffff"))
                 };
                 let words: Vec<String> = words.iter().map(shuffle).collect();
-                self.define(
-                    results[0],
-                    &if ty.is_wide() { format!("{{{}}}", words.join(", ")) } else { words.concat() },
-                );
+                let joined = if ty.is_wide() { format!("{{{}}}", words.join(", ")) } else { words.concat() };
+                self.define(results[0], &joined);
             }
-            Op::Field(operation, field) => self.field(*operation, field, operands, results),
+            Op::Field(operation, field) => {
+                let words = self.field(*operation, field, operands);
+                self.define_all(results, &words);
+            }
             Op::Call(function) => {
                 let numbers = self.numbers(operands);
                 self.code += "    {\n";
@@ -128,12 +126,12 @@ impl Printer<'_> {
                 self.place(&end);
             }
             Op::Loop(body) => {
-                let (turn, end) = (self.label(), self.label());
+                let (top, end) = (self.label(), self.label());
                 self.assign_all(&body.parameters, operands);
-                self.place(&turn);
+                self.place(&top);
                 self.statements(body, &end);
                 self.assign_all(&body.parameters, &body.yields);
-                self.line(format_args!("bra {turn}"));
+                self.line(format_args!("bra {top}"));
                 self.place(&end);
                 self.assign_all(results, &body.parameters);
             }

@@ -3,6 +3,8 @@
 use anylane_kernel::ir::Operation::{self, *};
 use anylane_kernel::ir::{Type, Value};
 
+use crate::text::operator;
+
 /// WGSL has no constant that is infinite or NaN, so those are made at run time.
 pub(super) const FROM_BITS: &str = "fn single(bits: u32) -> f32 { return bitcast<f32>(bits); }";
 
@@ -28,20 +30,12 @@ pub(super) fn name(value: Value) -> String {
     }
 }
 
-pub(super) fn list(values: &[Value]) -> String {
-    values.iter().map(|&value| name(value)).collect::<Vec<_>>().join(", ")
-}
-
 /// An operation that lowering has left.
 pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
     let ty = operands[0].ty();
     let [a, b, c] = [0, 1, 2].map(|index| operands.get(index).map(|&value| name(value)).unwrap_or_default());
-    let call = |function: &str| format!("{function}({})", list(operands));
-    let infix = |sign: &str| format!("{a} {sign} {b}");
+    let call = |function: &str| format!("{function}({})", [&*a, &b, &c][..operands.len()].join(", "));
     match operation {
-        Neg => format!("-{a}"),
-        Not if ty == Type::Bool => format!("!{a}"),
-        Not => format!("~{a}"),
         Abs => call("abs"),
         Sqrt => call("sqrt"),
         Floor => call("floor"),
@@ -55,23 +49,13 @@ pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
         Max if ty.is_float() => format!("select({b}, {a}, {a} > {b})"),
         Min => call("min"),
         Max => call("max"),
-        Add => infix("+"),
-        Sub => infix("-"),
-        Mul => infix("*"),
-        Div => infix("/"),
-        And => infix("&"),
-        Or => infix("|"),
-        Xor if ty == Type::Bool => infix("!="),
-        Xor => infix("^"),
+        Xor if ty == Type::Bool => format!("{a} != {b}"),
         Shl | Shr => {
             let count = operands[1].constant().map_or(format!("u32({b})"), |count| format!("{count}u"));
-            format!("{a} {} {count}", if operation == Shl { "<<" } else { ">>" })
+            operator(operation, ty, &a, &count)
         }
-        Eq => infix("=="),
         // Some compilers take `!=` to be false for a NaN.
         Ne => format!("!({a} == {b})"),
-        Lt => infix("<"),
-        Le => infix("<="),
         Select => format!("select({b}, {a}, {c})"),
         // Between widths, a conversion keeps the signedness so that it cannot be read as a clamp.
         Cast(to) if ty.is_integer() && to.is_integer() => {
@@ -80,6 +64,6 @@ pub(super) fn arithmetic(operation: Operation, operands: &[Value]) -> String {
         Cast(Type::F32) => format!("rounded(f32({a}))"),
         Cast(to) => call(to.name()),
         Bitcast(to) => format!("bitcast<{}>({a})", to.name()),
-        MulHigh | Rem | Carry | Borrow => unreachable!("lowering has removed {operation:?}"),
+        _ => operator(operation, ty, &a, &b),
     }
 }

@@ -5,8 +5,8 @@
 
 use anylane_kernel::ir::{Atomic, Field, Layout, Memory, Op, Program, Space, Type, Value};
 
-use super::expression::{list, name};
-use super::{Features, Printer, uniform_word};
+use super::expression::name;
+use super::{Features, Printer};
 use crate::text::Statements;
 
 /// A table is rows of this many entries, since WGSL promises no longer constant array than 2,047.
@@ -15,9 +15,8 @@ const ROW: usize = 1024;
 /// A bound on the workgroup memory of `program`, which WebGPU rounds up to 16 bytes.
 pub(super) fn shared_bytes(program: &Program) -> usize {
     let shared = program.arrays.iter().filter(|array| array.space == Space::Shared);
-    shared
-        .flat_map(|array| array.layout.types().map(|ty| (array.len * ty.bits() / 8).next_multiple_of(16) as usize))
-        .sum()
+    let columns = shared.flat_map(|array| array.layout.types().map(|ty| array.len * ty.bits() / 8));
+    columns.map(|bytes| bytes.next_multiple_of(16) as usize).sum()
 }
 
 fn is_in_words(layout: &Layout) -> bool {
@@ -39,20 +38,20 @@ fn low_bytes(field: &Field) -> String {
     format!("{:#x}u", (1u32 << (8 * field.bytes)) - 1)
 }
 
-impl Printer<'_> {
-    /// Whether the words of `memory` have an atomic type.
-    fn is_atomic(&self, memory: Memory) -> bool {
-        let shares_words = matches!(memory, Memory::Buffer(_)) && !is_in_words(self.program.layout(memory));
-        (shares_words && !self.program.is_read_only(memory))
-            || self.program.any(|instruction| matches!(instruction.op, Op::Atomic(target, ..) if target == memory))
-    }
+/// The buffers and arrays whose words have an atomic type.
+pub(super) fn atomics(program: &Program) -> Vec<Memory> {
+    let shares_words = |&memory: &Memory| !is_in_words(program.layout(memory)) && !program.is_read_only(memory);
+    let mut atomics: Vec<_> = (0..program.buffers.len() as u32).map(Memory::Buffer).filter(shares_words).collect();
+    program.walk(|instruction| match instruction.op {
+        Op::Atomic(memory, ..) if !atomics.contains(&memory) => atomics.push(memory),
+        _ => {}
+    });
+    atomics
+}
 
+impl Printer<'_> {
     pub(super) fn declare_memory(&mut self, features: Features) -> Result<(), String> {
         let program = self.program;
-        let memories = (0..program.buffers.len() as u32)
-            .map(Memory::Buffer)
-            .chain((0..program.arrays.len() as u32).map(Memory::Array));
-        self.atomics = memories.filter(|&memory| self.is_atomic(memory)).collect();
         for (index, buffer) in (0..).zip(&program.buffers) {
             let mut element = self.word_type(Memory::Buffer(index), Type::U32);
             if is_in_words(&buffer.layout) {
@@ -61,11 +60,9 @@ impl Printer<'_> {
                 element = format!("Element{index}");
                 self.line(format_args!("struct {element} {{ {} }}", members.join(", ")));
             }
-            let access = if buffer.writable { "read_write" } else { "read" };
-            self.line(format_args!(
-                "@group(0) @binding({}) var<storage, {access}> buffer{index}: array<{element}>;",
-                index + 1
-            ));
+            let (binding, access) = (index + 1, if buffer.writable { "read_write" } else { "read" });
+            let variable = format!("var<storage, {access}> buffer{index}: array<{element}>");
+            self.line(format_args!("@group(0) @binding({binding}) {variable};"));
         }
         // Metal takes each variable in workgroup memory as one of a kernel's 31 arguments, so they are one struct.
         let mut shared = Vec::new();
@@ -85,12 +82,10 @@ impl Printer<'_> {
                         let mut values: Vec<_> = column.map(|&bits| Value::Constant(held, bits)).collect();
                         let width = values.len().min(ROW);
                         values.resize(values.len().next_multiple_of(width), Value::Constant(held, 0));
-                        let row = |values| format!("array<{}, {width}>({})", held.name(), list(values));
+                        let row = |values| format!("array<{}, {width}>({})", held.name(), self.list(values));
                         let rows: Vec<_> = values.chunks(width).map(row).collect();
-                        match &rows[..] {
-                            [only] => self.line(format_args!("const {label} = {only};")),
-                            _ => self.line(format_args!("const {label} = array({});", rows.join(", "))),
-                        }
+                        let table = if rows.len() == 1 { rows.concat() } else { format!("array({})", rows.join(", ")) };
+                        self.line(format_args!("const {label} = {table};"));
                     }
                 }
             }
@@ -111,11 +106,8 @@ impl Printer<'_> {
         let is_finite = |&bits: &u64| {
             if ty.is_wide() { f64::from_bits(bits).is_finite() } else { f32::from_bits(bits as u32).is_finite() }
         };
-        if ty.is_float() && !leaves[field..].iter().step_by(layout.fields.len()).all(is_finite) {
-            ty.unsigned()
-        } else {
-            ty
-        }
+        let mut column = leaves[field..].iter().step_by(layout.fields.len());
+        if ty.is_float() && !column.all(is_finite) { ty.unsigned() } else { ty }
     }
 
     fn word_type(&self, memory: Memory, ty: Type) -> String {
@@ -147,20 +139,8 @@ impl Printer<'_> {
         }
     }
 
-    /// Opens a block that runs if `index` is in bounds.
-    fn open_access(&mut self, memory: Memory, index: Value) {
-        let len = match memory {
-            Memory::Buffer(buffer) => uniform_word(self.program.uniforms.len() + 1 + buffer as usize),
-            Memory::Array(array) => format!("{}u", self.program.arrays[array as usize].len),
-        };
-        self.line(format_args!("if {} < {len} {{", name(index)));
-        // A constant index past the end would not compile, even where it is never reached.
-        self.line(format_args!("{} index = {};", if index.constant().is_some() { "var" } else { "let" }, name(index)));
-    }
-
-    pub(super) fn load(&mut self, memory: Memory, index: Value, results: &[Value]) {
-        self.variables(results);
-        self.open_access(memory, index);
+    /// This and the other accesses are to the element at the variable `index`.
+    pub(super) fn load(&mut self, memory: Memory, results: &[Value]) {
         for (number, (field, &result)) in self.program.layout(memory).fields.iter().zip(results).enumerate() {
             let (mut value, start) = self.place(memory, number);
             if self.atomics.contains(&memory) {
@@ -173,11 +153,9 @@ impl Printer<'_> {
             }
             self.line(format_args!("{} = {value};", name(result)));
         }
-        self.line("}");
     }
 
-    pub(super) fn store(&mut self, memory: Memory, index: Value, values: &[Value]) {
-        self.open_access(memory, index);
+    pub(super) fn store(&mut self, memory: Memory, values: &[Value]) {
         let mut words: Vec<(String, String)> = Vec::new();
         for (number, (field, &value)) in self.program.layout(memory).fields.iter().zip(values).enumerate() {
             let (place, start) = self.place(memory, number);
@@ -194,17 +172,15 @@ impl Printer<'_> {
             }
         }
         words.into_iter().for_each(|(place, word)| self.line(format_args!("{place} = {word};")));
-        self.line("}");
     }
 
     pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
-        self.variables(&[result]);
-        self.open_access(memory, operands[0]);
-        let (arguments, result) = (format!("&{}, {}", self.place(memory, 0).0, list(&operands[1..])), name(result));
+        let arguments = format!("&{}, {}", self.place(memory, 0).0, self.list(&operands[1..]));
+        let result = name(result);
         match atomic {
             Atomic::Combine(operation) => self.line(format_args!("{result} = atomic{operation:?}({arguments});")),
             Atomic::Exchange => self.line(format_args!("{result} = atomicExchange({arguments});")),
-            // WGSL's own may fail for no reason.
+            // WGSL has only the weak form, which may fail spuriously.
             Atomic::CompareExchange => {
                 self.line("loop {");
                 self.line(format_args!("let outcome = atomicCompareExchangeWeak({arguments});"));
@@ -213,6 +189,5 @@ impl Printer<'_> {
                 self.line("}");
             }
         }
-        self.line("}");
     }
 }

@@ -12,10 +12,7 @@ use std::collections::BTreeMap;
 
 use anylane_kernel::ir::{Memory, Op, Program, Type};
 
-use crate::text::{GROUP_SIZE, Lines, Statements};
-
-/// The entry point's name.
-const ENTRY: &str = "main";
+use crate::text::{self, GROUP_SIZE, Lines, Statements};
 
 /// What a device has beyond the core of WGSL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,8 +43,6 @@ pub struct Shader {
 struct Printer<'a> {
     program: &'a Program,
     lines: Lines,
-    /// Whether invocations are numbered by their place in their subgroups, as native shuffles need.
-    by_subgroup: bool,
     /// The arrays whose words have an atomic type.
     atomics: Vec<Memory>,
 }
@@ -55,8 +50,7 @@ struct Printer<'a> {
 /// Prints `program` for a device with `features`, or says what it needs that the device lacks.
 pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
     let program = &lowering::lower(program, features)?;
-    let by_subgroup = program.any(|instruction| matches!(instruction.op, Op::ShuffleXor(..)));
-    let mut printer = Printer { program, lines: Lines::default(), by_subgroup, atomics: Vec::new() };
+    let mut printer = Printer { program, lines: Lines::default(), atomics: memory::atomics(program) };
     let group_size = program.group_size.unwrap_or(GROUP_SIZE);
 
     if program.has_type(|ty| ty == Type::F64) {
@@ -65,28 +59,17 @@ pub fn print(program: &Program, features: Features) -> Result<Shader, String> {
     let uniform_bytes = printer.declare_uniforms();
     printer.declare_memory(features)?;
     printer.line(expression::FROM_BITS);
-    printer.line(expression::rounded(&uniform_word(program.uniforms.len())));
-    for (index, function) in program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty()) {
-        printer.function(index, function);
-    }
+    printer.line(expression::rounded(&printer.word(program.uniforms.len())));
+    text::functions(program).for_each(|(index, function)| printer.function(index, function));
     printer.entry(group_size);
-    Ok(Shader {
-        source: printer.lines.text,
-        group_size,
-        uniform_bytes,
-        shared_bytes: memory::shared_bytes(program),
-        cost: program.cost(),
-    })
-}
-
-fn uniform_word(word: usize) -> String {
-    format!("uniforms.word{word}")
+    let shared_bytes = memory::shared_bytes(program);
+    Ok(Shader { source: printer.lines.text, group_size, uniform_bytes, shared_bytes, cost: program.cost() })
 }
 
 impl Printer<'_> {
     /// Declares the words that the kernel reads, with gaps for the others, and gives the size of the block.
     fn declare_uniforms(&mut self) -> usize {
-        let (first, end) = (self.program.uniforms.len(), self.program.uniforms.len() + 1 + self.program.buffers.len());
+        let (first, end) = (self.program.uniforms.len(), text::length_word(self.program, self.program.buffers.len()));
         let mut members: BTreeMap<usize, Type> = (first..end).chain([0]).map(|word| (word, Type::U32)).collect();
         self.program.walk(|instruction| {
             if let Op::Uniform(word) = instruction.op {
@@ -103,20 +86,22 @@ impl Printer<'_> {
     }
 
     fn entry(&mut self, group_size: u32) {
-        let place = match self.by_subgroup {
+        // Native shuffles need the invocations numbered by their place in their subgroups.
+        let by_subgroup = self.program.any(|instruction| matches!(instruction.op, Op::ShuffleXor(..)));
+        let place = match by_subgroup {
             true => {
                 "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) width: u32, @builtin(subgroup_invocation_id) lane: u32"
             }
             false => "@builtin(local_invocation_index) local: u32",
         };
         self.line(format_args!("\n@compute @workgroup_size({group_size})"));
-        self.line(format_args!("fn {ENTRY}(@builtin(workgroup_id) group: vec3<u32>, {place}) {{"));
-        if self.by_subgroup {
+        self.line(format_args!("fn main(@builtin(workgroup_id) group: vec3<u32>, {place}) {{"));
+        if by_subgroup {
             self.line("let local = subgroup * width + lane;");
         }
         self.line(format_args!("let invocation = group.x * {group_size}u + local;"));
         if self.program.group_size.is_none() {
-            self.line(format_args!("if invocation >= {} {{ return; }}", uniform_word(self.program.uniforms.len())));
+            self.line(format_args!("if invocation >= {} {{ return; }}", self.word(self.program.uniforms.len())));
         }
         self.statements(&self.program.body, &[]);
         self.line("}");

@@ -1,9 +1,9 @@
 //! Functions and statements in WGSL.
 
-use anylane_kernel::ir::{Block, Builtin, Instruction, Op, Type, Value};
+use anylane_kernel::ir::{Block, Instruction, Op, Program, Type, Value};
 
-use super::expression::{arithmetic, list, name};
-use super::{Printer, uniform_word};
+use super::Printer;
+use super::expression::{arithmetic, name};
 use crate::text::{Lines, Statements};
 
 impl Printer<'_> {
@@ -15,13 +15,21 @@ impl Printer<'_> {
         self.line(format_args!("\nstruct Results{index} {{ {} }}", fields.join(", ")));
         self.line(format_args!("fn function{index}({}) -> Results{index} {{", parameters.join(", ")));
         self.statements(function, &[]);
-        self.line(format_args!("return Results{index}({});", list(&function.yields)));
+        self.line(format_args!("return Results{index}({});", self.list(&function.yields)));
         self.line("}");
     }
 }
 
 impl Statements for Printer<'_> {
     const LOOP: &'static str = "loop {";
+
+    fn declarator(_: &str, mutable: bool) -> &str {
+        if mutable { "var" } else { "let" }
+    }
+
+    fn program(&self) -> &Program {
+        self.program
+    }
 
     fn lines(&mut self) -> &mut Lines {
         &mut self.lines
@@ -31,47 +39,36 @@ impl Statements for Printer<'_> {
         name(value)
     }
 
-    fn bind(&mut self, value: Value, expression: impl std::fmt::Display) {
-        self.line(format_args!("let {} = {expression};", name(value)));
+    fn word(&self, word: usize) -> String {
+        format!("uniforms.word{word}")
     }
 
-    fn variable(&mut self, value: Value, start: Value) {
-        self.line(format_args!("var {} = {};", name(value), name(start)));
-    }
-
-    fn plain(&mut self, instruction: &Instruction) {
+    fn simple(&mut self, instruction: &Instruction) {
         let Instruction { op, operands, results } = instruction;
-        match op {
-            Op::Pure(operation) => self.bind(results[0], arithmetic(*operation, operands)),
-            Op::Builtin(Builtin::Invocation) => self.bind(results[0], "invocation"),
-            Op::Builtin(Builtin::Local) => self.bind(results[0], "local"),
-            Op::Builtin(Builtin::Group) => self.bind(results[0], "group.x"),
-            Op::Uniform(word) => self.bind(results[0], uniform_word(*word as usize)),
-            Op::Load(memory, ..) => self.load(*memory, operands[0], results),
-            Op::Store(memory, _) => self.store(*memory, operands[0], &operands[1..]),
-            Op::Atomic(memory, atomic, _) => self.atomic(*memory, *atomic, operands, results[0]),
+        if instruction.memory().is_some() {
+            // A constant index past the end would not compile, even where it is never reached.
+            let declarator = Self::declarator("u32", operands[0].constant().is_some());
+            self.line(format_args!("{declarator} index = {};", name(operands[0])));
+        }
+        let expression = match *op {
+            Op::Load(memory, ..) => return self.load(memory, results),
+            Op::Store(memory, _) => return self.store(memory, &operands[1..]),
+            Op::Atomic(memory, atomic, _) => return self.atomic(memory, atomic, operands, results[0]),
             Op::Barrier(_) => {
                 if self.program.buffers.iter().any(|buffer| buffer.writable && !buffer.windowed) {
                     self.line("storageBarrier();");
                 }
-                self.line("workgroupBarrier();");
+                return self.line("workgroupBarrier();");
             }
+            Op::Pure(operation) => arithmetic(operation, operands),
+            Op::Builtin(builtin) => ["invocation", "local", "group.x"][builtin as usize].into(),
+            Op::Uniform(word) => self.word(word as usize),
             Op::ShuffleXor(mask, _) => match (operands[0].ty(), name(operands[0])) {
-                (Type::Bool, value) => {
-                    self.bind(results[0], format_args!("subgroupShuffleXor(u32({value}), {mask}u) != 0u"))
-                }
-                (_, value) => self.bind(results[0], format_args!("subgroupShuffleXor({value}, {mask}u)")),
+                (Type::Bool, value) => format!("subgroupShuffleXor(u32({value}), {mask}u) != 0u"),
+                (_, value) => format!("subgroupShuffleXor({value}, {mask}u)"),
             },
-            Op::Field(..) => unreachable!("lowering has removed the arithmetic of fields"),
-            Op::Call(function) => {
-                let all = format!("{}_all", name(results[0]));
-                self.line(format_args!("let {all} = function{function}({});", list(operands)));
-                results
-                    .iter()
-                    .enumerate()
-                    .for_each(|(field, &result)| self.bind(result, format_args!("{all}.r{field}")));
-            }
-            Op::If(_) | Op::Loop(_) | Op::Exit => unreachable!("{op:?} is control flow"),
-        }
+            _ => unreachable!("{op:?} is lowered, or is control flow"),
+        };
+        self.declare(results[0], false, expression);
     }
 }

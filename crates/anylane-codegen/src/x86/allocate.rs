@@ -1,23 +1,28 @@
-//! Gives each virtual register one home for its whole life: a register, or a slot of the frame.
+//! Priority-based register allocation (Chow and Hennessy), over live intervals and without splitting.
+//!
+//! In order of falling spill cost, each virtual register takes the first physical one in which nothing interferes with
+//! its interval, and otherwise a spill slot of the frame.
 
 use std::collections::BTreeMap;
 
 use super::Isa;
-use super::listing::{Listing, Step};
+use super::listing::Listing;
 
 #[derive(Clone, Copy)]
-pub(super) enum Home {
+pub(super) enum Location {
     Register(usize),
-    Frame(usize),
+    /// A spill slot, by its offset in the frame.
+    Spilled(usize),
 }
 
 pub(super) struct Allocation {
-    pub homes: Vec<Home>,
-    /// The share of the results, by how often they are computed, that go to the frame.
+    /// Where each virtual register lives, for its whole interval.
+    pub locations: Vec<Location>,
+    /// The share of the writes, weighted by frequency, that go to spill slots.
     pub spilled: f32,
 }
 
-/// The registers that are given out. The two after them carry what lives in memory to and from an instruction.
+/// The registers that are allocated. The two after them are scratch registers, for spill code.
 pub(super) fn usable_registers(isa: Isa, mask: bool) -> std::ops::Range<usize> {
     match (mask, isa) {
         (true, _) => 1..6,
@@ -26,82 +31,82 @@ pub(super) fn usable_registers(isa: Isa, mask: bool) -> std::ops::Range<usize> {
     }
 }
 
-/// Step `n` reads at time `2n` and writes at `2n + 1`, so a result may take the register of its last operand.
+/// Step `n` reads at position `2n` and writes at `2n + 1`, so a result may take the register of a dying operand.
 #[derive(Clone, Copy)]
-struct Life {
+struct LiveInterval {
     start: usize,
     end: usize,
+    /// Weighted by frequency, as `writes` is.
     reads: f32,
     writes: f32,
 }
 
-/// The lives that one register or slot holds, by their starts.
+/// The disjoint intervals that one register or spill slot holds: the end of each, by its start.
 #[derive(Clone, Default)]
-struct Bookings(BTreeMap<usize, usize>);
+struct IntervalUnion(BTreeMap<usize, usize>);
 
-impl Bookings {
-    fn book(&mut self, life: Life) -> bool {
-        let free = self.0.range(..=life.end).next_back().is_none_or(|(_, &end)| end < life.start);
-        free && self.0.insert(life.start, life.end).is_none()
+impl IntervalUnion {
+    /// Adds `interval`, unless it interferes with one that is there.
+    fn try_insert(&mut self, interval: LiveInterval) -> bool {
+        let free = self.0.range(..=interval.end).next_back().is_none_or(|(_, &end)| end < interval.start);
+        free && self.0.insert(interval.start, interval.end).is_none()
     }
 }
 
-fn lives(listing: &Listing) -> Vec<Life> {
-    let mut lives = vec![Life { start: usize::MAX, end: 0, reads: 0.0, writes: 0.0 }; listing.virtuals.len()];
-    for (index, step) in listing.steps.iter().enumerate() {
-        let Step::Simd(simd) = step else { continue };
-        for (id, time) in simd.read().map(|id| (id, 2 * index)).chain(simd.written().map(|id| (id, 2 * index + 1))) {
-            let life = &mut lives[id];
-            (life.start, life.end) = (life.start.min(time), time);
-            *(if time % 2 == 0 { &mut life.reads } else { &mut life.writes }) += simd.weight;
+fn live_intervals(listing: &Listing) -> Vec<LiveInterval> {
+    let mut intervals =
+        vec![LiveInterval { start: usize::MAX, end: 0, reads: 0.0, writes: 0.0 }; listing.virtuals.len()];
+    for (index, simd) in listing.simd_steps() {
+        for (id, at) in simd.read().map(|id| (id, 2 * index)).chain(simd.written().map(|id| (id, 2 * index + 1))) {
+            let interval = &mut intervals[id];
+            (interval.start, interval.end) = (interval.start.min(at), at);
+            *(if at % 2 == 0 { &mut interval.reads } else { &mut interval.writes }) += simd.frequency;
         }
     }
-    // What enters a loop is needed again in its next turn.
+    // What is live into a loop is live across its back edge too.
     for steps in &listing.loops {
-        let entering = lives.iter_mut().filter(|life| life.start < 2 * steps.start && life.end >= 2 * steps.start);
-        entering.for_each(|life| life.end = life.end.max(2 * steps.end));
+        let (top, bottom) = (2 * steps.start, 2 * steps.end);
+        let live_in = intervals.iter_mut().filter(|interval| interval.start < top && interval.end >= top);
+        live_in.for_each(|interval| interval.end = interval.end.max(bottom));
     }
-    lives
+    intervals
 }
 
 pub(super) fn allocate(listing: &mut Listing) -> Allocation {
-    let lives = lives(listing);
-    // Short, busy lives go first. A read from memory is nearly free, and a write is not.
-    let priority = |life: &Life| (life.reads + 4.0 * life.writes) / (life.end - life.start + 1) as f32;
-    let mut order: Vec<usize> = (0..lives.len()).filter(|&id| lives[id].start != usize::MAX).collect();
-    order.sort_by(|&a, &b| priority(&lives[b]).total_cmp(&priority(&lives[a])));
+    let intervals = live_intervals(listing);
+    // The spill cost for each position. A read from memory is nearly free, and a write is not.
+    let priority = |LiveInterval { start, end, reads, writes }| (reads + 4.0 * writes) / (end - start + 1) as f32;
+    let mut order: Vec<usize> = (0..intervals.len()).filter(|&id| intervals[id].start != usize::MAX).collect();
+    order.sort_by(|&a, &b| priority(intervals[b]).total_cmp(&priority(intervals[a])));
 
-    // A copy costs nothing if both sides get one register.
-    let mut partners = vec![None; lives.len()];
-    for step in &listing.steps {
-        if let Step::Simd(copy) = step
-            && let (None, Some(to), Some(from)) = (copy.mnemonic, copy.written(), copy.read().next())
-        {
-            (partners[to], partners[from]) = (Some(from), Some(to));
+    // Register hints: a copy costs nothing if both sides get one register.
+    let mut hints = vec![None; intervals.len()];
+    for (_, copy) in listing.simd_steps() {
+        if let (None, Some(to), Some(from)) = (copy.mnemonic, copy.written(), copy.read().next()) {
+            (hints[to], hints[from]) = (Some(from), Some(to));
         }
     }
 
-    let mut homes = vec![Home::Frame(0); lives.len()];
-    let mut registers = [vec![Bookings::default(); 32], vec![Bookings::default(); 8]];
-    let mut slots: Vec<(usize, Bookings)> = Vec::new();
+    let mut locations = vec![Location::Spilled(0); intervals.len()];
+    let mut registers = [vec![IntervalUnion::default(); 32], vec![IntervalUnion::default(); 8]];
+    let mut slots: Vec<(usize, IntervalUnion)> = Vec::new();
     let mut spilled_writes = 0.0;
     for &id in &order {
-        let (life, mask) = (lives[id], listing.virtuals[id]);
-        let hint =
-            partners[id].and_then(|other| if let Home::Register(number) = homes[other] { Some(number) } else { None });
+        let (interval, mask) = (intervals[id], listing.virtuals[id]);
+        let partner = hints[id].map(|other| locations[other]);
+        let hint = if let Some(Location::Register(number)) = partner { Some(number) } else { None };
         let mut candidates = hint.into_iter().chain(usable_registers(listing.isa, mask));
-        homes[id] = if let Some(number) = candidates.find(|&number| registers[usize::from(mask)][number].book(life)) {
-            Home::Register(number)
-        } else {
-            spilled_writes += life.writes;
-            Home::Frame(slots.iter_mut().find_map(|(offset, slot)| slot.book(life).then_some(*offset)).unwrap_or_else(
-                || {
-                    slots.push((listing.reserve(1), Bookings([(life.start, life.end)].into())));
-                    slots[slots.len() - 1].0
-                },
-            ))
-        };
+        if let Some(number) = candidates.find(|&number| registers[usize::from(mask)][number].try_insert(interval)) {
+            locations[id] = Location::Register(number);
+            continue;
+        }
+        spilled_writes += interval.writes;
+        let slot = slots.iter_mut().position(|(_, slot)| slot.try_insert(interval)).unwrap_or_else(|| {
+            slots.push((listing.reserve(1), IntervalUnion([(interval.start, interval.end)].into())));
+            slots.len() - 1
+        });
+        locations[id] = Location::Spilled(slots[slot].0);
     }
-    let writes: f32 = lives.iter().map(|life| life.writes).sum();
-    Allocation { homes, spilled: spilled_writes / writes.max(1.0) }
+    let writes: f32 = intervals.iter().map(|interval| interval.writes).sum();
+    Allocation { locations, spilled: spilled_writes / writes.max(1.0) }
 }

@@ -18,7 +18,7 @@ use iced_x86::Mnemonic::{
 
 use super::Isa;
 use super::listing::Operand::{self, Immediate};
-use super::listing::{Role, Shape};
+use super::listing::Shape;
 use super::select::Selector;
 
 impl Selector<'_> {
@@ -47,22 +47,21 @@ impl Selector<'_> {
             Sqrt => return self.out.compute(by_width(Vsqrtps, Vsqrtpd), shape, &[a]),
             RoundEven | Floor | Ceil | Trunc => {
                 let mode = [RoundEven, Floor, Ceil].iter().take_while(|&&mode| mode != operation).count() as u8;
-                let mnemonic = if self.out.isa == Isa::Avx512 {
-                    by_width(Vrndscaleps, Vrndscalepd)
-                } else {
-                    by_width(Vroundps, Vroundpd)
+                let mnemonic = match self.out.isa {
+                    Isa::Avx2 => by_width(Vroundps, Vroundpd),
+                    Isa::Avx512 => by_width(Vrndscaleps, Vrndscalepd),
                 };
                 return self.out.compute(mnemonic, shape, &[a, Immediate(8 | mode)]);
             }
             MulAdd => {
-                // The copy is free if its source ends here, as the running value of Horner's rule does.
+                // The copy is free if its source dies here, as the running value of Horner's rule does.
                 let (mnemonic, first, rest) = match (b.id(), c.id()) {
                     (_, None) => (by_width(Vfmadd213ps, Vfmadd213pd), a, [b, c]),
                     (None, _) => (by_width(Vfmadd132ps, Vfmadd132pd), a, [c, b]),
                     _ => (by_width(Vfmadd231ps, Vfmadd231pd), c, [a, b]),
                 };
                 let result = self.out.copied(shape, first);
-                self.out.push(mnemonic, Role::Update, &[result, rest[0], rest[1]], Some(2), None);
+                self.out.update(mnemonic, [result, rest[0], rest[1]]);
                 return result;
             }
             Shl | Shr => {
@@ -93,12 +92,8 @@ impl Selector<'_> {
     }
 
     pub fn shift(&mut self, mnemonic: Mnemonic, value: Operand, count: usize) -> Operand {
-        let shape = value.shape().unwrap_or(Shape::Mask);
-        if count == 0 {
-            value
-        } else {
-            self.out.compute_in_registers(mnemonic, shape, &[value, Immediate(count as u8)])
-        }
+        let (shape, sources) = (value.shape().unwrap_or(Shape::Mask), [value, Immediate(count as u8)]);
+        if count == 0 { value } else { self.out.compute_in_registers(mnemonic, shape, &sources) }
     }
 
     fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
@@ -146,11 +141,8 @@ impl Selector<'_> {
     }
 
     pub fn broadcast_from(&mut self, address: MemoryOperand, ty: Type) -> Operand {
-        self.out.compute(
-            if ty.is_wide() { Vbroadcastsd } else { Vbroadcastss },
-            self.shape(ty),
-            &[Operand::Memory(address)],
-        )
+        let mnemonic = if ty.is_wide() { Vbroadcastsd } else { Vbroadcastss };
+        self.out.compute(mnemonic, self.shape(ty), &[Operand::Memory(address)])
     }
 
     /// Under AVX2 a `Bool` is a full vector, which a 32-bit value beside 64-bit ones is not.
@@ -162,14 +154,11 @@ impl Selector<'_> {
         // Equal, less, less or equal, and unordered or unequal: floats and integers number them alike.
         let predicate = Immediate([Eq, Lt, Le].iter().position(|&known| known == operation).unwrap_or(4) as u8);
         let shape = if self.out.isa == Isa::Avx512 { Shape::Mask } else { self.shape(ty) };
+        let with_predicate = [Vpcmpud, Vpcmpd, Vcmpps, Vpcmpuq, Vpcmpq, Vcmppd][ty as usize - 1];
         let result = match (self.out.isa, ty.is_float(), operation) {
             (Isa::Avx2, false, Eq) => self.out.compute(if ty.is_wide() { Vpcmpeqq } else { Vpcmpeqd }, shape, &[a, b]),
             (Isa::Avx2, false, _) => self.out.compute(if ty.is_wide() { Vpcmpgtq } else { Vpcmpgtd }, shape, &[b, a]),
-            _ => self.out.compute(
-                [Vpcmpud, Vpcmpd, Vcmpps, Vpcmpuq, Vpcmpq, Vcmppd][ty as usize - 1],
-                shape,
-                &[a, b, predicate],
-            ),
+            _ => self.out.compute(with_predicate, shape, &[a, b, predicate]),
         };
         if self.is_narrower_than_bool(ty) {
             self.out.compute(Vpmovsxdq, self.shape(Type::Bool), &[result])
@@ -220,10 +209,10 @@ impl Selector<'_> {
     fn blend_into(&mut self, ty: Type, result: Operand, a: Operand, b: Operand, condition: Operand) {
         if self.out.isa == Isa::Avx512 {
             let mnemonic = if ty.is_wide() { Vblendmpd } else { Vblendmps };
-            self.out.push(mnemonic, Role::Write, &[result, b, a], Some(2), Some(condition));
+            self.out.blend(mnemonic, &[result, b, a], Some(condition));
         } else {
             let condition = if self.is_narrower_than_bool(ty) { self.low_words(condition) } else { condition };
-            self.out.push(Vblendvps, Role::Write, &[result, b, a, condition], Some(2), None);
+            self.out.blend(Vblendvps, &[result, b, a, condition], None);
         }
     }
 

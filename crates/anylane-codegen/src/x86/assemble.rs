@@ -1,4 +1,4 @@
-//! Encodes a listing, moving what lives in memory through the scratch registers.
+//! Encodes a listing, with spill code that moves operands in memory through the scratch registers.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Isa;
-use super::allocate::{Allocation, Home, usable_registers};
+use super::allocate::{Allocation, Location, usable_registers};
 use super::listing::{CONSTANTS, FRAME, Listing, Operand, Role, SLOT, Shape, Simd, Step, at};
 
 /// Every encoding of each mnemonic. The encoder refuses those that do not fit the operands.
@@ -19,9 +19,8 @@ static ENCODINGS: LazyLock<Vec<SmallVec<[Code; 8]>>> = LazyLock::new(|| {
 });
 
 struct Assembler<'a> {
-    isa: Isa,
-    homes: &'a [Home],
-    constants: &'a [u8],
+    listing: &'a Listing,
+    locations: &'a [Location],
     encoder: Encoder,
     len: usize,
     /// The encoding for a mnemonic and the kinds of its operands.
@@ -29,15 +28,8 @@ struct Assembler<'a> {
 }
 
 pub(super) fn assemble(listing: &Listing, allocation: &Allocation) -> Result<Vec<u8>, String> {
-    let (isa, homes) = (listing.isa, &allocation.homes[..]);
-    let mut assembler = Assembler {
-        isa,
-        homes,
-        constants: &listing.constants,
-        encoder: Encoder::new(64),
-        len: 0,
-        chosen: FxHashMap::default(),
-    };
+    let (locations, encoder) = (&allocation.locations[..], Encoder::new(64));
+    let mut assembler = Assembler { listing, locations, encoder, len: 0, chosen: FxHashMap::default() };
     let (mut labels, mut jumps) = (vec![0; listing.labels], Vec::new());
     for step in &listing.steps {
         match step {
@@ -81,9 +73,9 @@ impl Assembler<'_> {
     /// The register or the memory that holds an operand.
     fn locate(&self, operand: Operand) -> Operand {
         match operand {
-            Operand::Virtual(id, shape) => match self.homes[id] {
-                Home::Register(number) => register(shape, number),
-                Home::Frame(offset) => Operand::Memory(at(FRAME, offset)),
+            Operand::Virtual(id, shape) => match self.locations[id] {
+                Location::Register(number) => register(shape, number),
+                Location::Spilled(offset) => Operand::Memory(at(FRAME, offset)),
             },
             Operand::Constant(offset, _) => Operand::Memory(at(CONSTANTS, offset)),
             located => located,
@@ -93,11 +85,11 @@ impl Assembler<'_> {
     /// Whether this is a constant of which a broadcast of any width reads the whole, at a fraction of the cost.
     fn repeats_one_word(&self, operand: Operand) -> bool {
         let Operand::Constant(offset, _) = operand else { return false };
-        self.constants[offset..offset + SLOT - 4] == self.constants[offset + 4..offset + SLOT]
+        self.listing.constants[offset..offset + SLOT - 4] == self.listing.constants[offset + 4..offset + SLOT]
     }
 
     fn scratch(&self, shape: Shape, which: usize) -> Operand {
-        register(shape, usable_registers(self.isa, shape == Shape::Mask).end + which)
+        register(shape, usable_registers(self.listing.isa, shape == Shape::Mask).end + which)
     }
 
     fn copy(&mut self, shape: Shape, to: Operand, from: Operand) -> Result<(), String> {
@@ -128,7 +120,7 @@ impl Assembler<'_> {
                     self.copy(shape, scratch, memory)?;
                     scratch
                 }
-                (Operand::Memory(memory), _) if self.isa == Isa::Avx512 && self.repeats_one_word(operand) => {
+                (Operand::Memory(memory), _) if self.listing.isa == Isa::Avx512 && self.repeats_one_word(operand) => {
                     Operand::Memory(MemoryOperand { is_broadcast: true, ..memory })
                 }
                 (place, _) => place,
@@ -189,13 +181,9 @@ impl Assembler<'_> {
             instruction.set_code(*code);
             let encoded = instruction.op_count() as usize == operands && trial.encode(&instruction, 0).is_ok();
             let is_evex = trial.take_buffer().first() == Some(&EVEX_PREFIX);
-            // A VEX encoding would drop the mask or the broadcast without a word.
-            encoded
-                && if is_evex {
-                    self.isa == Isa::Avx512
-                } else {
-                    !instruction.has_op_mask() && !instruction.is_broadcast()
-                }
+            // A VEX encoding would silently drop the mask or the broadcast.
+            let needs_evex = instruction.has_op_mask() || instruction.is_broadcast();
+            encoded && if is_evex { self.listing.isa == Isa::Avx512 } else { !needs_evex }
         };
         ENCODINGS[mnemonic as usize].iter().copied().find(fits).ok_or_else(|| internal(format_args!("{mnemonic:?}")))
     }

@@ -1,4 +1,4 @@
-//! Machine code before its registers are chosen.
+//! Machine code over virtual registers.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub(super) const CONSTANTS: Register = Register::R9;
 
 /// The frame is laid out in slots of the widest vector.
 pub(super) const SLOT: usize = 64;
-/// The place in the frame of a word that is 0 if stores may go past the caches, and 1 if not.
+/// The place in the frame of a word that is 0 if stores may be non-temporal, and 1 if not.
 pub(super) const CACHED_STORES: usize = 0;
 
 pub(super) fn at(base: Register, offset: usize) -> MemoryOperand {
@@ -29,7 +29,7 @@ pub(super) fn indexed(base: Register, index: Register, scale: usize, offset: usi
     MemoryOperand::with_base_index_scale_displ_size(base, index, scale as u32, offset as i64, 1)
 }
 
-/// A kind of register.
+/// A register class, and for a vector its width.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
     /// A vector of this many bytes.
@@ -84,8 +84,8 @@ pub(super) struct Simd {
     /// The operand that may be left in memory.
     pub folded: Option<usize>,
     pub mask: Option<Operand>,
-    /// Roughly how often it runs.
-    pub weight: f32,
+    /// An estimate of how often it runs.
+    pub frequency: f32,
 }
 
 impl Simd {
@@ -108,6 +108,7 @@ pub(super) enum Step {
     Nothing,
 }
 
+#[derive(Default)]
 pub(super) struct Listing {
     pub isa: Isa,
     pub steps: Vec<Step>,
@@ -118,24 +119,20 @@ pub(super) struct Listing {
     pub labels: usize,
     pub constants: Vec<u8>,
     pub frame_bytes: usize,
-    /// The weight of the steps that are added now.
-    pub weight: f32,
+    /// The frequency of the steps that are added now.
+    pub frequency: f32,
     known_constants: FxHashMap<Vec<u8>, usize>,
 }
 
 impl Listing {
     pub fn new(isa: Isa) -> Self {
-        Self {
-            isa,
-            steps: Vec::new(),
-            virtuals: Vec::new(),
-            loops: Vec::new(),
-            labels: 0,
-            constants: Vec::new(),
-            frame_bytes: CACHED_STORES + SLOT,
-            weight: 0.0,
-            known_constants: FxHashMap::default(),
-        }
+        Self { isa, frame_bytes: CACHED_STORES + SLOT, ..Self::default() }
+    }
+
+    /// The instructions on vectors or masks, each with its place among the steps.
+    pub fn simd_steps(&self) -> impl Iterator<Item = (usize, &Simd)> {
+        let steps = self.steps.iter().enumerate();
+        steps.filter_map(|(index, step)| if let Step::Simd(simd) = step { Some((index, simd)) } else { None })
     }
 
     /// The bytes in a whole vector.
@@ -166,10 +163,8 @@ impl Listing {
 
     /// A constant vector from its 32-bit words.
     pub fn words(&mut self, shape: Shape, word: impl Fn(usize) -> u32) -> Operand {
-        Operand::Constant(
-            self.intern((0..self.full() / 4).flat_map(|index| word(index).to_le_bytes()).collect()),
-            shape,
-        )
+        let bytes = (0..self.full() / 4).flat_map(|index| word(index).to_le_bytes()).collect();
+        Operand::Constant(self.intern(bytes), shape)
     }
 
     /// A constant vector that repeats 64 bits.
@@ -177,21 +172,25 @@ impl Listing {
         self.words(shape, |index| (bits >> (index % 2 * 32)) as u32)
     }
 
-    pub fn push(
-        &mut self,
-        mnemonic: Mnemonic,
-        role: Role,
-        operands: &[Operand],
-        folded: Option<usize>,
-        mask: Option<Operand>,
-    ) {
-        let (mnemonic, operands) = (Some(mnemonic), operands.into());
-        self.steps.push(Step::Simd(Simd { mnemonic, role, operands, folded, mask, weight: self.weight }));
+    fn push(&mut self, mnemonic: Option<Mnemonic>, role: Role, operands: &[Operand], folded: Option<usize>) {
+        let (operands, frequency) = (operands.into(), self.frequency);
+        self.steps.push(Step::Simd(Simd { mnemonic, role, operands, folded, mask: None, frequency }));
+    }
+
+    /// An instruction that reads and writes its first operand. The third may be in memory.
+    pub fn update(&mut self, mnemonic: Mnemonic, operands: [Operand; 3]) {
+        self.push(Some(mnemonic), Role::Update, &operands, Some(2));
+    }
+
+    /// A blend, which writes its first operand. The third may be in memory.
+    pub fn blend(&mut self, mnemonic: Mnemonic, operands: &[Operand], mask: Option<Operand>) {
+        let (mnemonic, operands, frequency) = (Some(mnemonic), operands.into(), self.frequency);
+        self.steps.push(Step::Simd(Simd { mnemonic, role: Role::Write, operands, folded: Some(2), mask, frequency }));
     }
 
     fn define(&mut self, mnemonic: Mnemonic, shape: Shape, sources: &[Operand], folded: Option<usize>) -> Operand {
         let operands: SmallVec<[Operand; 4]> = [self.fresh(shape)].into_iter().chain(sources.iter().copied()).collect();
-        self.push(mnemonic, Role::Write, &operands, folded, None);
+        self.push(Some(mnemonic), Role::Write, &operands, folded);
         operands[0]
     }
 
@@ -208,21 +207,12 @@ impl Listing {
 
     /// An instruction that writes no virtual register.
     pub fn consume(&mut self, mnemonic: Mnemonic, operands: &[Operand]) {
-        self.push(mnemonic, Role::Read, operands, None, None);
+        self.push(Some(mnemonic), Role::Read, operands, None);
     }
 
     /// Copies between registers, constants and memory.
     pub fn copy(&mut self, to: Operand, from: Operand) {
-        let role = if to.id().is_some() { Role::Write } else { Role::Read };
-        let operands = SmallVec::from_slice(&[to, from]);
-        self.steps.push(Step::Simd(Simd {
-            mnemonic: None,
-            role,
-            operands,
-            folded: Some(1),
-            mask: None,
-            weight: self.weight,
-        }));
+        self.push(None, if to.id().is_some() { Role::Write } else { Role::Read }, &[to, from], Some(1));
     }
 
     pub fn copied(&mut self, shape: Shape, from: Operand) -> Operand {
@@ -231,8 +221,8 @@ impl Listing {
         to
     }
 
-    pub fn scalar(&mut self, instructions: impl IntoIterator<Item = Result<Instruction, IcedError>>) {
-        self.steps.extend(instructions.into_iter().map(Step::Scalar));
+    pub fn scalar(&mut self, instruction: Result<Instruction, IcedError>) {
+        self.steps.push(Step::Scalar(instruction));
     }
 
     pub fn label(&mut self) -> usize {

@@ -1,5 +1,7 @@
 //! Loads and stores: whole vectors where the lanes' elements are neighbours and in bounds, and else lane by lane.
 
+use std::mem::offset_of;
+
 use anylane_kernel::interpret::RawBuffer;
 use anylane_kernel::ir::{Field, Layout, Memory, Operation, Space, Type, Value};
 use iced_x86::Register::{self, CL, EAX, ECX, EDX, R10, R11, R11D, R12, R12D, R12L, R12W, RAX, RCX, RDX};
@@ -43,13 +45,8 @@ impl Selector<'_> {
                 None => self.out.reserve(array.len as usize * array.layout.fields.len() * self.parts),
             });
         }
-        let layouts = self
-            .program
-            .buffers
-            .iter()
-            .map(|buffer| &buffer.layout)
-            .chain(self.program.arrays.iter().map(|array| &array.layout));
-        self.staging = self.out.reserve(1 + layouts.map(|layout| layout.fields.len()).max().unwrap_or(0));
+        let most_fields = self.program.layouts().map(|layout| layout.fields.len()).max().unwrap_or(0);
+        self.staging = self.out.reserve(1 + most_fields);
     }
 
     /// Sets `START` and `LEN`, and says whether the array is local.
@@ -57,20 +54,16 @@ impl Selector<'_> {
         match memory {
             Memory::Buffer(index) => {
                 let field = |offset| at(BUFFERS, index as usize * size_of::<RawBuffer>() + offset);
-                self.out.scalar([
-                    Scalar::with2(Code::Mov_r64_rm64, START, field(std::mem::offset_of!(RawBuffer, start))),
-                    Scalar::with2(Code::Mov_r32_rm32, R11D, field(std::mem::offset_of!(RawBuffer, len))),
-                ]);
+                self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, START, field(offset_of!(RawBuffer, start))));
+                self.out.scalar(Scalar::with2(Code::Mov_r32_rm32, R11D, field(offset_of!(RawBuffer, len))));
                 false
             }
             Memory::Array(index) => {
                 let array = &self.program.arrays[index as usize];
                 let start =
                     at(if array.space == Space::Local { FRAME } else { CONSTANTS }, self.arrays[index as usize]);
-                self.out.scalar([
-                    Scalar::with2(Code::Lea_r64_m, START, start),
-                    Scalar::with2(Code::Mov_r32_imm32, R11D, array.len),
-                ]);
+                self.out.scalar(Scalar::with2(Code::Lea_r64_m, START, start));
+                self.out.scalar(Scalar::with2(Code::Mov_r32_imm32, R11D, array.len));
                 array.space == Space::Local
             }
         }
@@ -79,15 +72,11 @@ impl Selector<'_> {
     /// Turns the index in `ELEMENT` into an address.
     fn address(&mut self, layout: &Layout, local: bool) {
         let stride = if local { layout.fields.len() * self.parts * SLOT } else { layout.size };
-        match stride {
-            1 | 2 | 4 | 8 => {
-                self.out.scalar([Scalar::with2(Code::Lea_r64_m, ELEMENT, indexed(START, ELEMENT, stride, 0))])
-            }
-            _ => self.out.scalar([
-                Scalar::with3(Code::Imul_r64_rm64_imm32, ELEMENT, ELEMENT, stride as i32),
-                Scalar::with2(Code::Add_r64_rm64, ELEMENT, START),
-            ]),
+        if let 1 | 2 | 4 | 8 = stride {
+            return self.out.scalar(Scalar::with2(Code::Lea_r64_m, ELEMENT, indexed(START, ELEMENT, stride, 0)));
         }
+        self.out.scalar(Scalar::with3(Code::Imul_r64_rm64_imm32, ELEMENT, ELEMENT, stride as i32));
+        self.out.scalar(Scalar::with2(Code::Add_r64_rm64, ELEMENT, START));
     }
 
     fn first_lane(&mut self, index: Operand) {
@@ -139,13 +128,11 @@ impl Selector<'_> {
     fn load_one(&mut self, layout: &Layout, index: Operand) -> Vec<Operand> {
         let zeros = self.out.intern(vec![0; layout.size]);
         self.first_lane(index);
-        self.out.scalar([Scalar::with2(Code::Mov_r64_rm64, RCX, RAX)]);
+        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, RCX, RAX));
         self.address(layout, false);
-        self.out.scalar([
-            Scalar::with2(Code::Lea_r64_m, RDX, at(CONSTANTS, zeros)),
-            Scalar::with2(Code::Cmp_r64_rm64, RCX, LEN),
-            Scalar::with2(Code::Cmovae_r64_rm64, ELEMENT, RDX),
-        ]);
+        self.out.scalar(Scalar::with2(Code::Lea_r64_m, RDX, at(CONSTANTS, zeros)));
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, RCX, LEN));
+        self.out.scalar(Scalar::with2(Code::Cmovae_r64_rm64, ELEMENT, RDX));
         let field = |field: &Field| {
             if field.bytes >= 4 {
                 return self.broadcast_from(at(ELEMENT, field.offset), field.ty);
@@ -157,28 +144,28 @@ impl Selector<'_> {
     }
 
     fn access(&mut self, access: &Access) {
-        let (by_lane, done, weight) = (self.out.label(), self.out.label(), self.out.weight);
+        let (by_lane, done, frequency) = (self.out.label(), self.out.label(), self.out.frequency);
         let same_index = self.uniformity.is_uniform(access.index);
-        if if access.local { same_index } else { !same_index && moves_in_runs(access.layout) } {
-            if access.local {
-                self.access_row(access, by_lane)
-            } else {
-                self.access_run(access, by_lane)
+        let has_vector_path = if access.local { same_index } else { !same_index && moves_in_runs(access.layout) };
+        if has_vector_path {
+            match access.local {
+                true => self.access_row(access, by_lane),
+                false => self.access_run(access, by_lane),
             }
             self.out.jump(Code::Jmp_rel32_64, done);
-            self.out.weight *= RARELY;
+            self.out.frequency *= RARELY;
         }
         self.out.place(by_lane);
         if !access.stores && !access.local && Some(access.index) != self.invocation && access.fields.len() == 1 {
-            self.load_if_shared(access, done);
+            self.load_if_uniform(access, done);
         }
         self.access_lanes(access);
-        self.out.weight = weight;
+        self.out.frequency = frequency;
         self.out.place(done);
     }
 
     /// Goes to `done` with one element in every lane, if all of them happen to want it, as along a broadcast row.
-    fn load_if_shared(&mut self, access: &Access, done: usize) {
+    fn load_if_uniform(&mut self, access: &Access, done: usize) {
         let (index, otherwise) = (self.get(access.index, access.part), self.out.label());
         let first = self.out.compute(Mnemonic::Vpbroadcastd, self.shape(Type::U32), &[index.resized(16)]);
         let same = self.compare(Operation::Eq, Type::U32, first, index);
@@ -198,7 +185,7 @@ impl Selector<'_> {
     fn access_row(&mut self, access: &Access, otherwise: usize) {
         let index = self.get(access.index, 0);
         self.first_lane(index);
-        self.out.scalar([Scalar::with2(Code::Cmp_r64_rm64, RAX, LEN)]);
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, RAX, LEN));
         self.out.jump(Code::Jae_rel32_64, otherwise);
         self.address(access.layout, true);
         for (field, (ty, &value)) in access.layout.types().map(stored).zip(&access.fields).enumerate() {
@@ -213,14 +200,15 @@ impl Selector<'_> {
         }
     }
 
-    /// Neighbouring elements. Lanes that are switched off may read them too, but not write.
+    /// A unit-stride access. Inactive lanes may read their elements too, but not write.
     fn access_run(&mut self, access: &Access, otherwise: usize) {
         let own_element = Some(access.index) == self.invocation;
         let mut required = access.stores.then_some(access.mask);
         if own_element {
-            self.out.scalar([Scalar::with2(Code::Lea_r32_m, EAX, at(FIRST, access.part * self.lanes))]);
+            self.out.scalar(Scalar::with2(Code::Lea_r32_m, EAX, at(FIRST, access.part * self.lanes)));
         } else {
-            let (index, steps, shape) = (self.get(access.index, access.part), self.counting(0), self.shape(Type::U32));
+            let (index, shape) = (self.get(access.index, access.part), self.shape(Type::U32));
+            let steps = self.lane_indices(0);
             let first = self.out.compute(Mnemonic::Vpbroadcastd, shape, &[index.resized(16)]);
             let expected = self.out.compute(Mnemonic::Vpaddd, shape, &[first, steps]);
             let in_order = self.compare(Operation::Eq, Type::U32, expected, index);
@@ -231,10 +219,8 @@ impl Selector<'_> {
             self.test_all(required);
             self.out.jump(Code::Jae_rel32_64, otherwise);
         }
-        self.out.scalar([
-            Scalar::with2(Code::Lea_r64_m, RCX, at(RAX, self.lanes)),
-            Scalar::with2(Code::Cmp_r64_rm64, RCX, LEN),
-        ]);
+        self.out.scalar(Scalar::with2(Code::Lea_r64_m, RCX, at(RAX, self.lanes)));
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, RCX, LEN));
         self.out.jump(Code::Ja_rel32_64, otherwise);
         self.address(access.layout, false);
 
@@ -257,12 +243,10 @@ impl Selector<'_> {
             }
         };
         if may_stream {
-            // A streamed store must be aligned; the word in the frame makes the address look as if it were not.
-            self.out.scalar([
-                Scalar::with2(Code::Mov_r32_rm32, ECX, EAX),
-                Scalar::with2(Code::Or_r32_rm32, ECX, at(FRAME, CACHED_STORES)),
-                Scalar::with2(Code::Test_rm8_imm8, CL, bytes as i32 - 1),
-            ]);
+            // A non-temporal store must be aligned; the word in the frame can make the address look as if it were not.
+            self.out.scalar(Scalar::with2(Code::Mov_r32_rm32, ECX, EAX));
+            self.out.scalar(Scalar::with2(Code::Or_r32_rm32, ECX, at(FRAME, CACHED_STORES)));
+            self.out.scalar(Scalar::with2(Code::Test_rm8_imm8, CL, bytes as i32 - 1));
             self.out.jump(Code::Jne_rel32_64, cached);
             store_all(self, Mnemonic::Vmovntps);
             self.out.jump(Code::Jmp_rel32_64, done);
@@ -275,16 +259,16 @@ impl Selector<'_> {
     fn read_scalar(&mut self, from: MemoryOperand, bytes: usize) {
         let code =
             [Code::Movzx_r32_rm8, Code::Movzx_r32_rm16, Code::Mov_r32_rm32, Code::Mov_r64_rm64][bytes.ilog2() as usize];
-        self.out.scalar([Scalar::with2(code, if bytes == 8 { R12 } else { R12D }, from)]);
+        self.out.scalar(Scalar::with2(code, if bytes == 8 { R12 } else { R12D }, from));
     }
 
     fn write_scalar(&mut self, to: MemoryOperand, bytes: usize) {
         let code =
             [Code::Mov_rm8_r8, Code::Mov_rm16_r16, Code::Mov_rm32_r32, Code::Mov_rm64_r64][bytes.ilog2() as usize];
-        self.out.scalar([Scalar::with2(code, to, [R12L, R12W, R12D, R12][bytes.ilog2() as usize])]);
+        self.out.scalar(Scalar::with2(code, to, [R12L, R12W, R12D, R12][bytes.ilog2() as usize]));
     }
 
-    /// A scalar loop over the active lanes, with the vectors staged in the frame.
+    /// A gather or a scatter as a scalar loop over the active lanes, with the vectors staged in the frame.
     fn access_lanes(&mut self, access: &Access) {
         let staging = self.staging;
         let staged = |field: usize| staging + (1 + field) * SLOT;
@@ -297,14 +281,12 @@ impl Selector<'_> {
 
         let [lane, next, test] = [(); 3].map(|()| self.out.label());
         self.mask_bits(Operand::General(EDX), access.mask);
-        self.out.scalar([Scalar::with2(Code::Test_rm32_r32, EDX, EDX)]);
+        self.out.scalar(Scalar::with2(Code::Test_rm32_r32, EDX, EDX));
         self.out.jump(Code::Je_rel32_64, test);
         self.out.place(lane);
-        self.out.scalar([
-            Scalar::with2(Code::Tzcnt_r32_rm32, ECX, EDX),
-            Scalar::with2(Code::Mov_r32_rm32, EAX, indexed(FRAME, RCX, 4, staging)),
-            Scalar::with2(Code::Cmp_r64_rm64, RAX, LEN),
-        ]);
+        self.out.scalar(Scalar::with2(Code::Tzcnt_r32_rm32, ECX, EDX));
+        self.out.scalar(Scalar::with2(Code::Mov_r32_rm32, EAX, indexed(FRAME, RCX, 4, staging)));
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, RAX, LEN));
         self.out.jump(Code::Jae_rel32_64, next);
         self.address(access.layout, access.local);
         for (number, field) in access.layout.fields.iter().enumerate() {
@@ -319,10 +301,8 @@ impl Selector<'_> {
             self.write_scalar(to.0, to.1);
         }
         self.out.place(next);
-        self.out.scalar([
-            Scalar::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_displ(RDX, -1)),
-            Scalar::with2(Code::And_r32_rm32, EDX, EAX),
-        ]);
+        self.out.scalar(Scalar::with2(Code::Lea_r32_m, EAX, MemoryOperand::with_base_displ(RDX, -1)));
+        self.out.scalar(Scalar::with2(Code::And_r32_rm32, EDX, EAX));
         self.out.place(test);
         self.out.jump(Code::Jne_rel32_64, lane);
 

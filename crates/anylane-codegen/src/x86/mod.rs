@@ -1,7 +1,7 @@
 //! Compiles kernels to AVX2 or AVX-512 machine code, with an invocation in each lane.
 //!
 //! The program is lowered to what the instruction set has, `select` turns it into a listing over virtual registers,
-//! `allocate` gives those homes, and `assemble` encodes the result.
+//! `allocate` assigns physical ones, and `assemble` encodes the result.
 #![allow(unsafe_code)]
 
 mod allocate;
@@ -26,8 +26,9 @@ use anylane_kernel::{passes, trace};
 use memmap2::{Mmap, MmapMut};
 
 /// The instruction sets that there is a compiler for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Isa {
+    #[default]
     Avx2,
     Avx512,
 }
@@ -97,7 +98,7 @@ impl MachineCode {
         Ok(pages.make_exec().ok().map(|pages| Self { pages, entry, frame_bytes: listing.frame_bytes }))
     }
 
-    /// Runs `invocations`. With `streaming`, outputs go past the caches where they can.
+    /// Runs `invocations`. With `streaming`, outputs are written by non-temporal stores where they can be.
     ///
     /// # Safety
     /// As for `Interpreter::run`.
@@ -121,14 +122,8 @@ impl MachineCode {
             unsafe {
                 frame.add(listing::CACHED_STORES).cast::<u32>().write(u32::from(!streaming));
                 let entry = std::mem::transmute::<*const u8, Entry>(self.pages.as_ptr().add(self.entry));
-                entry(
-                    uniforms.as_ptr(),
-                    buffers.as_ptr(),
-                    invocations.start.into(),
-                    invocations.end.into(),
-                    frame,
-                    self.pages.as_ptr(),
-                );
+                let (first, end) = (invocations.start.into(), invocations.end.into());
+                entry(uniforms.as_ptr(), buffers.as_ptr(), first, end, frame, self.pages.as_ptr());
             }
         }
         Ok(())

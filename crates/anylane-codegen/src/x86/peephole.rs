@@ -1,4 +1,4 @@
-//! Removes the steps of a listing that selection left needless.
+//! Peephole optimisation: removes dead steps, and folds copies and masks into the steps that compute their sources.
 
 use iced_x86::Mnemonic;
 
@@ -9,11 +9,9 @@ const WINDOW: usize = 64;
 
 pub(super) fn optimize(listing: &mut Listing) {
     let (mut reads, mut writes) = (vec![0u32; listing.virtuals.len()], vec![0u32; listing.virtuals.len()]);
-    for step in &listing.steps {
-        if let Step::Simd(simd) = step {
-            simd.read().for_each(|id| reads[id] += 1);
-            simd.written().into_iter().for_each(|id| writes[id] += 1);
-        }
+    for (_, simd) in listing.simd_steps() {
+        simd.read().for_each(|id| reads[id] += 1);
+        simd.written().into_iter().for_each(|id| writes[id] += 1);
     }
     for step in listing.steps.iter_mut().rev() {
         if let Step::Simd(simd) = step

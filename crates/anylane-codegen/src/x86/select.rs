@@ -1,4 +1,4 @@
-//! Turns a program's control flow into masks and jumps.
+//! Instruction selection, in which control flow becomes masks of active lanes, and jumps where none is active.
 
 use anylane_kernel::ir::{Block, Instruction, Op, Operation, Program, Type, Uniformity, Value};
 use iced_x86::{Code, Instruction as Scalar, Mnemonic, Register};
@@ -93,7 +93,7 @@ impl Selector<'_> {
     }
 
     /// The numbers of the lanes, counted on from `first`.
-    pub fn counting(&mut self, first: usize) -> Operand {
+    pub fn lane_indices(&mut self, first: usize) -> Operand {
         self.out.words(self.shape(Type::U32), |lane| (first + lane) as u32)
     }
 
@@ -110,19 +110,17 @@ impl Selector<'_> {
 
     /// What is the same for the whole launch, and then a loop over the invocations.
     fn function(&mut self) {
-        const SAVED: [Register; 3] = [FIRST, END, Register::R12];
-        self.out.scalar(SAVED.map(|register| Scalar::with1(Code::Push_r64, register)));
-        self.out.scalar([
-            Scalar::with2(Code::Mov_r64_rm64, FIRST, Register::RDX),
-            Scalar::with2(Code::Mov_r64_rm64, END, Register::RCX),
-        ]);
+        const CALLEE_SAVED: [Register; 3] = [FIRST, END, Register::R12];
+        CALLEE_SAVED.into_iter().for_each(|register| self.out.scalar(Scalar::with1(Code::Push_r64, register)));
+        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, FIRST, Register::RDX));
+        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, END, Register::RCX));
 
-        let everyone: Parts = (0..self.parts).map(|_| self.constant(Type::Bool, 1)).collect();
+        let all_lanes: Parts = (0..self.parts).map(|_| self.constant(Type::Bool, 1)).collect();
         let mut waiting: Vec<&Instruction> = Vec::new();
         let mut late = FxHashSet::default();
         for instruction in &self.program.body.instructions {
             if self.is_invariant(instruction) && !late.iter().any(|&value| instruction.reads(value)) {
-                self.instruction(instruction, &everyone);
+                self.instruction(instruction, &all_lanes);
             } else {
                 late.extend(instruction.results.iter().copied().filter(|&result| self.uniformity.is_uniform(result)));
                 waiting.push(instruction);
@@ -131,32 +129,29 @@ impl Selector<'_> {
 
         let (top, start, stride) = (self.out.label(), self.out.steps.len(), (self.lanes * self.parts) as i32);
         self.out.place(top);
-        self.out.weight = 1.0;
-        self.out.scalar([
-            Scalar::with2(Code::Mov_r64_rm64, Register::RAX, END),
-            Scalar::with2(Code::Sub_r64_rm64, Register::RAX, FIRST),
-            Scalar::with2(Code::Mov_r32_imm32, Register::ECX, stride),
-            Scalar::with2(Code::Cmp_r64_rm64, Register::RAX, Register::RCX),
-            Scalar::with2(Code::Cmova_r32_rm32, Register::EAX, Register::ECX),
-        ]);
+        self.out.frequency = 1.0;
+        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, Register::RAX, END));
+        self.out.scalar(Scalar::with2(Code::Sub_r64_rm64, Register::RAX, FIRST));
+        self.out.scalar(Scalar::with2(Code::Mov_r32_imm32, Register::ECX, stride));
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, Register::RAX, Register::RCX));
+        self.out.scalar(Scalar::with2(Code::Cmova_r32_rm32, Register::EAX, Register::ECX));
         let left = self.broadcast(Register::EAX);
         let mask = |part| {
-            let lanes = self.counting(part * self.lanes);
+            let lanes = self.lane_indices(part * self.lanes);
             self.compare(Operation::Lt, Type::I32, lanes, left)
         };
-        let mask: Parts = (0..everyone.len()).map(mask).collect();
+        let mask: Parts = (0..all_lanes.len()).map(mask).collect();
         waiting.into_iter().for_each(|instruction| self.instruction(instruction, &mask));
-        self.out.scalar([
-            Scalar::with2(Code::Add_rm64_imm32, FIRST, stride),
-            Scalar::with2(Code::Cmp_r64_rm64, FIRST, END),
-        ]);
+        self.out.scalar(Scalar::with2(Code::Add_rm64_imm32, FIRST, stride));
+        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, FIRST, END));
         self.out.jump(Code::Jb_rel32_64, top);
         self.out.loops.push(start..self.out.steps.len());
 
-        // The fence orders streamed stores before whatever tells another thread that they are done.
-        self.out.scalar([Code::Sfence, Code::VEX_Vzeroupper].map(|code| Ok(Scalar::with(code))));
-        self.out.scalar(SAVED.into_iter().rev().map(|register| Scalar::with1(Code::Pop_r64, register)));
-        self.out.scalar([Ok(Scalar::with(Code::Retnq))]);
+        // The fence orders non-temporal stores before whatever tells another thread that they are done.
+        self.out.scalar(Ok(Scalar::with(Code::Sfence)));
+        self.out.scalar(Ok(Scalar::with(Code::VEX_Vzeroupper)));
+        CALLEE_SAVED.into_iter().rev().for_each(|register| self.out.scalar(Scalar::with1(Code::Pop_r64, register)));
+        self.out.scalar(Ok(Scalar::with(Code::Retnq)));
     }
 
     fn instruction(&mut self, instruction: &Instruction, mask: &Parts) {
@@ -172,7 +167,7 @@ impl Selector<'_> {
                 let first = self.broadcast(Register::EBX);
                 self.invocation = Some(results[0]);
                 self.define(results[0], |this, part| {
-                    let lanes = this.counting(part * this.lanes);
+                    let lanes = this.lane_indices(part * this.lanes);
                     this.out.compute(Mnemonic::Vpaddd, this.shape(Type::U32), &[first, lanes])
                 });
             }
@@ -242,14 +237,12 @@ impl Selector<'_> {
                 carried.push((parameter, body.yields[index], kept));
             }
         }
-        let mask: Parts = outer
-            .iter()
-            .map(|&part| if together { part } else { self.out.copied(self.shape(Type::Bool), part) })
-            .collect();
+        let own_copy = |&part| if together { part } else { self.out.copied(self.shape(Type::Bool), part) };
+        let mask: Parts = outer.iter().map(own_copy).collect();
 
         let (top, end, first_step) = (self.out.label(), self.out.label(), self.out.steps.len());
         self.out.place(top);
-        self.out.weight *= 16.0;
+        self.out.frequency *= 16.0;
         for instruction in &body.instructions {
             let (Op::Exit, &[condition]) = (&instruction.op, &instruction.operands[..]) else {
                 self.instruction(instruction, &mask);
@@ -271,12 +264,12 @@ impl Selector<'_> {
         }
         self.advance(&carried, &mask);
         self.out.jump(Code::Jmp_rel32_64, top);
-        self.out.weight /= 16.0;
+        self.out.frequency /= 16.0;
         self.out.loops.push(first_step..self.out.steps.len());
         self.out.place(end);
     }
 
-    /// Moves all of a loop's next state into place at once.
+    /// The parallel copy of a loop's next state into its registers.
     fn advance(&mut self, carried: &[(Value, Value, bool)], mask: &Parts) {
         let state: FxHashSet<usize> =
             carried.iter().flat_map(|(value, ..)| &self.values[value]).filter_map(|part| part.id()).collect();

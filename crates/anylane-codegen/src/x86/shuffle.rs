@@ -1,10 +1,10 @@
-//! Moves between neighbouring elements in memory and a register for each of their fields.
+//! Transposes between consecutive elements in memory (array of structs) and a register for each of their fields.
 
 use anylane_kernel::ir::{Field, Layout, Type};
 use iced_x86::{Mnemonic, Register};
 
 use super::Isa;
-use super::listing::{Operand, Role, Shape, at};
+use super::listing::{Operand, Shape, at};
 use super::select::Selector;
 
 /// A word of a register, or none where any will do.
@@ -41,17 +41,11 @@ impl Selector<'_> {
             (_, []) => self.out.pattern(shape, 0),
             (Isa::Avx512, &[first, _, ..]) => {
                 let result = self.out.copied(shape, first.resized(full));
-                for (turn, &source) in sources[1..].iter().enumerate() {
-                    let kept = |index| word_of(first, index).filter(|_| turn == 0).unwrap_or(index as u32);
+                for (number, &source) in sources[1..].iter().enumerate() {
+                    let kept = |index| word_of(first, index).filter(|_| number == 0).unwrap_or(index as u32);
                     let indices =
                         self.out.words(shape, |index| word_of(source, index).map_or(kept(index), |word| 16 + word));
-                    self.out.push(
-                        Mnemonic::Vpermt2ps,
-                        Role::Update,
-                        &[result, indices, source.resized(full)],
-                        Some(2),
-                        None,
-                    );
+                    self.out.update(Mnemonic::Vpermt2ps, [result, indices, source.resized(full)]);
                 }
                 result
             }
@@ -88,10 +82,8 @@ impl Selector<'_> {
             if field.bytes >= 4 {
                 return words;
             }
-            let (low, kept) = (
-                self.shift(Mnemonic::Vpsrld, words, field.offset % 4 * 8),
-                self.constant(Type::U32, (1 << (field.bytes * 8)) - 1),
-            );
+            let low = self.shift(Mnemonic::Vpsrld, words, field.offset % 4 * 8);
+            let kept = self.constant(Type::U32, (1 << (field.bytes * 8)) - 1);
             self.out.compute(Mnemonic::Vandps, shape, &[low, kept])
         };
         layout.fields.iter().map(field).collect()
