@@ -168,11 +168,8 @@ pub trait ErrorExt: Sized {
 
     /// The failure of a driver, which may have `run_out` of a resource.
     fn driver(operation: &'static str, run_out: bool, status: i32, message: impl Display) -> Self {
-        Self::new(
-            if run_out { ErrorKind::DriverResources(status) } else { ErrorKind::Driver(status) },
-            operation,
-            &message,
-        )
+        let kind = if run_out { ErrorKind::DriverResources(status) } else { ErrorKind::Driver(status) };
+        Self::new(kind, operation, &message)
     }
 
     /// The same failure, as that of one item of a batch.

@@ -1,8 +1,9 @@
 //! Host allocations that fail with an error instead of aborting.
 #![allow(unsafe_code)]
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::alloc::{Layout, alloc_zeroed};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU8;
 
 use crate::{Error, ErrorExt, Result};
 
@@ -50,16 +51,11 @@ pub unsafe fn zeroed_vec<T>(len: usize) -> Result<Vec<T>> {
 
 /// Zeroed bytes that start on a cache line.
 pub struct AlignedBytes {
-    allocation: NonNull<u8>,
-    layout: Layout,
-    start: NonNull<u8>,
+    /// Atomic only so that `as_ptr` may be written through.
+    block: Vec<AtomicU8>,
+    start: usize,
     len: usize,
 }
-
-// SAFETY: the value owns its allocation, as a `Vec<u8>` does.
-unsafe impl Send for AlignedBytes {}
-// SAFETY: as above.
-unsafe impl Sync for AlignedBytes {}
 
 impl AlignedBytes {
     /// Allocates `len` zero bytes.
@@ -70,32 +66,21 @@ impl AlignedBytes {
     /// As [`Self::zeroed`], on a multiple of `alignment` too, which is a power of two.
     pub fn zeroed_with_alignment(len: usize, alignment: usize) -> Result<Self> {
         let alignment = alignment.max(ALIGNMENT);
-        let refused = || Error::host_memory("allocate", len);
         // Aligning by hand keeps the allocator on `calloc`, which gets large blocks from the system already zero.
-        let layout = Layout::from_size_align(len.saturating_add(alignment), 1).map_err(|_| refused())?;
-        // SAFETY: the size is not zero.
-        let allocation = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refused)?;
-        // SAFETY: the offset is below `alignment`, which was added to the size.
-        let start = unsafe { allocation.add(allocation.addr().get().wrapping_neg() % alignment) };
-        advise_huge_pages(start.as_ptr(), len);
-        Ok(Self { allocation, layout, start, len })
+        // SAFETY: zero is a valid byte.
+        let block = unsafe { zeroed_vec::<AtomicU8>(len.saturating_add(alignment)) };
+        let block = block.map_err(|_| Error::host_memory("allocate", len))?;
+        Ok(Self { start: block.as_ptr().addr().wrapping_neg() % alignment, block, len })
     }
 
     /// The first byte. Writing through it needs the exclusion that `&mut self` would give for those bytes.
     pub fn as_ptr(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.block.as_ptr().wrapping_add(self.start).cast_mut().cast()
     }
 
     /// The number of bytes.
     pub fn size(&self) -> usize {
         self.len
-    }
-}
-
-impl Drop for AlignedBytes {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from `alloc_zeroed` with this layout.
-        unsafe { dealloc(self.allocation.as_ptr(), self.layout) }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::bit;
 use crate::Capabilities as C;
 
-/// The names that `AT_HWCAP` and `AT_HWCAP2` amount to; the bits are those of Linux's `asm/hwcap.h`.
+/// The capabilities according to `AT_HWCAP` and `AT_HWCAP2`; the bits are those of Linux's `asm/hwcap.h`.
 pub fn from_hwcaps(hwcap: u64, hwcap2: u64) -> C {
     let (neon, sve, sme) = (bit(hwcap, 1), bit(hwcap, 22), bit(hwcap2, 23));
     let neon_extensions = C::NEONHALF.when(bit(hwcap, 10))
@@ -17,7 +17,7 @@ pub fn from_hwcaps(hwcap: u64, hwcap2: u64) -> C {
     (C::NEON | neon_extensions).when(neon) | (C::SVE | sve_extensions).when(sve) | (C::SME | sme_extensions).when(sme)
 }
 
-/// The names that Apple's flags amount to; `flag` tells whether the `sysctl` of that name is set.
+/// The capabilities according to Apple's flags; `flag` tells whether the `sysctl` of that name is set.
 pub fn from_sysctl(flag: impl Fn(&str) -> bool) -> C {
     [
         ("FEAT_FP16", C::NEONHALF),

@@ -24,14 +24,9 @@ pub fn detected() -> Capabilities {
 
 /// What this binary has code for.
 pub const fn compiled() -> Capabilities {
-    Capabilities::SERIAL
-        .union(
-            Capabilities::HASWELL
-                .union(Capabilities::SKYLAKE)
-                .union(Capabilities::ICELAKE)
-                .when(cfg!(target_arch = "x86_64")),
-        )
-        .union(Capabilities::NEON.union(Capabilities::NEONSDOT).when(cfg!(target_arch = "aarch64")))
+    let x86 = Capabilities::HASWELL.union(Capabilities::SKYLAKE).union(Capabilities::ICELAKE);
+    let arm = Capabilities::NEON.union(Capabilities::NEONSDOT);
+    Capabilities::SERIAL.union(x86.when(cfg!(target_arch = "x86_64"))).union(arm.when(cfg!(target_arch = "aarch64")))
 }
 
 /// What is both detected and compiled, less what the operating system has refused.

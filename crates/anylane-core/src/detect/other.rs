@@ -3,7 +3,7 @@
 use super::bit;
 use crate::Capabilities as C;
 
-/// The names that the first `isa` line of `/proc/cpuinfo` amounts to; it lists what all harts share.
+/// The capabilities according to the first `isa` line of `/proc/cpuinfo`; it lists what all harts share.
 pub fn riscv(cpuinfo: &str) -> C {
     let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
     let Some((_, isa)) = fields.find(|(key, _)| key.trim() == "isa") else { return C::NONE };

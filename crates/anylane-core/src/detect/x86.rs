@@ -19,7 +19,7 @@ pub struct Registers {
     pub xcr0: u64,
 }
 
-/// The x86 names that these registers amount to.
+/// The capabilities according to these registers.
 pub fn capabilities(r: &Registers) -> C {
     let all = |word: u32, bits: &[u32]| bits.iter().all(|&index| bit(word.into(), index));
     let saves = |state: u64| all(r.leaf_1_ecx, &[27]) && r.xcr0 & state == state; // OSXSAVE

@@ -1,8 +1,8 @@
-//! Sums of products of small integers, a word of terms to each lane.
+//! The dot products of int8 GEMM: each 32-bit lane accumulates the products of a few narrow integers.
 
 use super::Simd;
 
-/// What each 32-bit word of the two factors holds.
+/// What each 32-bit word of the two operands holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Terms {
     /// Two `i16` in both.
@@ -13,13 +13,13 @@ pub enum Terms {
     SignedBytes,
 }
 
-/// A proof that the CPU has one way of summing such products. Every way is exact, and wraps at 32 bits.
+/// A proof that the CPU has one dot-product instruction. Each is exact, and wraps at 32 bits.
 pub trait Dot: Copy + Send + Sync {
     /// One register of words.
     type Words: Copy;
     /// The floats of the same instruction set.
     type Floats: Simd;
-    /// What a factor's word holds.
+    /// What an operand's word holds.
     const TERMS: Terms;
     /// The number of words in a register.
     const COUNT: usize = size_of::<Self::Words>() / 4;
@@ -34,7 +34,7 @@ pub trait Dot: Copy + Send + Sync {
     fn dot(self, sums: Self::Words, a: Self::Words, b: Self::Words) -> Self::Words;
 }
 
-/// Work that is generic over the way.
+/// Work that is generic over the dot-product instruction.
 pub trait DotTask {
     /// What the work gives.
     type Output;

@@ -47,9 +47,9 @@ pub unsafe trait Lanes<T>: Copy {
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// Lane-wise `a * b + c`, fused where the instruction set can.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
-    /// Each lane of `a`, raised to that of `low`, which is not NaN. A NaN stays.
+    /// Lane-wise `max(a, low)`, where `low` is not NaN. A NaN in `a` stays.
     fn at_least(self, a: Self::Vector, low: Self::Vector) -> Self::Vector;
-    /// Each lane of `a`, lowered to that of `high`, which is not NaN. A NaN stays.
+    /// Lane-wise `min(a, high)`, where `high` is not NaN. A NaN in `a` stays.
     fn at_most(self, a: Self::Vector, high: Self::Vector) -> Self::Vector;
     /// The magnitudes.
     fn abs(self, a: Self::Vector) -> Self::Vector;
@@ -224,8 +224,8 @@ impl Level {
         }
     }
 
-    /// Runs `task` with this level's fastest way of summing products of bytes. With `narrow`, every term of the
-    /// second factor lies from -64 to 64, so that a pair of products cannot saturate 16 bits.
+    /// Runs `task` with this level's fastest int8 dot product. With `narrow`, every term of the second operand lies
+    /// from -64 to 64, so that `vpmaddubsw` cannot saturate: `2 * 255 * 64` is below 2^15.
     pub fn dispatch_dot<T: DotTask>(self, narrow: bool, task: T) -> T::Output {
         match (self.widest, narrow) {
             #[cfg(target_arch = "x86_64")]
@@ -238,7 +238,7 @@ impl Level {
             (Capabilities::HASWELL, false) => task.run(x86::Avx2Halves),
             #[cfg(target_arch = "aarch64")]
             (Capabilities::NEON, _) if self.usable.has(Capabilities::NEONSDOT) => task.run(neon::Sdot),
-            _ => task.run(serial::Serial),
+            _ => task.run(serial::SerialHalves),
         }
     }
 }
@@ -254,7 +254,7 @@ pub fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
-/// As [`prefetch`], for a line that is wanted later, and so should stay out of the first cache.
+/// As [`prefetch`], for a line that is wanted later, and so should stay out of the L1 cache.
 #[inline(always)]
 pub fn prefetch_far<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
@@ -265,8 +265,79 @@ pub fn prefetch_far<T>(address: *const T) {
     let _ = address;
 }
 
+/// The method `vectorize` of a token that needs these target features beyond the baseline.
+macro_rules! vectorize {
+    () => {
+        #[inline(always)]
+        fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+            work()
+        }
+    };
+    ($($features:literal),+) => {
+        #[inline(always)]
+        fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+            #[target_feature($(enable = $features),+)]
+            fn with_features<R>(work: impl FnOnce() -> R) -> R {
+                work()
+            }
+            // SAFETY: the token is made only where detection found these features.
+            unsafe { with_features(work) }
+        }
+    };
+}
+
+/// Declares a [`Simd`] token, from its number of registers and its target features.
+macro_rules! simd {
+    ($token:ident, $registers:literal, [$($features:literal),*]) => {
+        #[derive(Clone, Copy)]
+        pub(super) struct $token;
+
+        impl super::Simd for $token {
+            const REGISTERS: usize = $registers;
+
+            super::vectorize!($($features),*);
+        }
+    };
+}
+
+/// Declares [`Dot`] tokens, each from its floats, target features, terms, register, broadcast and dot product.
+macro_rules! dots {
+    ($(
+        $token:ident: $floats:ident, [$($features:literal),*], $terms:ident, $words:ty, $splat:ident,
+        |$sums:ident, $a:ident, $b:ident| $dot:expr;
+    )*) => {$(
+        #[derive(Clone, Copy)]
+        pub(super) struct $token;
+
+        #[allow(unused_unsafe, reason = "portable code has no intrinsics")]
+        impl super::Dot for $token {
+            type Words = $words;
+            type Floats = $floats;
+            const TERMS: super::Terms = super::Terms::$terms;
+
+            super::vectorize!($($features),*);
+
+            #[inline(always)]
+            fn floats(self) -> $floats {
+                $floats
+            }
+
+            #[inline(always)]
+            fn splat(self, word: u32) -> $words {
+                // SAFETY: the token proves that the instruction exists.
+                unsafe { $splat(word.cast_signed()) }
+            }
+
+            #[inline(always)]
+            fn dot(self, $sums: $words, $a: $words, $b: $words) -> $words {
+                // SAFETY: as above.
+                unsafe { $dot }
+            }
+        }
+    )*};
+}
+
 /// Implements [`Lanes`] for a token, from each method's signature and the intrinsics that compute it.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! lanes {
     (
         $token:ty, $element:ty, $vector:ty;
@@ -274,6 +345,7 @@ macro_rules! lanes {
         $(; $(unsafe fn $access:ident($($operand:ident: $kind:ty),*) $(-> $loaded:ty)? $accessing:block)*)?
     ) => {
         // SAFETY: a register is its lanes, and `COUNT` follows from its size.
+        #[allow(unused_unsafe, reason = "portable code has no intrinsics")]
         unsafe impl super::Lanes<$element> for $token {
             type Vector = $vector;
             const COUNT: usize = size_of::<$vector>() / size_of::<$element>();
@@ -296,5 +368,4 @@ macro_rules! lanes {
         }
     };
 }
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-use lanes;
+use {dots, lanes, simd, vectorize};

@@ -2,19 +2,9 @@
 
 use std::arch::aarch64::*;
 
-use super::{Dot, Simd, Terms, lanes};
+use super::{dots, lanes, simd};
 
-#[derive(Clone, Copy)]
-pub(super) struct Neon;
-
-impl Simd for Neon {
-    const REGISTERS: usize = 32;
-
-    #[inline(always)]
-    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-        work()
-    }
-}
+simd!(Neon, 32, []);
 
 lanes! {
     Neon, f32, float32x4_t;
@@ -50,51 +40,21 @@ lanes! {
     fn interleave(a: float64x2_t, b: float64x2_t) -> [float64x2_t; 2] { [vzip1q_f64(a, b), vzip2q_f64(a, b)] }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Sdot;
+dots! {
+    Sdot: Neon, ["dotprod"], SignedBytes, int32x4_t, vdupq_n_s32,
+    |sums, a, b| sdot(sums, a, b);
+}
 
-impl Dot for Sdot {
-    type Words = int32x4_t;
-    type Floats = Neon;
-    const TERMS: Terms = Terms::SignedBytes;
-
-    #[inline(always)]
-    fn floats(self) -> Neon {
-        Neon
+/// The oldest Rust that is supported has no stable intrinsic for this instruction.
+#[inline]
+#[target_feature(enable = "dotprod")]
+fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
+    // SAFETY: it touches only these registers.
+    unsafe {
+        std::arch::asm!(
+            "sdot {:v}.4s, {:v}.16b, {:v}.16b",
+            inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags),
+        );
     }
-
-    #[inline(always)]
-    fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "dotprod")]
-        fn with_features<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        // SAFETY: the token is made only where detection found this feature.
-        unsafe { with_features(work) }
-    }
-
-    #[inline(always)]
-    fn splat(self, word: u32) -> int32x4_t {
-        // SAFETY: NEON is part of AArch64.
-        unsafe { vdupq_n_s32(word.cast_signed()) }
-    }
-
-    #[inline(always)]
-    fn dot(self, sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
-        /// The oldest Rust that is supported has no stable intrinsic for this instruction.
-        #[inline]
-        #[target_feature(enable = "dotprod")]
-        fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
-            // SAFETY: it touches only these registers.
-            unsafe {
-                std::arch::asm!(
-                    "sdot {:v}.4s, {:v}.16b, {:v}.16b",
-                    inout(vreg) sums, in(vreg) a, in(vreg) b, options(pure, nomem, nostack, preserves_flags),
-                );
-            }
-            sums
-        }
-        // SAFETY: the token proves that the instruction exists.
-        unsafe { sdot(sums, a, b) }
-    }
+    sums
 }

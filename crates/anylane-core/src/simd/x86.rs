@@ -2,84 +2,20 @@
 
 use std::arch::x86_64::*;
 
-use super::{Dot, Simd, Terms, lanes};
+use super::{dots, lanes, simd};
 
-macro_rules! vectorize {
-    ($($features:literal),*) => {
-        #[inline(always)]
-        fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
-            #[target_feature(enable = "avx2,fma,f16c,bmi2" $(, enable = $features)*)]
-            fn with_features<R>(work: impl FnOnce() -> R) -> R {
-                work()
-            }
-            // SAFETY: the token is made only where detection found these features.
-            unsafe { with_features(work) }
-        }
-    };
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Avx2;
-
-impl Simd for Avx2 {
-    const REGISTERS: usize = 16;
-
-    vectorize!();
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Avx512;
-
-impl Simd for Avx512 {
-    const REGISTERS: usize = 32;
-
-    vectorize!("avx512f,avx512dq,avx512bw,avx512vl");
-}
-
-macro_rules! dots {
-    ($(
-        $token:ident: $floats:ident, [$($features:literal),*], $terms:ident, $words:ty, $splat:ident,
-        |$sums:ident, $a:ident, $b:ident| $dot:expr;
-    )*) => {$(
-        #[derive(Clone, Copy)]
-        pub(super) struct $token;
-
-        impl Dot for $token {
-            type Words = $words;
-            type Floats = $floats;
-            const TERMS: Terms = Terms::$terms;
-
-            vectorize!($($features),*);
-
-            #[inline(always)]
-            fn floats(self) -> $floats {
-                $floats
-            }
-
-            #[inline(always)]
-            fn splat(self, word: u32) -> $words {
-                // SAFETY: the token proves that the instruction exists.
-                unsafe { $splat(word.cast_signed()) }
-            }
-
-            #[inline(always)]
-            fn dot(self, $sums: $words, $a: $words, $b: $words) -> $words {
-                // SAFETY: as above.
-                unsafe { $dot }
-            }
-        }
-    )*};
-}
+simd!(Avx2, 16, ["avx2,fma,f16c,bmi2"]);
+simd!(Avx512, 32, ["avx2,fma,f16c,bmi2", "avx512f,avx512dq,avx512bw,avx512vl"]);
 
 dots! {
-    Avx2Halves: Avx2, [], Halves, __m256i, _mm256_set1_epi32,
+    Avx2Halves: Avx2, ["avx2,fma,f16c,bmi2"], Halves, __m256i, _mm256_set1_epi32,
     |sums, a, b| _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
-    Avx2Bytes: Avx2, [], MixedBytes, __m256i, _mm256_set1_epi32,
+    Avx2Bytes: Avx2, ["avx2,fma,f16c,bmi2"], MixedBytes, __m256i, _mm256_set1_epi32,
     |sums, a, b| _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
-    Avx512Halves: Avx512, ["avx512f,avx512dq,avx512bw,avx512vl"], Halves, __m512i, _mm512_set1_epi32,
+    Avx512Halves: Avx512, ["avx2,fma,f16c,bmi2", "avx512f,avx512dq,avx512bw,avx512vl"], Halves, __m512i, _mm512_set1_epi32,
     |sums, a, b| _mm512_add_epi32(sums, _mm512_madd_epi16(a, b));
-    Vnni: Avx512, ["avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"], MixedBytes, __m512i, _mm512_set1_epi32,
-    |sums, a, b| _mm512_dpbusd_epi32(sums, a, b);
+    Vnni: Avx512, ["avx2,fma,f16c,bmi2", "avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"], MixedBytes, __m512i,
+    _mm512_set1_epi32, |sums, a, b| _mm512_dpbusd_epi32(sums, a, b);
 }
 
 // AVX2 keeps the portable `store_first`: its masked store is microcoded on AMD chips.
