@@ -20,8 +20,9 @@ use crate::words::Word;
 const VERSION: u32 = 2;
 const HEADER: usize = 28;
 const CHECKSUM: usize = 32;
-/// A buffer starts with room for this many bytes, so that one for a secret never moves and leaves no copy.
-const ROOM_FOR_SECRETS: usize = 1 << 16;
+/// A buffer starts with room for this many bytes, so that one for a secret never moves and leaves no copy. The largest
+/// is CKKS's at degree 65536, with a byte for each coefficient and under 1 KiB besides.
+const ROOM_FOR_SECRETS: usize = 65 << 10;
 
 /// Tells one key generation from another.
 pub(crate) type Identity = [u8; 16];
