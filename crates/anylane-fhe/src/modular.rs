@@ -13,11 +13,12 @@ pub(crate) fn power(base: u64, exponent: u64, modulus: u64) -> u64 {
     })
 }
 
+/// By Fermat's little theorem.
 pub(crate) fn inverse(value: u64, prime: u64) -> u64 {
     power(value, prime - 2, prime)
 }
 
-/// `first`, and each number after it times `ratio`.
+/// The geometric sequence from `first`.
 pub(crate) fn series(first: u64, ratio: u64, modulus: u64) -> impl Iterator<Item = u64> {
     successors(Some(first), move |&term| Some(multiply(term, ratio, modulus)))
 }
@@ -33,7 +34,7 @@ pub(crate) fn residue(integer: f64, modulus: u64) -> u64 {
     multiply(leading.rem_euclid(modulus as i64) as u64, power(2, excess, modulus), modulus)
 }
 
-/// Miller and Rabin's test. With these twelve bases no composite number of 64 bits passes (Sorenson and Webster, 2017).
+/// The Miller-Rabin test. With these twelve bases no composite number of 64 bits passes (Sorenson and Webster, 2017).
 pub(crate) fn is_prime(number: u64) -> bool {
     const BASES: [u64; 12] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37];
     if number < 2 || BASES.iter().any(|&base| number.is_multiple_of(base)) {
@@ -59,12 +60,12 @@ pub(crate) fn primes_from(start: u64, order: u64) -> impl Iterator<Item = u64> {
 
 /// The least number of exactly that order, which is a power of two above 1 that divides `prime - 1`.
 pub(crate) fn least_root(prime: u64, order: u64) -> u64 {
-    let candidates = (2..prime).map(|base| power(base, (prime - 1) / order, prime));
-    let root = candidates.into_iter().find(|&root| power(root, order / 2, prime) == prime - 1).unwrap_or(1);
+    let mut candidates = (2..prime).map(|base| power(base, (prime - 1) / order, prime));
+    let root = candidates.find(|&root| power(root, order / 2, prime) == prime - 1).unwrap_or(1);
     series(root, multiply(root, root, prime), prime).take(order as usize / 2).fold(root, u64::min)
 }
 
-/// `index` with its bits backwards, among `len` indices. That is a power of two.
+/// The bit reversal of `index`, among `len` indices. That is a power of two.
 #[inline]
 pub(crate) fn reversed(index: usize, len: usize) -> usize {
     index.reverse_bits() >> 1 >> len.leading_zeros()

@@ -7,16 +7,17 @@
 
 use std::ops::Range;
 
-/// A block of up to this many registers goes through all its stages while it is in the first cache.
+/// A block of up to this many registers goes through all its stages while it is in the L1 cache.
 const CACHED: usize = 256;
 
 pub(crate) trait Butterflies: Copy {
     type Value: Copy;
     type Twiddle: Copy;
 
-    /// `x + wy` and `x - wy`. At an edge, the operands are a transform's input, and so are reduced.
+    /// Cooley-Tukey: `x + wy` and `x - wy`. At an edge, the operands are a transform's input, and so are reduced.
     fn forward(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2];
-    /// `x + y` and `(x - y) / w`. At an edge, they are its input too, or the sum goes straight to [`Network::finish`].
+    /// Gentleman-Sande: `x + y` and `(x - y) / w`. At an edge, they are its input too, or the sum goes to
+    /// [`Network::finish`].
     fn inverse(self, x: Self::Value, y: Self::Value, twiddle: Self::Twiddle, is_edge: bool) -> [Self::Value; 2];
 }
 

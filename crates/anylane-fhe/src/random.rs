@@ -12,6 +12,8 @@ use zeroize::Zeroizing;
 use crate::sample;
 
 pub(crate) type Seed = [u8; 32];
+/// Tells one key generation from another.
+pub(crate) type Identity = [u8; 16];
 
 /// A secret from which any number of independent streams are drawn.
 pub(crate) struct Entropy {
@@ -69,12 +71,17 @@ impl Entropy {
         Zeroizing::new(hasher.finalize().into())
     }
 
+    pub fn identity(&self) -> Identity {
+        let seed = self.seed();
+        std::array::from_fn(|at| seed[at])
+    }
+
     pub fn stream(&self) -> Stream {
         Stream::new(&self.seed(), 0)
     }
 }
 
-/// Stored keys hold only the seed of their masks, so what this gives for `words` and `below` can never change.
+/// Stored keys hold only the seed of their masks, so what this gives for `word` and `below` can never change.
 pub(crate) struct Stream(ChaCha20Rng);
 
 impl Stream {

@@ -14,15 +14,16 @@ pub(crate) fn ternary(word: u64) -> f64 {
     ((u128::from(word).wrapping_mul(3) >> 64) as i64).wrapping_sub(1) as f64
 }
 
-/// A normal variable by Box and Muller's method, rounded to an integer. It reaches 8.5 deviations.
+/// A normal variable by the Box-Muller transform, rounded to an integer. It reaches 8.5 deviations.
 pub(crate) fn rounded_normal([first, second]: [u64; 2], deviation: f64) -> f64 {
     let size = deviation * (-2.0 * ln(uniform(first))).sqrt() * cos(FRAC_PI_2 * uniform(second));
     (f64::from_bits(size.to_bits() ^ second << 63) + ROUNDER) - ROUNDER
 }
 
-/// An integer below 2^51 in magnitude, modulo 2^32.
-pub(crate) fn low_word(integer: f64) -> u32 {
-    (integer + ROUNDER).to_bits() as u32
+/// The nearest integer, modulo 2^32, of a float below 2^51 in magnitude.
+#[inline(always)]
+pub(crate) fn low_word(x: f64) -> u32 {
+    (x + ROUNDER).to_bits() as u32
 }
 
 /// Above 0 and up to 1, from the high 53 bits.

@@ -24,9 +24,6 @@ const CHECKSUM: usize = 32;
 /// is CKKS's at degree 65536, with a byte for each coefficient and under 1 KiB besides.
 const ROOM_FOR_SECRETS: usize = 65 << 10;
 
-/// Tells one key generation from another.
-pub(crate) type Identity = [u8; 16];
-
 /// The parameters that a reader accepts.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Accept {
@@ -49,10 +46,8 @@ impl Kind {
     pub const CKKS_SLOTS: Self = Self(b"CKKS-VEC", "a CKKS ciphertext");
 
     fn of(bytes: &[u8]) -> Option<Self> {
-        let (tag, tfhe) = (
-            bytes.strip_prefix(MAGIC)?.get(..8)?,
-            [Self::TFHE_CLIENT, Self::TFHE_SERVER, Self::TFHE_BITS, Self::TFHE_DIGIT],
-        );
+        let tag = bytes.strip_prefix(MAGIC)?.get(..8)?;
+        let tfhe = [Self::TFHE_CLIENT, Self::TFHE_SERVER, Self::TFHE_BITS, Self::TFHE_DIGIT];
         let ckks = [Self::CKKS_CLIENT, Self::CKKS_PUBLIC, Self::CKKS_SERVER, Self::CKKS_SLOTS];
         tfhe.into_iter().chain(ckks).find(|kind| kind.0 == tag)
     }
@@ -83,13 +78,8 @@ impl Kind {
     }
 
     /// Lets `contents` read all that is in the frame.
-    pub fn read<T>(
-        self,
-        bytes: &[u8],
-        accept: Accept,
-        contents: impl FnOnce(&mut Reader<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let read = || {
+    pub fn read<T>(self, bytes: &[u8], accept: Accept, contents: &dyn Fn(&mut Reader<'_>) -> Result<T>) -> Result<T> {
+        during("load", || {
             let ((version, stated), found) = (self.header(bytes)?, bytes.len() as u64);
             check_whole(found, stated)?;
             let (framed, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
@@ -99,17 +89,14 @@ impl Kind {
             let mut reader = Reader { rest: &framed[HEADER..], version, accept };
             let value = contents(&mut reader)?;
             if reader.rest.is_empty() { Ok(value) } else { Err(damaged("it is damaged: it holds more than it should")) }
-        };
-        during("load", read)
+        })
     }
 
     /// Frames what `contents` writes.
-    pub fn write(self, contents: impl FnOnce(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
+    pub fn write(self, contents: &dyn Fn(&mut Writer) -> Result<()>) -> Result<Vec<u8>> {
         let mut writer = Writer(vec_with_capacity(if self.is_secret() { ROOM_FOR_SECRETS } else { 0 })?);
         during("save", || {
-            [&MAGIC[..], self.0, &VERSION.to_le_bytes(), &[0; 8]]
-                .into_iter()
-                .try_for_each(|part| writer.bytes(part))?;
+            writer.bytes(&[&MAGIC[..], self.0, &VERSION.to_le_bytes(), &[0; 8]].concat())?;
             contents(&mut writer)?;
             let len = (writer.0.len() - HEADER) as u64;
             writer.0[HEADER - 8..HEADER].copy_from_slice(&len.to_le_bytes());
@@ -141,19 +128,16 @@ impl Kind {
             true => file::replace_privately(path, &bytes),
             false => file::replace(path, |mut file| file.write_all(&bytes)),
         };
-        let outcome = outcome
-            .map_err(|cause| Error::file("save", format_args!("cannot write it: {cause}")).within(path.display()));
         drop(self.is_secret().then(|| Zeroizing::new(bytes)));
-        outcome
+        outcome.map_err(|cause| Error::file("save", format_args!("cannot write it: {cause}")).within(path.display()))
     }
 }
 
 fn check_whole(found: u64, stated: u64) -> Result<()> {
     if found < stated {
-        Err(damaged(format_args!("it is truncated: it has {found} of {stated} bytes")))
-    } else {
-        Ok(())
+        return Err(damaged(format_args!("it is truncated: it has {found} of {stated} bytes")));
     }
+    Ok(())
 }
 
 pub(crate) fn damaged(cause: impl Display) -> Error {
@@ -171,11 +155,10 @@ impl Writer {
         self.reserve(bytes.len()).map(|()| self.0.extend_from_slice(bytes))
     }
 
-    /// A size or a count, in 4 bytes.
-    pub fn number(&mut self, number: usize) -> Result<()> {
-        self.words(&[
-            u32::try_from(number).map_err(|_| Error::limit("save", format_args!("{number} items are too many")))?
-        ])
+    /// Sizes or counts, in 4 bytes each.
+    pub fn numbers(&mut self, numbers: &[usize]) -> Result<()> {
+        let too_many = |number| Error::limit("save", format_args!("{number} items are too many"));
+        numbers.iter().try_for_each(|&number| self.words(&[u32::try_from(number).map_err(|_| too_many(number))?]))
     }
 
     pub fn words<W: Word>(&mut self, words: &[W]) -> Result<()> {
@@ -240,18 +223,18 @@ macro_rules! stored {
         impl $type {
             /// Its stored form, which every later release reads.
             pub fn to_bytes(&self) -> anylane_core::Result<Vec<u8>> {
-                $crate::stored::Kind::$kind.write(|writer| self.write(writer))
+                $crate::stored::Kind::$kind.write(&|writer| self.write(writer))
             }
 
             /// Reads its stored form. Bytes that are truncated, altered or of another kind are an error that says which,
             /// and so are insecure parameters.
             pub fn from_bytes($($session: &anylane_runtime::Session,)? bytes: &[u8]) -> anylane_core::Result<Self> {
-                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Secure, |reader| Self::read($($session,)? reader))
+                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Secure, &|reader| Self::read($($session,)? reader))
             }
 
             /// As [`from_bytes`](Self::from_bytes), for the tiny parameters of tests too, which hide nothing.
             pub fn from_insecure_bytes($($session: &anylane_runtime::Session,)? bytes: &[u8]) -> anylane_core::Result<Self> {
-                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Any, |reader| Self::read($($session,)? reader))
+                $crate::stored::Kind::$kind.read(bytes, $crate::stored::Accept::Any, &|reader| Self::read($($session,)? reader))
             }
 
             /// Writes its stored form. A failure leaves an existing file as it was, and a file that holds a key is never

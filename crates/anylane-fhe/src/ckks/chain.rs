@@ -1,4 +1,4 @@
-//! The primes of a key, and the scale at each level.
+//! The modulus chain of a key, and the scale at each level.
 
 use std::f64::consts::FRAC_PI_4;
 use std::ops::{Range, RangeInclusive};
@@ -58,10 +58,8 @@ impl Chain {
             primes.push(primes_below(end, order).find(|prime| !primes.contains(prime)).unwrap_or_default());
         }
         for _ in 0..depth {
-            let (ideal, is_new) =
-                ((scale * scale / nominal).clamp(nominal / 4.0, nominal * 4.0) as u64, |prime: &u64| {
-                    !primes.contains(prime)
-                });
+            let ideal = (scale * scale / nominal).clamp(nominal / 4.0, nominal * 4.0) as u64;
+            let is_new = |prime: &u64| !primes.contains(prime);
             let nearest = [primes_below(ideal, order).find(is_new), primes_from(ideal, order).find(is_new)];
             let prime = nearest.into_iter().flatten().min_by_key(|prime| prime.abs_diff(ideal)).unwrap_or_default();
             primes.insert(first_level(true), prime);
@@ -119,9 +117,7 @@ impl Chain {
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
-        [self.degree, self.scale_bits as usize, self.is_guarded.into(), self.primes.len()]
-            .into_iter()
-            .try_for_each(|number| writer.number(number))?;
+        writer.numbers(&[self.degree, self.scale_bits as usize, self.is_guarded.into(), self.primes.len()])?;
         writer.words(&self.primes)
     }
 

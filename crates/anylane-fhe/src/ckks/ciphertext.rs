@@ -7,11 +7,12 @@ use std::sync::{Arc, OnceLock};
 use anylane_core::{Error, ErrorExt, Result};
 
 use super::chain::Chain;
-use super::host::loose;
+use super::host::unpooled;
 use super::noise::Noise;
 use super::poly::Poly;
 use super::rns::Rns;
-use crate::stored::{Identity, Reader, Writer, damaged, stored};
+use crate::random::Identity;
+use crate::stored::{Reader, Writer, damaged, stored};
 
 /// Which key something belongs to.
 #[derive(Clone)]
@@ -30,16 +31,13 @@ impl Owner {
     }
 }
 
-pub(super) fn read_poly(reader: &mut Reader<'_>, chain: &Chain, primes: Range<usize>) -> Result<Poly> {
+pub(super) fn read_poly(reader: &mut Reader<'_>, chain: &Chain, primes: &Range<usize>) -> Result<Poly> {
     let words = reader.words::<u64>(primes.len() * chain.degree)?;
-    if !words
-        .chunks(chain.degree)
-        .zip(&chain.primes[primes.clone()])
-        .all(|(row, prime)| row.iter().all(|word| word < prime))
-    {
+    let mut limbs = words.chunks(chain.degree).zip(&chain.primes[primes.clone()]);
+    if !limbs.all(|(limb, prime)| limb.iter().all(|word| word < prime)) {
         return Err(damaged("it is damaged: a residue is not below its prime"));
     }
-    loose(primes, &words)
+    unpooled(primes, &words)
 }
 
 /// An encrypted vector. Clones share their memory, and one that a GPU made stays there.
@@ -72,11 +70,11 @@ impl Ciphertext {
 
     /// The greatest magnitude that every slot may have. A result beyond it is an error at decryption.
     pub fn headroom(&self) -> f64 {
-        self.owner.chain.headroom(self.settled_level())
+        self.owner.chain.headroom(self.rescaled_level())
     }
 
-    /// Its level once it is rescaled.
-    pub(super) fn settled_level(&self) -> usize {
+    /// One less than its level, for a lazy product.
+    pub(super) fn rescaled_level(&self) -> usize {
         self.level() - usize::from(self.is_squared)
     }
 
@@ -103,9 +101,7 @@ impl Ciphertext {
 
     fn write(&self, writer: &mut Writer) -> Result<()> {
         self.owner.write(writer)?;
-        [self.level(), self.is_squared.into(), self.parts.len()]
-            .into_iter()
-            .try_for_each(|number| writer.number(number))?;
+        writer.numbers(&[self.level(), self.is_squared.into(), self.parts.len()])?;
         self.noise.write(writer)?;
         self.parts.iter().try_for_each(|part| writer.words(&part.words()?))
     }
@@ -117,9 +113,8 @@ impl Ciphertext {
             return Err(damaged("it is damaged: its level or its size is impossible"));
         }
         let noise = Noise::read(reader, &owner.chain, level - squared)?;
-        let parts = (0..count)
-            .map(|_| read_poly(reader, &owner.chain, owner.chain.primes_at(level)))
-            .collect::<Result<Vec<_>>>()?;
+        let primes = owner.chain.primes_at(level);
+        let parts = (0..count).map(|_| read_poly(reader, &owner.chain, &primes)).collect::<Result<Vec<_>>>()?;
         Ok(Self::new(&owner, squared == 1, noise, parts))
     }
 }
@@ -128,12 +123,7 @@ stored!(Ciphertext, CKKS_SLOTS);
 
 impl fmt::Debug for Ciphertext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Ciphertext({} slots, level {}, scale 2^{:.2})",
-            self.owner.chain.slots(),
-            self.level(),
-            self.scale().log2()
-        )
+        let (slots, level) = (self.owner.chain.slots(), self.level());
+        write!(f, "Ciphertext({slots} slots, level {level}, scale 2^{:.2})", self.scale().log2())
     }
 }

@@ -10,25 +10,25 @@ use zeroize::Zeroizing;
 
 use super::chain::SPECIAL;
 use super::ciphertext::{Owner, read_poly};
-use super::encoding::Encoder;
+use super::encoding::{Encoder, Slots};
 use super::noise::{self, DEVIATION, Noise};
-use super::poly::Poly;
+use super::poly::{ONE, Poly, ZERO};
 use super::rns::{Place, Rns};
 use super::{Ciphertext, Complex, Params};
 use crate::random::{Entropy, Seed, Stream};
 use crate::stored::{Reader, Writer, damaged, stored};
 
-/// Mask `number` of a seed. Each row has its own stream, and is drawn already transformed.
-pub(super) fn mask(rns: &Rns, primes: Range<usize>, seed: &Seed, number: usize) -> Result<Poly> {
-    rns.one_by_rows(primes, |primes| {
-        let row = |prime: usize| {
-            let (mut stream, modulus) =
-                (Stream::new(seed, number * rns.chain.primes.len() + prime), rns.chain.primes[prime]);
-            (0..rns.chain.degree).map(move |_| stream.below(modulus))
-        };
-        rns.upload(primes.clone(), &primes.flat_map(row).collect::<Vec<_>>())
-    })
+/// Mask `number` of a seed. Each RNS limb has its own stream, and is drawn already in NTT form.
+pub(super) fn mask(rns: &Rns, primes: &Range<usize>, seed: &Seed, number: usize) -> Result<Poly> {
+    let limb = |prime: usize| {
+        let mut stream = Stream::new(seed, number * rns.chain.primes.len() + prime);
+        (0..rns.chain.degree).map(move |_| stream.below(rns.chain.primes[prime]))
+    };
+    rns.one_by_limbs(primes, &|primes| rns.upload(primes, &Vec::from_iter(primes.clone().flat_map(limb))))
 }
+
+/// Makes an encryption of zero, which comes with the deviation of its noise.
+type Zero<'a> = &'a dyn Fn() -> Result<([Poly; 2], f64)>;
 
 /// What both kinds of key encrypt with.
 pub(super) struct Encryptor {
@@ -53,30 +53,26 @@ impl Encryptor {
         Zeroizing::new((0..self.owner.chain.degree).map(|_| coefficient(&mut stream)).collect())
     }
 
+    /// A polynomial with these small coefficients, modulo every prime.
     fn small(&self, integers: &[f64]) -> Result<Poly> {
-        self.rns.one_by_rows(self.all_primes(), |primes| self.rns.transformed(primes, integers))
+        self.rns.one_by_limbs(&self.all_primes(), &|primes| self.rns.transformed(primes, integers))
     }
 
     /// `e + sign * a * b`, for a new error.
     fn noisy_product(&self, sign: f64, a: &Poly, b: &Poly) -> Result<Poly> {
         let (rns, error) = (&self.rns, self.draw(|stream| stream.noise(DEVIATION)));
-        rns.one_by_rows(a.primes.clone(), |primes| {
-            rns.add(primes.clone(), &rns.transformed(primes.clone(), &error)?, sign, &rns.dot(primes, &[[a, b]])?)
+        rns.one_by_limbs(&a.primes, &|primes| {
+            rns.add(primes, &rns.transformed(primes, &error)?, sign, &rns.dot(primes, &[[a, b]])?)
         })
     }
 
-    /// Adds the values to an encryption of zero, which comes with the deviation of its noise.
-    fn encrypt(
-        &self,
-        values: impl ExactSizeIterator<Item = Complex>,
-        is_real: bool,
-        zero: impl FnOnce() -> Result<([Poly; 2], f64)>,
-    ) -> Result<Ciphertext> {
+    /// Adds the values to an encryption of zero.
+    fn encrypt(&self, values: Slots<'_>, is_real: bool, zero: Zero<'_>) -> Result<Ciphertext> {
         during("encrypt", || {
             let (rns, plain) = (&self.rns, self.encoder.encode(&self.rns, values, self.owner.chain.depth())?);
             let ([body, mask], deviation) = zero()?;
             let noise = Noise::fresh(deviation / rns.chain.scales[rns.chain.depth()], is_real);
-            let body = rns.one_by_rows(body.primes.clone(), |primes| rns.add(primes, &body, 1.0, &plain))?;
+            let body = rns.combine(&body.primes, &[(&body, ONE), (&plain, ONE)], ZERO)?;
             Ok(Ciphertext::new(&self.owner, false, noise, [body, mask]))
         })
     }
@@ -93,14 +89,14 @@ pub(super) struct Secret {
 }
 
 impl Secret {
-    /// What makes an encryption of zero of a mask.
+    /// The body `e - mask * s`, which makes an RLWE encryption of zero with the mask.
     pub fn body(&self, mask: &Poly) -> Result<Poly> {
         self.encryptor.noisy_product(-1.0, mask, &self.secret)
     }
 
     fn zero(&self) -> Result<([Poly; 2], f64)> {
         let Encryptor { owner, rns, entropy, .. } = &self.encryptor;
-        let mask = mask(rns, owner.chain.primes_at(owner.chain.depth()), &entropy.seed(), 0)?;
+        let mask = mask(rns, &owner.chain.primes_at(owner.chain.depth()), &entropy.seed(), 0)?;
         Ok(([self.body(&mask)?, mask], DEVIATION))
     }
 }
@@ -111,12 +107,12 @@ macro_rules! encrypting {
         ///
         /// A value that is not finite, or is beyond [`Params::headroom`], is an error.
         pub fn encrypt(&self, values: &[f64]) -> Result<Ciphertext> {
-            self.0.encryptor.encrypt(values.iter().map(|&value| value.into()), true, || self.0.zero())
+            self.0.encryptor.encrypt(&mut values.iter().map(|&value| value.into()), true, &|| self.0.zero())
         }
 
         /// As [`encrypt`](Self::encrypt), for complex values.
         pub fn encrypt_complex(&self, values: &[Complex]) -> Result<Ciphertext> {
-            self.0.encryptor.encrypt(values.iter().copied(), false, || self.0.zero())
+            self.0.encryptor.encrypt(&mut values.iter().copied(), false, &|| self.0.zero())
         }
 
         /// The values in a ciphertext.
@@ -128,8 +124,7 @@ macro_rules! encrypting {
 
 impl ClientKey {
     pub(super) fn generate(session: &Session, params: &Params, entropy: Entropy) -> Result<Self> {
-        let identity = entropy.seed();
-        let owner = Owner { chain: Arc::clone(&params.chain), identity: std::array::from_fn(|at| identity[at]) };
+        let owner = Owner { chain: Arc::clone(&params.chain), identity: entropy.identity() };
         let encryptor = Encryptor::new(session, owner, entropy)?;
         Self::new(encryptor.draw(Stream::ternary), encryptor)
     }
@@ -146,7 +141,7 @@ impl ClientKey {
             let own = &self.0.encryptor;
             let encryptor = Encryptor::new(&own.rns.session, own.owner.clone(), own.entropy.child())?;
             let seed = *own.entropy.seed();
-            let mask = mask(&own.rns, own.all_primes(), &seed, 0)?;
+            let mask = mask(&own.rns, &own.all_primes(), &seed, 0)?;
             Ok(PublicKey(Arc::new(Public { encryptor, seed, zero: [self.0.body(&mask)?, mask] })))
         })
     }
@@ -158,9 +153,8 @@ impl ClientKey {
 
     fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
         let owner = Owner::read(reader)?;
-        let coefficients = Zeroizing::new(Vec::from_iter(
-            reader.bytes(owner.chain.degree)?.iter().map(|byte| f64::from(byte.cast_signed())),
-        ));
+        let bytes = reader.bytes(owner.chain.degree)?;
+        let coefficients = Zeroizing::new(Vec::from_iter(bytes.iter().map(|byte| f64::from(byte.cast_signed()))));
         if coefficients.iter().any(|coefficient| coefficient.abs() > 1.0) {
             return Err(damaged("it is damaged: its secret is not made of -1, 0 and 1"));
         }
@@ -185,8 +179,8 @@ impl Public {
     /// It is made with the special prime too, so dividing by that leaves only the noise of rounding.
     fn zero(&self) -> Result<([Poly; 2], f64)> {
         let Self { encryptor, zero, .. } = self;
-        let blind = encryptor.small(&encryptor.draw(Stream::ternary))?;
-        let part = |part: usize| encryptor.rns.divide(&encryptor.noisy_product(1.0, &zero[part], &blind)?, SPECIAL);
+        let ephemeral = encryptor.small(&encryptor.draw(Stream::ternary))?;
+        let part = |part: usize| encryptor.rns.divide(&encryptor.noisy_product(1.0, &zero[part], &ephemeral)?, SPECIAL);
         Ok(([part(0)?, part(1)?], noise::of_rounding(&encryptor.owner.chain)))
     }
 }
@@ -195,18 +189,16 @@ impl PublicKey {
     encrypting!();
 
     fn write(&self, writer: &mut Writer) -> Result<()> {
-        let owner = &self.0.encryptor.owner;
-        owner
-            .write(writer)
-            .and_then(|()| writer.bytes(&self.0.seed))
-            .and_then(|()| writer.words(&self.0.zero[0].words()?))
+        self.0.encryptor.owner.write(writer)?;
+        writer.bytes(&self.0.seed)?;
+        writer.words(&self.0.zero[0].words()?)
     }
 
     fn read(session: &Session, reader: &mut Reader<'_>) -> Result<Self> {
         let (owner, seed) = (Owner::read(reader)?, reader.array()?);
-        let body = read_poly(reader, &owner.chain, 0..owner.chain.primes.len())?;
+        let body = read_poly(reader, &owner.chain, &(0..owner.chain.primes.len()))?;
         let encryptor = Encryptor::new(session, owner, Entropy::from_system()?)?;
-        let zero = [body, mask(&encryptor.rns, encryptor.all_primes(), &seed, 0)?];
+        let zero = [body, mask(&encryptor.rns, &encryptor.all_primes(), &seed, 0)?];
         Ok(Self(Arc::new(Public { encryptor, seed, zero })))
     }
 }

@@ -1,11 +1,11 @@
 //! Decryption, on the host: it refuses a result that has outgrown its level, and hides the noise of any other.
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Error, ErrorExt, Result, during, stack};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::client::{Encryptor, Secret};
-use super::encoding::Encoder;
+use super::encoding::to_floats;
 use super::flooding::largest;
 use super::poly::Poly;
 use super::{Ciphertext, ClientKey, Complex, Flooding};
@@ -56,23 +56,18 @@ impl Secret {
     fn decrypt(&self, ciphertext: &Ciphertext, flooding: Option<Flooding>) -> Result<Vec<Complex>> {
         let Encryptor { owner, rns, encoder, .. } = &self.encryptor;
         let parts = ciphertext.parts_for(owner, rns)?;
-        let plain = rns.one_by_rows(parts[0].primes.clone(), |primes| {
-            let step = |sum: Poly, part| {
-                rns.add(primes.clone(), part, 1.0, &rns.dot(primes.clone(), &[[&sum, &self.secret]])?)
-            };
+        // Horner's rule, in the secret.
+        let plain = rns.one_by_limbs(&parts[0].primes, &|primes| {
+            let step = |sum: Poly, part| rns.add(primes, part, 1.0, &rns.dot(primes, &[[&sum, &self.secret]])?);
             parts.iter().rev().skip(1).try_fold(parts[parts.len() - 1].clone(), step)
         })?;
-        let mut coefficients = Encoder::coefficients(rns, &plain)?;
+        let mut coefficients = stack::for_operation(|| to_floats(rns, &plain))?;
         let exact = Zeroizing::new(encoder.decode(&coefficients, ciphertext.scale())?);
-        if largest(exact.iter().copied()) > owner.chain.range(ciphertext.settled_level()) {
-            return Err(Error::limit(
-                "decrypt",
-                format_args!(
-                    "a value has outgrown level {}, whose headroom is {:.3e}: make the keys with more `headroom_bits` or a greater `depth`, or scale the values down",
-                    ciphertext.settled_level(),
-                    ciphertext.headroom()
-                ),
-            ));
+        let (level, headroom) = (ciphertext.rescaled_level(), ciphertext.headroom());
+        if largest(exact.iter().copied()) > owner.chain.range(level) {
+            let cause = format_args!("a value has outgrown level {level}, whose headroom is {headroom:.3e}");
+            let cure = "make the keys with more `headroom_bits` or a greater `depth`, or scale the values down";
+            return Err(Error::limit("decrypt", format_args!("{cause}: {cure}")));
         }
         let Some(flooding) = flooding else { return Ok(exact.to_vec()) };
         let half_octaves = flooding.half_octaves(ciphertext, &exact)?;
@@ -89,7 +84,7 @@ impl Secret {
         let mut hasher = Sha256::new_with_prefix("CKKS flooding").chain_update(&*secret);
         hasher.update(half_octaves.to_le_bytes());
         for mask in masks {
-            hasher.update(Vec::from_iter(mask.row(mask.primes.start)?.iter().flat_map(|word| word.to_le_bytes())));
+            hasher.update(Vec::from_iter(mask.limb(mask.primes.start)?.iter().flat_map(|word| word.to_le_bytes())));
         }
         Ok(Zeroizing::new(hasher.finalize().into()))
     }

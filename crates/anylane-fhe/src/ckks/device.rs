@@ -1,7 +1,6 @@
-//! The device body of the operations on polynomials, with a launch for all their rows.
+//! The device body of the operations on polynomials, with a launch for all their RNS limbs.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anylane_core::Result;
 use anylane_kernel::lang::{Input, Output, Val};
@@ -10,33 +9,31 @@ use anylane_runtime::internal::cached;
 use anylane_runtime::values::Bound;
 use anylane_runtime::{Buffer, Kernel, Session};
 
-use super::poly::{self, Body, Number, ONE, Poly, ZERO};
+use super::poly::{Body, ONE, Poly, Scalar, ZERO};
 use crate::ntt::Domain;
-use crate::ntt::device::{Constants, GROUP, Plans, Rows, for_own_entry, ring_of};
+use crate::ntt::device::{Constants, GROUP, Layout, Plans, for_own_entry, ring_of};
 use crate::words::Prime;
 
 #[derive(Clone, Copy, Struct)]
 #[anylane(crate = anylane_kernel)]
 pub(crate) struct Settings {
-    rows: Rows,
-    /// Where the rows of two operands start.
+    layout: Layout,
+    /// Where the limbs of two operands start.
     starts: [u32; 2],
-    /// The bits of an entry's index that count for the operands: fewer, if one row serves for all.
+    /// The bits of an entry's index that count for the operands: fewer, if one limb serves for all.
     mask: u32,
 }
 
-type Operands<Last> = (Output<u64>, Input<u64>, Input<u64>, Input<Constants<u64>>, Last);
+type LinearOperands = (Output<u64>, Input<u64>, Input<u64>, Input<Constants<u64>>, Input<[u64; 5]>);
 
-/// Its last operand has two factors and an addend for each row.
-pub(crate) fn linear_kernel() -> Kernel<Operands<Input<[u64; 5]>>, Settings> {
-    let body = |settings: Val<Settings>, group, (result, a, b, primes, numbers): Operands<Input<[u64; 5]>>| {
-        for_own_entry(settings.rows, group, |entry, prime| {
-            let (ring, numbers) = (ring_of(primes, prime).0, numbers.read(entry >> settings.rows.log_len));
+/// Its last operand has two factors and an addend for each limb.
+pub(crate) fn linear_kernel() -> Kernel<LinearOperands, Settings> {
+    let body = |settings: Val<Settings>, group, (result, a, b, primes, numbers): LinearOperands| {
+        for_own_entry(settings.layout, group, |entry, prime| {
+            let (ring, numbers) = (ring_of(primes, prime).0, numbers.read(entry >> settings.layout.log_len));
             let term = |at: usize, from: Input<u64>| {
-                ring.scale(
-                    from.read(settings.starts[at] + (entry & settings.mask)),
-                    [numbers[2 * at], numbers[2 * at + 1]],
-                )
+                let value = from.read(settings.starts[at] + (entry & settings.mask));
+                ring.mul_factor(value, [numbers[2 * at], numbers[2 * at + 1]])
             };
             result.write(entry, ring.reduce(ring.sum(ring.sum(numbers[4], term(0, a)), term(1, b))));
         });
@@ -44,26 +41,26 @@ pub(crate) fn linear_kernel() -> Kernel<Operands<Input<[u64; 5]>>, Settings> {
     cached(&"ckks-linear", || Kernel::with_config(GROUP, body))
 }
 
-type Factors = (Output<u64>, Input<u64>, Input<u64>, Input<Constants<u64>>);
+type ProductOperands = (Output<u64>, Input<u64>, Input<u64>, Input<Constants<u64>>);
 
 /// Adds a product to the result.
-pub(crate) fn product_kernel() -> Kernel<Factors, Settings> {
-    let body = |settings: Val<Settings>, group, (result, a, b, primes): Factors| {
-        for_own_entry(settings.rows, group, |entry, prime| {
+pub(crate) fn product_kernel() -> Kernel<ProductOperands, Settings> {
+    let body = |settings: Val<Settings>, group, (result, a, b, primes): ProductOperands| {
+        for_own_entry(settings.layout, group, |entry, prime| {
             let (ring, radix) = ring_of(primes, prime);
-            let product =
-                ring.scale(ring.product(a.read(settings.starts[0] + entry), b.read(settings.starts[1] + entry)), radix);
+            let product = ring.product(a.read(settings.starts[0] + entry), b.read(settings.starts[1] + entry));
+            let product = ring.mul_factor(product, radix);
             result.write(entry, ring.reduce(ring.sum(result.read(entry), product)));
         });
     };
     cached(&"ckks-product", || Kernel::with_config(GROUP, body))
 }
 
-type Permuted = (Output<u64>, Input<u64>, Input<u32>);
+type PermuteOperands = (Output<u64>, Input<u64>, Input<u32>);
 
-fn permute_kernel() -> Kernel<Permuted, Settings> {
-    let body = |settings: Val<Settings>, group, (result, from, sources): Permuted| {
-        for_own_entry(settings.rows, group, |entry, _| {
+fn permute_kernel() -> Kernel<PermuteOperands, Settings> {
+    let body = |settings: Val<Settings>, group, (result, from, sources): PermuteOperands| {
+        for_own_entry(settings.layout, group, |entry, _| {
             let within = entry & (sources.len() - 1);
             result.write(entry, from.read(settings.starts[0] + entry - within + sources.read(within)));
         });
@@ -83,109 +80,86 @@ impl Device {
         Ok(Self { degree: domains[0].len, primes, plans: Plans::new(session, domains)? })
     }
 
-    fn rows(&self, primes: &Range<usize>) -> Rows {
-        self.plans.rows(&(0..primes.len() * self.degree), primes)
+    fn layout(&self, primes: &Range<usize>) -> Layout {
+        self.plans.layout(&(0..primes.len() * self.degree), primes)
     }
 
-    /// The settings that read operands from the row of `prime` on, with their buffers.
-    fn settings<'a>(
-        &self,
-        primes: &Range<usize>,
-        prime: usize,
-        [a, b]: [&'a Poly; 2],
-    ) -> Result<(Settings, [&'a Buffer<u64>; 2])> {
-        let operands = [a.on_device(prime)?, b.on_device(prime)?];
-        let starts = operands.map(|(_, row)| (row * self.degree) as u32);
-        Ok((Settings { rows: self.rows(primes), starts, mask: u32::MAX }, operands.map(|(buffer, _)| buffer)))
+    fn zeros(&self, primes: &Range<usize>) -> Result<Buffer<u64>> {
+        Buffer::zeros(self.plans.session(), primes.len() * self.degree)
     }
 
-    /// `fill` is given zeros, and the workgroups that cover them.
-    fn make(&self, primes: &Range<usize>, fill: impl FnOnce(&mut Buffer<u64>, usize) -> Result<()>) -> Result<Poly> {
-        let (mut buffer, groups) = (
-            Buffer::zeros(self.plans.session(), primes.len() * self.degree)?,
-            (primes.len() * self.degree).div_ceil(GROUP),
-        );
-        fill(&mut buffer, groups).map(|()| Poly::new(primes.clone(), poly::Rows::Device(Arc::new(buffer))))
+    /// The buffer of `poly`, and where the limb of `prime` starts in it.
+    fn operand<'a>(&self, poly: &'a Poly, prime: usize) -> Result<(&'a Buffer<u64>, u32)> {
+        poly.buffer(prime).map(|(buffer, limb)| (buffer, (limb * self.degree) as u32))
     }
 
-    /// With `from`, that prime's row of the one term serves for all, and the result is transformed.
+    /// With `from`, that prime's limb of the one term serves for all.
     fn combine(
         &self,
-        primes: Range<usize>,
-        terms: &[(&Poly, Number<'_>)],
-        addend: Number<'_>,
+        primes: &Range<usize>,
+        terms: &[(&Poly, Scalar<'_>)],
+        addend: Scalar<'_>,
         from: Option<usize>,
-    ) -> Result<Poly> {
+    ) -> Result<Buffer<u64>> {
         let (session, terms) = (self.plans.session(), [terms[0], terms.get(1).copied().unwrap_or((terms[0].0, ZERO))]);
         let numbers = primes.clone().map(|prime| {
             let [a, b] = terms.map(|(_, number)| self.primes[prime].factor(number(prime)));
             [a[0], a[1], b[0], b[1], addend(prime)]
         });
         let numbers = Buffer::from_slice(session, &numbers.collect::<Vec<_>>())?;
-        let (settings, [a, b]) = self.settings(&primes, from.unwrap_or(primes.start), terms.map(|(poly, _)| poly))?;
-        let settings = Settings { mask: from.map_or(settings.mask, |_| self.degree as u32 - 1), ..settings };
-        self.make(&primes, |result, groups| {
-            linear_kernel().launch_with(
-                session,
-                groups,
-                (&mut *result, a, b, &self.plans.primes, &numbers),
-                &settings,
-            )?;
-            from.map_or(Ok(()), |_| self.plans.transform(result, 0..primes.len() * self.degree, settings.rows, false))
-        })
+        let (first, mask) = from.map_or((primes.start, u32::MAX), |from| (from, self.degree as u32 - 1));
+        let (a, b) = (self.operand(terms[0].0, first)?, self.operand(terms[1].0, first)?);
+        let (mut result, layout) = (self.zeros(primes)?, self.layout(primes));
+        let settings = Settings { layout, starts: [a.1, b.1], mask };
+        let operands = (&mut result, a.0, b.0, &self.plans.primes, &numbers);
+        linear_kernel().launch_with(session, layout.groups(), operands, &settings).map(|()| result)
+    }
+
+    fn forward(&self, primes: &Range<usize>, mut coefficients: Buffer<u64>) -> Result<Poly> {
+        self.plans.transform(&mut coefficients, 0, self.layout(primes), false)?;
+        Ok(Poly::on_device(primes, coefficients))
     }
 }
 
 impl Body for Device {
-    fn upload(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly> {
-        self.make(&primes, |result, _| result.copy_from_slice(words))
+    fn upload(&self, primes: &Range<usize>, words: &[u64]) -> Result<Poly> {
+        Ok(Poly::on_device(primes, Buffer::from_slice(self.plans.session(), words)?))
     }
 
-    fn transform(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly> {
-        self.make(&primes, |result, _| {
-            result
-                .copy_from_slice(words)
-                .and_then(|()| self.plans.transform(result, 0..words.len(), self.rows(&primes), false))
-        })
+    fn transform(&self, primes: &Range<usize>, words: &[u64]) -> Result<Poly> {
+        self.forward(primes, Buffer::from_slice(self.plans.session(), words)?)
     }
 
-    fn linear(&self, primes: Range<usize>, terms: &[(&Poly, Number<'_>)], addend: Number<'_>) -> Result<Poly> {
-        self.combine(primes, terms, addend, None)
+    fn linear(&self, primes: &Range<usize>, terms: &[(&Poly, Scalar<'_>)], addend: Scalar<'_>) -> Result<Poly> {
+        Ok(Poly::on_device(primes, self.combine(primes, terms, addend, None)?))
     }
 
-    fn dot(&self, primes: Range<usize>, pairs: &[[&Poly; 2]]) -> Result<Poly> {
-        self.make(&primes, |result, groups| {
-            pairs.iter().try_for_each(|&pair| {
-                let (settings, [a, b]) = self.settings(&primes, primes.start, pair)?;
-                product_kernel().launch_with(
-                    self.plans.session(),
-                    groups,
-                    (&mut *result, a, b, &self.plans.primes),
-                    &settings,
-                )
-            })
-        })
+    fn dot(&self, primes: &Range<usize>, pairs: &[[&Poly; 2]]) -> Result<Poly> {
+        let (mut result, layout) = (self.zeros(primes)?, self.layout(primes));
+        for [a, b] in pairs {
+            let (a, b) = (self.operand(a, primes.start)?, self.operand(b, primes.start)?);
+            let settings = Settings { layout, starts: [a.1, b.1], mask: u32::MAX };
+            let operands = (&mut result, a.0, b.0, &self.plans.primes);
+            product_kernel().launch_with(self.plans.session(), layout.groups(), operands, &settings)?;
+        }
+        Ok(Poly::on_device(primes, result))
     }
 
-    fn permute(&self, primes: Range<usize>, poly: &Poly, sources: &[u32]) -> Result<Poly> {
-        let (session, (settings, [from, _])) = (self.plans.session(), self.settings(&primes, primes.start, [poly; 2])?);
-        self.make(&primes, |result, groups| {
-            permute_kernel().launch_with(
-                session,
-                groups,
-                (result, from, &Buffer::from_slice(session, sources)?),
-                &settings,
-            )
-        })
+    fn permute(&self, primes: &Range<usize>, poly: &Poly, sources: &[u32]) -> Result<Poly> {
+        let (session, (from, start)) = (self.plans.session(), self.operand(poly, primes.start)?);
+        let (mut result, layout) = (self.zeros(primes)?, self.layout(primes));
+        let settings = Settings { layout, starts: [start; 2], mask: u32::MAX };
+        let operands = (&mut result, from, &Buffer::from_slice(session, sources)?);
+        permute_kernel().launch_with(session, layout.groups(), operands, &settings)?;
+        Ok(Poly::on_device(primes, result))
     }
 
-    fn coefficients(&self, primes: Range<usize>, poly: &Poly) -> Result<Poly> {
-        let (settings, [from, _]) = self.settings(&primes, primes.start, [poly; 2])?;
-        let buffer = self.plans.transformed(&Bound::whole(from, settings.starts[0]), settings.rows, true)?;
-        Ok(Poly::new(primes, poly::Rows::Device(Arc::new(buffer))))
+    fn coefficients(&self, primes: &Range<usize>, poly: &Poly) -> Result<Poly> {
+        let (from, start) = self.operand(poly, primes.start)?;
+        Ok(Poly::on_device(primes, self.plans.transformed(&Bound::whole(from, start), self.layout(primes), true)?))
     }
 
-    fn spread(&self, primes: Range<usize>, coefficients: &Poly, from: usize, addend: Number<'_>) -> Result<Poly> {
-        self.combine(primes, &[(coefficients, ONE)], addend, Some(from))
+    fn extend(&self, primes: &Range<usize>, coefficients: &Poly, from: usize, addend: Scalar<'_>) -> Result<Poly> {
+        self.forward(primes, self.combine(primes, &[(coefficients, ONE)], addend, Some(from))?)
     }
 }

@@ -1,4 +1,4 @@
-//! Slots as polynomials. Slot `j` is the value at `e^(iπ 5^j / degree)`, so `X -> X^5` moves each one down.
+//! The canonical embedding. Slot `j` is the value at `e^(iπ 5^j / degree)`, so `X -> X^5` moves each one down.
 
 use anylane_core::{Error, ErrorExt, Result, stack};
 use anylane_runtime::internal::context;
@@ -37,18 +37,17 @@ impl From<f64> for Complex {
     }
 }
 
+/// The values of the first slots.
+pub(super) type Slots<'a> = &'a mut dyn ExactSizeIterator<Item = Complex>;
+
 /// Fails for what a slot at `level` cannot hold. The message does not show the value, which may be a secret.
 pub(super) fn check(rns: &Rns, value: Complex, level: usize) -> Result<()> {
     let headroom = rns.chain.headroom(level);
+    let too_large = format_args!("a value is too large for level {level}, whose headroom is {headroom:.3e}");
     match value.re.hypot(value.im) {
         size if size <= headroom => Ok(()),
-        _ if !value.re.is_finite() || !value.im.is_finite() => {
-            Err(Error::argument("encode", "a value is NaN or infinite"))
-        }
-        _ => Err(Error::argument(
-            "encode",
-            format_args!("a value is too large for level {level}, whose headroom is {headroom:.3e}"),
-        )),
+        _ if value.re.is_finite() && value.im.is_finite() => Err(Error::argument("encode", too_large)),
+        _ => Err(Error::argument("encode", "a value is NaN or infinite")),
     }
 }
 
@@ -66,13 +65,10 @@ impl Encoder {
     }
 
     /// At the scale of `level`. Slots beyond the values are zero.
-    pub fn encode(&self, rns: &Rns, values: impl ExactSizeIterator<Item = Complex>, level: usize) -> Result<Poly> {
-        let slots = self.places.len();
-        if values.len() > slots {
-            return Err(Error::argument(
-                "encode",
-                format_args!("there are {} values, and {slots} slots", values.len()),
-            ));
+    pub fn encode(&self, rns: &Rns, values: Slots<'_>, level: usize) -> Result<Poly> {
+        let (count, slots) = (values.len(), self.places.len());
+        if count > slots {
+            return Err(Error::argument("encode", format_args!("there are {count} values, and {slots} slots")));
         }
         let (mut floats, scale) = (Zeroizing::new(Aligned::zeros(2 * slots)?), rns.chain.scales[level] / slots as f64);
         for (index, (value, &place)) in values.zip(&self.places).enumerate() {
@@ -81,45 +77,7 @@ impl Encoder {
         }
         stack::for_operation(|| self.fourier.inverse(&mut floats));
         floats.iter_mut().for_each(|float| *float = float.round());
-        let integers = &floats[..];
-        rns.one_by_rows(rns.chain.primes_at(level), |primes| rns.transformed(primes, integers))
-    }
-
-    /// The coefficients of a polynomial on the host, as the nearest floats.
-    pub fn coefficients(rns: &Rns, poly: &Poly) -> Result<Zeroizing<Aligned<f64>>> {
-        stack::for_operation(|| Self::combine_residues(rns, poly))
-    }
-
-    fn combine_residues(rns: &Rns, poly: &Poly) -> Result<Zeroizing<Aligned<f64>>> {
-        let (degree, level) = (rns.chain.degree, context(&rns.session).cores().level());
-        let coefficients = rns.one_by_rows(poly.primes.clone(), |primes| rns.coefficients(primes, poly))?;
-        let mut rows = Zeroizing::new(
-            poly.primes.clone().map(|prime| Ok(coefficients.row(prime)?.to_vec())).collect::<Result<Vec<_>>>()?,
-        );
-        let (mut floats, mut weight) = (Zeroizing::new(Aligned::zeros(degree)?), 1.0);
-        let [mut digits, mut residues, mut rest] = [(); 3].map(|()| Zeroizing::new(vec![0; degree]));
-        // Garner's digits, centred: those above a small number are zero, so nothing large cancels.
-        for (row, from) in poly.primes.clone().enumerate() {
-            let (base, lowering) = (rns.chain.primes[from], rns.lowering(from));
-            reduce(level, &mut digits, base, (&rows[row], base), base / 2);
-            floats
-                .iter_mut()
-                .zip(&*digits)
-                .for_each(|(float, &digit)| *float += (digit as i64 - (base / 2) as i64) as f64 * weight);
-            for (later, prime) in rows[row + 1..].iter_mut().zip(from + 1..) {
-                let (modulus, inverse) = (rns.chain.primes[prime], rns.inverses[from][prime]);
-                reduce(level, &mut residues, modulus, (&digits, base), lowering(prime));
-                linear(
-                    &Prime::new(modulus, 0, degree, level),
-                    &mut rest,
-                    [(later, inverse), (&residues, modulus - inverse)],
-                    0,
-                );
-                std::mem::swap(later, &mut rest);
-            }
-            weight *= base as f64;
-        }
-        Ok(floats)
+        rns.one_by_limbs(&rns.chain.primes_at(level), &|primes| rns.transformed(primes, &floats))
     }
 
     pub fn decode(&self, coefficients: &[f64], scale: f64) -> Result<Vec<Complex>> {
@@ -127,4 +85,30 @@ impl Encoder {
         stack::for_operation(|| self.fourier.forward(&mut floats));
         Ok(self.places.iter().map(|&place| Complex::new(floats[place], floats[self.places.len() + place])).collect())
     }
+}
+
+/// The coefficients of a polynomial on the host, as the nearest floats, by Garner's mixed-radix CRT. Its digits are
+/// centred: those above a small number are zero, so nothing large cancels.
+pub(super) fn to_floats(rns: &Rns, poly: &Poly) -> Result<Zeroizing<Aligned<f64>>> {
+    let (degree, level) = (rns.chain.degree, context(&rns.session).cores().level());
+    let coefficients = rns.one_by_limbs(&poly.primes, &|primes| rns.coefficients(primes, poly))?;
+    let mut limbs = Zeroizing::new(Vec::from_iter(coefficients.host_limbs().iter().map(|limb| limb.words.to_vec())));
+    let (mut floats, mut weight) = (Zeroizing::new(Aligned::zeros(degree)?), 1.0);
+    let [mut digits, mut residues, mut rest] = [(); 3].map(|()| Zeroizing::new(vec![0; degree]));
+    for (limb, from) in poly.primes.clone().enumerate() {
+        let (base, minus_half) = (rns.chain.primes[from], rns.minus_half(from));
+        reduce(level, &mut digits, base, (&limbs[limb], base), base / 2);
+        for (float, &digit) in floats.iter_mut().zip(&*digits) {
+            *float += (digit as i64 - (base / 2) as i64) as f64 * weight;
+        }
+        for (later, prime) in limbs[limb + 1..].iter_mut().zip(from + 1..) {
+            let (modulus, inverse) = (rns.chain.primes[prime], rns.inverses[from][prime]);
+            reduce(level, &mut residues, modulus, (&digits, base), minus_half(prime));
+            let terms = [(&later[..], inverse), (&residues, modulus - inverse)];
+            linear(&Prime::new(modulus, 0, degree, level), &mut rest, terms, 0);
+            std::mem::swap(later, &mut rest);
+        }
+        weight *= base as f64;
+    }
+    Ok(floats)
 }

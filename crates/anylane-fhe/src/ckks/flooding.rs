@@ -1,5 +1,5 @@
-//! How much noise a decryption adds. A result without it gives the secret key to whoever saw its ciphertext (Li and
-//! Micciancio, 2021).
+//! Noise flooding: how much noise a decryption adds. A result without it gives the secret key to whoever saw its
+//! ciphertext (Li and Micciancio, 2021).
 
 use anylane_core::{Error, ErrorExt, Result};
 
@@ -75,10 +75,8 @@ impl Flooding {
         let added = (RATIO * estimate.max(floor)).max(proved);
         let kept_bits = if self.proof.is_some() { 4.0 } else { f64::from(chain.scale_bits) / 4.0 };
         if added * in_slots > size.max(1.0) / kept_bits.exp2() {
-            return Err(Error::limit(
-                "decrypt",
-                "noise would swamp the result: make the keys with more `scale_bits`, or keep values and factors nearer to 1",
-            ));
+            let cure = "make the keys with more `scale_bits`, or keep values and factors nearer to 1";
+            return Err(Error::limit("decrypt", format_args!("noise would swamp the result: {cure}")));
         }
         Ok((2.0 * (added * scale).log2()).ceil() as i32)
     }

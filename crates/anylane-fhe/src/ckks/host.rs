@@ -1,4 +1,4 @@
-//! The CPU body of the operations on polynomials, a row at a time.
+//! The CPU body of the operations on polynomials, an RNS limb at a time.
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, Weak};
@@ -6,24 +6,28 @@ use std::sync::{Arc, PoisonError, Weak};
 use anylane_core::simd::Level;
 use anylane_core::{Result, stack};
 
-use super::poly::{Body, Number, Poly, Pool, Row, Rows};
+use super::poly::{Body, Limb, Poly, Pool, Scalar};
 use crate::aligned::Aligned;
 use crate::ntt::Domain;
 use crate::ntt::cpu::{Plan, linear};
 use crate::words::Prime;
 
-/// Rows that belong to no key yet.
-pub(super) fn loose(primes: Range<usize>, words: &[u64]) -> Result<Poly> {
-    let row = |words: &[u64]| {
-        Ok(Arc::new(Row { words: Aligned::from_fn(words.len(), |at| words[at])?, pool: Weak::new(), is_secret: false }))
+/// A polynomial whose limbs belong to no pool.
+pub(super) fn unpooled(primes: &Range<usize>, words: &[u64]) -> Result<Poly> {
+    let limb = |words: &[u64]| {
+        let words = Aligned::from_fn(words.len(), |at| words[at])?;
+        Ok(Arc::new(Limb { words, pool: Weak::new(), is_secret: false }))
     };
-    Ok(Poly::new(primes.clone(), Rows::Host(words.chunks(words.len() / primes.len()).map(row).collect::<Result<_>>()?)))
+    Ok(Poly::on_host(primes, words.chunks(words.len() / primes.len()).map(limb).collect::<Result<_>>()?))
 }
 
-/// Sets `row` to the residues of `source`, whose words are below `bound`, each plus `addend`.
-pub(super) fn reduce(level: Level, row: &mut [u64], modulus: u64, (source, bound): (&[u64], u64), addend: u64) {
-    linear(&Prime::new(modulus, bound, row.len(), level), row, [(source, 1)], addend);
+/// Sets `limb` to the residues of `source`, whose words are below `bound`, each plus `addend`.
+pub(super) fn reduce(level: Level, limb: &mut [u64], modulus: u64, (source, bound): (&[u64], u64), addend: u64) {
+    linear(&Prime::new(modulus, bound, limb.len(), level), limb, [(source, 1)], addend);
 }
+
+/// Sets every word of the limb of a prime, given that prime's place and plan.
+type Fill<'a> = &'a (dyn Fn(usize, &Plan<u64>, &mut [u64]) -> Result<()> + Sync);
 
 pub(super) struct Host {
     level: Level,
@@ -39,78 +43,70 @@ impl Host {
         Ok(Self { level, degree: domains[0].len, plans, pool: Arc::default(), is_secret })
     }
 
-    /// `fill` sets every word of the row of each prime.
-    fn make(
-        &self,
-        primes: Range<usize>,
-        fill: impl Fn(usize, &Plan<u64>, &mut [u64]) -> Result<()> + Sync,
-    ) -> Result<Poly> {
-        let row = |prime: usize| {
+    fn make(&self, primes: &Range<usize>, fill: Fill<'_>) -> Result<Poly> {
+        let limb = |prime: usize| {
             let idle = self.pool.lock().unwrap_or_else(PoisonError::into_inner).pop();
             let words = idle.map_or_else(|| Aligned::zeros(self.degree), Ok)?;
-            let mut row = Row { words, pool: Arc::downgrade(&self.pool), is_secret: self.is_secret };
-            fill(prime, &self.plans[prime], &mut row.words).map(|()| Arc::new(row))
+            let mut limb = Limb { words, pool: Arc::downgrade(&self.pool), is_secret: self.is_secret };
+            fill(prime, &self.plans[prime], &mut limb.words).map(|()| Arc::new(limb))
         };
-        Ok(Poly::new(primes.clone(), Rows::Host(stack::for_operation(|| primes.map(row).collect::<Result<_>>())?)))
+        Ok(Poly::on_host(primes, stack::for_operation(|| primes.clone().map(limb).collect::<Result<_>>())?))
     }
 }
 
 impl Body for Host {
-    fn upload(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly> {
-        loose(primes, words)
+    fn upload(&self, primes: &Range<usize>, words: &[u64]) -> Result<Poly> {
+        unpooled(primes, words)
     }
 
-    fn transform(&self, primes: Range<usize>, words: &[u64]) -> Result<Poly> {
-        self.make(primes.clone(), |prime, plan, row| {
-            row.copy_from_slice(&words[(prime - primes.start) * self.degree..][..self.degree]);
-            plan.forward(row);
+    fn transform(&self, primes: &Range<usize>, words: &[u64]) -> Result<Poly> {
+        self.make(primes, &|prime, plan, limb| {
+            limb.copy_from_slice(&words[(prime - primes.start) * self.degree..][..self.degree]);
+            plan.forward(limb);
             Ok(())
         })
     }
 
-    fn linear(&self, primes: Range<usize>, terms: &[(&Poly, Number<'_>)], addend: Number<'_>) -> Result<Poly> {
-        self.make(primes, |prime, plan, row| {
-            let term = |index: usize| terms[index].0.row(prime).map(|row| (row, terms[index].1(prime)));
+    fn linear(&self, primes: &Range<usize>, terms: &[(&Poly, Scalar<'_>)], addend: Scalar<'_>) -> Result<Poly> {
+        self.make(primes, &|prime, plan, limb| {
+            let term = |index: usize| terms[index].0.limb(prime).map(|limb| (limb, terms[index].1(prime)));
             match terms.len() {
-                1 => linear(&plan.prime, row, [term(0)?], addend(prime)),
-                _ => linear(&plan.prime, row, [term(0)?, term(1)?], addend(prime)),
+                1 => linear(&plan.prime, limb, [term(0)?], addend(prime)),
+                _ => linear(&plan.prime, limb, [term(0)?, term(1)?], addend(prime)),
             }
             Ok(())
         })
     }
 
-    fn dot(&self, primes: Range<usize>, pairs: &[[&Poly; 2]]) -> Result<Poly> {
-        self.make(primes, |prime, plan, row| {
-            plan.dot(row, &pairs.iter().map(|[a, b]| Ok([a.row(prime)?, b.row(prime)?])).collect::<Result<Vec<_>>>()?);
+    fn dot(&self, primes: &Range<usize>, pairs: &[[&Poly; 2]]) -> Result<Poly> {
+        self.make(primes, &|prime, plan, limb| {
+            let pairs = pairs.iter().map(|[a, b]| Ok([a.limb(prime)?, b.limb(prime)?]));
+            plan.dot(limb, &pairs.collect::<Result<Vec<_>>>()?);
             Ok(())
         })
     }
 
-    fn permute(&self, primes: Range<usize>, poly: &Poly, sources: &[u32]) -> Result<Poly> {
-        self.make(primes, |prime, _, row| {
-            poly.row(prime)
-                .map(|from| row.iter_mut().zip(sources).for_each(|(word, &source)| *word = from[source as usize]))
-        })
-    }
-
-    fn coefficients(&self, primes: Range<usize>, poly: &Poly) -> Result<Poly> {
-        self.make(primes, |prime, plan, row| {
-            row.copy_from_slice(poly.row(prime)?);
-            plan.inverse(row);
+    fn permute(&self, primes: &Range<usize>, poly: &Poly, sources: &[u32]) -> Result<Poly> {
+        self.make(primes, &|prime, _, limb| {
+            let from = poly.limb(prime)?;
+            limb.iter_mut().zip(sources).for_each(|(word, &source)| *word = from[source as usize]);
             Ok(())
         })
     }
 
-    fn spread(&self, primes: Range<usize>, coefficients: &Poly, from: usize, addend: Number<'_>) -> Result<Poly> {
-        self.make(primes, |prime, plan, row| {
-            reduce(
-                self.level,
-                row,
-                plan.prime.modulus,
-                (coefficients.row(from)?, self.plans[from].prime.modulus),
-                addend(prime),
-            );
-            plan.forward(row);
+    fn coefficients(&self, primes: &Range<usize>, poly: &Poly) -> Result<Poly> {
+        self.make(primes, &|prime, plan, limb| {
+            limb.copy_from_slice(poly.limb(prime)?);
+            plan.inverse(limb);
+            Ok(())
+        })
+    }
+
+    fn extend(&self, primes: &Range<usize>, coefficients: &Poly, from: usize, addend: Scalar<'_>) -> Result<Poly> {
+        self.make(primes, &|prime, plan, limb| {
+            let source = (coefficients.limb(from)?, self.plans[from].prime.modulus);
+            reduce(self.level, limb, plan.prime.modulus, source, addend(prime));
+            plan.forward(limb);
             Ok(())
         })
     }

@@ -1,4 +1,4 @@
-//! The keys that switch a ciphertext back to the secret: from its square, and from its images under `X -> X^g`.
+//! The key-switching keys: that of relinearisation, from the secret's square, and the Galois keys, for `X -> X^g`.
 
 use anylane_core::Result;
 use anylane_runtime::internal::Threads;
@@ -16,11 +16,11 @@ use crate::stored::{Reader, Writer};
 /// For each prime of a ciphertext, an encryption of the other secret times the special prime, modulo that prime alone.
 pub(super) struct Key {
     pub pairs: Vec<[Poly; 2]>,
-    /// What `X -> X^g` does to a transformed row. The key for squares has none.
+    /// What `X -> X^g` does to an RNS limb in NTT form. The relinearisation key has none.
     pub sources: Vec<u32>,
 }
 
-/// The key for squares, that for each step, and any for conjugation.
+/// The relinearisation key, a Galois key for each step, and any for conjugation.
 pub(super) struct Keys {
     seed: Seed,
     pub all: Vec<Key>,
@@ -34,10 +34,9 @@ fn exponents(params: &Params) -> impl Iterator<Item = Option<usize>> {
 }
 
 /// Entry `i` is the value at the root's power `2 * reversed(i) + 1`.
-fn sources(degree: usize, exponent: usize) -> Vec<u32> {
-    (0..degree)
-        .map(|entry| reversed((2 * reversed(entry, degree) + 1) * exponent % (2 * degree) / 2, degree) as u32)
-        .collect()
+fn sources(degree: usize, exponent: Option<usize>) -> Vec<u32> {
+    let source = |entry, g: usize| reversed((2 * reversed(entry, degree) + 1) * g % (2 * degree) / 2, degree) as u32;
+    exponent.map_or(Vec::new(), |g| (0..degree).map(|entry| source(entry, g)).collect())
 }
 
 impl Keys {
@@ -45,17 +44,16 @@ impl Keys {
         let (host, all, secret) = (&client.encryptor.rns, client.encryptor.all_primes(), &client.secret);
         let (seed, digits) = (*client.encryptor.entropy.seed(), rns.chain.primes_at(params.depth()));
         let key = |(number, exponent): (usize, Option<usize>)| {
-            let sources = exponent.map_or(Vec::new(), |exponent| sources(params.degree(), exponent));
-            let other = if exponent.is_some() {
-                host.permute(all.clone(), secret, &sources)
-            } else {
-                host.dot(all.clone(), &[[secret; 2]])
-            }?;
+            let sources = sources(params.degree(), exponent);
+            let other = match exponent {
+                Some(_) => host.permute(&all, secret, &sources)?,
+                None => host.dot(&all, &[[secret; 2]])?,
+            };
             let pair = |digit: usize| {
-                let mask = mask(host, all.clone(), &seed, number * digits.end + digit)?;
+                let mask = mask(host, &all, &seed, number * digits.end + digit)?;
                 let weight =
                     |prime| if prime == digit { rns.chain.primes[SPECIAL] % rns.chain.primes[prime] } else { 0 };
-                let body = host.linear(all.clone(), &[(&client.body(&mask)?, ONE), (&other, &weight)], ZERO)?;
+                let body = host.linear(&all, &[(&client.body(&mask)?, ONE), (&other, &weight)], ZERO)?;
                 Ok([rns.adopt(&body)?, rns.adopt(&mask)?])
             };
             Ok(Key { pairs: Threads::ONE.map(digits.clone(), pair)?, sources })
@@ -72,11 +70,11 @@ impl Keys {
         let (seed, digits, all) = (reader.array()?, rns.chain.primes_at(params.depth()), 0..rns.chain.primes.len());
         let key = |(number, exponent): (usize, Option<usize>)| {
             let pair = |digit: usize| {
-                let body = rns.adopt(&read_poly(reader, &rns.chain, all.clone())?)?;
-                Ok([body, mask(rns, all.clone(), &seed, number * digits.end + digit)?])
+                let body = rns.adopt(&read_poly(reader, &rns.chain, &all)?)?;
+                Ok([body, mask(rns, &all, &seed, number * digits.end + digit)?])
             };
             let pairs = digits.clone().map(pair).collect::<Result<_>>()?;
-            Ok(Key { pairs, sources: exponent.map_or(Vec::new(), |exponent| sources(params.degree(), exponent)) })
+            Ok(Key { pairs, sources: sources(params.degree(), exponent) })
         };
         Ok(Self { seed, all: exponents(params).enumerate().map(key).collect::<Result<_>>()? })
     }

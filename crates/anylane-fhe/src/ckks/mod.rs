@@ -1,7 +1,7 @@
 //! CKKS in full RNS, after Cheon, Kim, Kim and Song (2017) and Cheon, Han, Kim, Kim and Song (2018).
 //!
 //! A ciphertext is polynomials `c0` and `c1`, for which `c0 + c1·s` is the encoded slots times a scale, with some noise.
-//! All are kept transformed.
+//! All are kept in NTT form.
 
 mod chain;
 mod ciphertext;
@@ -60,11 +60,8 @@ pub fn repeatable_keys(
 fn generate(session: &Session, params: Params, entropy: Entropy) -> Result<(ClientKey, ServerKey)> {
     // Keys for other steps would share this secret and its masks.
     let context = format!("{:?} {:?} {}", params.chain.primes, params.steps, params.conjugates);
-    let client = ClientKey::generate(
-        session,
-        &params,
-        entropy.bound_to(context.as_bytes()).bound_to(&(params.degree() as u64).to_le_bytes()),
-    )?;
+    let entropy = entropy.bound_to(context.as_bytes()).bound_to(&(params.degree() as u64).to_le_bytes());
+    let client = ClientKey::generate(session, &params, entropy)?;
     let server = ServerKey::generate(session, params, &client)?;
     Ok((client, server))
 }

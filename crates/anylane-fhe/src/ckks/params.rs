@@ -92,21 +92,14 @@ impl ParamsBuilder {
         let Self { depth, scale_bits, .. } = self;
         let refuse = |cause: fmt::Arguments<'_>| Err(Error::argument("build", cause));
         if !SCALE_BITS.contains(&scale_bits) {
-            return refuse(format_args!(
-                "a scale has from {} to {} bits, not {scale_bits}",
-                SCALE_BITS.start(),
-                SCALE_BITS.end()
-            ));
+            let (least, most) = SCALE_BITS.into_inner();
+            return refuse(format_args!("a scale has from {least} to {most} bits, not {scale_bits}"));
         }
-        let [least, most] = self
-            .headroom_bits
-            .map_or(HEADROOM_BITS, |bits| [bits; 2])
-            .map(|bits| bits.saturating_add(scale_bits + EXTRA_BITS));
+        let headroom_bits = self.headroom_bits.map_or(HEADROOM_BITS, |bits| [bits; 2]);
+        let [least, most] = headroom_bits.map(|bits| bits.saturating_add(scale_bits + EXTRA_BITS));
         if least > 2 * MOST_PRIME_BITS {
-            return refuse(format_args!(
-                "the scale and the headroom have at most {} bits together",
-                2 * MOST_PRIME_BITS - EXTRA_BITS
-            ));
+            let limit = 2 * MOST_PRIME_BITS - EXTRA_BITS;
+            return refuse(format_args!("the scale and the headroom have at most {limit} bits together"));
         }
         if let Some(degree) = self.degree.filter(|&degree| bounds.iter().all(|bound| bound.0 != degree)) {
             return refuse(format_args!("the degree is 4096, 8192, 16384, 32768 or 65536, not {degree}"));
@@ -152,18 +145,15 @@ impl ParamsBuilder {
         let steps = self.steps.iter().map(|step| step.rem_euclid(slots as isize) as usize).chain(powers);
         let steps: BTreeSet<_> = steps.filter(|&step| step != 0).collect();
         let keys = (1 + steps.len() + usize::from(self.conjugates)) as u64;
-        match keys * (16 * chain.degree * chain.primes.len() * (chain.primes.len() - 1)) as u64 {
-            bytes if bytes > MOST_KEY_BYTES => Err(Error::limit(
-                "build",
-                format_args!(
-                    "a server key with {} rotations would take {} GiB, over the limit of {} GiB",
-                    steps.len(),
-                    bytes.div_ceil(1 << 30),
-                    MOST_KEY_BYTES >> 30
-                ),
-            )),
-            _ => Ok(Params { steps, chain: Arc::new(chain), conjugates: self.conjugates }),
+        let bytes = keys * (16 * chain.degree * chain.primes.len() * (chain.primes.len() - 1)) as u64;
+        if bytes > MOST_KEY_BYTES {
+            let (count, size, limit) = (steps.len(), bytes.div_ceil(1 << 30), MOST_KEY_BYTES >> 30);
+            let cause = format_args!(
+                "a server key with {count} rotations would take {size} GiB, over the limit of {limit} GiB"
+            );
+            return Err(Error::limit("build", cause));
         }
+        Ok(Params { steps, chain: Arc::new(chain), conjugates: self.conjugates })
     }
 }
 
@@ -208,10 +198,8 @@ impl Params {
 
     /// The steps that have keys, each in the shorter direction.
     pub fn rotations(&self) -> Vec<isize> {
-        self.steps
-            .iter()
-            .map(|&step| step as isize - if step > self.slots() / 2 { self.slots() as isize } else { 0 })
-            .collect()
+        let slots = self.slots() as isize;
+        self.steps.iter().map(|&step| step as isize - if step as isize > slots / 2 { slots } else { 0 }).collect()
     }
 }
 

@@ -11,11 +11,11 @@ use anylane_runtime::internal::{Arithmetic, Cost, context};
 use anylane_runtime::watch::Meter;
 
 use super::ciphertext::Owner;
-use super::encoding::{self, Encoder};
+use super::encoding::{self, Encoder, Slots};
 use super::keys::{Key, Keys};
 use super::noise::{self, Noise};
 use super::operand::Kind;
-use super::poly::{Number, ONE, Poly, ZERO};
+use super::poly::{ONE, Poly, Scalar, ZERO};
 use super::rns::{Place, Rns};
 use super::{Ciphertext, ClientKey, Complex, Operand, Params};
 use crate::stored::{Reader, Writer, damaged, stored};
@@ -48,19 +48,16 @@ impl ServerKey {
         keys: impl FnOnce(&Rns, &Params) -> Result<Keys>,
     ) -> Result<Self> {
         // Keys are resident, so a session that chose its own device decides once, by the cost of a product.
-        let (rows, degree) = (params.chain.primes.len(), params.degree());
-        let job = Cost {
+        let (limbs, degree) = (params.chain.primes.len(), params.degree());
+        let cost = Cost {
             arithmetic: Arithmetic::WideProducts,
-            operations: (rows * (rows + 3) * degree * degree.ilog2() as usize) as f64,
-            parallelism: rows * degree / 2,
+            operations: (limbs * (limbs + 3) * degree * degree.ilog2() as usize) as f64,
+            parallelism: limbs * degree / 2,
             bytes: 0,
-            launches: rows + 6,
+            launches: limbs + 6,
         };
-        let rns = Rns::new(
-            session,
-            &owner.chain,
-            if context(session).keeps_on_host(Some(job)) { Place::Host } else { Place::Device },
-        )?;
+        let place = if context(session).keeps_on_host(Some(cost)) { Place::Host } else { Place::Device };
+        let rns = Rns::new(session, &owner.chain, place)?;
         Ok(Self(Arc::new(Inner { owner, keys: keys(&rns, &params)?, encoder: Encoder::new(&rns)?, params, rns })))
     }
 
@@ -82,30 +79,25 @@ impl ServerKey {
         x.parts_for(&self.0.owner, &self.0.rns)
     }
 
-    fn made(&self, is_squared: bool, noise: Noise, parts: impl Into<Arc<[Poly]>>) -> Ciphertext {
+    fn ciphertext(&self, is_squared: bool, noise: Noise, parts: impl Into<Arc<[Poly]>>) -> Ciphertext {
         Ciphertext::new(&self.0.owner, is_squared, noise, parts)
     }
 
     /// Each part at `level`, times an integer.
     fn scaled(&self, x: &Ciphertext, level: usize, times: f64) -> Result<Vec<Poly>> {
-        let (rns, times) = (&self.0.rns, self.0.rns.number(times));
-        let part =
-            |part| rns.one_by_rows(rns.chain.primes_at(level), |primes| rns.linear(primes, &[(part, &times)], ZERO));
-        self.parts(x)?.iter().map(part).collect()
+        let (rns, times) = (&self.0.rns, self.0.rns.scalar(times));
+        self.parts(x)?.iter().map(|part| rns.combine(&rns.chain.primes_at(level), &[(part, &times)], ZERO)).collect()
     }
 
     /// Relinearised and rescaled, if it has not been.
-    pub(super) fn settled(&self, x: &Ciphertext) -> Result<Ciphertext> {
+    pub(super) fn rescaled(&self, x: &Ciphertext) -> Result<Ciphertext> {
         let (x, rns) = (self.relinearized(x)?, &self.0.rns);
         if !x.is_squared {
             return Ok(x);
         }
-        let (parts, rounding) = (self.parts(&x)?, noise::of_rounding(&rns.chain) / rns.chain.scales[x.settled_level()]);
-        Ok(self.made(
-            false,
-            x.noise.and(rounding),
-            rns.both(|part| rns.divide(&parts[part], parts[part].primes.end - 1))?,
-        ))
+        let noise = x.noise.and(noise::of_rounding(&rns.chain) / rns.chain.scales[x.rescaled_level()]);
+        let parts = self.parts(&x)?;
+        Ok(self.ciphertext(false, noise, rns.both(&|part| rns.divide(&parts[part], parts[part].primes.end - 1))?))
     }
 
     /// The noise of `x` after a key switch.
@@ -117,21 +109,21 @@ impl ServerKey {
         let (rns, parts) = (&self.0.rns, self.parts(x)?);
         let Some(square) = parts.get(2) else { return Ok(x.clone()) };
         let switched = rns.switch(square, &self.0.keys.all[0].pairs)?;
-        let sum =
-            |primes: &std::ops::Range<usize>, part: usize| rns.add(primes.clone(), &parts[part], 1.0, &switched[part]);
-        let parts = rns.by_rows(square.primes.clone(), |primes| Ok([sum(&primes, 0)?, sum(&primes, 1)?]))?;
-        Ok(self.made(true, self.switched_noise(x), parts))
+        let parts = rns.by_limbs(&square.primes, &|primes| {
+            Ok([rns.add(primes, &parts[0], 1.0, &switched[0])?, rns.add(primes, &parts[1], 1.0, &switched[1])?])
+        })?;
+        Ok(self.ciphertext(true, self.switched_noise(x), parts))
     }
 
-    /// Both, settled, at the lower of their levels.
+    /// Both, rescaled, at the lower of their levels.
     fn matched(&self, a: &Ciphertext, b: &Ciphertext) -> Result<[Ciphertext; 2]> {
-        let (a, b, scales) = (self.settled(a)?, self.settled(b)?, &self.0.owner.chain.scales);
+        let (a, b, scales) = (self.rescaled(a)?, self.rescaled(b)?, &self.0.owner.chain.scales);
         let level = a.level().min(b.level());
         let lowered = |x: Ciphertext| match x.level() {
             own if own == level => Ok(x),
             own => {
                 let parts = self.scaled(&x, level + 1, (scales[level + 1].powi(2) / scales[own]).round())?;
-                self.settled(&self.made(true, x.noise, parts))
+                self.rescaled(&self.ciphertext(true, x.noise, parts))
             }
         };
         Ok([lowered(a)?, lowered(b)?])
@@ -139,98 +131,86 @@ impl ServerKey {
 
     fn plain(&self, operand: Kind<'_>, level: usize) -> Result<Plain> {
         let Inner { rns, encoder, params, .. } = &*self.0;
-        Ok(match operand {
+        let encode = |values: Slots<'_>| encoder.encode(rns, values, level).map(Plain::Polynomial);
+        match operand {
             Kind::Number(value @ Complex { re, im: 0.0 }) => {
-                encoding::check(rns, value, level).map(|()| Plain::Integer((re * rns.chain.scales[level]).round()))?
+                encoding::check(rns, value, level).map(|()| Plain::Integer((re * rns.chain.scales[level]).round()))
             }
-            Kind::Number(value) => Plain::Polynomial(encoder.encode(rns, repeat_n(value, params.slots()), level)?),
-            Kind::Reals(values) => {
-                Plain::Polynomial(encoder.encode(rns, values.iter().map(|&value| value.into()), level)?)
-            }
-            Kind::Complexes(values) => Plain::Polynomial(encoder.encode(rns, values.iter().copied(), level)?),
-            Kind::Encrypted(_) => return Err(Error::internal("ckks", "a ciphertext is not plain")),
-        })
+            Kind::Number(value) => encode(&mut repeat_n(value, params.slots())),
+            Kind::Reals(values) => encode(&mut values.iter().map(|&value| value.into())),
+            Kind::Complexes(values) => encode(&mut values.iter().copied()),
+            Kind::Encrypted(_) => Err(Error::internal("ckks", "a ciphertext is not plain")),
+        }
     }
 
     /// `a + sign * b`.
     pub(super) fn sum(&self, a: &Ciphertext, sign: f64, b: Kind<'_>) -> Result<Ciphertext> {
         let rns = &self.0.rns;
-        let linear = |terms: &[(&Poly, Number<'_>)], addend: Number<'_>| {
-            rns.one_by_rows(terms[0].0.primes.clone(), |primes| rns.linear(primes, terms, addend))
-        };
+        let linear = |terms: &[(&Poly, Scalar<'_>)], addend: Scalar<'_>| rns.combine(&terms[0].0.primes, terms, addend);
         let Kind::Encrypted(b) = b else {
-            let a = self.settled(a)?;
+            let a = self.rescaled(a)?;
             let parts = self.parts(&a)?;
             let body = match self.plain(b, a.level())? {
-                Plain::Integer(integer) => linear(&[(&parts[0], ONE)], &rns.number(sign * integer)),
-                Plain::Polynomial(plain) => linear(&[(&parts[0], ONE), (&plain, &rns.number(sign))], ZERO),
+                Plain::Integer(integer) => linear(&[(&parts[0], ONE)], &rns.scalar(sign * integer)),
+                Plain::Polynomial(plain) => linear(&[(&parts[0], ONE), (&plain, &rns.scalar(sign))], ZERO),
             };
-            return Ok(self.made(false, a.noise.plus_plain(b.extent()), [body?, parts[1].clone()]));
+            return Ok(self.ciphertext(false, a.noise.plus_plain(b.extent()), [body?, parts[1].clone()]));
         };
-        let [a, b] = if (a.level(), a.is_squared) == (b.level(), b.is_squared) {
-            [a.clone(), b.clone()]
-        } else {
-            self.matched(a, b)?
-        };
-        let (first, second, sign) = (self.parts(&a)?, self.parts(&b)?, rns.number(sign));
+        let is_matched = (a.level(), a.is_squared) == (b.level(), b.is_squared);
+        let [a, b] = if is_matched { [a.clone(), b.clone()] } else { self.matched(a, b)? };
+        let (first, second, sign) = (self.parts(&a)?, self.parts(&b)?, rns.scalar(sign));
         let part = |index: usize| {
-            let terms =
-                [first.get(index).map(|part| (part, ONE)), second.get(index).map(|part| (part, &sign as Number<'_>))];
-            linear(&Vec::from_iter(terms.into_iter().flatten()), ZERO)
+            let terms = [(&first, ONE), (&second, &sign)].into_iter();
+            linear(&Vec::from_iter(terms.filter_map(|(parts, times)| Some((parts.get(index)?, times)))), ZERO)
         };
         let parts = (0..first.len().max(second.len())).map(part).collect::<Result<Vec<_>>>()?;
-        Ok(self.made(a.is_squared, a.noise.plus(b.noise), parts))
+        Ok(self.ciphertext(a.is_squared, a.noise.plus(b.noise), parts))
     }
 
     pub(super) fn check_level(&self, level: usize, needed: usize) -> Result<()> {
-        let depth = self.params().depth();
-        let lack = if level == 0 {
-            "no level remains".into()
-        } else {
-            format!("this takes {needed} levels, and {level} remain")
-        };
-        let cure = format_args!("build them with a `depth` of at least {}", (depth + needed).saturating_sub(level));
         if level >= needed {
-            Ok(())
-        } else {
-            Err(Error::limit("multiply", format_args!("{lack}: the parameters have a depth of {depth}; {cure}")))
+            return Ok(());
         }
+        let lack = match level {
+            0 => "no level remains".into(),
+            _ => format!("this takes {needed} levels, and {level} remain"),
+        };
+        let depth = self.params().depth();
+        let cure = format_args!("build them with a `depth` of at least {}", depth + needed - level);
+        Err(Error::limit("multiply", format_args!("{lack}: the parameters have a depth of {depth}; {cure}")))
     }
 
     pub(super) fn product(&self, a: &Ciphertext, b: Kind<'_>) -> Result<Ciphertext> {
         let rns = &self.0.rns;
         let [a, other] =
-            if let Kind::Encrypted(b) = b { self.matched(a, b)? } else { self.settled(a).map(|a| [a.clone(), a])? };
+            if let Kind::Encrypted(b) = b { self.matched(a, b)? } else { self.rescaled(a).map(|a| [a.clone(), a])? };
         self.check_level(a.level(), 1)?;
         let (x, y, all) = (self.parts(&a)?, self.parts(&other)?, rns.chain.primes_at(a.level()));
         if let Kind::Encrypted(_) = b {
-            let parts = rns.by_rows(all, |primes| {
-                let dot = |pairs: &[[&Poly; 2]]| rns.dot(primes.clone(), pairs);
+            let parts = rns.by_limbs(&all, &|primes| {
+                let dot = |pairs: &[[&Poly; 2]]| rns.dot(primes, pairs);
                 Ok([dot(&[[&x[0], &y[0]]])?, dot(&[[&x[0], &y[1]], [&x[1], &y[0]]])?, dot(&[[&x[1], &y[1]]])?])
             })?;
-            return Ok(self.made(true, a.noise.times(other.noise), parts));
+            return Ok(self.ciphertext(true, a.noise.times(other.noise), parts));
         }
-        let noise = a.noise.times_plain(b.extent());
-        match self.plain(b, a.level())? {
-            Plain::Integer(integer) => Ok(self.made(true, noise, self.scaled(&a, a.level(), integer)?)),
-            Plain::Polynomial(plain) => {
-                let both = |primes: std::ops::Range<usize>| {
-                    Ok([rns.dot(primes.clone(), &[[&x[0], &plain]])?, rns.dot(primes, &[[&x[1], &plain]])?])
-                };
-                Ok(self.made(true, noise, rns.by_rows(all, both)?))
-            }
-        }
+        let parts: Arc<[Poly]> = match self.plain(b, a.level())? {
+            Plain::Integer(integer) => self.scaled(&a, a.level(), integer)?.into(),
+            Plain::Polynomial(plain) => Arc::from(rns.by_limbs(&all, &|primes| {
+                Ok([rns.dot(primes, &[[&x[0], &plain]])?, rns.dot(primes, &[[&x[1], &plain]])?])
+            })?),
+        };
+        Ok(self.ciphertext(true, a.noise.times_plain(b.extent()), parts))
     }
 
-    /// Applies the key's `X -> X^g`.
-    fn mapped(&self, x: &Ciphertext, key: &Key) -> Result<Ciphertext> {
+    /// Applies a Galois key's automorphism `X -> X^g`.
+    fn automorphism(&self, x: &Ciphertext, key: &Key) -> Result<Ciphertext> {
         let (rns, parts) = (&self.0.rns, self.parts(&self.relinearized(x)?)?);
-        let moved = |primes, part: usize| rns.permute(primes, &parts[part], &key.sources);
-        let [body, mask] =
-            rns.switch(&rns.one_by_rows(parts[0].primes.clone(), |primes| moved(primes, 1))?, &key.pairs)?;
-        let body =
-            rns.one_by_rows(parts[0].primes.clone(), |primes| rns.add(primes.clone(), &body, 1.0, &moved(primes, 0)?))?;
-        Ok(self.made(x.is_squared, self.switched_noise(x), [body, mask]))
+        let mask = rns.one_by_limbs(&parts[1].primes, &|primes| rns.permute(primes, &parts[1], &key.sources))?;
+        let [switched, mask] = rns.switch(&mask, &key.pairs)?;
+        let body = rns.one_by_limbs(&parts[0].primes, &|primes| {
+            rns.add(primes, &switched, 1.0, &rns.permute(primes, &parts[0], &key.sources)?)
+        })?;
+        Ok(self.ciphertext(x.is_squared, self.switched_noise(x), [body, mask]))
     }
 
     fn rotation_key(&self, steps: isize) -> Option<&Key> {
@@ -250,13 +230,13 @@ impl ServerKey {
 
     /// `-x`.
     pub fn negate(&self, x: &Ciphertext) -> Result<Ciphertext> {
-        during("negate", || Ok(self.made(x.is_squared, x.noise, self.scaled(x, x.level(), -1.0)?)))
+        during("negate", || Ok(self.ciphertext(x.is_squared, x.noise, self.scaled(x, x.level(), -1.0)?)))
     }
 
     /// `a * b`, relinearised and rescaled. It takes a level, whatever `b` is.
     pub fn multiply(&self, a: &Ciphertext, b: impl Operand) -> Result<Ciphertext> {
         let b = b.kind();
-        during("multiply", || self.0.rns.threads().together(|| self.settled(&self.product(a, b)?)))
+        during("multiply", || self.0.rns.threads().together(|| self.rescaled(&self.product(a, b)?)))
     }
 
     /// `a * b`, neither relinearised nor rescaled. Such products at one level add up as they are, so a sum of them pays for
@@ -272,36 +252,30 @@ impl ServerKey {
 
     /// Relinearises a lazy product, and takes it a level down, to that level's scale. Any other ciphertext stays as it is.
     pub fn rescale(&self, x: &Ciphertext) -> Result<Ciphertext> {
-        during("rescale", || self.settled(x))
+        during("rescale", || self.rescaled(x))
     }
 
     /// Slot `i` gets the value of slot `i + steps`, round the end. The step needs its own key, unless it is 0.
     pub fn rotate(&self, x: &Ciphertext, steps: isize) -> Result<Ciphertext> {
         during("rotate", || match self.rotation_key(steps) {
-            Some(key) => self.0.rns.threads().together(|| self.mapped(x, key)),
+            Some(key) => self.0.rns.threads().together(|| self.automorphism(x, key)),
             None if steps % self.params().slots() as isize == 0 => self.parts(x).map(|_| x.clone()),
-            None => Err(Error::argument(
-                "rotate",
-                format_args!(
-                    "there is no key for the step {steps}, only for {:?}: add it to the parameters' `rotations`",
-                    self.params().rotations()
-                ),
-            )),
+            None => {
+                let cause =
+                    format_args!("there is no key for the step {steps}, only for {:?}", self.params().rotations());
+                Err(Error::argument("rotate", format_args!("{cause}: add it to the parameters' `rotations`")))
+            }
         })
     }
 
     /// The complex conjugate of each slot.
     pub fn conjugate(&self, x: &Ciphertext) -> Result<Ciphertext> {
-        during("conjugate", || match self.0.keys.all.last().filter(|_| self.params().conjugates) {
-            Some(key) => {
-                let mut conjugate = self.mapped(x, key)?;
-                conjugate.noise = conjugate.noise.conjugated();
-                Ok(conjugate)
-            }
-            None => Err(Error::argument(
-                "conjugate",
-                "there is no key for it: build the parameters with `conjugation(true)`",
-            )),
+        during("conjugate", || {
+            let cause = "there is no key for it: build the parameters with `conjugation(true)`";
+            let key = self.0.keys.all.last().filter(|_| self.params().conjugates);
+            let mut conjugate = self.automorphism(x, key.ok_or_else(|| Error::argument("conjugate", cause))?)?;
+            conjugate.noise = conjugate.noise.conjugated();
+            Ok(conjugate)
         })
     }
 
@@ -311,22 +285,19 @@ impl ServerKey {
         during("sum_slots", || {
             let slots = self.params().slots();
             if !count.is_power_of_two() || count > slots {
-                return Err(Error::argument(
-                    "sum_slots",
-                    format_args!("{count} is not a power of two of at most {slots}"),
-                ));
+                let cause = format_args!("{count} is not a power of two of at most {slots}");
+                return Err(Error::argument("sum_slots", cause));
             }
-            let key = |power: u32| {
-                let cause = format_args!(
-                    "there is no key for the step {}: build the parameters with `sums({count})`",
-                    1 << power
-                );
-                self.rotation_key(1 << power).ok_or_else(|| Error::argument("sum_slots", cause))
+            let key = |step: isize| {
+                let cause =
+                    format_args!("there is no key for the step {step}: build the parameters with `sums({count})`");
+                self.rotation_key(step).ok_or_else(|| Error::argument("sum_slots", cause))
             };
-            let keys = (0..count.ilog2()).map(key).collect::<Result<Vec<_>>>()?;
+            let keys = (0..count.ilog2()).map(|power| key(1 << power)).collect::<Result<Vec<_>>>()?;
             Meter::claim(|meter| {
                 keys.iter().try_fold(self.relinearized(x)?, |sum, key| {
-                    self.sum(&sum, 1.0, Kind::Encrypted(&meter.each(keys.len()).scope(|| self.mapped(&sum, key))?))
+                    let rotated = meter.each(keys.len()).scope(|| self.automorphism(&sum, key))?;
+                    self.sum(&sum, 1.0, Kind::Encrypted(&rotated))
                 })
             })
         })
@@ -335,7 +306,7 @@ impl ServerKey {
     fn write(&self, writer: &mut Writer) -> Result<()> {
         let Inner { owner, params: Params { steps, conjugates, .. }, keys, .. } = &*self.0;
         owner.write(writer)?;
-        [usize::from(*conjugates), steps.len()].iter().chain(steps).try_for_each(|&number| writer.number(number))?;
+        writer.numbers(&Vec::from_iter([usize::from(*conjugates), steps.len()].iter().chain(steps).copied()))?;
         keys.write(writer)
     }
 

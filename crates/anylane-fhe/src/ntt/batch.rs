@@ -2,12 +2,12 @@
 
 use anylane_core::memory::vec_with_capacity;
 use anylane_core::{Error, ErrorExt, Result, stack};
-use anylane_runtime::internal::{Arithmetic, Cost, context, get_or_make, host_slice_mut};
+use anylane_runtime::internal::{Arithmetic, Cost, context, get_or_make, host_slice_mut, part_mut};
 use anylane_runtime::split::{binding_room, granule, pieces};
 use anylane_runtime::values::{Bound, Data, DataMut};
 use anylane_runtime::{split, watch};
 
-use super::{Ntt, cpu, device};
+use super::{Ntt, cpu, device, refuse};
 use crate::words::Word;
 
 /// A thread is given at least this many entries, which take about 30 µs.
@@ -26,39 +26,30 @@ impl<W: Word> Ntt<W> {
     pub(super) fn run(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
         let (other, total) = (steps.factor.map(|(other, _)| other), values.shared().len());
         if let Some(other) = other.filter(|other| other.len() != total) {
-            return Err(Error::argument(
-                "ntt",
-                format_args!("one operand has {total} coefficients, and the other {}", other.len()),
-            ));
+            return refuse(format_args!("one operand has {total} coefficients, and the other {}", other.len()));
         }
         let (len, count) = (self.len(), self.0.domains.len());
         if !total.is_multiple_of(len * count) {
             let each = if count > 1 { format!(" for each of {count} moduli") } else { String::new() };
-            return Err(Error::argument(
-                "ntt",
-                format_args!("{total} coefficients are not whole polynomials of {len}{each}"),
-            ));
+            return refuse(format_args!("{total} coefficients are not whole polynomials of {len}{each}"));
         }
         let operands = [Some(values.shared()), other].into_iter().flatten();
-        let job = Cost {
+        let cost = Cost {
             arithmetic: Arithmetic::WideProducts,
             operations: (total * len.ilog2() as usize * if other.is_some() { 3 } else { 1 }) as f64 / 2.0,
             parallelism: total / 2,
             bytes: total * size_of::<W>() * (2 + usize::from(other.is_some())),
             launches: 2,
         };
-        let is_on_host = context(self.session()).keeps_on_host(operands.clone().all(Data::is_on_host).then_some(job));
-        for (operand, name) in
-            operands.zip(if other.is_some() { ["of the first operand ", "of the second operand "] } else { [""; 2] })
-        {
+        let is_on_host = context(self.session()).keeps_on_host(operands.clone().all(Data::is_on_host).then_some(cost));
+        let names = if other.is_some() { ["of the first operand ", "of the second operand "] } else { [""; 2] };
+        for (operand, name) in operands.zip(names) {
             operand.check_session(self.session())?;
             if let Some(index) = self.first_unreduced(operand, is_on_host)? {
-                let modulus = self.0.domains[index / len % count].modulus;
-                let cause = format_args!(
-                    "coefficient {} of polynomial {} {name}is not below the modulus {modulus}",
-                    index % len,
-                    index / len
-                );
+                let (row, at) = (index / len, index % len);
+                let modulus = self.0.domains[row % count].modulus;
+                let cause =
+                    format_args!("coefficient {at} of polynomial {row} {name}is not below the modulus {modulus}");
                 return Err(Error::argument("ntt", cause).at(index));
             }
         }
@@ -79,11 +70,8 @@ impl<W: Word> Ntt<W> {
 
     /// Makes the tables that most calls will use.
     pub(super) fn prepare(&self) -> Result<()> {
-        if context(self.session()).keeps_on_host(None) {
-            self.cpu_plans().map(drop)
-        } else {
-            self.device_plans().map(drop)
-        }
+        let is_on_host = context(self.session()).keeps_on_host(None);
+        if is_on_host { self.cpu_plans().map(drop) } else { self.device_plans().map(drop) }
     }
 
     /// The entries that a device takes at once.
@@ -95,24 +83,24 @@ impl<W: Word> Ntt<W> {
     fn first_unreduced(&self, values: Data<'_, W>, is_on_host: bool) -> Result<Option<usize>> {
         let (len, domains) = (self.len(), &self.0.domains);
         if is_on_host || values.is_on_host() {
-            let (values, share) = (values.on_host()?, len.max(8 * TASK_ENTRIES));
+            let (values, chunk_len) = (values.on_host()?, len.max(8 * TASK_ENTRIES));
             let of_task = |(task, values): (usize, &[W])| {
-                Ok(values.chunks(len).zip(task * share / len..).find_map(|(polynomial, row)| {
+                Ok(values.chunks(len).zip(task * chunk_len / len..).find_map(|(polynomial, row)| {
                     cpu::first_unreduced(&self.0.primes[row % domains.len()], polynomial).map(|index| row * len + index)
                 }))
             };
-            if values.len() <= share {
+            if values.len() <= chunk_len {
                 return stack::for_operation(|| of_task((0, &values)));
             }
             let cores = context(self.session()).cores();
             let found =
-                watch::stage(0.05, || cores.run(|| cores.threads().map(values.chunks(share).enumerate(), of_task)));
+                watch::stage(0.05, || cores.run(|| cores.threads().map(values.chunks(chunk_len).enumerate(), of_task)));
             return Ok(found?.into_iter().flatten().next());
         }
         let plans = self.device_plans()?;
         for range in pieces(0..values.len(), self.piece()) {
-            let (rows, bound) = (plans.rows(&range, &(0..domains.len())), values.bind(self.session(), range.clone())?);
-            if let Some(index) = plans.first_unreduced(&bound, rows)? {
+            let layout = plans.layout(&range, &(0..domains.len()));
+            if let Some(index) = plans.first_unreduced(&values.bind(self.session(), range.clone())?, layout)? {
                 return Ok(Some(range.start + index));
             }
         }
@@ -120,7 +108,7 @@ impl<W: Word> Ntt<W> {
     }
 
     fn on_cores(&self, values: &mut [W], steps: Steps<'_, W>) -> Result<()> {
-        let (plans, len, share) = (self.cpu_plans()?, self.len(), self.len().max(TASK_ENTRIES));
+        let (plans, len, chunk_len) = (self.cpu_plans()?, self.len(), self.len().max(TASK_ENTRIES));
         let factor =
             steps.factor.map(|(other, transforms)| other.on_host().map(|other| (other, transforms))).transpose()?;
         let of_task = |first: usize, values: &mut [W]| {
@@ -146,8 +134,8 @@ impl<W: Word> Ntt<W> {
             Ok(())
         };
         let context = context(self.session());
-        if values.len() > share {
-            context.run_natively(|cores| cores.threads().for_chunks(values, share, &of_task))
+        if values.len() > chunk_len {
+            context.run_natively(|cores| cores.threads().for_chunks(values, chunk_len, &of_task))
         } else {
             context.run_on(anylane_runtime::Executor::Native, || stack::for_operation(|| of_task(0, values)))
         }
@@ -158,22 +146,18 @@ impl<W: Word> Ntt<W> {
         let total = values.shared().len();
         split::for_each_tile(&[total], &[self.piece().min(total)], &mut |first, len| {
             let piece = first[0]..first[0] + len[0];
-            let rows = plans.rows(&piece, &(0..self.0.domains.len()));
+            let layout = plans.layout(&piece, &(0..self.0.domains.len()));
             values.update(session, piece.clone(), true, |buffer, range| {
                 if steps.forward {
-                    plans.transform(buffer, range.clone(), rows, false)?;
+                    plans.transform(buffer, range.start, layout, false)?;
                 }
                 if let Some((other, transforms)) = steps.factor {
                     let other = other.bind(session, piece)?;
-                    let copy = transforms.then(|| plans.transformed(&other, rows, false)).transpose()?;
-                    plans.multiply(
-                        buffer,
-                        range.clone(),
-                        &copy.as_ref().map_or(other, |copy| Bound::whole(copy, 0)),
-                        rows,
-                    )?;
+                    let copy = transforms.then(|| plans.transformed(&other, layout, false)).transpose()?;
+                    let other = copy.as_ref().map_or(other, |copy| Bound::whole(copy, 0));
+                    plans.multiply(part_mut(buffer, range.clone()), &other, layout)?;
                 }
-                if steps.inverse { plans.transform(buffer, range, rows, true) } else { Ok(()) }
+                if steps.inverse { plans.transform(buffer, range.start, layout, true) } else { Ok(()) }
             })
         })
     }

@@ -7,13 +7,14 @@ use anylane_core::simd::{Level, prefetch_far};
 use super::Domain;
 use crate::aligned::Aligned;
 use crate::network::{self, Network};
-use crate::words::{Factor, Packed, Prime, Ring, Task, Word};
+use crate::words::{Factor, Packed, Prime, Ring, Word, WordTask};
 
-/// The words by which a sum of products reads ahead: a key has more rows than the hardware follows.
+/// The words by which a sum of products reads ahead: a key has more RNS limbs than the hardware prefetcher follows.
 const AHEAD: usize = 128;
 
 pub(crate) struct Plan<W> {
     pub prime: Prime<W>,
+    /// Undoes the division by `R` in Montgomery's product.
     radix: Factor<W>,
     /// Forward and inverse.
     twiddles: [Factor<Aligned<W>>; 2],
@@ -56,12 +57,8 @@ pub(crate) fn linear<W: Word, const N: usize>(
     terms: [(&[W], u64); N],
     addend: u64,
 ) {
-    prime.dispatch(Linear(
-        prime,
-        values,
-        terms.map(|(term, number)| (term, prime.factor(number))),
-        W::low_bits_of(addend),
-    ));
+    let terms = terms.map(|(term, number)| (term, prime.factor(number)));
+    prime.dispatch(Linear(prime, values, terms, W::low_bits_of(addend)));
 }
 
 /// The place of the first of `values` that is not below the modulus.
@@ -74,7 +71,7 @@ pub(crate) fn first_unreduced<W: Word>(prime: &Prime<W>, values: &[W]) -> Option
 
 struct Greatest<'a, W>(&'a [W], &'a mut W);
 
-impl<W: Word> Task<W> for Greatest<'_, W> {
+impl<W: Word> WordTask<W> for Greatest<'_, W> {
     fn run<P: Packed<Word = W>>(self, words: P) {
         words.vectorize(
             #[inline(always)]
@@ -90,7 +87,7 @@ fn splat<P: Packed>(words: P, factor: Factor<P::Word>) -> Factor<P::Value> {
 
 struct Multiply<'a, W>(&'a Plan<W>, &'a mut [W], &'a [W]);
 
-impl<W: Word> Task<W> for Multiply<'_, W> {
+impl<W: Word> WordTask<W> for Multiply<'_, W> {
     fn run<P: Packed<Word = W>>(self, words: P) {
         let Self(plan, values, other) = self;
         words.vectorize(
@@ -98,11 +95,8 @@ impl<W: Word> Task<W> for Multiply<'_, W> {
             move || {
                 let (ring, radix) = (plan.prime.ring(words), splat(words, plan.radix));
                 for (values, other) in values.chunks_exact_mut(P::LANES).zip(other.chunks_exact(P::LANES)) {
-                    words.store(
-                        values,
-                        0,
-                        ring.times(ring.product(words.load(values, 0), words.load(other, 0)), radix),
-                    );
+                    let product = ring.product(words.load(values, 0), words.load(other, 0));
+                    words.store(values, 0, ring.mul_reduced(product, radix));
                 }
             },
         );
@@ -111,7 +105,7 @@ impl<W: Word> Task<W> for Multiply<'_, W> {
 
 struct Dot<'a, W>(&'a Plan<W>, &'a mut [W], &'a [[&'a [W]; 2]]);
 
-impl<W: Word> Task<W> for Dot<'_, W> {
+impl<W: Word> WordTask<W> for Dot<'_, W> {
     fn run<P: Packed<Word = W>>(self, words: P) {
         let Self(plan, values, pairs) = self;
         words.vectorize(
@@ -124,7 +118,7 @@ impl<W: Word> Task<W> for Dot<'_, W> {
                         prefetch_far(b.as_ptr().wrapping_add(at + AHEAD));
                         sum = ring.sum(sum, ring.product(words.load(a, at), words.load(b, at)));
                     }
-                    words.store(values, at, ring.times(sum, radix));
+                    words.store(values, at, ring.mul_reduced(sum, radix));
                 }
             },
         );
@@ -133,7 +127,7 @@ impl<W: Word> Task<W> for Dot<'_, W> {
 
 struct Linear<'a, W, const N: usize>(&'a Prime<W>, &'a mut [W], [(&'a [W], Factor<W>); N], W);
 
-impl<W: Word, const N: usize> Task<W> for Linear<'_, W, N> {
+impl<W: Word, const N: usize> WordTask<W> for Linear<'_, W, N> {
     fn run<P: Packed<Word = W>>(self, words: P) {
         let Self(prime, values, terms, addend) = self;
         words.vectorize(
@@ -143,7 +137,7 @@ impl<W: Word, const N: usize> Task<W> for Linear<'_, W, N> {
                 for at in (0..values.len()).step_by(P::LANES) {
                     let mut sum = words.splat(addend);
                     for &(term, factor) in &terms {
-                        sum = ring.sum(sum, ring.scale(words.load(term, at), splat(words, factor)));
+                        sum = ring.sum(sum, ring.mul_factor(words.load(term, at), splat(words, factor)));
                     }
                     words.store(values, at, ring.reduce(sum));
                 }
@@ -154,13 +148,13 @@ impl<W: Word, const N: usize> Task<W> for Linear<'_, W, N> {
 
 struct Transform<'a, W, const INVERSE: bool>(&'a Plan<W>, &'a mut [W]);
 
-impl<W: Word, const INVERSE: bool> Task<W> for Transform<'_, W, INVERSE> {
+impl<W: Word, const INVERSE: bool> WordTask<W> for Transform<'_, W, INVERSE> {
     fn run<P: Packed<Word = W>>(self, words: P) {
         let Self(Plan { prime, twiddles, .. }, values) = self;
         let (table, len) = (&twiddles[usize::from(INVERSE)], values.len());
         assert_eq!(len, table[0].len());
-        let (share, table) = ([table[0][0], table[1][0]], [table[0].as_ptr(), table[1].as_ptr()]);
-        let polynomial = Polynomial { words, prime: *prime, values: values.as_mut_ptr(), len, table, share };
+        let (scale, table) = ([table[0][0], table[1][0]], [table[0].as_ptr(), table[1].as_ptr()]);
+        let polynomial = Polynomial { words, prime: *prime, values: values.as_mut_ptr(), len, table, scale };
         // SAFETY: the table is as long as the polynomial, which has sixteen registers unless they are scalars.
         unsafe {
             if const { size_of::<P::Value>() == 64 } {
@@ -182,7 +176,7 @@ struct Polynomial<P: Packed> {
     len: usize,
     table: Factor<*const P::Word>,
     /// The table's first entry: 1, or for the inverse `1 / len`.
-    share: Factor<P::Word>,
+    scale: Factor<P::Word>,
 }
 
 impl<P: Packed<Word: Word>> Network for Polynomial<P> {
@@ -241,8 +235,8 @@ impl<P: Packed<Word: Word>> Network for Polynomial<P> {
     fn finish<const INVERSE: bool>(self, value: P::Value, is_in_first_half: bool) -> P::Value {
         let ring = self.arithmetic();
         ring.reduce(match (INVERSE, is_in_first_half) {
-            (true, true) => ring.scale(value, splat(self.words, self.share)),
-            _ => P::tighten(ring, value, INVERSE, splat(self.words, self.share)),
+            (true, true) => ring.mul_factor(value, splat(self.words, self.scale)),
+            _ => P::normalize(ring, value, INVERSE, splat(self.words, self.scale)),
         })
     }
 }

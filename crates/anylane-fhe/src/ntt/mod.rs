@@ -16,7 +16,6 @@ use anylane_runtime::values::{Data, DataMut, Values, ValuesMut};
 use anylane_runtime::{Buffer, Session};
 
 use self::batch::Steps;
-
 pub(crate) use self::tables::Domain;
 use crate::modular;
 use crate::words::{Prime, Word};
@@ -60,11 +59,31 @@ pub struct Spectrum<W = u64> {
     values: Buffer<W>,
 }
 
+fn refuse<T>(cause: impl fmt::Display) -> Result<T> {
+    Err(Error::argument("ntt", cause))
+}
+
 fn check_len(len: usize) -> Result<()> {
     if len.is_power_of_two() && (2..=LONGEST).contains(&len) {
         return Ok(());
     }
-    Err(Error::argument("ntt", format_args!("the length {len} is not a power of two from 2 to {LONGEST}")))
+    refuse(format_args!("the length {len} is not a power of two from 2 to {LONGEST}"))
+}
+
+/// Lazy reduction keeps values below `4q`, so a modulus leaves two of its word's `bits` free.
+fn checked_domain(len: usize, wrap: Wrap, modulus: u64, bits: u32) -> Result<Domain> {
+    let order = wrap.order(len);
+    if modulus >> (bits - 2) != 0 {
+        refuse(format_args!("the modulus {modulus} is not below 2^{}, as one in u{bits} must be", bits - 2))
+    } else if !modular::is_prime(modulus) {
+        refuse(format_args!("the modulus {modulus} is not prime"))
+    } else if modulus % order != 1 {
+        refuse(format_args!(
+            "the prime {modulus} has no root of unity of order {order}; `Ntt::primes` finds some that do"
+        ))
+    } else {
+        Ok(Domain::new(len, wrap, modulus))
+    }
 }
 
 impl Ntt {
@@ -78,18 +97,15 @@ impl Ntt {
         during("primes", || {
             check_len(len)?;
             if !(2..=62).contains(&bits) || count > 1 << 16 {
-                return Err(Error::argument(
-                    "primes",
-                    format_args!("{count} of {bits} bits are not up to 65536 of 2 to 62 bits"),
-                ));
+                return refuse(format_args!("{count} of {bits} bits are not up to 65536 of 2 to 62 bits"));
             }
             let primes = modular::primes_below(1 << bits, 2 * len as u64).take_while(|prime| prime.ilog2() + 1 == bits);
-            match primes.take(count).collect::<Vec<_>>() {
-                primes if primes.len() == count => Ok(primes),
-                few => Err(Error::argument(
-                    "primes",
-                    format_args!("only {} primes of {bits} bits serve for a length of {len}, not {count}", few.len()),
-                )),
+            let primes: Vec<_> = primes.take(count).collect();
+            match primes.len() {
+                found if found == count => Ok(primes),
+                few => {
+                    refuse(format_args!("only {few} primes of {bits} bits serve for a length of {len}, not {count}"))
+                }
             }
         })
     }
@@ -98,25 +114,12 @@ impl Ntt {
 impl<W: Word> Ntt<W> {
     /// For either ring, and any number of primes. Those in `u32` are below 2^30.
     pub fn with_moduli(session: &Session, len: usize, moduli: &[W], wrap: Wrap) -> Result<Self> {
-        let refuse = |cause: fmt::Arguments<'_>| Err(Error::argument("ntt", cause));
-        let domain = |&modulus: &W| match (modulus.into(), wrap.order(len)) {
-            (modulus, _) if modulus >> (W::BITS - 2) != 0 => refuse(format_args!(
-                "the modulus {modulus} is not below 2^{}, as one in u{} must be",
-                W::BITS - 2,
-                W::BITS
-            )),
-            (modulus, _) if !modular::is_prime(modulus) => refuse(format_args!("the modulus {modulus} is not prime")),
-            (modulus, order) if modulus % order != 1 => refuse(format_args!(
-                "the prime {modulus} has no root of unity of order {order}; `Ntt::primes` finds some that do"
-            )),
-            (modulus, _) => Ok(Domain::new(len, wrap, modulus)),
-        };
         during("ntt", || {
             check_len(len)?;
-            let (domains, level) =
-                (moduli.iter().map(domain).collect::<Result<Vec<_>>>()?, context(session).cores().level());
+            let domains = moduli.iter().map(|&modulus| checked_domain(len, wrap, modulus.into(), W::BITS));
+            let (domains, level) = (domains.collect::<Result<Vec<_>>>()?, context(session).cores().level());
             if domains.is_empty() {
-                return Err(Error::argument("ntt", "there are no moduli"));
+                return refuse("there are no moduli");
             }
             let primes = domains.iter().map(|domain| Prime::new(domain.modulus, 0, len, level)).collect();
             let (cpu, device) = Default::default();
@@ -143,8 +146,8 @@ impl<W: Word> Ntt<W> {
 
     /// Replaces coefficients, from the constant one up, with values in bit-reversed order.
     ///
-    /// With `r` as its index's bits backwards, an entry becomes the value at `root^(2r + 1)`; or at `root^r`, if the ring
-    /// is cyclic.
+    /// With `r` as the bit reversal of its index, an entry becomes the value at `root^(2r + 1)`; or at `root^r`, if the
+    /// ring is cyclic.
     pub fn forward(&self, polynomials: &mut (impl ValuesMut<W> + ?Sized)) -> Result<()> {
         during("forward", || self.run(polynomials.data_mut(), Steps { forward: true, factor: None, inverse: false }))
     }
@@ -194,12 +197,10 @@ impl<W: Word> Ntt<W> {
     pub fn multiply_by(&self, a: &mut (impl ValuesMut<W> + ?Sized), b: &Spectrum<W>) -> Result<()> {
         during("multiply_by", || {
             if b.domains != self.0.domains {
-                return Err(Error::argument("ntt", "the spectrum is from a plan with another length, ring or modulus"));
+                return refuse("the spectrum is from a plan with another length, ring or modulus");
             }
-            self.run(
-                a.data_mut(),
-                Steps { forward: true, factor: Some((Data::Device(&b.values), false)), inverse: true },
-            )
+            let factor = Some((Data::Device(&b.values), false));
+            self.run(a.data_mut(), Steps { forward: true, factor, inverse: true })
         })
     }
 }
@@ -213,8 +214,8 @@ impl<W> Clone for Ntt<W> {
 
 impl<W> fmt::Debug for Ntt<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Domain { len, wrap, .. }, moduli) =
-            (self.0.domains[0], Vec::from_iter(self.0.domains.iter().map(|domain| domain.modulus)));
+        let Domain { len, wrap, .. } = self.0.domains[0];
+        let moduli = Vec::from_iter(self.0.domains.iter().map(|domain| domain.modulus));
         write!(f, "Ntt({len}, {wrap:?}, modulo {moduli:?}) on {}", self.0.session.device())
     }
 }

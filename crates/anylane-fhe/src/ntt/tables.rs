@@ -18,8 +18,7 @@ impl Domain {
         Self { len, wrap, modulus, root: modular::least_root(modulus, wrap.order(len)) }
     }
 
-    /// `1 / len`.
-    pub fn share(&self) -> u64 {
+    pub fn len_inverse(&self) -> u64 {
         modular::inverse(self.len as u64, self.modulus)
     }
 
@@ -38,7 +37,7 @@ impl Domain {
     pub fn scaled_twiddles(&self, is_inverse: bool) -> Vec<u64> {
         let mut twiddles = self.twiddles(is_inverse);
         for twiddle in twiddles[..2].iter_mut().filter(|_| is_inverse) {
-            *twiddle = modular::multiply(*twiddle, self.share(), self.modulus);
+            *twiddle = modular::multiply(*twiddle, self.len_inverse(), self.modulus);
         }
         twiddles
     }

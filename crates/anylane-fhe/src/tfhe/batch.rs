@@ -2,7 +2,7 @@
 
 use super::ciphertext::{Lwe, Owner};
 
-/// Multiples of ciphertexts, and a constant.
+/// A linear combination of ciphertexts, plus a constant.
 pub(super) struct Sum<'a> {
     pub terms: [(u32, &'a Lwe); 2],
     pub constant: u32,
@@ -12,9 +12,9 @@ pub(super) struct Sum<'a> {
 pub(super) struct Batch<'a> {
     pub owner: Owner,
     pub sums: &'a [Sum<'a>],
-    /// What each stretch of the first half of the torus becomes. The second half becomes the negation.
+    /// The test polynomial: what each stretch of the first half of the torus becomes. The second half is negated.
     pub table: &'a [u32],
-    /// A result is the sum of that for one or two sums, and `addend`.
+    /// A result adds up the blind rotations of this many sums, one or two, and `addend`.
     pub per_result: usize,
     pub addend: u32,
 }

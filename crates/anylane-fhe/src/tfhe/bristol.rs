@@ -58,9 +58,8 @@ struct Wires {
 impl Wires {
     fn read(&self, wire: usize) -> Parsed<Signal> {
         let input = (wire < self.input_bits).then(|| Signal { value: 1 + wire, is_negated: false });
-        input
-            .or(self.written.get(&wire).copied())
-            .ok_or_else(|| format!("wire {wire} is read before any gate writes it"))
+        let signal = input.or(self.written.get(&wire).copied());
+        signal.ok_or_else(|| format!("wire {wire} is read before any gate writes it"))
     }
 
     fn write(&mut self, wire: usize, signal: Signal) -> Parsed<()> {
@@ -95,11 +94,10 @@ impl Wires {
             }
             ("EQW", &[a]) => vec![self.read(a)?],
             ("EQ", &[constant @ (0 | 1)]) => vec![Signal { value: 0, is_negated: constant == 1 }],
-            ("MAND", _) if inputs.len() == 2 * outputs.len() => inputs
-                .iter()
-                .zip(&inputs[outputs.len()..])
-                .map(|(&a, &b)| self.node(Gate::And, a, b))
-                .collect::<Parsed<_>>()?,
+            ("MAND", _) if inputs.len() == 2 * outputs.len() => {
+                let pairs = inputs.iter().zip(&inputs[outputs.len()..]);
+                pairs.map(|(&a, &b)| self.node(Gate::And, a, b)).collect::<Parsed<_>>()?
+            }
             ("AND" | "XOR" | "INV" | "NOT" | "EQW" | "EQ" | "MAND", _) => {
                 return Err(format!("these are not the inputs of an {name} gate"));
             }
@@ -137,8 +135,8 @@ fn parse(text: &str, line: &mut usize) -> Parsed<Circuit> {
     let mut header = || next().ok_or("it ends before the three lines of a circuit's header");
     let [gates, count] = counts(&header()?)?;
     let (inputs, outputs) = (widths(&header()?, "inputs", count)?, widths(&header()?, "outputs", count)?);
-    let (mut wires, mut found) =
-        (Wires { count, input_bits: inputs.iter().sum(), written: HashMap::new(), nodes: Vec::new() }, 0);
+    let mut wires = Wires { count, input_bits: inputs.iter().sum(), written: HashMap::new(), nodes: Vec::new() };
+    let mut found = 0;
     while let Some(words) = next() {
         if words.len() > MOST_WORDS {
             return Err(format!("it is over the limit of {MOST_WORDS} words"));

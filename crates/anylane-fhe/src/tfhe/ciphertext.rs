@@ -10,7 +10,8 @@ use anylane_runtime::internal::get_or_make;
 
 use super::Params;
 use super::params::LOG_FAILURE;
-use crate::stored::{Identity, Reader, Writer, damaged, stored};
+use crate::random::Identity;
+use crate::stored::{Reader, Writer, damaged, stored};
 
 /// True, on a torus of 2^32. False is its negation.
 pub(super) const EIGHTH: u32 = 1 << 29;
@@ -25,18 +26,16 @@ pub(super) struct Owner {
 impl Owner {
     pub fn check(&self, other: &Self) -> Result<()> {
         let [ours, theirs] = [self, other].map(|owner| owner.params.name());
+        let cause = format_args!("the ciphertext is under another key, with the parameters {theirs} and not {ours}");
         match other {
             _ if other == self => Ok(()),
             _ if ours == theirs => Err(Error::argument("tfhe", "the ciphertext is under another key")),
-            _ => Err(Error::argument(
-                "tfhe",
-                format_args!("the ciphertext is under another key, with the parameters {theirs} and not {ours}"),
-            )),
+            _ => Err(Error::argument("tfhe", cause)),
         }
     }
 
     pub fn write(&self, writer: &mut Writer) -> Result<()> {
-        self.params.write(writer).and_then(|()| writer.bytes(&self.identity))
+        writer.numbers(&[self.params.code]).and_then(|()| writer.bytes(&self.identity))
     }
 
     pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
@@ -45,7 +44,7 @@ impl Owner {
 }
 
 /// Ciphertexts that were made together, end to end.
-pub(super) struct Batch {
+pub(super) struct LweList {
     pub owner: Owner,
     pub device: Option<Buffer<u32>>,
     /// Those on a device are fetched when they are first needed here.
@@ -55,7 +54,7 @@ pub(super) struct Batch {
 /// A mask and then a body, perhaps negated.
 #[derive(Clone)]
 pub(super) struct Lwe {
-    pub batch: Arc<Batch>,
+    pub list: Arc<LweList>,
     pub index: usize,
     /// 1 or -1.
     pub sign: u32,
@@ -63,24 +62,30 @@ pub(super) struct Lwe {
 
 impl Lwe {
     pub fn on_host(owner: Owner, words: Vec<u32>) -> Self {
-        Self { batch: Arc::new(Batch { owner, device: None, host: words.into() }), index: 0, sign: 1 }
+        Self { list: Arc::new(LweList { owner, device: None, host: words.into() }), index: 0, sign: 1 }
     }
 
     pub fn on_device(owner: Owner, words: Buffer<u32>) -> impl Iterator<Item = Self> {
         let count = words.len() / owner.params.words();
-        let batch = Arc::new(Batch { owner, device: Some(words), host: OnceLock::new() });
-        (0..count).map(move |index| Self { batch: Arc::clone(&batch), index, sign: 1 })
+        let list = Arc::new(LweList { owner, device: Some(words), host: OnceLock::new() });
+        (0..count).map(move |index| Self { list: Arc::clone(&list), index, sign: 1 })
     }
 
     pub fn owner(&self) -> &Owner {
-        &self.batch.owner
+        &self.list.owner
     }
 
     pub fn words(&self) -> Result<impl Iterator<Item = u32>> {
-        let Batch { owner, device, host } = &*self.batch;
-        let (all, len) =
-            (get_or_make(host, || device.as_ref().map_or(Ok(Vec::new()), Buffer::to_vec))?, owner.params.words());
+        let LweList { owner, device, host } = &*self.list;
+        let all = get_or_make(host, || device.as_ref().map_or(Ok(Vec::new()), Buffer::to_vec))?;
+        let len = owner.params.words();
         Ok(all[self.index * len..][..len].iter().map(|word| word.wrapping_mul(self.sign)))
+    }
+
+    /// Adds `times` this ciphertext to the words of `sum`.
+    pub fn add_to(&self, sum: &mut [u32], times: u32) -> Result<()> {
+        sum.iter_mut().zip(self.words()?).for_each(|(sum, word)| *sum = sum.wrapping_add(word.wrapping_mul(times)));
+        Ok(())
     }
 
     fn write(&self, writer: &mut Writer) -> Result<()> {
@@ -137,11 +142,11 @@ pub struct Numbers(Vec<Vec<Ciphertext>>);
 impl Numbers {
     fn write(&self, writer: &mut Writer) -> Result<()> {
         let first = self.iter().flatten().next().ok_or_else(|| Error::argument("save", "there are no bits"))?;
-        first.0.owner().write(writer)?;
-        [self.len()].into_iter().chain(self.iter().map(Vec::len)).try_for_each(|count| writer.number(count))?;
-        self.iter()
-            .flatten()
-            .try_for_each(|bit| first.0.owner().check(bit.0.owner()).and_then(|()| bit.0.write(writer)))
+        let owner = first.0.owner();
+        owner.write(writer)?;
+        writer.numbers(&[self.len()])?;
+        self.iter().try_for_each(|number| writer.numbers(&[number.len()]))?;
+        self.iter().flatten().try_for_each(|bit| owner.check(bit.0.owner()).and_then(|()| bit.0.write(writer)))
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
@@ -201,18 +206,14 @@ impl Digit {
     }
 
     pub(super) fn check_base(params: &Params, base: usize) -> Result<()> {
-        let (failure, largest) = (params.log_table_failure(base), params.largest_table());
+        let (failure, largest, name) = (params.log_table_failure(base).abs(), params.largest_table(), params.name());
+        let cause = format_args!(
+            "a table of {base} entries would fail once in 2^{failure:.0} lookups, more often than 2^{LOG_FAILURE}; {name} allows {largest}"
+        );
         match base {
             0 => Err(Error::argument("lookup", "a table has at least one entry")),
             _ if base <= largest => Ok(()),
-            _ => Err(Error::argument(
-                "lookup",
-                format_args!(
-                    "a table of {base} entries would fail once in 2^{:.0} lookups, more often than 2^{LOG_FAILURE}; {} allows {largest}",
-                    failure.abs(),
-                    params.name()
-                ),
-            )),
+            _ => Err(Error::argument("lookup", cause)),
         }
     }
 
@@ -222,7 +223,7 @@ impl Digit {
     }
 
     fn write(&self, writer: &mut Writer) -> Result<()> {
-        self.lwe.owner().write(writer).and_then(|()| writer.number(self.base)).and_then(|()| self.lwe.write(writer))
+        self.lwe.owner().write(writer).and_then(|()| writer.numbers(&[self.base])).and_then(|()| self.lwe.write(writer))
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {

@@ -96,11 +96,8 @@ impl ServerKey {
         metered(watch, "evaluate", |meter| {
             let widths: Vec<_> = inputs.iter().map(Vec::len).collect();
             if widths != circuit.input_widths {
-                let wanted = &circuit.input_widths;
-                return Err(Error::argument(
-                    "evaluate",
-                    format_args!("the circuit takes inputs of {wanted:?} bits, not {widths:?}"),
-                ));
+                let cause = format_args!("the circuit takes inputs of {:?} bits, not {widths:?}", circuit.input_widths);
+                return Err(Error::argument("evaluate", cause));
             }
             for (index, bits) in inputs.iter().enumerate() {
                 let owned = bits.iter().try_for_each(|bit| self.owner().check(bit.0.owner()));
@@ -111,27 +108,22 @@ impl ServerKey {
             let mut values: Vec<_> = [&nothing].into_iter().chain(inputs.iter().flatten()).cloned().collect();
             let first = values.len();
             values.resize(first + circuit.nodes.len(), nothing.clone());
-            let (mut readers, read) = (
-                vec![0usize; values.len()],
-                circuit.levels.iter().flatten().flat_map(|&node| &circuit.nodes[node].inputs),
-            );
+            let mut readers = vec![0usize; values.len()];
+            let read = circuit.levels.iter().flatten().flat_map(|&node| &circuit.nodes[node].inputs);
             read.chain(&circuit.outputs).for_each(|signal| readers[signal.value] += 1);
             let mut take = |values: &mut [Ciphertext], Signal { value, is_negated }| {
                 readers[value] -= 1;
-                let bit = if readers[value] == 0 {
-                    std::mem::replace(&mut values[value], nothing.clone())
-                } else {
-                    values[value].clone()
-                };
+                let bit = values[value].clone();
+                if readers[value] == 0 {
+                    values[value] = nothing.clone();
+                }
                 if is_negated { !bit } else { bit }
             };
             for batch in circuit.levels.iter().flat_map(|level| level.chunks(self.full_batch())) {
-                let operands: Vec<_> = batch
-                    .iter()
-                    .map(|&node| circuit.nodes[node].inputs.map(|signal| take(&mut values, signal)))
-                    .collect();
-                let sums: Vec<_> =
-                    batch.iter().zip(&operands).map(|(&node, [a, b])| circuit.nodes[node].gate.sum(a, b)).collect();
+                let nodes = batch.iter().map(|&node| circuit.nodes[node]);
+                let operands = nodes.map(|node| (node.gate, node.inputs.map(|signal| take(&mut values, signal))));
+                let operands: Vec<_> = operands.collect();
+                let sums: Vec<_> = operands.iter().map(|(gate, [a, b])| gate.sum(a, b)).collect();
                 batch.iter().zip(self.decide(&sums, 1)?).for_each(|(node, result)| values[first + node] = result);
                 meter.part(batch.len() as f64 / gates as f64).finish()?;
             }

@@ -18,7 +18,7 @@ pub struct ClientKey(pub(super) Arc<Secret>);
 
 pub(super) struct Secret {
     pub owner: Owner,
-    /// The `n` bits that ciphertexts are under, and then the `k` polynomials of bits that accumulators are.
+    /// The LWE key's `n` bits, and then the GLWE key's `k` polynomials of bits.
     bits: Zeroizing<Vec<u32>>,
     pub entropy: Entropy,
 }
@@ -29,21 +29,21 @@ pub(super) fn noise(stream: &mut Stream, deviation: f64) -> u32 {
 }
 
 impl Secret {
-    pub fn short(&self) -> &[u32] {
+    pub fn lwe_key(&self) -> &[u32] {
         &self.bits[..self.owner.params.dimension]
     }
 
-    pub fn long(&self) -> &[u32] {
+    pub fn glwe_key(&self) -> &[u32] {
         &self.bits[self.owner.params.dimension..]
     }
 
-    fn masking(&self, mask: &[u32]) -> u32 {
-        mask.iter().zip(self.short()).fold(0, |sum, (word, &bit)| word.wrapping_mul(bit).wrapping_add(sum))
+    fn inner_product(&self, mask: &[u32]) -> u32 {
+        mask.iter().zip(self.lwe_key()).fold(0, |sum, (word, &bit)| word.wrapping_mul(bit).wrapping_add(sum))
     }
 
     /// The body that goes with a mask.
     pub fn body(&self, mask: &[u32], message: u32, stream: &mut Stream) -> u32 {
-        self.masking(mask).wrapping_add(message).wrapping_add(noise(stream, self.owner.params.lwe_noise))
+        self.inner_product(mask).wrapping_add(message).wrapping_add(noise(stream, self.owner.params.lwe_noise))
     }
 
     fn encrypt(&self, message: u32) -> Lwe {
@@ -57,20 +57,16 @@ impl Secret {
         during("decrypt", || {
             self.owner.check(lwe.owner())?;
             let words: Vec<u32> = lwe.words()?.collect();
-            Ok(words[self.owner.params.dimension].wrapping_sub(self.masking(&words)))
+            Ok(words[self.owner.params.dimension].wrapping_sub(self.inner_product(&words)))
         })
     }
 }
 
 impl ClientKey {
     pub(super) fn generate(params: Params, entropy: Entropy) -> Self {
-        let (mut stream, identity) = (entropy.stream(), entropy.seed());
-        let bits = Zeroizing::new((0..params.dimension + params.long()).map(|_| stream.word() & 1).collect());
-        Self(Arc::new(Secret {
-            owner: Owner { params, identity: std::array::from_fn(|at| identity[at]) },
-            bits,
-            entropy,
-        }))
+        let (mut stream, owner) = (entropy.stream(), Owner { params, identity: entropy.identity() });
+        let bits = Zeroizing::new((0..params.dimension + params.glwe_len()).map(|_| stream.word() & 1).collect());
+        Self(Arc::new(Secret { owner, bits, entropy }))
     }
 
     /// Its parameters.
@@ -111,7 +107,7 @@ impl ClientKey {
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let owner = Owner::read(reader)?;
-        let bits = Zeroizing::new(reader.words::<u32>(owner.params.dimension + owner.params.long())?);
+        let bits = Zeroizing::new(reader.words::<u32>(owner.params.dimension + owner.params.glwe_len())?);
         if bits.iter().any(|&bit| bit > 1) {
             return Err(damaged("it is damaged: its secret is not made of bits"));
         }

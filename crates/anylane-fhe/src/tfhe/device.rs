@@ -12,7 +12,6 @@ use anylane_runtime::{Buffer, Session, split, watch};
 use super::Params;
 use super::batch::{Batch, Sum};
 use super::ciphertext::Lwe;
-use super::gadget::Torus;
 use super::kernels::{GROUP, Kernels, PRIMES, Residues, Twiddle};
 use super::keys::{Keys, for_chunks};
 use crate::modular;
@@ -27,7 +26,7 @@ const KEY_BYTES: usize = 8 << 20;
 pub(super) struct Bootstrapper {
     params: Params,
     kernels: Kernels,
-    /// Runs of steps, transformed, and multiplied by `2^32 / N`.
+    /// Runs of GGSW ciphertexts, transformed, and multiplied by `2^32 / N`.
     bootstrapping: Vec<Buffer<Residues>>,
     switching: Buffer<u32>,
     twiddles: Buffer<Twiddle>,
@@ -38,21 +37,18 @@ impl Bootstrapper {
         let (params, level) = (keys.owner.params, context(session).cores().level());
         let (len, step_len) = (params.len, params.rows() * params.accumulator());
         let domains = PRIMES.map(|prime| Domain::new(len, Wrap::Negacyclic, prime.modulus));
-        let plans = [Plan::<u32>::new(&domains[0], level)?, Plan::new(&domains[1], level)?];
-        let transform = |step: usize, residues: &mut [Residues]| {
+        // In `u64`, as CKKS's are, so that this crate compiles the CPU's NTT for one word only.
+        let plans = [Plan::<u64>::new(&domains[0], level)?, Plan::new(&domains[1], level)?];
+        let transform = |bit: usize, residues: &mut [Residues]| {
             // With its top bit flipped, a word is 2^31 more than it is as a signed number.
-            let (raised, mut values) =
-                (Vec::from_iter(keys.step(step).into_iter().map(|word| word ^ 1 << 31)), vec![0; step_len]);
+            let biased = Vec::from_iter(keys.ggsw(bit).into_iter().map(|word| u64::from(word ^ 1 << 31)));
+            let mut values = vec![0; step_len];
             for (prime, (plan, domain)) in plans.iter().zip(&domains).enumerate() {
-                let times = modular::multiply(PRIMES[prime].radix(), domain.share(), domain.modulus);
-                linear(
-                    &plan.prime,
-                    &mut values,
-                    [(&raised, times)],
-                    modular::multiply(domain.modulus - times, 1 << 31, domain.modulus),
-                );
+                let times = modular::multiply(PRIMES[prime].radix(), domain.len_inverse(), domain.modulus);
+                let addend = modular::multiply(domain.modulus - times, 1 << 31, domain.modulus);
+                linear(&plan.prime, &mut values, [(&biased, times)], addend);
                 values.chunks_mut(len).for_each(|polynomial| plan.forward(polynomial));
-                residues.iter_mut().zip(&values).for_each(|(residues, &value)| residues[prime] = value);
+                residues.iter_mut().zip(&values).for_each(|(residues, &value)| residues[prime] = value as u32);
             }
         };
         let upload = |steps: std::ops::Range<usize>| {
@@ -84,15 +80,12 @@ impl Bootstrapper {
         for (index, (sum, start)) in sums.iter().zip(start.chunks_mut(words)).enumerate() {
             start[words - 1] = sum.constant;
             for (times, term) in sum.terms {
-                match term.batch.device.as_ref().filter(|buffer| context(session).owns(buffer.session()).is_ok()) {
+                match term.list.device.as_ref().filter(|buffer| context(session).owns(buffer.session()).is_ok()) {
                     Some(buffer) => {
-                        let (_, terms) = resident.entry(Arc::as_ptr(&term.batch)).or_insert((buffer, Vec::new()));
+                        let (_, terms) = resident.entry(Arc::as_ptr(&term.list)).or_insert((buffer, Vec::new()));
                         terms.push([index as u32, term.index as u32, times.wrapping_mul(term.sign)]);
                     }
-                    None => start
-                        .iter_mut()
-                        .zip(term.words()?)
-                        .for_each(|(sum, word)| *sum = sum.plus(word.wrapping_mul(times))),
+                    None => term.add_to(start, times)?,
                 }
             }
         }
@@ -104,12 +97,12 @@ impl Bootstrapper {
         Ok(sums)
     }
 
-    pub fn run(&self, session: &Session, job: &Batch<'_>) -> Result<Vec<Lwe>> {
-        let (params, table, mut all) = (&self.params, Buffer::from_slice(session, job.table)?, Vec::new());
+    pub fn run(&self, session: &Session, batch: &Batch<'_>) -> Result<Vec<Lwe>> {
+        let (params, table, mut all) = (&self.params, Buffer::from_slice(session, batch.table)?, Vec::new());
         let room = (binding_room(session) / (params.accumulator() * size_of::<u32>())).min(TOGETHER);
-        let tile = job.sums.len().min((room / job.per_result).max(1) * job.per_result);
-        split::for_each_tile(&[job.sums.len()], &[tile], &mut |start, len| {
-            let sums = &job.sums[start[0]..][..len[0]];
+        let tile = batch.sums.len().min((room / batch.per_result).max(1) * batch.per_result);
+        split::for_each_tile(&[batch.sums.len()], &[tile], &mut |start, len| {
+            let sums = &batch.sums[start[0]..][..len[0]];
             let (words, mut first) = (self.add_up(session, sums)?, 0);
             let mut accumulators = Buffer::zeros(session, sums.len() * params.accumulator())?;
             for key in &self.bootstrapping {
@@ -119,10 +112,10 @@ impl Bootstrapper {
                 watch::stage(f64::from(steps) / f64::from(params.dimension as u32 - first), rotate)?;
                 first += steps;
             }
-            let mut results = Buffer::zeros(session, sums.len() / job.per_result * params.words())?;
+            let mut results = Buffer::zeros(session, sums.len() / batch.per_result * params.words())?;
             let (groups, operands) = (results.len().div_ceil(GROUP), (&mut results, &accumulators, &self.switching));
-            self.kernels.switch.launch_with(session, groups, operands, &[job.per_result as u32, job.addend])?;
-            all.extend(Lwe::on_device(job.owner, results));
+            self.kernels.switch.launch_with(session, groups, operands, &[batch.per_result as u32, batch.addend])?;
+            all.extend(Lwe::on_device(batch.owner, results));
             Ok(())
         })?;
         Ok(all)

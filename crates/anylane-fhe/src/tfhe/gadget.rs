@@ -1,4 +1,4 @@
-//! Cuts a point of the torus into signed digits, on the host and in kernels.
+//! The signed gadget decomposition of a point of the torus, on the host and in kernels.
 
 use anylane_kernel::lang::Val;
 
@@ -6,14 +6,14 @@ use anylane_kernel::lang::Val;
 pub(crate) trait Torus: Copy + From<u32> {
     fn plus(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
-    fn up(self, bits: u32) -> Self;
-    /// Keeps the sign.
-    fn down(self, bits: u32) -> Self;
+    fn shl(self, bits: u32) -> Self;
+    /// The arithmetic shift, which keeps the sign.
+    fn sar(self, bits: u32) -> Self;
 
     /// Negated if the top bit of `sign` is set.
     #[inline(always)]
     fn signed_by(self, sign: Self) -> Self {
-        self.plus(sign.down(31)).xor(sign.down(31))
+        self.plus(sign.sar(31)).xor(sign.sar(31))
     }
 }
 
@@ -29,12 +29,12 @@ impl Torus for u32 {
     }
 
     #[inline(always)]
-    fn up(self, bits: u32) -> Self {
+    fn shl(self, bits: u32) -> Self {
         self.wrapping_shl(bits)
     }
 
     #[inline(always)]
-    fn down(self, bits: u32) -> Self {
+    fn sar(self, bits: u32) -> Self {
         self.cast_signed().wrapping_shr(bits).cast_unsigned()
     }
 }
@@ -48,16 +48,16 @@ impl Torus for Val<u32> {
         self ^ other
     }
 
-    fn up(self, bits: u32) -> Self {
+    fn shl(self, bits: u32) -> Self {
         self << bits
     }
 
-    fn down(self, bits: u32) -> Self {
+    fn sar(self, bits: u32) -> Self {
         (self.cast::<i32>() >> bits).cast()
     }
 }
 
-/// So many digits of so many bits, from the top.
+/// A decomposition into `levels` digits of base `2^bits`, from the top.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Gadget {
     pub bits: u32,
@@ -79,21 +79,21 @@ impl Gadget {
 
     /// `x`, rounded, with each digit in its own bits. They lie from minus half the base to below half of it.
     #[inline(always)]
-    pub fn spread<T: Torus>(self, x: T) -> T {
+    pub fn recode<T: Torus>(self, x: T) -> T {
         x.plus(self.signs.wrapping_add(1 << (31 - self.bits * self.levels)).into()).xor(self.signs.into())
     }
 
     #[inline(always)]
-    pub fn digit<T: Torus>(self, spread: T, level: u32) -> T {
-        spread.up(self.bits * level).down(32 - self.bits)
+    pub fn digit<T: Torus>(self, recoded: T, level: u32) -> T {
+        recoded.shl(self.bits * level).sar(32 - self.bits)
     }
 
-    /// The digits of `x`. An odd `x` is cut as its negation is, so that their mean is zero: that of minus a half would
-    /// give each key a bias of its own.
+    /// The digits of `x`. An odd `x` is decomposed as its negation is, so that their mean is zero: that of minus a half
+    /// would give each key a bias of its own.
     #[inline(always)]
     pub fn unbiased_digits<T: Torus>(self, x: T) -> impl Iterator<Item = T> {
-        let (sign, spread) = (x.up(31), self.spread(x.signed_by(x.up(31))));
-        (0..self.levels).map(move |level| self.digit(spread, level).signed_by(sign))
+        let (sign, recoded) = (x.shl(31), self.recode(x.signed_by(x.shl(31))));
+        (0..self.levels).map(move |level| self.digit(recoded, level).signed_by(sign))
     }
 
     pub fn digit_variance(self) -> f64 {
@@ -104,10 +104,4 @@ impl Gadget {
     pub fn rounding_variance(self) -> f64 {
         0.25f64.powi((self.bits * self.levels) as i32) / 12.0
     }
-}
-
-/// The nearest integer, modulo 2^32, of a float below 2^51.
-#[inline(always)]
-pub(super) fn to_torus(x: f64) -> u32 {
-    (x + (3u64 << 51) as f64).to_bits() as u32
 }

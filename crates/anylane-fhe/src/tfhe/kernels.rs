@@ -19,7 +19,9 @@ pub(super) const GROUP: usize = 256;
 /// The coefficients that an invocation holds.
 const HELD: usize = 8;
 
-/// Their product is over twice the 2^52 that a sum can reach, and eight lazy products add up to less than `2^32 q`.
+/// Their product is over twice the 2^52 that a sum can reach: 8 rows of 512 products of a digit up to 2^9 and a word up
+/// to 2^31. Eight products of a lazy value below `4q` and a residue add up to less than `32q²`, which is below the
+/// `2^32 q` that Montgomery's reduction takes.
 pub(super) static PRIMES: LazyLock<[Prime<u32>; 2]> = LazyLock::new(|| {
     let mut primes = modular::primes_below(1 << 27, 1 << 11);
     from_fn(|_| Prime::plain(primes.next().unwrap_or_default()))
@@ -47,14 +49,14 @@ pub(crate) struct Kernels {
 
 impl Kernels {
     pub fn of(params: &Params) -> Self {
-        let (code, rotating) = (params.code(), params.accumulator() / HELD);
+        let (code, rotating) = (params.code, params.accumulator() / HELD);
         Self {
             add: cached(&("tfhe-add", code), || Kernel::new(GROUP, |group, operands| add(params, group, operands))),
             rotate: cached(&("tfhe-rotate", code), || {
                 Kernel::with_config(rotating, |steps, group, operands| rotate(params, steps, group, operands))
             }),
             switch: cached(&("tfhe-switch", code), || {
-                Kernel::with_config(GROUP, |job, group, operands| switch(params, job, group, operands))
+                Kernel::with_config(GROUP, |config, group, operands| switch(params, config, group, operands))
             }),
         }
     }
@@ -78,12 +80,12 @@ impl Rings {
         [0, 1].map(|side| results.map(|pair| pair[side]).into_val())
     }
 
-    /// The integer nearest to zero with these residues below `2q`, modulo 2^32.
+    /// By Garner's CRT, the integer nearest to zero with these residues below `2q`, modulo 2^32.
     fn integer(self, residues: Val<Residues>) -> Val<u32> {
         let ([first, second], [_, prime]) = (self.0, &*PRIMES);
         let factor = prime.factor(modular::inverse(PRIMES[0].modulus % prime.modulus, prime.modulus));
         let low = first.reduce(residues[0]);
-        let high = second.times(second.difference(residues[1], low), factor.map(Val::from));
+        let high = second.mul_reduced(second.difference(residues[1], low), factor.map(Val::from));
         low + first.modulus * select(high.gt(prime.modulus as u32 / 2), high - second.modulus, high)
     }
 }
@@ -112,7 +114,7 @@ struct Tile {
 }
 
 impl Tile {
-    /// Entries are stored out of order, so that invocations 8 or 64 entries apart use different banks.
+    /// Entries are swizzled, so that invocations 8 or 64 entries apart use different banks.
     fn read(self, at: Val<u32>) -> Val<Residues> {
         self.entries.read(at ^ (at >> 3u32 & 15))
     }
@@ -160,12 +162,13 @@ impl Tile {
     }
 }
 
-/// The coefficient at `at` of a polynomial times `X^turn`, where `at` may also count whole polynomials before it.
-fn turned(len: u32, at: Val<u32>, turn: Val<u32>, coefficient: impl Fn(Val<u32>) -> Val<u32>) -> Val<u32> {
-    let from = (at & (len - 1)) - turn;
+/// The coefficient at `at` of a polynomial times `X^power`, where `at` may also count whole polynomials before it.
+fn rotated(len: u32, at: Val<u32>, power: Val<u32>, coefficient: impl Fn(Val<u32>) -> Val<u32>) -> Val<u32> {
+    let from = (at & (len - 1)) - power;
     coefficient((at & !(len - 1)) + (from & (len - 1))).signed_by(from << (31 - len.ilog2()))
 }
 
+/// The blind rotation: a CMux for each of some bits of the key.
 fn rotate(
     params: &Params,
     steps: Val<[u32; 2]>,
@@ -176,29 +179,29 @@ fn rotate(
         [params.len, params.accumulator(), params.rank + 1, params.dimension].map(|n| n as u32);
     let (rings, gadget) = (Rings(PRIMES.each_ref().map(Ring::constant)), params.bootstrap);
     let tile = Tile { group, log_len: len.ilog2(), entries: group.shared(size as usize), twiddles, rings };
-    let turn = |word: Val<u32>| {
-        params.turns().digit(params.turns().spread(sums.read(group.index() * (dimension + 1) + word)), 0)
-    };
+    let rounding = params.modulus_switch();
+    let power_of =
+        |word: Val<u32>| rounding.digit(rounding.recode(sums.read(group.index() * (dimension + 1) + word)), 0);
     let (places, home) = (tile.places(0), group.index() * size);
     // In the product, an invocation has every polynomial's entry in a few slots.
     let slots: Vec<_> = (0..len).step_by(group.size() as usize).map(|first| group.local_index() + first).collect();
     let of_product = |index: usize| slots[index / columns as usize] + index as u32 % columns * len;
 
     let start = when(steps[0].eq(0), || {
-        let body = |at: Val<u32>| turned(len, at & (len - 1), 0 - turn(dimension.into()), |from| table.read(from));
+        let body = |at: Val<u32>| rotated(len, at & (len - 1), 0 - power_of(dimension.into()), |from| table.read(from));
         places.map(|at| select(at.ge(size - len), body(at), 0u32))
     })
     .otherwise(|| places.map(|at| accumulators.read(home + at)));
     let end = Seq::range(0u32, steps[1]).limit(dimension).fold(start, |held: Val<[u32; HELD]>, step| {
         tile.share(0, held.to_array().map(|word| [word; 2].into_val()));
-        let turn = turn(steps[0] + step);
-        let spread: [_; HELD] =
-            from_fn(|row| gadget.spread(turned(len, places[row], turn, |from| tile.read(from)[0]) - held[row]));
+        let power = power_of(steps[0] + step);
+        let recoded: [_; HELD] =
+            from_fn(|row| gadget.recode(rotated(len, places[row], power, |from| tile.read(from)[0]) - held[row]));
         group.barrier();
 
         let nothing = Val::<[[u64; 2]; HELD]>::zero();
         let products = Seq::range(0u32, gadget.levels).fold(nothing, |mut products: Val<[[u64; 2]; HELD]>, level| {
-            let digits = spread.map(|spread| gadget.digit(spread << (level * gadget.bits), 0));
+            let digits = recoded.map(|recoded| gadget.digit(recoded << (level * gadget.bits), 0));
             tile.share(0, tile.pass(0, false, digits.map(|digit| rings.0.map(|ring| digit + ring.modulus).into_val())));
             tile.inner_passes(false);
             for row in 0..columns {
@@ -213,8 +216,7 @@ fn rotate(
             products
         });
         for (index, sums) in products.into_iter().enumerate() {
-            let residue =
-                |prime: usize| rings.0[prime].divide_by_radix(sums[prime].cast(), (sums[prime] >> 32u32).cast());
+            let residue = |prime: usize| rings.0[prime].redc(sums[prime].cast(), (sums[prime] >> 32u32).cast());
             tile.write(of_product(index), [0, 1].map(residue).into_val());
         }
         group.barrier();
@@ -225,19 +227,20 @@ fn rotate(
     places.into_iter().zip(end).for_each(|(at, word)| accumulators.write(home + at, word));
 }
 
-/// An invocation makes one word of one result.
-fn switch(params: &Params, job: Val<[u32; 2]>, group: Group, (results, accumulators, key): SwitchOperands) {
-    let [len, size, long, words] = [params.len, params.accumulator(), params.long(), params.words()].map(|n| n as u32);
-    let (index, [per_result, addend]) = (group.global_index(), job.to_array());
+/// Sample extraction and the key switch. An invocation makes one word of one result.
+fn switch(params: &Params, config: Val<[u32; 2]>, group: Group, (results, accumulators, key): SwitchOperands) {
+    let [len, size, words] = [params.len, params.accumulator(), params.words()].map(|n| n as u32);
+    let glwe_len = params.glwe_len() as u32;
+    let (index, [per_result, addend]) = (group.global_index(), config.to_array());
     when(index.lt(results.len()), || {
         let (first, word) = (index / words * per_result * size, index % words);
         let sum = |at: Val<u32>| {
             accumulators.read(first + at) + accumulators.read(first + (per_result - 1) * size + at) * (per_result - 1)
         };
-        let body = select(word.eq(words - 1), sum(long.into()) + addend, 0u32);
-        let result = Seq::range(0u32, long).fold(body, |result: Val<u32>, bit| {
-            // Each word of the mask is the constant coefficient of its polynomial, turned that far.
-            let digits = params.switch.unbiased_digits(turned(len, bit & !(len - 1), bit & (len - 1), sum));
+        let body = select(word.eq(words - 1), sum(glwe_len.into()) + addend, 0u32);
+        let result = Seq::range(0u32, glwe_len).fold(body, |result: Val<u32>, bit| {
+            // Each word of the mask is the constant coefficient of its polynomial, rotated that far.
+            let digits = params.switch.unbiased_digits(rotated(len, bit & !(len - 1), bit & (len - 1), sum));
             let row = |level: u32| key.read((bit * params.switch.levels + level) * words + word);
             digits.zip(0..).fold(result, |result, (digit, level)| result - digit * row(level))
         });

@@ -1,7 +1,8 @@
 //! TFHE over a torus of 32 bits, as Chillotti, Gama, Georgieva and Izabachène give it (Journal of Cryptology, 2020).
 //!
-//! A ciphertext is a mask `a` and a body `b`, whose phase `b - a·s` is a message with some noise. A bootstrap turns a table
-//! by the phase, takes its constant coefficient, and switches that back to the short key.
+//! A ciphertext is a mask `a` and a body `b`, whose phase `b - a·s` is a message with some noise. A bootstrap is a
+//! blind rotation of a test polynomial by the phase, a sample extraction of its constant coefficient, and a key switch
+//! from the GLWE key back to the LWE key.
 
 mod batch;
 mod bristol;

@@ -6,7 +6,7 @@ use std::fmt;
 use anylane_core::{Error, ErrorExt, Result};
 
 use super::gadget::Gadget;
-use crate::stored::{Reader, Writer, damaged};
+use crate::stored::{Reader, damaged};
 
 /// No table is allowed that would fail more often than 2 to this power.
 pub(super) const LOG_FAILURE: f64 = -64.0;
@@ -16,7 +16,7 @@ pub(super) const LOG_FAILURE: f64 = -64.0;
 pub struct Params {
     name: &'static str,
     /// What a file holds for this set, whose numbers may therefore never change.
-    code: usize,
+    pub(crate) code: usize,
     security_bits: u32,
     /// `n`, `k` and `N`.
     pub(crate) dimension: usize,
@@ -32,18 +32,8 @@ pub struct Params {
 /// For tests alone: these hide nothing.
 pub const INSECURE: [Params; 2] = {
     let small = Params { name: "INSECURE_A", code: 1001, security_bits: 0, dimension: 6, len: 64, ..Params::DEFAULT };
-    [
-        small,
-        Params {
-            name: "INSECURE_B",
-            code: 1002,
-            rank: 1,
-            len: 128,
-            bootstrap: Gadget::new(7, 3),
-            switch: Gadget::new(2, 8),
-            ..small
-        },
-    ]
+    let (bootstrap, switch) = (Gadget::new(7, 3), Gadget::new(2, 8));
+    [small, Params { name: "INSECURE_B", code: 1002, rank: 1, len: 128, bootstrap, switch, ..small }]
 };
 
 impl Params {
@@ -135,11 +125,11 @@ impl Params {
     /// That of the sum of so many blind rotations, after one key switch.
     fn variance(&self, rotations: f64) -> f64 {
         // Half of a key's bits are 1.
-        let (n, long) = (self.dimension as f64, self.long() as f64);
+        let (n, glwe_len) = (self.dimension as f64, self.glwe_len() as f64);
         let added = (self.rows() * self.len) as f64 * self.bootstrap.digit_variance() * self.glwe_noise.powi(2);
-        let rotation = n * (added + (1.0 + long / 2.0) * self.bootstrap.rounding_variance() / 2.0);
+        let rotation = n * (added + (1.0 + glwe_len / 2.0) * self.bootstrap.rounding_variance() / 2.0);
         let added = self.switch.levels as f64 * self.switch.digit_variance() * self.lwe_noise.powi(2);
-        rotations * rotation + long * (added + self.switch.rounding_variance() / 2.0)
+        rotations * rotation + glwe_len * (added + self.switch.rounding_variance() / 2.0)
     }
 
     /// As [`log_failure`](Self::log_failure), for a gate with one result of so many rotations as both its inputs. That
@@ -168,9 +158,10 @@ impl Params {
         self.log_miss(self.variance(1.0), (0.25 / entries as f64 - 0.25 / self.len as f64).max(0.0))
     }
 
-    /// Bounds the chance that a phase with noise of that variance, rounded for a bootstrap, is off by `margin`.
+    /// Bounds the chance that a phase with noise of that variance, after the modulus switch, is off by `margin`: it is
+    /// `erfc(x)`, which is below `e^(-x²) / (x√π)`.
     fn log_miss(&self, variance: f64, margin: f64) -> f64 {
-        let rounding = (1.0 + self.dimension as f64 / 2.0) * self.turns().rounding_variance();
+        let rounding = (1.0 + self.dimension as f64 / 2.0) * self.modulus_switch().rounding_variance();
         let x = margin / (2.0 * (variance + rounding)).sqrt();
         ((-x * x - (x * PI.sqrt()).ln()) / LN_2).min(0.0)
     }
@@ -180,38 +171,29 @@ impl Params {
         self.dimension + 1
     }
 
-    /// The bits of the key that a rotation's result is under.
-    pub(crate) fn long(&self) -> usize {
+    /// `kN`: the bits of the GLWE key, which an extracted sample is under.
+    pub(crate) fn glwe_len(&self) -> usize {
         self.rank * self.len
     }
 
     /// The words of an accumulator: `k` masks and a body.
     pub(crate) fn accumulator(&self) -> usize {
-        self.long() + self.len
+        self.glwe_len() + self.len
     }
 
-    /// The rows of a step of the bootstrapping key: for each level, one for each polynomial of the accumulator.
+    /// The rows of a GGSW ciphertext: for each level, one for each polynomial of the accumulator.
     pub(crate) fn rows(&self) -> usize {
         self.bootstrap.levels as usize * (self.rank + 1)
     }
 
-    /// Its one digit is a point of the torus as a power of `X`.
-    pub(crate) fn turns(&self) -> Gadget {
+    /// The modulus switch to `2N`: its one digit is a point of the torus as a power of `X`.
+    pub(crate) fn modulus_switch(&self) -> Gadget {
         Gadget::new(self.len.ilog2() + 1, 1)
-    }
-
-    pub(crate) fn code(&self) -> usize {
-        self.code
-    }
-
-    pub(super) fn write(&self, writer: &mut Writer) -> Result<()> {
-        writer.number(self.code)
     }
 
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self> {
         let code = reader.number()?;
-        let known = Self::ALL.into_iter().chain(INSECURE).find(|set| set.code == code);
-        match known {
+        match Self::ALL.into_iter().chain(INSECURE).find(|set| set.code == code) {
             Some(set) if set.security_bits == 0 => reader.admit_insecure().map(|()| set),
             Some(set) => Ok(set),
             None => Err(damaged(format_args!("its parameter set, number {code}, is unknown to this release"))),

@@ -27,7 +27,7 @@ pub enum Gate {
 }
 
 impl Gate {
-    /// What is in the first half of the torus if the gate is true.
+    /// The linear combination whose phase is in the first half of the torus if the gate is true.
     pub(super) fn sum<'a>(self, a: &'a Ciphertext, b: &'a Ciphertext) -> Sum<'a> {
         let (times, eighths): (i32, i32) = match self {
             Self::And => (1, -1),
@@ -56,14 +56,13 @@ enum Body {
     Device(device::Bootstrapper),
 }
 
-/// The one length of a batch's lists.
+/// Fails unless a batch's lists have one length.
 fn check_lengths(lists: &[&[Ciphertext]]) -> Result<()> {
-    match Vec::from_iter(lists.iter().map(|list| list.len())) {
-        lengths if lengths.iter().all(|&len| len == lengths[0]) => Ok(()),
-        lengths => {
-            Err(Error::argument("gates", format_args!("the lists of inputs have different lengths, {lengths:?}")))
-        }
+    let lengths = Vec::from_iter(lists.iter().map(|list| list.len()));
+    if lengths.iter().all(|&len| len == lengths[0]) {
+        return Ok(());
     }
+    Err(Error::argument("gates", format_args!("the lists of inputs have different lengths, {lengths:?}")))
 }
 
 macro_rules! gates {
@@ -119,11 +118,11 @@ impl ServerKey {
             let owned = sum.terms.iter().try_for_each(|(_, term)| self.owner().check(term.owner()));
             owned.map_err(|error| if sums.len() > per_result { error.at(index / per_result) } else { error })?;
         }
-        let job = Batch { owner: *self.owner(), sums, table, per_result, addend };
+        let batch = Batch { owner: *self.owner(), sums, table, per_result, addend };
         match &self.0.body {
             _ if sums.is_empty() => Ok(Vec::new()),
-            Body::Cpu(body) => body.run(self.session(), &job),
-            Body::Device(body) => body.run(self.session(), &job),
+            Body::Cpu(body) => body.run(self.session(), &batch),
+            Body::Device(body) => body.run(self.session(), &batch),
         }
     }
 
@@ -196,26 +195,18 @@ impl ServerKey {
             let (base, len) = (table.len(), self.params().len);
             Digit::check_base(&self.params(), base)?;
             if let Some(entry) = table.iter().find(|&&entry| entry >= base) {
-                return Err(Error::argument(
-                    "lookup",
-                    format_args!("the entry {entry} is not below the table's length, {base}"),
-                ));
+                let cause = format_args!("the entry {entry} is not below the table's length, {base}");
+                return Err(Error::argument("lookup", cause));
             }
             if let Some(digit) = digits.iter().find(|digit| digit.base != base) {
-                return Err(Error::argument(
-                    "lookup",
-                    format_args!("the table has {base} entries, and a digit's base is {}", digit.base),
-                ));
+                let cause = format_args!("the table has {base} entries, and a digit's base is {}", digit.base);
+                return Err(Error::argument("lookup", cause));
             }
-            let sums = digits
-                .iter()
-                .map(|Digit { lwe, .. }| Sum { terms: [(1, lwe), (0, lwe)], constant: Digit::encode(1, base) });
+            let constant = Digit::encode(1, base);
+            let sums = digits.iter().map(|Digit { lwe, .. }| Sum { terms: [(1, lwe), (0, lwe)], constant });
             let stretched: Vec<_> = (0..len).map(|at| Digit::encode(2 * table[at * base / len], base)).collect();
-            Ok(self
-                .bootstrap(&Vec::from_iter(sums), &stretched, 1, 0)?
-                .into_iter()
-                .map(|lwe| Digit { lwe, base })
-                .collect())
+            let results = self.bootstrap(&Vec::from_iter(sums), &stretched, 1, 0)?;
+            Ok(results.into_iter().map(|lwe| Digit { lwe, base }).collect())
         })
     }
 

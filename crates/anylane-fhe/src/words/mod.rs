@@ -1,7 +1,7 @@
 //! Arithmetic modulo a prime `q` of one word, written once for scalars, vectors and traced values.
 //!
-//! The multiplier works in a radix `R` of at least `4q`, and values are reduced lazily, as in Harvey's "Faster arithmetic
-//! for number-theoretic transforms" (2014).
+//! Products by a constant are Shoup's, and other products are Montgomery's. The multiplier works in a radix `R` of at
+//! least `4q`, so values are reduced lazily, as in Harvey's "Faster arithmetic for number-theoretic transforms" (2014).
 #![allow(unsafe_code)]
 
 mod scalar;
@@ -27,54 +27,54 @@ pub trait Sealed: Unsigned + Ord + Default + Into<u64> {
 
     fn low_bits_of(wide: u64) -> Self;
 
-    fn dispatch<T: Task<Self>>(unit: Unit, task: T);
+    fn dispatch<T: WordTask<Self>>(multiplier: Multiplier, task: T);
 }
 
-/// A constant that others are multiplied by, and its quotient by `q` as a fraction of `R` (Shoup's method).
+/// A constant `w` below `q`, and its Shoup quotient `⌊wR / q⌋`.
 pub(crate) type Factor<V> = [V; 2];
 
-/// Arithmetic that wraps.
+/// Wrapping arithmetic on words, and the modular products that suit their multiplier.
 pub trait Words: Copy {
     type Value: Copy;
 
     fn add(self, a: Self::Value, b: Self::Value) -> Self::Value;
     fn sub(self, a: Self::Value, b: Self::Value) -> Self::Value;
-    /// `x`, less `bound` if it reaches that.
-    fn lower(self, x: Self::Value, bound: Self::Value) -> Self::Value;
-    /// `y * factor` modulo `q`, below `2q`, for any `y` below `R`.
-    fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value;
-    /// `a * b / R` modulo `q`, below `2q`, for `a` and `b` below `q`.
+    /// The conditional subtraction: from below `2 * bound` to below `bound`.
+    fn reduce_once(self, x: Self::Value, bound: Self::Value) -> Self::Value;
+    /// `y * factor` modulo `q`, below `2q`, for any `y` below `R`: see [`Ring::shoup`].
+    fn mul_factor(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value;
+    /// `a * b / R` modulo `q`, below `2q`, for `a` and `b` below `q`: see [`Ring::montgomery`].
     fn product(ring: Ring<Self>, a: Self::Value, b: Self::Value) -> Self::Value;
 
-    // The steps of a transform. Its values are *loose*: only their bits below `R` count.
+    // The steps of a butterfly. Within a transform only the bits below `R` count, and the rest may hold anything.
 
-    /// As `scale`.
+    /// As `mul_factor`, without clearing those bits.
     #[inline(always)]
-    fn scale_loosely(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
-        Self::scale(ring, y, factor)
+    fn mul_twiddle(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+        Self::mul_factor(ring, y, factor)
     }
 
-    /// Lets a value of the forward transform, which is below `4q` unless this says otherwise, grow by `2q` again.
+    /// Reduces `x` so that a forward butterfly can add `2q` to it and stay below `R`: by default from `4q` to `2q`.
     #[inline(always)]
-    fn make_room(ring: Ring<Self>, x: Self::Value) -> Self::Value {
-        ring.fold(x)
+    fn guard(ring: Ring<Self>, x: Self::Value) -> Self::Value {
+        ring.reduce_to_2q(x)
     }
 
-    /// Adds `2q` to a value from `-2q` to below `2q`, if it is negative.
+    /// The conditional addition: adds `2q` to a value from `-2q` to below `2q`, if it is negative.
     #[inline(always)]
-    fn raise(ring: Ring<Self>, x: Self::Value) -> Self::Value {
-        ring.fold(ring.words.add(x, ring.twice()))
+    fn add_if_negative(ring: Ring<Self>, x: Self::Value) -> Self::Value {
+        ring.reduce_to_2q(ring.words.add(x, ring.twice()))
     }
 
-    /// A result of either transform, below `2q` and no longer loose. `one` is 1 as a factor.
+    /// Brings a result below `2q`, as the inverse's already is, and clears its bits above `R`. `one` is the factor 1.
     #[inline(always)]
-    fn tighten(ring: Ring<Self>, x: Self::Value, is_inverse: bool, _one: Factor<Self::Value>) -> Self::Value {
-        if is_inverse { x } else { ring.fold(x) }
+    fn normalize(ring: Ring<Self>, x: Self::Value, is_inverse: bool, _one: Factor<Self::Value>) -> Self::Value {
+        if is_inverse { x } else { ring.reduce_to_2q(x) }
     }
 }
 
-/// A multiplier of integers.
-pub(crate) trait Halves: Words {
+/// The two halves of an integer product.
+pub(crate) trait WideningMul: Words {
     /// The product modulo `R`.
     fn low(self, a: Self::Value, b: Self::Value) -> Self::Value;
     /// The product divided by `R`.
@@ -116,7 +116,7 @@ pub trait Packed: Words {
 }
 
 /// Work that is generic over the registers.
-pub trait Task<W> {
+pub trait WordTask<W> {
     fn run<P: Packed<Word = W>>(self, words: P);
 }
 
@@ -137,38 +137,38 @@ impl<W: Words> Ring<W> {
 
     /// From below `4q` to below `2q`.
     #[inline(always)]
-    pub(crate) fn fold(self, x: W::Value) -> W::Value {
-        self.words.lower(x, self.twice())
+    pub(crate) fn reduce_to_2q(self, x: W::Value) -> W::Value {
+        self.words.reduce_once(x, self.twice())
     }
 
     /// From below `2q` to below `q`.
     #[inline(always)]
     pub(crate) fn reduce(self, x: W::Value) -> W::Value {
-        self.words.lower(x, self.modulus)
+        self.words.reduce_once(x, self.modulus)
     }
 
-    /// Below `4q`, for operands below `2q`.
+    /// `a - b + 2q`. For operands below `2q`, that is positive and below `4q`.
     #[inline(always)]
     pub(crate) fn difference(self, a: W::Value, b: W::Value) -> W::Value {
         self.words.sub(self.words.add(a, self.twice()), b)
     }
 
-    /// Below `2q`, as the operands are.
+    /// Operands below `2q` add up to less than `4q`, so one conditional subtraction brings that below `2q` again.
     #[inline(always)]
     pub(crate) fn sum(self, a: W::Value, b: W::Value) -> W::Value {
-        self.fold(self.words.add(a, b))
+        self.reduce_to_2q(self.words.add(a, b))
     }
 
-    /// See [`Words::scale`].
+    /// See [`Words::mul_factor`].
     #[inline(always)]
-    pub(crate) fn scale(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
-        W::scale(self, y, factor)
+    pub(crate) fn mul_factor(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
+        W::mul_factor(self, y, factor)
     }
 
     /// The same, below `q`.
     #[inline(always)]
-    pub(crate) fn times(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
-        self.reduce(self.scale(y, factor))
+    pub(crate) fn mul_reduced(self, y: W::Value, factor: Factor<W::Value>) -> W::Value {
+        self.reduce(self.mul_factor(y, factor))
     }
 
     /// See [`Words::product`].
@@ -179,23 +179,27 @@ impl<W: Words> Ring<W> {
 }
 
 #[expect(private_bounds)]
-impl<W: Halves> Ring<W> {
-    /// [`Words::scale`], where `R` is what the words wrap at.
+impl<W: WideningMul> Ring<W> {
+    /// Shoup's product, where the words wrap at `R`. `⌊y * quotient / R⌋` falls short of `yw / q` by less than `y / R`
+    /// for the quotient's floor and 1 for its own. So the remainder is below `2q`, and low halves give it exactly.
     #[inline(always)]
     fn shoup(self, y: W::Value, [value, quotient]: Factor<W::Value>) -> W::Value {
         self.words.sub(self.words.low(y, value), self.words.low(self.words.high(y, quotient), self.modulus))
     }
 
-    /// `(low + high * R) / R` modulo `q`, below `2q`, for a `high` below `q`.
+    /// Montgomery's reduction, `(low + high * R) / R` modulo `q`. With `m = low / q` modulo `R`, the low half of `mq`
+    /// cancels `low`, and its high half is below `q`. So is `high`, so their difference plus `q` is positive and below
+    /// `2q`.
     #[inline(always)]
-    pub(crate) fn divide_by_radix(self, low: W::Value, high: W::Value) -> W::Value {
+    pub(crate) fn redc(self, low: W::Value, high: W::Value) -> W::Value {
         let multiple = self.words.high(self.words.low(low, self.inverse), self.modulus);
         self.words.sub(self.words.add(high, self.modulus), multiple)
     }
 
+    /// Montgomery's product. Its high half is below `q`, since `ab < q² < qR`.
     #[inline(always)]
     fn montgomery(self, a: W::Value, b: W::Value) -> W::Value {
-        self.divide_by_radix(self.words.low(a, b), self.words.high(a, b))
+        self.redc(self.words.low(a, b), self.words.high(a, b))
     }
 }
 
@@ -203,30 +207,33 @@ impl<W: Words> Butterflies for Ring<W> {
     type Value = W::Value;
     type Twiddle = Factor<W::Value>;
 
+    /// Harvey's Cooley-Tukey butterfly. `wy` is below `2q`, so both results exceed the guarded `x` by at most `2q`.
     #[inline(always)]
     fn forward(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle, is_edge: bool) -> [W::Value; 2] {
-        let (x, y) = (if is_edge { x } else { W::make_room(self, x) }, W::scale_loosely(self, y, twiddle));
+        let (x, y) = (if is_edge { x } else { W::guard(self, x) }, W::mul_twiddle(self, y, twiddle));
         [self.words.add(x, y), self.difference(x, y)]
     }
 
+    /// Harvey's Gentleman-Sande butterfly, on values below `2q`. `x - y + 2q` is below `4q`, which Shoup's product
+    /// takes.
     #[inline(always)]
     fn inverse(self, x: W::Value, y: W::Value, twiddle: Self::Twiddle, is_edge: bool) -> [W::Value; 2] {
         let (words, less) = (self.words, self.words.sub(y, self.twice()));
-        let sum = if is_edge { words.add(x, y) } else { W::raise(self, words.add(x, less)) };
-        [sum, W::scale_loosely(self, words.sub(x, less), twiddle)]
+        let sum = if is_edge { words.add(x, y) } else { W::add_if_negative(self, words.add(x, less)) };
+        [sum, W::mul_twiddle(self, words.sub(x, less), twiddle)]
     }
 }
 
 /// A multiplier that this CPU has. Only [`Prime::new`] picks one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unit(Kind);
+pub struct Multiplier(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Scalar,
     Avx2,
     Avx512,
-    /// These three take primes below 2^50.
+    /// These three have 52 bits for `4q`, and so take primes below 2^50.
     Avx2Floats,
     Avx512Floats,
     Ifma,
@@ -237,13 +244,13 @@ enum Kind {
 pub(crate) struct Prime<W> {
     pub modulus: u64,
     pub inverse: W,
-    unit: Unit,
+    multiplier: Multiplier,
 }
 
 impl<W: Word> Prime<W> {
     /// For a device, or a scalar.
     pub fn plain(modulus: u64) -> Self {
-        Self::with_unit(modulus, Kind::Scalar)
+        Self::with_multiplier(modulus, Kind::Scalar)
     }
 
     /// For arrays of a multiple of `len` words, which are below `modulus` or below `other`.
@@ -259,36 +266,36 @@ impl<W: Word> Prime<W> {
             Capabilities::HASWELL => Kind::Avx2,
             _ => Kind::Scalar,
         };
-        Self::with_unit(modulus, kind)
+        Self::with_multiplier(modulus, kind)
     }
 
-    fn with_unit(modulus: u64, kind: Kind) -> Self {
-        // Each of Newton's steps doubles the bits that are right, from three.
+    fn with_multiplier(modulus: u64, kind: Kind) -> Self {
+        // An odd `q` is its own inverse modulo 8, and each step of Newton's iteration doubles the bits that are right.
         let step = |inverse: u64, _| inverse.wrapping_mul(2u64.wrapping_sub(modulus.wrapping_mul(inverse)));
-        let inverse = match Unit(kind).radix_bits::<W>() {
+        let inverse = match Multiplier(kind).radix_bits::<W>() {
             Some(_) => (0..5).fold(modulus, step),
             None => (1.0 / modulus as f64).to_bits(),
         };
-        Self { modulus, inverse: W::low_bits_of(inverse), unit: Unit(kind) }
+        Self { modulus, inverse: W::low_bits_of(inverse), multiplier: Multiplier(kind) }
     }
 
     /// For a `value` below the prime.
     pub fn factor(&self, value: u64) -> Factor<W> {
         debug_assert!(value < self.modulus);
-        match self.unit.radix_bits::<W>() {
+        match self.multiplier.radix_bits::<W>() {
             Some(bits) => [value, ((u128::from(value) << bits) / u128::from(self.modulus)) as u64],
             None => [value as f64, value as f64 / self.modulus as f64].map(f64::to_bits),
         }
         .map(W::low_bits_of)
     }
 
-    /// What [`Words::product`] divides by.
+    /// `R` modulo `q`, which [`Words::product`] divides by.
     pub fn radix(&self) -> u64 {
-        modular::power(2, self.unit.radix_bits::<W>().unwrap_or(0).into(), self.modulus)
+        modular::power(2, self.multiplier.radix_bits::<W>().unwrap_or(0).into(), self.modulus)
     }
 
-    pub fn dispatch(&self, task: impl Task<W>) {
-        W::dispatch(self.unit, task);
+    pub fn dispatch(&self, task: impl WordTask<W>) {
+        W::dispatch(self.multiplier, task);
     }
 
     #[inline(always)]
@@ -297,8 +304,8 @@ impl<W: Word> Prime<W> {
     }
 }
 
-impl Unit {
-    /// Floats have no radix: their constants are the bits of plain quotients, and their products are not divided.
+impl Multiplier {
+    /// Floats have no radix: their constants are the bits of `w / q` and `1 / q`, and their reduction is Barrett's.
     fn radix_bits<W: Word>(self) -> Option<u32> {
         match self.0 {
             Kind::Avx2Floats | Kind::Avx512Floats => None,
@@ -316,8 +323,8 @@ macro_rules! words {
                 wide as Self
             }
 
-            fn dispatch<T: Task<Self>>(unit: Unit, task: T) {
-                match unit.0 {
+            fn dispatch<T: WordTask<Self>>(multiplier: Multiplier, task: T) {
+                match multiplier.0 {
                     $(
                         #[cfg(target_arch = "x86_64")]
                         Kind::$kind => task.run(x86::$token),
@@ -334,11 +341,11 @@ words! {
     u64: Avx2Floats => Floats256, Avx512Floats => Floats512, Avx2 => Wide256, Avx512 => Wide512, Ifma => Ifma;
 }
 
-/// The items of [`Words`] for a multiplier of whole words.
-macro_rules! by_halves {
+/// The products of [`Words`], for a [`WideningMul`] whose radix is the whole word.
+macro_rules! integer_products {
     () => {
         #[inline(always)]
-        fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+        fn mul_factor(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
             ring.shoup(y, factor)
         }
 
@@ -348,4 +355,4 @@ macro_rules! by_halves {
         }
     };
 }
-use by_halves;
+use integer_products;

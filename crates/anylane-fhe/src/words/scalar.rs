@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Factor, Halves, Packed, Ring, Words, by_halves};
+use super::{Factor, Packed, Ring, WideningMul, Words, integer_products};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Scalar<W>(PhantomData<W>);
@@ -23,15 +23,15 @@ macro_rules! scalars {
             }
 
             #[inline(always)]
-            fn lower(self, x: $word, bound: $word) -> $word {
+            fn reduce_once(self, x: $word, bound: $word) -> $word {
                 debug_assert!(x / 2 < bound);
                 std::hint::select_unpredictable(x < bound, x, x.wrapping_sub(bound))
             }
 
-            by_halves!();
+            integer_products!();
         }
 
-        impl Halves for Scalar<$word> {
+        impl WideningMul for Scalar<$word> {
             #[inline(always)]
             fn low(self, a: $word, b: $word) -> $word {
                 a.wrapping_mul(b)

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use anylane_kernel::lang::Val;
 
-use super::{Factor, Halves, Prime, Ring, Word, Words, by_halves};
+use super::{Factor, Prime, Ring, WideningMul, Word, Words, integer_products};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Traced<W>(PhantomData<W>);
@@ -31,14 +31,14 @@ impl<W: Word> Words for Traced<W> {
         a - b
     }
 
-    fn lower(self, x: Val<W>, bound: Val<W>) -> Val<W> {
+    fn reduce_once(self, x: Val<W>, bound: Val<W>) -> Val<W> {
         x.min(x - bound)
     }
 
-    by_halves!();
+    integer_products!();
 }
 
-impl<W: Word> Halves for Traced<W> {
+impl<W: Word> WideningMul for Traced<W> {
     fn low(self, a: Val<W>, b: Val<W>) -> Val<W> {
         a * b
     }

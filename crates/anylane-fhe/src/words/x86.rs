@@ -1,10 +1,10 @@
-//! Words in the registers of AVX2 and AVX-512. Only `dispatch` names these tokens, for a unit that the CPU has.
+//! Words in the registers of AVX2 and AVX-512. Only `dispatch` names these tokens, for a multiplier that the CPU has.
 
 use std::arch::x86_64::*;
 
 use pastey::paste;
 
-use super::{Factor, Halves, Packed, Ring, Words, by_halves};
+use super::{Factor, Packed, Ring, WideningMul, Words, integer_products};
 
 /// Methods whose bodies are intrinsics.
 macro_rules! methods {
@@ -29,7 +29,7 @@ macro_rules! token {
             methods! {
                 fn add(self, a: Self::Value, b: Self::Value) -> Self::Value { [<_mm $width _add_epi $bits>](a, b) }
                 fn sub(self, a: Self::Value, b: Self::Value) -> Self::Value { [<_mm $width _sub_epi $bits>](a, b) }
-                fn lower(self, x: Self::Value, bound: Self::Value) -> Self::Value {
+                fn reduce_once(self, x: Self::Value, bound: Self::Value) -> Self::Value {
                     let less = self.sub(x, bound);
                     token!(@least $width $bits x less)
                 }
@@ -63,7 +63,7 @@ macro_rules! token {
             }
         }
     }};
-    // AVX2 has no minimum of 64 bits, and the bound and what is left are below 2^63.
+    // AVX2 has no minimum of 64 bits. The bound is at most `2q < 2^63`, so the difference's sign tells which is less.
     (@least 256 64 $x:ident $less:ident) => {
         _mm256_castpd_si256(_mm256_blendv_pd(_mm256_castsi256_pd($less), _mm256_castsi256_pd($x), _mm256_castsi256_pd($less)))
     };
@@ -131,13 +131,13 @@ unsafe fn repeat_512(from: *const u8, bytes: usize) -> __m512i {
 }
 
 token!(Narrow256, 256, 32, "avx2,fma", {
-    by_halves!();
+    integer_products!();
 });
 token!(Narrow512, 512, 32, "avx512f,avx512dq,avx512bw,avx512vl", {
-    by_halves!();
+    integer_products!();
 });
 
-impl Halves for Narrow256 {
+impl WideningMul for Narrow256 {
     methods! {
         fn low(self, a: __m256i, b: __m256i) -> __m256i { _mm256_mullo_epi32(a, b) }
         fn high(self, a: __m256i, b: __m256i) -> __m256i {
@@ -147,7 +147,7 @@ impl Halves for Narrow256 {
     }
 }
 
-impl Halves for Narrow512 {
+impl WideningMul for Narrow512 {
     methods! {
         fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_mullo_epi32(a, b) }
         fn high(self, a: __m512i, b: __m512i) -> __m512i {
@@ -174,14 +174,15 @@ fn upper_halves(even: __m512i, mut odd: __m512i) -> __m512i {
 macro_rules! wide {
     ($token:ident, $width:tt, $features:literal, |$this:ident, $a:ident, $b:ident| $low:expr) => {paste! {
         token!($token, $width, 64, $features, {
-            // Without the carries of the low products the quotient is up to 2 short, so this starts below `4q`.
+            // Shoup's product with a truncated quotient. The three low parts that it drops carry at most 2 into the
+            // high half, so the remainder is below `2q + 2q`, and takes one conditional subtraction.
             #[inline(always)]
-            fn scale(ring: Ring<Self>, y: Self::Value, [value, quotient]: Factor<Self::Value>) -> Self::Value {
+            fn mul_factor(ring: Ring<Self>, y: Self::Value, [value, quotient]: Factor<Self::Value>) -> Self::Value {
                 let this = ring.words;
                 let (first, second) = (this.mul(this.upper(y), quotient), this.mul(y, this.upper(quotient)));
                 let crossed = this.add(this.carry(first), this.carry(second));
                 let times = this.add(this.mul(this.upper(y), this.upper(quotient)), crossed);
-                ring.fold(this.sub(this.low(y, value), this.low(times, ring.modulus)))
+                ring.reduce_to_2q(this.sub(this.low(y, value), this.low(times, ring.modulus)))
             }
 
             #[inline(always)]
@@ -199,7 +200,7 @@ macro_rules! wide {
             }
         }
 
-        impl Halves for $token {
+        impl WideningMul for $token {
             methods! {
                 fn low(self, $a: Self::Value, $b: Self::Value) -> Self::Value {
                     let $this = self;
@@ -225,31 +226,34 @@ wide!(Wide512, 512, "avx512f,avx512dq,avx512bw,avx512vl", |_this, a, b| _mm512_m
 // IFMA reads only 52 bits, and no other step of a transform looks at the rest, so nothing clears them until its end.
 token!(Ifma, 512, 64, "avx512f,avx512dq,avx512bw,avx512vl,avx512ifma", {
     methods! {
-        fn tighten(ring: Ring<Self>, x: __m512i, is_inverse: bool, one: Factor<__m512i>) -> __m512i {
+        fn normalize(ring: Ring<Self>, x: __m512i, is_inverse: bool, one: Factor<__m512i>) -> __m512i {
+            // Shoup's product by 1 is Barrett's reduction, which takes any 52 bits below `2q`.
             let x = if is_inverse { x } else { Self::less_multiple(ring, x, ring.words.high(x, one[1])) };
             _mm512_and_si512(x, _mm512_set1_epi64((1 << 52) - 1))
         }
     }
 
     #[inline(always)]
-    fn scale_loosely(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+    fn mul_twiddle(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
         Self::less_multiple(ring, ring.words.low(y, factor[0]), ring.words.high(y, factor[1]))
     }
 
-    /// The forward transform's values take up all 52 bits.
+    /// The forward transform's values take up all 52 bits. `2q < 2^51`, so one below 2^51 has room for `2q` more, and
+    /// any other can spare it.
     #[inline(always)]
-    fn make_room(ring: Ring<Self>, x: __m512i) -> __m512i {
+    fn guard(ring: Ring<Self>, x: __m512i) -> __m512i {
         ring.words.sub(x, Self::twice_if_top(ring, x))
     }
 
+    /// Bit 51 is the sign, since `2q < 2^51`.
     #[inline(always)]
-    fn raise(ring: Ring<Self>, x: __m512i) -> __m512i {
+    fn add_if_negative(ring: Ring<Self>, x: __m512i) -> __m512i {
         ring.words.add(x, Self::twice_if_top(ring, x))
     }
 
     #[inline(always)]
-    fn scale(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
-        Self::tighten(ring, Self::scale_loosely(ring, y, factor), true, factor)
+    fn mul_factor(ring: Ring<Self>, y: __m512i, factor: Factor<__m512i>) -> __m512i {
+        Self::normalize(ring, Self::mul_twiddle(ring, y, factor), true, factor)
     }
 
     #[inline(always)]
@@ -271,7 +275,7 @@ impl Ifma {
     }
 }
 
-impl Halves for Ifma {
+impl WideningMul for Ifma {
     methods! {
         fn low(self, a: __m512i, b: __m512i) -> __m512i { _mm512_madd52lo_epu64(_mm512_setzero_si512(), a, b) }
         fn high(self, a: __m512i, b: __m512i) -> __m512i { _mm512_madd52hi_epu64(_mm512_setzero_si512(), a, b) }
@@ -281,13 +285,15 @@ impl Halves for Ifma {
 /// From here to twice as much, the floats are the integers, and their low bits count from 0.
 const INTEGERS: f64 = (1u64 << 52) as f64;
 
-/// A fused multiply-add gives what a product of floats rounded away, so the remainder is exact. The quotient is off by
-/// less than 1: by a half for its rounding, and by at most three eighths for those of its factors.
+/// Barrett's reduction in floats. A fused multiply-add gives what a product rounded away, so the remainder is exact.
+/// The quotient is off by a half for its rounding to an integer, and by about a quarter for the roundings of its
+/// factors: `2^52 * 2^-54` by a constant, and otherwise `2 * 2^50 * 2^-53`. So the remainder plus `q` is positive and
+/// below `2q`.
 macro_rules! floats {
     ($token:ident, $width:tt, $features:literal) => {paste! {
         token!($token, $width, 64, $features, {
             methods! {
-                fn scale(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
+                fn mul_factor(ring: Ring<Self>, y: Self::Value, factor: Factor<Self::Value>) -> Self::Value {
                     let (value, quotient) = ([<_mm $width _castsi $width _pd>](factor[0]), [<_mm $width _castsi $width _pd>](factor[1]));
                     Self::remainder(ring, ring.words.float(y), value, [ring.words.float(y), quotient])
                 }
