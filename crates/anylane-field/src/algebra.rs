@@ -192,24 +192,44 @@ pub(crate) fn power_on_host<F: Field>(base: F, exponent: &[u64]) -> F {
     power(base, exponent)
 }
 
-/// Replaces each element but zero by its inverse, at three products each and one call of `invert` for every 256.
+/// Montgomery's batch inversion, at three products an element and one inversion for every 256. Zeros stay zero.
 #[inline(always)]
-pub fn invert_all<A: Algebra>(values: &mut [A], invert: impl Fn(A) -> A) {
+pub(crate) fn invert_all<F: Field>(values: &mut [F]) {
     const BATCH: usize = 256;
-    let one = A::splat(A::Scalar::ONE);
     let mut before = Vec::with_capacity(values.len().min(BATCH));
     for values in values.chunks_mut(BATCH) {
-        let mut product = one;
+        let mut product = F::ONE;
         for &value in &*values {
             before.push(product);
             product = select(value.zeros(), product, product * value);
         }
-        let mut inverse = invert(product);
+        let mut inverse = product.inverse().unwrap_or_default();
         for (value, before) in values.iter_mut().zip(before.drain(..)).rev() {
             [*value, inverse] = select(value.zeros(), [*value, inverse], [inverse * before, inverse * *value]);
         }
     }
 }
+
+/// Implements operators of `std::ops` for a type, from a table of their methods.
+macro_rules! operators {
+    (impl<$($parameter:ident: $bound:path),*> $type:ty {}) => {};
+    (impl<$($parameter:ident: $bound:path),*> $type:ty {
+        $(#[$attribute:meta])* $trait:ident::$method:ident($this:ident $(, $other:ident)?) = $result:expr;
+        $($rest:tt)*
+    }) => {
+        impl<$($parameter: $bound),*> std::ops::$trait for $type {
+            type Output = Self;
+
+            $(#[$attribute])*
+            fn $method($this $(, $other: Self)?) -> Self {
+                $result
+            }
+        }
+
+        $crate::algebra::operators!(impl<$($parameter: $bound),*> $type { $($rest)* });
+    };
+}
+pub(crate) use operators;
 
 /// The operators and methods that every field on the host has, from its [`Field`] implementation.
 macro_rules! host_field {
@@ -248,7 +268,7 @@ macro_rules! host_field {
 
             /// Replaces each element by its inverse, at about three products each. Zeros stay zero.
             pub fn invert_all(values: &mut [Self]) {
-                $crate::algebra::invert_all(values, |product| product.inverse().unwrap_or_default());
+                $crate::algebra::invert_all(values);
             }
 
             /// One of the square roots, if there are any.

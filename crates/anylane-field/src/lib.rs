@@ -7,6 +7,7 @@ pub mod curve;
 pub mod foreign;
 mod inverse;
 pub mod limbs;
+mod modulus;
 mod montgomery;
 pub mod packed;
 pub mod pairing;
@@ -14,8 +15,9 @@ mod prime;
 mod quadratic;
 mod text;
 
+pub use modulus::{Fp, Modulus, Roots};
 pub use montgomery::Montgomery;
-pub use prime::{Fp, Modulus, RawField, Roots};
+pub use prime::RawField;
 pub use quadratic::{Extension, Fp2};
 
 #[doc(hidden)]

@@ -61,14 +61,6 @@ pub unsafe trait Limbs: Array<u64> + Eq + Hash + Debug {
     fn words<T: Copy>(word: impl FnMut(usize) -> T) -> Self::Words<T>;
 }
 
-/// Work that is generic over the number of limbs.
-pub trait ForLimbs {
-    /// What it gives.
-    type Output;
-    /// Does it.
-    fn run<L: Limbs>(self) -> Self::Output;
-}
-
 macro_rules! lengths {
     ($($len:literal)*) => {
         // SAFETY: it is such an array.
@@ -81,14 +73,6 @@ macro_rules! lengths {
                 std::array::from_fn(word)
             }
         })*
-
-        /// Does `work` for `len` limbs, which is from 1 to [`MOST_LIMBS`].
-        pub fn with_len<W: ForLimbs>(len: usize, work: W) -> W::Output {
-            match len {
-                $($len => work.run::<[u64; $len]>(),)*
-                _ => unreachable!("no modulus has {len} limbs"),
-            }
-        }
     };
 }
 lengths!(1 2 3 4 5 6 7 8 9 10 11 12);

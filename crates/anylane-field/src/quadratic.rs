@@ -6,11 +6,11 @@
 use std::fmt::{self, Debug};
 use std::hash::Hash;
 use std::marker::PhantomData;
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::Mul;
 
 use rand_core::Rng;
 
-use crate::algebra::{Algebra, Bundle, Field, Mask, Prime, host_field, negate_where};
+use crate::algebra::{Algebra, Bundle, Field, Mask, Prime, host_field, negate_where, operators};
 use crate::{Fp, Modulus, limbs};
 
 /// What defines an [`Fp2`]. Only `quadratic_extension!` implements it.
@@ -235,32 +235,16 @@ impl<E: Extension> Field for Fp2<E> {
     }
 }
 
-impl<E: Extension, P: Prime> Add for Fp2<E, P> {
-    type Output = Self;
-
-    #[cfg_attr(debug_assertions, inline)]
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn add(self, other: Self) -> Self {
-        Self::new(self.c0 + other.c0, self.c1 + other.c1)
-    }
-}
-
-impl<E: Extension, P: Prime> Sub for Fp2<E, P> {
-    type Output = Self;
-
-    #[cfg_attr(debug_assertions, inline)]
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn sub(self, other: Self) -> Self {
-        Self::new(self.c0 - other.c0, self.c1 - other.c1)
-    }
-}
-
-impl<E: Extension, P: Prime> Neg for Fp2<E, P> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn neg(self) -> Self {
-        Self::new(-self.c0, -self.c1)
+operators! {
+    impl<E: Extension, P: Prime> Fp2<E, P> {
+        #[cfg_attr(debug_assertions, inline)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        Add::add(self, other) = Self::new(self.c0 + other.c0, self.c1 + other.c1);
+        #[cfg_attr(debug_assertions, inline)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        Sub::sub(self, other) = Self::new(self.c0 - other.c0, self.c1 - other.c1);
+        #[inline(always)]
+        Neg::neg(self) = Self::new(-self.c0, -self.c1);
     }
 }
 

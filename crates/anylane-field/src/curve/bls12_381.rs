@@ -5,9 +5,8 @@
 
 use super::multiples::{Lanes, coincide};
 use super::subgroup::{Twist, psi, times_parameter};
-use super::{Affine, Projective};
+use super::{Affine, Projective, RawPoint};
 use crate::algebra::Mask;
-use crate::curve::RawPoint;
 use crate::{Fp, Fp2};
 
 crate::prime_field!(

@@ -102,23 +102,16 @@ impl<E: Extension> Fp2<E> {
     }
 }
 
-const fn add(field: &Montgomery, mut a: Integer, b: &Integer) -> Integer {
-    if limbs::add(&mut a, b) || !limbs::is_below(&a, &field.modulus) {
-        limbs::subtract(&mut a, &field.modulus);
-    }
-    a
-}
-
 impl Constant {
     const fn plus(self, other: Self) -> Self {
         let ([a0, a1], [b0, b1]) = (self.coefficients, &other.coefficients);
-        Self { coefficients: [add(self.field, a0, b0), add(self.field, a1, b1)], ..self }
+        Self { coefficients: [self.field.sum(a0, b0), self.field.sum(a1, b1)], ..self }
     }
 
     const fn times(self, other: Self) -> Self {
         let (field, [a0, a1], [b0, b1]) = (self.field, &self.coefficients, &other.coefficients);
-        let c0 = add(field, field.product(a0, b0), &field.product(&field.product(a1, b1), &self.non_residue));
-        Self { coefficients: [c0, add(field, field.product(a0, b1), &field.product(a1, b0))], ..self }
+        let c0 = field.sum(field.product(a0, b0), &field.product(&field.product(a1, b1), &self.non_residue));
+        Self { coefficients: [c0, field.sum(field.product(a0, b1), &field.product(a1, b0))], ..self }
     }
 
     const fn integer(self, value: u64) -> Self {

@@ -5,11 +5,10 @@ use anylane_core::{Error, ErrorExt, Result, stack};
 use super::encoding::{Claim, parse};
 use super::square_root::square_root;
 use super::subgroup::check_generator;
-use super::{Affine, Curve};
-use crate::Fp;
+use super::{Affine, Curve, RawPoint};
 use crate::algebra::{Algebra, Field, select};
-use crate::curve::RawPoint;
 use crate::packed::{MOST_LANES, Packed, gather, scatter};
+use crate::{Fp, vectorize};
 
 /// The prime field under the coordinates of `C`.
 pub type Coefficient<C> = Fp<<<C as Curve>::Base as Field>::Modulus>;
@@ -41,24 +40,21 @@ impl<C: Curve> Verdicts<C> {
                 Claim::Uncompressed(x, y) => *point = [x, y],
             }
         }
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let x = gather::<C::Base, P>(|lane| points[lane][0]);
-                let mut y = gather::<C::Base, P>(|lane| points[lane][1]);
-                let square = (x.square() + Algebra::splat(C::A)) * x + Algebra::splat(C::B);
-                if compressed != 0 {
-                    y = select(P::from_bits(compressed), square_root(square).0, y);
-                }
-                let on_curve = P::to_bits((y.square() - square).zeros());
-                // A point is in the group if its opposite is, so the sign can wait.
-                let in_group = match check {
-                    Check::Group if on_curve != 0 => P::to_bits(C::contains(Affine::from_raw([x, y]).into())),
-                    _ => u32::MAX,
-                };
-                Self { claims, ordinates: scatter::<C::Base, P>(y), on_curve, in_group }
-            },
-        )
+        vectorize!(P, || {
+            let x = gather::<C::Base, P>(|lane| points[lane][0]);
+            let mut y = gather::<C::Base, P>(|lane| points[lane][1]);
+            let square = (x.square() + Algebra::splat(C::A)) * x + Algebra::splat(C::B);
+            if compressed != 0 {
+                y = select(P::from_bits(compressed), square_root(square).0, y);
+            }
+            let on_curve = P::to_bits((y.square() - square).zeros());
+            // A point is in the group if its opposite is, so the sign can wait.
+            let in_group = match check {
+                Check::Group if on_curve != 0 => P::to_bits(C::contains(Affine::from_raw([x, y]).into())),
+                _ => u32::MAX,
+            };
+            Self { claims, ordinates: scatter::<C::Base, P>(y), on_curve, in_group }
+        })
     }
 
     fn point(&self, lane: usize) -> Result<Affine<C>> {

@@ -2,9 +2,8 @@
 
 use anylane_core::{Error, ErrorExt, Result};
 
-use super::{Affine, Curve};
+use super::{Affine, Curve, RawPoint};
 use crate::algebra::{Algebra, Field};
-use crate::curve::RawPoint;
 use crate::limbs::Array;
 use crate::{Fp, Modulus};
 

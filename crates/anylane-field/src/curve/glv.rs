@@ -5,9 +5,8 @@
 
 use anylane_core::once_for;
 
-use super::{Affine, Curve};
+use super::{Affine, Curve, RawPoint};
 use crate::algebra::{Algebra, Field};
-use crate::curve::RawPoint;
 use crate::limbs::{self, Integer, Limbs, MOST_LIMBS, multiply_add, widen};
 use crate::{Fp, Modulus};
 

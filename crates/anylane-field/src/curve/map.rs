@@ -5,10 +5,10 @@ use super::isogenies::{self, Isogenous};
 use super::multiples::{Lanes, doubled, sum};
 use super::square_root::{extension_root, inverse_square_root};
 use super::subgroup::{psi, times_parameter};
-use super::{Affine, Curve, Encoding, Projective};
+use super::{Affine, Curve, Encoding, Projective, RawPoint};
 use crate::algebra::{Algebra, Field, select};
-use crate::curve::RawPoint;
 use crate::packed::{self, MOST_LANES, Packed, gather, scatter};
+use crate::vectorize;
 
 /// G1 or G2 of BLS12-381.
 pub trait Mapped: Curve<Base: Field<Modulus = FqModulus>> {
@@ -91,14 +91,11 @@ impl<C: Mapped> Map<C> {
         let image =
             |turn: usize| self.to_curve::<P>(std::array::from_fn(|lane| elements[lane.min(last) * share + turn]));
         let total = (1..share).fold(image(0), |total, turn| sum(&total, &image(turn)));
-        let [x, y] = P::vectorize(
-            #[inline(always)]
-            || {
-                let point = C::clear_cofactor(total);
-                let [x, y] = super::normalize(point, packed::invert::<C::Base, P>(point.zzz)).raw();
-                [scatter::<C::Base, P>(x), scatter::<C::Base, P>(y)]
-            },
-        );
+        let [x, y] = vectorize!(P, || {
+            let point = C::clear_cofactor(total);
+            let [x, y] = super::normalize(point, packed::invert::<C::Base, P>(point.zzz)).raw();
+            [scatter::<C::Base, P>(x), scatter::<C::Base, P>(y)]
+        });
         points.iter_mut().enumerate().for_each(|(lane, point)| *point = Affine::from_raw([x[lane], y[lane]]));
     }
 
@@ -108,39 +105,35 @@ impl<C: Mapped> Map<C> {
         elements: [C::Base; MOST_LANES],
     ) -> Projective<C, <C::Base as Field>::Over<P>> {
         let Isogenous { a, b, z, numerator, kernel, scale } = C::ISOGENOUS;
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let u = gather::<C::Base, P>(|lane| elements[lane]);
-                let ratio = u.square() * Algebra::splat(z);
-                let inverse = packed::invert::<C::Base, P>(ratio.square() + ratio);
-                let general = (inverse + Algebra::splat(C::Base::ONE)) * Algebra::splat(self.factor);
-                let x = select(inverse.zeros(), Algebra::splat(self.exception), general);
-                let square = (x.square() + Algebra::splat(a)) * x + Algebra::splat(b);
+        vectorize!(P, || {
+            let u = gather::<C::Base, P>(|lane| elements[lane]);
+            let ratio = u.square() * Algebra::splat(z);
+            let inverse = packed::invert::<C::Base, P>(ratio.square() + ratio);
+            let general = (inverse + Algebra::splat(C::Base::ONE)) * Algebra::splat(self.factor);
+            let x = select(inverse.zeros(), Algebra::splat(self.exception), general);
+            let square = (x.square() + Algebra::splat(a)) * x + Algebra::splat(b);
 
-                // Where that is no square, `ratio * x` has the square `ratio^3` times it, and `root^2` is minus the norm.
-                let square_norm = norm(square);
-                let root = square_norm * inverse_square_root(&square_norm);
-                let is_square = (root.square() - square_norm).zeros();
-                let [x, square] = select(is_square, [x, square], [ratio * x, cube(ratio) * square]);
-                let root = select(is_square, root, root * cube(norm(u)) * P::splat(self.twist));
-                let y = match C::Base::DEGREE {
-                    1 => [root; 2],
-                    _ => extension_root([square.coefficient(0), square.coefficient(1)], root, -Fq::ONE),
-                };
-                let y = <C::Base as Field>::Over::<P>::from_coefficients(|index| y[index]);
+            // Where that is no square, `ratio * x` has the square `ratio^3` times it, and `root^2` is minus the norm.
+            let square_norm = norm(square);
+            let root = square_norm * inverse_square_root(&square_norm);
+            let is_square = (root.square() - square_norm).zeros();
+            let [x, square] = select(is_square, [x, square], [ratio * x, cube(ratio) * square]);
+            let root = select(is_square, root, root * cube(norm(u)) * P::splat(self.twist));
+            let y = match C::Base::DEGREE {
+                1 => [root; 2],
+                _ => extension_root([square.coefficient(0), square.coefficient(1)], root, -Fq::ONE),
+            };
+            let y = <C::Base as Field>::Over::<P>::from_coefficients(|index| y[index]);
 
-                // SEC 1's sign is RFC 9380's.
-                let (ordinates, sign) = (scatter::<C::Base, P>(y), |value| Encoding::Sec1.sign(value));
-                let differs =
-                    (0..P::LANES).map(|lane| u32::from(sign(ordinates[lane]) != sign(elements[lane])) << lane);
-                let y = select(P::from_bits(differs.sum()), -y, y);
+            // SEC 1's sign is RFC 9380's.
+            let (ordinates, sign) = (scatter::<C::Base, P>(y), |value| Encoding::Sec1.sign(value));
+            let differs = (0..P::LANES).map(|lane| u32::from(sign(ordinates[lane]) != sign(elements[lane])) << lane);
+            let y = select(P::from_bits(differs.sum()), -y, y);
 
-                let ([above, above_slope], [below, below_slope]) =
-                    (with_derivative(numerator, x), with_derivative(kernel, x));
-                let slope = above_slope * below - (above * below_slope).double();
-                Projective::from_raw([above, y * slope * Algebra::splat(scale), below.square(), cube(below)])
-            },
-        )
+            let ([above, above_slope], [below, below_slope]) =
+                (with_derivative(numerator, x), with_derivative(kernel, x));
+            let slope = above_slope * below - (above * below_slope).double();
+            Projective::from_raw([above, y * slope * Algebra::splat(scale), below.square(), cube(below)])
+        })
     }
 }

@@ -1,10 +1,9 @@
 //! Multiples of points in the CPU's lanes, all by one integer. They are right for every point of the curve.
 
-use super::{Affine, Curve, Projective};
+use super::{Affine, Curve, Projective, RawPoint};
 use crate::algebra::{Algebra, Field, Mask};
-use crate::curve::RawPoint;
-use crate::limbs;
 use crate::packed::Packed;
+use crate::{limbs, vectorize};
 
 /// An element of a field in each of the CPU's lanes, of which there may be one.
 pub trait Lanes: Algebra<Prime: Packed> {}
@@ -14,10 +13,7 @@ impl<A: Algebra<Prime: Packed>> Lanes for A {}
 /// `a + b`, compiled once.
 #[inline(never)]
 pub fn sum<C: Curve, A: Lanes<Scalar = C::Base>>(a: &Projective<C, A>, b: &Projective<C, A>) -> Projective<C, A> {
-    A::Prime::vectorize(
-        #[inline(always)]
-        || *a + *b,
-    )
+    vectorize!(A::Prime, || *a + *b)
 }
 
 /// Where the points are the same.
@@ -31,27 +27,24 @@ pub fn coincide<C: Curve, A: Algebra<Scalar = C::Base>>(a: Projective<C, A>, b: 
 /// `2^count * point`.
 #[inline(never)]
 pub fn doubled<C: Curve, A: Lanes<Scalar = C::Base>>(point: &Projective<C, A>, count: usize) -> Projective<C, A> {
-    A::Prime::vectorize(
-        #[inline(always)]
-        || {
-            let mut point = *point;
-            if !C::A_IS_ZERO {
-                for _ in 0..count {
-                    point = point.double();
-                }
-                return point;
-            }
-            // Without `a`, the new `x` and `y` do not depend on the denominators, so those wait until the end as one
-            // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves the last `run`.
-            let (mut x, mut run, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
+    vectorize!(A::Prime, || {
+        let mut point = *point;
+        if !C::A_IS_ZERO {
             for _ in 0..count {
-                [x, run, factor] = double_jacobian([x, run, factor]);
+                point = point.double();
             }
-            let square = factor.square();
-            let [x, y] = [x.double().double(), run.double().double()];
-            Projective::from_raw([x, y, point.zz * square, point.zzz * square * factor])
-        },
-    )
+            return point;
+        }
+        // Without `a`, the new `x` and `y` do not depend on the denominators, so those wait until the end as one
+        // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves the last `run`.
+        let (mut x, mut run, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
+        for _ in 0..count {
+            [x, run, factor] = double_jacobian([x, run, factor]);
+        }
+        let square = factor.square();
+        let [x, y] = [x.double().double(), run.double().double()];
+        Projective::from_raw([x, y, point.zz * square, point.zzz * square * factor])
+    })
 }
 
 /// Twice the point `(x / z^2, run / 2z^3)` in the same form, where `a` is zero.

@@ -41,7 +41,7 @@ impl<C: Curve> Projective<C> {
         let mut affine = memory::vec_with_capacity(points.len()).map_err(|error| error.during("batch_to_affine"))?;
         for points in points.chunks(AT_A_TIME) {
             let mut inverses: Vec<_> = points.iter().map(|point| point.zzz).collect();
-            invert_all(&mut inverses, |product| product.inverse().unwrap_or_default());
+            invert_all(&mut inverses);
             affine.extend(points.iter().zip(inverses).map(|(&point, inverse)| super::normalize(point, inverse)));
         }
         Ok(affine)

@@ -3,12 +3,11 @@
 use super::decode::Coefficient;
 use super::glv::Endomorphism;
 use super::multiples::{doubled, sum};
-use super::{Curve, Projective};
-use crate::Fp;
+use super::{Curve, Projective, RawPoint};
 use crate::algebra::{Algebra, Field, select};
-use crate::curve::RawPoint;
 use crate::limbs::{self, Limbs};
 use crate::packed::{Packed, gather, scatter};
+use crate::{Fp, vectorize};
 
 const WIDTH: usize = 4;
 
@@ -33,22 +32,19 @@ fn look_up<C: Curve, P: Packed<Scalar = Coefficient<C>>>(
         by_size[digit.unsigned_abs() as usize] |= 1 << lane;
         negative |= u32::from(digit < 0) << lane;
     }
-    P::vectorize(
-        #[inline(always)]
-        || {
-            let mut point = Projective::identity();
-            for (&lanes, multiple) in by_size[1..].iter().zip(multiples) {
-                if lanes != 0 {
-                    point = select(P::from_bits(lanes), *multiple, point);
-                }
+    vectorize!(P, || {
+        let mut point = Projective::identity();
+        for (&lanes, multiple) in by_size[1..].iter().zip(multiples) {
+            if lanes != 0 {
+                point = select(P::from_bits(lanes), *multiple, point);
             }
-            point.y = select(P::from_bits(negative), -point.y, point.y);
-            if let Some(factor) = factor {
-                point.x = point.x.times(factor);
-            }
-            point
-        },
-    )
+        }
+        point.y = select(P::from_bits(negative), -point.y, point.y);
+        if let Some(factor) = factor {
+            point.x = point.x.times(factor);
+        }
+        point
+    })
 }
 
 /// Multiplies each of up to [`Packed::LANES`] points by its scalar. The halves of a split must leave a window to spare
@@ -64,10 +60,7 @@ pub fn scale<C: Curve, P: Packed<Scalar = Coefficient<C>>>(
     let windows = (0..endomorphism.bits.div_ceil(WIDTH)).rfind(is_used).map_or(0, |top| top + 1);
 
     let point = Points::<C, P>::from_raw([0, 1, 2, 3].map(|axis| {
-        P::vectorize(
-            #[inline(always)]
-            || gather::<C::Base, P>(|lane| *points[lane.min(points.len() - 1)].raw_ref()[axis]),
-        )
+        vectorize!(P, || gather::<C::Base, P>(|lane| *points[lane.min(points.len() - 1)].raw_ref()[axis]))
     }));
     let mut multiples = vec![point];
     for size in 2..=1 << (WIDTH - 1) {
@@ -86,12 +79,7 @@ pub fn scale<C: Curve, P: Packed<Scalar = Coefficient<C>>>(
             product = sum(&product, &look_up::<C, P>(&multiples, &|lane| digit(lane, half, window), factor));
         }
     }
-    let coordinates = product.raw().map(|coordinate| {
-        P::vectorize(
-            #[inline(always)]
-            || scatter::<C::Base, P>(coordinate),
-        )
-    });
+    let coordinates = product.raw().map(|coordinate| vectorize!(P, || scatter::<C::Base, P>(coordinate)));
     for (lane, point) in points.iter_mut().enumerate() {
         *point = Projective::from_raw(coordinates.each_ref().map(|lanes| lanes[lane]));
     }

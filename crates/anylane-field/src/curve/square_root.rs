@@ -4,7 +4,7 @@ use super::multiples::Lanes;
 use crate::algebra::{Algebra, Field, Mask, power, select};
 use crate::limbs::{self, narrow};
 use crate::packed::Packed;
-use crate::{Fp, Modulus};
+use crate::{Fp, Modulus, vectorize};
 
 type Characteristic<A> = <<A as Algebra>::Scalar as Field>::Modulus;
 
@@ -12,29 +12,26 @@ type Characteristic<A> = <<A as Algebra>::Scalar as Field>::Modulus;
 /// 4, that product is -1 for the rest but zero.
 #[inline(never)]
 pub fn inverse_square_root<M: Modulus, P: Packed<Scalar = Fp<M>>>(value: &P) -> P {
-    P::vectorize(
-        #[inline(always)]
-        || {
-            let adicity = Fp::<M>::TWO_ADICITY as usize;
-            let mut root = power(*value, &limbs::shift_right(&M::FIELD.modulus, adicity + 1));
-            if adicity == 1 {
-                return root;
+    vectorize!(P, || {
+        let adicity = Fp::<M>::TWO_ADICITY as usize;
+        let mut root = power(*value, &limbs::shift_right(&M::FIELD.modulus, adicity + 1));
+        if adicity == 1 {
+            return root;
+        }
+        // `root^2 * value = error` throughout. A turn brings the order of `error` from `2^bound` to half of that.
+        let (mut error, one) = (root.square() * *value, P::splat(Fp::ONE));
+        let mut unity = P::splat(Fp::<M>::TWO_ADIC_ROOT);
+        for bound in (1..adicity).rev() {
+            let mut sign = error;
+            for _ in 1..bound {
+                sign = sign.square();
             }
-            // `root^2 * value = error` throughout. A turn brings the order of `error` from `2^bound` to half of that.
-            let (mut error, one) = (root.square() * *value, P::splat(Fp::ONE));
-            let mut unity = P::splat(Fp::<M>::TWO_ADIC_ROOT);
-            for bound in (1..adicity).rev() {
-                let mut sign = error;
-                for _ in 1..bound {
-                    sign = sign.square();
-                }
-                let square = unity.square();
-                [root, error] = select((sign - one).zeros(), [root, error], [root * unity, error * square]);
-                unity = square;
-            }
-            root
-        },
-    )
+            let square = unity.square();
+            [root, error] = select((sign - one).zeros(), [root, error], [root * unity, error * square]);
+            unity = square;
+        }
+        root
+    })
 }
 
 /// A square root in each lane, and the lanes that have one.

@@ -5,9 +5,8 @@ use std::marker::PhantomData;
 use anylane_core::{Error, ErrorExt, Result, once_for};
 
 use super::multiples::{Lanes, multiple};
-use super::{Curve, Projective};
+use super::{Curve, Projective, RawPoint};
 use crate::algebra::{Field, Mask};
-use crate::curve::RawPoint;
 use crate::{Modulus, limbs};
 
 /// Whether Hasse's bound on the number of points, `p + 1 + 2 * sqrt(p)`, is below twice the order.

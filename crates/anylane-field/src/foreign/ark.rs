@@ -6,8 +6,7 @@ use ark_ec::AffineRepr;
 use ark_ec::short_weierstrass::{self, SWCurveConfig};
 use ark_ff::{BigInt, FftField, Fp2Config, MontBackend, MontConfig};
 
-use super::marker::Marker;
-use super::{Counterpart, FieldCounterpart, OnCurve, Point, PrimeField, probe};
+use super::{Counterpart, FieldCounterpart, Marker, OnCurve, Point, PrimeField, probe};
 use crate::curve::{Affine, Curve, Encoding, RawPoint};
 use crate::limbs::{self, Limbs, widen};
 use crate::{Extension, Fp, Fp2, Modulus, Montgomery, Roots};

@@ -5,8 +5,7 @@ use std::marker::PhantomData;
 
 use anylane_core::{Error, ErrorExt, Result};
 
-use super::marker::Marker;
-use super::{AnyField, Counterpart, FieldCounterpart, Visit, Visitor};
+use super::{AnyField, Counterpart, FieldCounterpart, Marker, Visit, Visitor};
 use crate::limbs::{self, Integer, Limbs, narrow, widen};
 use crate::{Fp, Modulus, Montgomery, Roots};
 
@@ -22,12 +21,15 @@ const fn modulus(text: &str, bits: u32) -> Option<Integer> {
     None
 }
 
-impl<F: ff::PrimeField> Marker<F> {
-    const READ: &'static Option<Montgomery> = &match modulus(F::MODULUS, F::NUM_BITS) {
+/// What the constants of `F` say of its modulus.
+struct Parsed<F>(PhantomData<F>);
+
+impl<F: ff::PrimeField> Parsed<F> {
+    const FIELD: &'static Option<Montgomery> = &match modulus(F::MODULUS, F::NUM_BITS) {
         Some(modulus) => Montgomery::new(modulus),
         None => None,
     };
-    const LEN: usize = if let Some(field) = Self::READ { field.len } else { 0 };
+    const LEN: usize = if let Some(field) = Self::FIELD { field.len } else { 0 };
 }
 
 /// Marks `F` in `L`. Code for each number of limbs is checked, though only that for the right one is ever run.
@@ -39,7 +41,7 @@ unsafe impl<F: ff::PrimeField, L: Limbs> Modulus for Marker<Limbed<F, L>> {
     type Bytes = [u8; 0];
 
     const NAME: &'static str = "the field";
-    const FIELD: &'static Montgomery = match Marker::<F>::READ {
+    const FIELD: &'static Montgomery = match Parsed::<F>::FIELD {
         Some(field) if field.len == L::LEN => field,
         _ => &const { Montgomery::new(widen(&[3])).unwrap() },
     };
@@ -143,10 +145,10 @@ impl<F: ff::PrimeField> AnyField for F {
 
 impl<F: ff::PrimeField> Visit<F> for F {
     fn visit<V: Visitor<F>>(visitor: V) -> Result<V::Output> {
-        // Matching on a constant, unlike `limbs::with_len`, has only one arm compiled.
+        // Matching on a constant has only one arm compiled.
         macro_rules! lengths {
             ($($len:literal)*) => {
-                match const { Marker::<F>::LEN } {
+                match const { Parsed::<F>::LEN } {
                     $($len => visit_in::<F, [u64; $len], V>(visitor),)*
                     _ => Err(refusal::<F>("its `MODULUS` is not an odd number of up to 768 bits, in decimal or hexadecimal")),
                 }

@@ -7,8 +7,6 @@ mod ark;
 mod concrete;
 #[cfg(feature = "ff")]
 mod generic;
-#[cfg(any(feature = "ark-0_6", feature = "ff"))]
-mod marker;
 pub mod twin;
 
 use std::marker::PhantomData;
@@ -18,6 +16,11 @@ use anylane_core::Result;
 use crate::curve::subgroup::is_whole_curve;
 use crate::curve::{Affine, Curve};
 use crate::{Fp, Modulus};
+
+/// Stands for another library's modulus, extension or curve, where ours would be an empty enum. It has the traits that
+/// those need, whatever `T` has. Its elements and points are never encoded.
+#[cfg(any(feature = "ark-0_6", feature = "ff"))]
+type Marker<T> = PhantomData<fn() -> T>;
 
 /// A type that holds the same values as one of ours.
 ///

@@ -57,14 +57,19 @@ impl Montgomery {
         Some(this)
     }
 
+    /// `a + b`, for constants.
+    pub(crate) const fn sum(&self, mut a: Integer, b: &Integer) -> Integer {
+        let limbs = a.split_at_mut(self.len).0;
+        if limbs::add(limbs, b) || !limbs::is_below(limbs, &self.modulus) {
+            limbs::subtract(limbs, &self.modulus);
+        }
+        a
+    }
+
     /// `value * 2^count`.
     pub(crate) const fn doubled(&self, mut value: Integer, mut count: usize) -> Integer {
         while count > 0 {
-            let (copy, limbs) = (value, value.split_at_mut(self.len).0);
-            if limbs::add(limbs, &copy) || !limbs::is_below(limbs, &self.modulus) {
-                limbs::subtract(limbs, &self.modulus);
-            }
-            count -= 1;
+            (value, count) = (self.sum(value, &value), count - 1);
         }
         value
     }

@@ -15,6 +15,14 @@ macro_rules! unrolled {
 }
 pub(super) use unrolled;
 
+/// Repeats `$body` with `$row` as each index of the caller's `Digits<L>`.
+macro_rules! for_rows {
+    ($row:ident, $body:block) => {
+        unrolled!($row < Digits::<L>::LEN, $body)
+    };
+}
+pub(super) use for_rows;
+
 /// Calls a function that is compiled for the instructions of a kind of lane.
 macro_rules! on_chip {
     ($call:expr) => {
@@ -30,9 +38,7 @@ pub(super) use on_chip;
 /// `TO_RADIX`, and the functions `from_memory`, `from_rows` and `to_memory`.
 macro_rules! packed_in_digits {
     ($name:ident, $with_features:ident, fewest = $fewest:literal) => {
-        use std::ops::{Add, Mul, Neg, Sub};
-
-        use $crate::algebra::{Algebra, Bundle, Prime, select};
+        use $crate::algebra::{Algebra, Bundle, Prime, operators, select};
         use $crate::limbs::narrow;
         use $crate::packed::in_digits::on_chip;
         use $crate::packed::{MOST_LANES, Packed};
@@ -60,17 +66,12 @@ macro_rules! packed_in_digits {
             fn splat(value: Fp<M>) -> Self {
                 // The residue of the digits' radix over that of the limbs.
                 let ratio = const { Fp::from_residue(narrow(Self::ONE)) };
-                Self::broadcast(
-                    if value.zeros() {
-                        value
-                    } else if value == Fp::ONE {
-                        ratio
-                    } else {
-                        value * ratio
-                    }
-                    .residue()
-                    .as_ref(),
-                )
+                let scaled = match value {
+                    _ if value.zeros() => value,
+                    _ if value == Fp::ONE => ratio,
+                    _ => value * ratio,
+                };
+                Self::broadcast(scaled.residue().as_ref())
             }
 
             #[inline(always)]
@@ -100,12 +101,8 @@ macro_rules! packed_in_digits {
 
             #[inline(always)]
             fn loose_difference(self, negated: Option<u8>, other: Self) -> Self {
-                Self(on_chip!(digits::subtract_loosely::<M::Limbs>(
-                    Self::FIELD,
-                    self.0,
-                    negated.unwrap_or(0),
-                    &other.0
-                )))
+                let negated = negated.unwrap_or(0);
+                Self(on_chip!(digits::subtract_loosely::<M::Limbs>(Self::FIELD, self.0, negated, &other.0)))
             }
         }
 
@@ -184,39 +181,16 @@ macro_rules! packed_in_digits {
             }
         }
 
-        impl<M: Modulus> Add for $name<M> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn add(self, other: Self) -> Self {
-                Self(on_chip!(digits::add::<M::Limbs>(Self::FIELD, self.0, &other.0)))
-            }
-        }
-
-        impl<M: Modulus> Sub for $name<M> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn sub(self, other: Self) -> Self {
-                Self(on_chip!(digits::subtract::<M::Limbs>(Self::FIELD, self.0, &other.0)))
-            }
-        }
-
-        impl<M: Modulus> Mul for $name<M> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn mul(self, other: Self) -> Self {
-                self.times(&other)
-            }
-        }
-
-        impl<M: Modulus> Neg for $name<M> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn neg(self) -> Self {
-                Self::broadcast(&[]) - self
+        operators! {
+            impl<M: Modulus> $name<M> {
+                #[inline(always)]
+                Add::add(self, other) = Self(on_chip!(digits::add::<M::Limbs>(Self::FIELD, self.0, &other.0)));
+                #[inline(always)]
+                Sub::sub(self, other) = Self(on_chip!(digits::subtract::<M::Limbs>(Self::FIELD, self.0, &other.0)));
+                #[inline(always)]
+                Mul::mul(self, other) = self.times(&other);
+                #[inline(always)]
+                Neg::neg(self) = Self::broadcast(&[]) - self;
             }
         }
     };

@@ -14,7 +14,7 @@ use anylane_core::Capabilities;
 use anylane_core::simd::Level;
 
 use crate::algebra::{Algebra, Field, Prime};
-use crate::limbs::{self, ForLimbs, Limbs};
+use crate::limbs::{Limbs, MOST_LIMBS};
 use crate::{Fp, Modulus, Montgomery};
 pub use butterflies::Butterflies;
 pub use portable::Portable;
@@ -30,7 +30,7 @@ pub trait Packed: Prime + Butterflies + Send + Sync + 'static {
     /// The fewest items that are done sooner in these lanes than one by one.
     const FEWEST: usize;
 
-    /// Runs `work` compiled for these lanes. Mark the closure, and all it calls, `#[inline(always)]`.
+    /// Runs `work` compiled for these lanes. Call it through `vectorize!`.
     fn vectorize<R>(work: impl FnOnce() -> R) -> R;
 
     /// The first [`Self::LANES`] of `values`, all times one factor that [`Self::store_scaled`] takes out again. That
@@ -54,6 +54,18 @@ pub trait Packed: Prime + Butterflies + Send + Sync + 'static {
 
     /// The lanes whose bits are set.
     fn from_bits(bits: u32) -> Self::Mask;
+}
+
+/// Runs a closure inlined into [`Packed::vectorize`] of `$lanes`. Mark all that it calls `#[inline(always)]`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! vectorize {
+    ($lanes:ty, || $work:expr) => {
+        <$lanes as $crate::packed::Packed>::vectorize(
+            #[inline(always)]
+            || $work,
+        )
+    };
 }
 
 /// The elements of any field that `lane` gives for each lane.
@@ -83,7 +95,7 @@ pub fn scatter<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) 
 #[inline(always)]
 pub fn invert<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(lanes: F::Over<P>) -> F::Over<P> {
     let mut values = scatter::<F, P>(lanes);
-    crate::algebra::invert_all(&mut values[..P::LANES], |product| product.inverse().unwrap_or_default());
+    crate::algebra::invert_all(&mut values[..P::LANES]);
     gather(|lane| values[lane])
 }
 
@@ -137,20 +149,19 @@ pub fn widest<M: Modulus, T: Task<M>>(level: Level, task: T) -> T::Output {
 
 /// The fastest loop for `field` at `level`.
 pub fn word_loop(field: &Montgomery, level: Level) -> WordLoop {
-    struct Pick(Level);
-    impl ForLimbs for Pick {
-        type Output = WordLoop;
-
-        fn run<L: Limbs>(self) -> WordLoop {
-            #[cfg(target_arch = "x86_64")]
-            if self.0.has(Capabilities::ICELAKE) {
-                return ifma::all_at_once::<L>;
-            }
-            let _ = self.0;
-            words::one_by_one::<L>
+    fn pick<L: Limbs>(level: Level) -> WordLoop {
+        #[cfg(target_arch = "x86_64")]
+        if level.has(Capabilities::ICELAKE) {
+            return ifma::all_at_once::<L>;
         }
+        let _ = level;
+        words::one_by_one::<L>
     }
-    limbs::with_len(field.len, Pick(level))
+    macro_rules! lengths {
+        ($($len:literal)*) => { [$(pick::<[u64; $len]>),*] };
+    }
+    const BY_LEN: [fn(Level) -> WordLoop; MOST_LIMBS] = lengths!(1 2 3 4 5 6 7 8 9 10 11 12);
+    BY_LEN[field.len - 1](level)
 }
 
 impl<M: Modulus> Packed for Fp<M> {

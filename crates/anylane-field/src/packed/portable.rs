@@ -1,35 +1,24 @@
 //! Eight lanes in plain Rust, on which tests run what is written for many lanes when the chip has only one.
 
 use std::array::from_fn;
-use std::ops::{Add, Mul, Neg, Sub};
 
 use super::{Butterflies, MOST_LANES, Packed};
-use crate::algebra::{Algebra, Bundle, Prime, select};
+use crate::algebra::{Algebra, Bundle, Prime, operators, select};
 use crate::{Fp, Modulus};
 
 /// An element in each lane.
 #[derive(Clone, Copy)]
 pub struct Portable<M: Modulus>([Fp<M>; MOST_LANES]);
 
-macro_rules! operators {
-    ($($trait:ident $method:ident),*) => {$(
-        impl<M: Modulus> $trait for Portable<M> {
-            type Output = Self;
-
-            #[inline(never)]
-            fn $method(self, other: Self) -> Self {
-                Self(self.0.zip(other.0, &mut $trait::$method))
-            }
-        }
-    )*};
-}
-operators!(Add add, Sub sub, Mul mul);
-
-impl<M: Modulus> Neg for Portable<M> {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self::splat(Fp::ZERO) - self
+operators! {
+    impl<M: Modulus> Portable<M> {
+        #[inline(never)]
+        Add::add(self, other) = Self(self.0.zip(other.0, &mut |a, b| a + b));
+        #[inline(never)]
+        Sub::sub(self, other) = Self(self.0.zip(other.0, &mut |a, b| a - b));
+        #[inline(never)]
+        Mul::mul(self, other) = Self(self.0.zip(other.0, &mut |a, b| a * b));
+        Neg::neg(self) = Self::splat(Fp::ZERO) - self;
     }
 }
 

@@ -7,6 +7,7 @@ use crate::curve::RawPoint;
 use crate::curve::bls12_381::{Fq, Fq2, G1Affine, G2, G2Affine};
 use crate::curve::subgroup::Twist;
 use crate::packed::{Packed, gather, scatter};
+use crate::vectorize;
 use tower::{Fp12, Line, Quadratic, times_non_residue};
 
 /// An element of the field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
@@ -27,14 +28,11 @@ impl<P: Packed<Scalar = Fq>> Walk<P> {
     fn new(g1: &[G1Affine], g2: &[G2Affine]) -> Self {
         let first = |lane: usize| g1.get(lane).copied().unwrap_or_default().raw();
         let second = |lane: usize| g2.get(lane).copied().unwrap_or(G2Affine::generator()).raw();
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let at = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
-                let [x, y] = [gather::<Fq2, P>(|lane| second(lane)[0]), gather::<Fq2, P>(|lane| second(lane)[1])];
-                Self { at, start: [x, y], reached: [x, y, Algebra::splat(Fq2::ONE)] }
-            },
-        )
+        vectorize!(P, || {
+            let at = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
+            let [x, y] = [gather::<Fq2, P>(|lane| second(lane)[0]), gather::<Fq2, P>(|lane| second(lane)[1])];
+            Self { at, start: [x, y], reached: [x, y, Algebra::splat(Fq2::ONE)] }
+        })
     }
 
     /// The line `constant - rise * x * w^2 + run * y * w^3`, at the point in G1.
@@ -46,39 +44,33 @@ impl<P: Packed<Scalar = Fq>> Walk<P> {
     /// Doubles the point, after Costello, Lange and Naehrig, and gives its tangent.
     #[inline(never)]
     fn double(&mut self) -> Line<P> {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let [x, y, z] = &self.reached;
-                let (y_square, run) = (y.square(), y.times(z).double());
-                // `3 * b * z^2`, where the twist's `b` is `4 * (1 + u)`.
-                let term = triple(times_non_residue(z.double().square()));
-                let (line, thrice) = (self.line(y_square - term, triple(x.square()), run), triple(term));
-                self.reached = [
-                    x.times(y).double() * (y_square - thrice),
-                    (y_square + thrice).square() - triple(term.double().square()),
-                    y_square.times(&run).double().double(),
-                ];
-                line
-            },
-        )
+        vectorize!(P, || {
+            let [x, y, z] = &self.reached;
+            let (y_square, run) = (y.square(), y.times(z).double());
+            // `3 * b * z^2`, where the twist's `b` is `4 * (1 + u)`.
+            let term = triple(times_non_residue(z.double().square()));
+            let (line, thrice) = (self.line(y_square - term, triple(x.square()), run), triple(term));
+            self.reached = [
+                x.times(y).double() * (y_square - thrice),
+                (y_square + thrice).square() - triple(term.double().square()),
+                y_square.times(&run).double().double(),
+            ];
+            line
+        })
     }
 
     /// Adds the point that the walk started from, and gives the chord.
     #[inline(never)]
     fn advance(&mut self) -> Line<P> {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let ([x, y, z], [start_x, start_y]) = (self.reached, self.start);
-                let (rise, run) = (y - start_y * z, x - start_x * z);
-                let square = run.square();
-                let (cube, base) = (run * square, x * square);
-                let gap = cube + z * rise.square() - base.double();
-                self.reached = [run * gap, rise * (base - gap) - cube * y, z * cube];
-                self.line(rise * start_x - run * start_y, rise, run)
-            },
-        )
+        vectorize!(P, || {
+            let ([x, y, z], [start_x, start_y]) = (self.reached, self.start);
+            let (rise, run) = (y - start_y * z, x - start_x * z);
+            let square = run.square();
+            let (cube, base) = (run * square, x * square);
+            let gap = cube + z * rise.square() - base.double();
+            self.reached = [run * gap, rise * (base - gap) - cube * y, z * cube];
+            self.line(rise * start_x - run * start_y, rise, run)
+        })
     }
 }
 
@@ -101,14 +93,7 @@ pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) ->
             }
         }
     }
-    let lanes = product.0.map(|half| {
-        half.map(|coefficient| {
-            P::vectorize(
-                #[inline(always)]
-                || scatter::<Fq2, P>(coefficient),
-            )
-        })
-    });
+    let lanes = product.0.map(|half| half.map(|coefficient| vectorize!(P, || scatter::<Fq2, P>(coefficient))));
     // The parameter is negative, which conjugates the result.
     let factor = |lane: usize| [lanes[0].each_ref().map(|all| all[lane]), lanes[1].each_ref().map(|all| -all[lane])];
     (0..P::LANES.min(g1.len())).map(factor).collect()

@@ -1,9 +1,9 @@
 //! What a Miller loop needs of the field of degree 12, by Karatsuba's products at each level of the tower.
 
-use crate::Fp2;
 use crate::algebra::Algebra;
 use crate::curve::bls12_381::{Fq, Fq2, Fq2Extension};
 use crate::packed::Packed;
+use crate::{Fp2, vectorize};
 
 pub(super) type Quadratic<P> = Fp2<Fq2Extension, P>;
 /// The coefficients of 1, `v` and `v^2`.
@@ -38,42 +38,33 @@ fn subtract<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
 /// `a[0] * b[1] + a[1] * b[0]`, given the two products that are not crossed.
 #[inline(never)]
 fn crossed<P: Packed<Scalar = Fq>>([a, b, straight]: [[&Quadratic<P>; 2]; 3]) -> Quadratic<P> {
-    P::vectorize(
-        #[inline(always)]
-        || (*a[0] + *a[1]) * (*b[0] + *b[1]) - *straight[0] - *straight[1],
-    )
+    vectorize!(P, || (*a[0] + *a[1]) * (*b[0] + *b[1]) - *straight[0] - *straight[1])
 }
 
 #[inline(never)]
 fn multiply<P: Packed<Scalar = Fq>>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
-    P::vectorize(
-        #[inline(always)]
-        || {
-            let straight = [a[0].times(&b[0]), a[1].times(&b[1]), a[2].times(&b[2])];
-            let cross = |i: usize, j: usize| crossed([a, b, &straight].map(|all| [&all[i], &all[j]]));
-            [
-                straight[0] + times_non_residue(cross(1, 2)),
-                cross(0, 1) + times_non_residue(straight[2]),
-                cross(0, 2) + straight[1],
-            ]
-        },
-    )
+    vectorize!(P, || {
+        let straight = [a[0].times(&b[0]), a[1].times(&b[1]), a[2].times(&b[2])];
+        let cross = |i: usize, j: usize| crossed([a, b, &straight].map(|all| [&all[i], &all[j]]));
+        [
+            straight[0] + times_non_residue(cross(1, 2)),
+            cross(0, 1) + times_non_residue(straight[2]),
+            cross(0, 2) + straight[1],
+        ]
+    })
 }
 
 /// `a * (low + high * v)`.
 #[inline(never)]
 fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Fp6<P>, low: &Quadratic<P>, high: &Quadratic<P>) -> Fp6<P> {
-    P::vectorize(
-        #[inline(always)]
-        || {
-            let straight = [a[0].times(low), a[1].times(high)];
-            [
-                straight[0] + times_non_residue(a[2].times(high)),
-                crossed([[&a[0], &a[1]], [low, high], straight.each_ref()]),
-                straight[1] + a[2].times(low),
-            ]
-        },
-    )
+    vectorize!(P, || {
+        let straight = [a[0].times(low), a[1].times(high)];
+        [
+            straight[0] + times_non_residue(a[2].times(high)),
+            crossed([[&a[0], &a[1]], [low, high], straight.each_ref()]),
+            straight[1] + a[2].times(low),
+        ]
+    })
 }
 
 impl<P: Packed<Scalar = Fq>> Fp12<P> {
@@ -86,28 +77,22 @@ impl<P: Packed<Scalar = Fq>> Fp12<P> {
     /// 12 products in `Fq2`.
     #[inline(never)]
     pub fn square(&mut self) {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let [low, high] = &self.0;
-                let (both, mixed) = (multiply(low, high), multiply(&add(low, high), &add(low, &times_v(high))));
-                self.0 = [subtract(&mixed, &add(&both, &times_v(&both))), add(&both, &both)];
-            },
-        );
+        vectorize!(P, || {
+            let [low, high] = &self.0;
+            let (both, mixed) = (multiply(low, high), multiply(&add(low, high), &add(low, &times_v(high))));
+            self.0 = [subtract(&mixed, &add(&both, &times_v(&both))), add(&both, &both)];
+        });
     }
 
     /// 13 products in `Fq2`.
     #[inline(never)]
     pub fn times_line(&mut self, [constant, even, odd]: &Line<P>) {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let [low, high] = &self.0;
-                let mixed = multiply_linear(&add(low, high), constant, &(*even + *odd));
-                let low = multiply_linear(low, constant, even);
-                let high = times_v(&[high[0].times(odd), high[1].times(odd), high[2].times(odd)]);
-                self.0 = [add(&low, &times_v(&high)), subtract(&mixed, &add(&low, &high))];
-            },
-        );
+        vectorize!(P, || {
+            let [low, high] = &self.0;
+            let mixed = multiply_linear(&add(low, high), constant, &(*even + *odd));
+            let low = multiply_linear(low, constant, even);
+            let high = times_v(&[high[0].times(odd), high[1].times(odd), high[2].times(odd)]);
+            self.0 = [add(&low, &times_v(&high)), subtract(&mixed, &add(&low, &high))];
+        });
     }
 }

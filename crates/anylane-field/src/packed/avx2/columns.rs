@@ -167,7 +167,7 @@ pub(super) use round;
 macro_rules! carried {
     ($columns:ident[$first:expr]) => {{
         let mut half = Digits::<L>::from_fn(|_| MASK);
-        unrolled!(row < Digits::<L>::LEN, {
+        for_rows!(row, {
             half.as_mut()[row] = $columns[$first + row].sum();
             if row + 1 < Digits::<L>::LEN {
                 $columns[$first + row + 1].add(_mm256_srli_epi64::<BITS>(half.as_ref()[row]));

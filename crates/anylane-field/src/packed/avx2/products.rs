@@ -8,17 +8,10 @@ use std::arch::x86_64::*;
 use super::columns::{EMPTY, add_row, carried, clear, round};
 use super::digits::{BITS, Constants, Digits, MASK, add_digits, carry, digits, with_avx2};
 use crate::limbs::{Array, Limbs};
-use crate::packed::in_digits::unrolled;
+use crate::packed::in_digits::{for_rows, unrolled};
 
 /// A factor `w`, as the digits of `w * 2^(29 * (i + 2))` modulo `p` for each digit `i`.
 pub(super) type Multiples<L> = <L as Limbs>::ShortDigits<<L as Limbs>::ShortDigits<u32>>;
-
-/// Repeats `$body` with `$row` as each index of the digits of `L`.
-macro_rules! for_rows {
-    ($row:ident, $body:block) => {
-        unrolled!($row < Digits::<L>::LEN, $body)
-    };
-}
 
 with_avx2! {
     #[inline]

@@ -11,6 +11,7 @@ use super::Ifma;
 use super::digits::{self, BITS, Digits, splat, with_ifma};
 use crate::limbs::{self, Array, DIGIT_BITS, Limbs, narrow, widen};
 use crate::packed::Butterflies;
+use crate::packed::in_digits::on_chip;
 use crate::{Fp, Modulus};
 
 /// Eight integers from 0 to `(2 + 3 * TERM) * p`, which is at most the radix. The digits are signed, and below 2^60.
@@ -126,19 +127,16 @@ impl<M: Modulus> Butterflies for Ifma<M> {
 
     #[inline(always)]
     fn settle(value: Loose<M>) -> Self {
-        // SAFETY: only `widest` names the type, on a CPU with IFMA.
-        unsafe { value.settle() }
+        on_chip!(value.settle())
     }
 
     #[inline(always)]
     fn turn(value: &Loose<M>, twiddle: &Twiddle<M>) -> Loose<M> {
-        // SAFETY: as above.
-        unsafe { value.turn(twiddle) }
+        on_chip!(value.turn(twiddle))
     }
 
     #[inline(always)]
     fn butterfly(value: Loose<M>, term: Loose<M>) -> [Loose<M>; 2] {
-        // SAFETY: as above.
-        unsafe { value.butterfly(term) }
+        on_chip!(value.butterfly(term))
     }
 }

@@ -10,16 +10,9 @@ use std::arch::x86_64::*;
 use super::digits::{BITS, Digits, carry, lift, splat, with_ifma, zero};
 use crate::Montgomery;
 use crate::limbs::{Array, Limbs, MOST_LIMBS, digit_count};
-use crate::packed::in_digits::unrolled;
+use crate::packed::in_digits::{for_rows, unrolled};
 
 type Columns = [__m512i; 2 * digit_count(MOST_LIMBS)];
-
-/// Repeats `$body` with `$row` as each index of the digits of `L`.
-macro_rules! for_rows {
-    ($row:ident, $body:block) => {
-        unrolled!($row < Digits::<L>::LEN, $body)
-    };
-}
 
 with_ifma! {
     #[inline]
