@@ -27,7 +27,7 @@ impl<T: Bundle, const N: usize> Bundle for [T; N] {
     }
 }
 
-/// A truth for each lane of `T`.
+/// A boolean for each lane of `T`.
 pub type Mask<T> = <<T as Bundle>::Prime as Prime>::Mask;
 
 /// An element of a field in each lane.
@@ -44,7 +44,7 @@ pub trait Algebra: Bundle + Add<Output = Self> + Sub<Output = Self> + Mul<Output
     /// One of the [`Field::DEGREE`] coefficients.
     fn coefficient(self, index: usize) -> Self::Prime;
 
-    /// Where it is zero.
+    /// The lanes in which it is zero.
     fn zeros(self) -> Mask<Self>;
 
     /// `self * self`.
@@ -75,7 +75,7 @@ pub trait Algebra: Bundle + Add<Output = Self> + Sub<Output = Self> + Mul<Output
 
 /// An element of a prime field in each lane, with the ways of choosing between lanes.
 pub trait Prime: Algebra<Prime = Self> {
-    /// A truth for each lane.
+    /// A boolean for each lane.
     type Mask: Copy + BitAnd<Output = Self::Mask> + BitOr<Output = Self::Mask> + Not<Output = Self::Mask>;
 
     /// See [`select`].
@@ -84,9 +84,9 @@ pub trait Prime: Algebra<Prime = Self> {
     /// See [`branch`].
     fn branch<T: Bundle<Prime = Self>>(mask: Self::Mask, then: impl FnOnce() -> T, otherwise: impl FnOnce() -> T) -> T;
 
-    /// Evaluates a formula of several operations: as a call where theirs would be long code in line.
+    /// Evaluates a formula of several operations. Lanes for which it would be long code in line make it a call.
     #[inline(always)]
-    fn compactly<R>(formula: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(formula: impl FnOnce() -> R) -> R {
         formula()
     }
 
@@ -146,7 +146,7 @@ pub trait Field:
     /// 1.
     const ONE: Self;
 
-    /// As [`Algebra::coefficient`], where it lies.
+    /// As [`Algebra::coefficient`], by reference.
     fn coefficient_ref(&self, index: usize) -> &Fp<Self::Modulus>;
 
     /// `1 / self`, unless it is zero.
@@ -156,7 +156,7 @@ pub trait Field:
     fn sqrt(self) -> Option<Self>;
 }
 
-/// `base` to the power `exponent`, by sliding windows.
+/// `base` to the power `exponent`, by sliding-window exponentiation.
 #[inline(always)]
 pub fn power<A: Algebra>(base: A, exponent: &[u64]) -> A {
     const WIDEST: usize = 4;

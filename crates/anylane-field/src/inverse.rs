@@ -1,4 +1,4 @@
-//! Modular inversion by Bernstein and Yang's division steps, 62 at a time. Its time depends on the value.
+//! Modular inversion by Bernstein and Yang's divsteps (safegcd), 62 at a time. Its time depends on the value.
 
 use crate::Montgomery;
 use crate::limbs::{self, Limbs, MOST_LIMBS};
@@ -18,8 +18,8 @@ fn signed(limbs: &[u64]) -> Signed {
     std::array::from_fn(|index| limbs::bits(limbs, index * STEPS as usize, STEPS as usize) as i64)
 }
 
-/// The matrix that takes `(f, g)` through the next steps, times 2^62. It depends on their low bits alone.
-fn steps(delta: &mut i64, mut f: i64, mut g: i64) -> [[i64; 2]; 2] {
+/// The transition matrix that takes `(f, g)` through the next steps, times 2^62. It depends on their low bits alone.
+fn divsteps(delta: &mut i64, mut f: i64, mut g: i64) -> [[i64; 2]; 2] {
     let ([mut of_f, mut of_g], mut left) = ([[1i64, 0], [0, 1]], STEPS);
     loop {
         let zeros = g.trailing_zeros().min(left);
@@ -63,7 +63,7 @@ pub(crate) fn inverse<L: Limbs>(field: &Montgomery, value: &L) -> L {
         ([modulus, signed(value.as_ref())], [Signed::default(), signed(&field.radix)]);
     let mut delta = 1;
     while g[..len].iter().any(|&piece| piece != 0) {
-        let rows = steps(&mut delta, f[0], g[0]);
+        let rows = divsteps(&mut delta, f[0], g[0]);
         [f, g] = rows.map(|[u, v]| combine(len, [(u, &f), (v, &g)], 1));
         [d, e] = rows.map(|[u, v]| {
             let low = u.wrapping_mul(d[0]).wrapping_add(v.wrapping_mul(e[0]));

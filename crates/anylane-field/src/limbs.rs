@@ -131,7 +131,7 @@ chain! {
     subtract overflowing_sub;
 }
 
-macro_rules! quick_chain {
+macro_rules! intrinsic_chain {
     ($($name:ident $portable:ident $intrinsic:ident;)*) => {$(
         #[doc = concat!("As [`", stringify!($portable), "`], outside `const` code.")]
         /// Where `b` is a constant, only intrinsics keep x86-64's carry in its flag.
@@ -145,9 +145,9 @@ macro_rules! quick_chain {
     )*};
 }
 
-quick_chain! {
-    add_quickly add _addcarry_u64;
-    subtract_quickly subtract _subborrow_u64;
+intrinsic_chain! {
+    add_with_carry add _addcarry_u64;
+    subtract_with_borrow subtract _subborrow_u64;
 }
 
 /// All ones or all zeros, and the compiler cannot tell that, so it makes no branch of what is masked.

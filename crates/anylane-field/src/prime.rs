@@ -142,7 +142,7 @@ impl<M: Modulus> Algebra for Fp<M> {
     fn times(&self, other: &Self) -> Self {
         let product = M::FIELD.multiply(&self.0, &other.0);
         #[cfg(target_arch = "x86_64")]
-        let product = crate::montgomery::adx::in_pairs(product);
+        let product = crate::montgomery::adx::store_in_pairs(product);
         Self(product)
     }
 
@@ -156,7 +156,7 @@ impl<M: Modulus> Prime for Fp<M> {
     type Mask = bool;
 
     #[inline(never)]
-    fn compactly<R>(formula: impl FnOnce() -> R) -> R {
+    fn out_of_line<R>(formula: impl FnOnce() -> R) -> R {
         formula()
     }
 
@@ -191,7 +191,7 @@ impl<M: Modulus> Field for Fp<M> {
     /// By Tonelli and Shanks.
     fn sqrt(self) -> Option<Self> {
         let half_power = self.pow(limbs::shift_right(&M::FIELD.modulus, Self::TWO_ADICITY as usize + 1));
-        // `root^2 = self * error` throughout, and each turn lowers the order of `error`, which is below `2^bound`.
+        // `root^2 = self * error` throughout, and each step lowers the order of `error`, which is below `2^bound`.
         let (mut root, mut unity, mut bound) = (self * half_power, Self::TWO_ADIC_ROOT, Self::TWO_ADICITY);
         let mut error = root * half_power;
         while error != Self::ONE && !self.is_zero() {

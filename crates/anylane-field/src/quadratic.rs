@@ -174,7 +174,7 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         {
             return Self::new(c0, c1);
         }
-        P::compactly(
+        P::out_of_line(
             #[inline(always)]
             || {
                 let (low, high) = (self.c0.times(&other.c0), self.c1.times(&other.c1));
@@ -190,7 +190,7 @@ impl<E: Extension, P: Prime<Scalar = Fp<E::Modulus>>> Algebra for Fp2<E, P> {
         if !Fp2::<E>::IS_COMPLEX {
             return self * self;
         }
-        P::compactly(
+        P::out_of_line(
             #[inline(always)]
             || Self::new((self.c0 + self.c1) * (self.c0 - self.c1), self.c0.double() * self.c1),
         )

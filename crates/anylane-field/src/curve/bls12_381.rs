@@ -3,7 +3,7 @@
 //! Points are encoded as in Zcash: big-endian, `c1` before `c0`, with three flags at the top of the first byte. A point
 //! of G1 takes 48 bytes compressed and 96 uncompressed, and one of G2 twice that.
 
-use super::multiples::{Lanes, coincide};
+use super::multiples::{Lanes, are_equal};
 use super::subgroup::{Twist, psi, times_parameter};
 use super::{Affine, Projective, RawPoint};
 use crate::algebra::Mask;
@@ -93,11 +93,11 @@ fn is_in_g1<A: Lanes<Scalar = Fq>>(point: Projective<G1, A>) -> Mask<A> {
     const BETA: Fq = Fp::constant("0x5f19672fdf76ce51ba69c6076a0f77eaddb3a93be6f89688de17d813620a00022e01fffffffefffe");
     let product = times_parameter::<G2, _, _>(times_parameter::<G2, _, _>(point));
     let [x, y, zz, zzz] = point.raw();
-    coincide(Projective::from_raw([x * A::splat(BETA), y, zz, zzz]), -product)
+    are_equal(Projective::from_raw([x * A::splat(BETA), y, zz, zzz]), -product)
 }
 
 /// Scott's test: `psi(P) = z * P`, for the parameter `z`.
 #[inline(always)]
 fn is_in_g2<A: Lanes<Scalar = Fq2>>(point: Projective<G2, A>) -> Mask<A> {
-    coincide(psi(point), times_parameter::<G2, _, _>(point))
+    are_equal(psi(point), times_parameter::<G2, _, _>(point))
 }

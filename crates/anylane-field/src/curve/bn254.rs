@@ -4,7 +4,7 @@
 //! zeros for the identity. Compressed points are encoded as in gnark-crypto: `x`, with two flags at the top of the
 //! first byte. A point of G1 takes 32 bytes compressed and 64 uncompressed, and one of G2 twice that.
 
-use super::multiples::{Lanes, coincide, doubled, sum};
+use super::multiples::{Lanes, are_equal, doubled, sum};
 use super::subgroup::{Twist, psi, times_parameter};
 use super::{Affine, Projective};
 use crate::Fp2;
@@ -95,5 +95,5 @@ fn is_in_g2<A: Lanes<Scalar = Fq2>>(point: Projective<G2, A>) -> Mask<A> {
     for _ in 0..3 {
         (left, image) = (sum(&left, &image), psi(image));
     }
-    coincide(left, doubled(&image, 1))
+    are_equal(left, doubled(&image, 1))
 }

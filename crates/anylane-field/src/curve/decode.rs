@@ -2,7 +2,7 @@
 
 use anylane_core::{Error, ErrorExt, Result, stack};
 
-use super::encoding::{Claim, parse};
+use super::encoding::{Parsed, parse};
 use super::square_root::square_root;
 use super::subgroup::check_generator;
 use super::{Affine, Curve, RawPoint};
@@ -21,23 +21,23 @@ pub enum Check {
     Group,
 }
 
-/// The points that a lane's worth of claims come to.
-struct Verdicts<C: Curve> {
-    claims: [Claim<C::Base>; MOST_LANES],
-    ordinates: [C::Base; MOST_LANES],
+/// A parsed point in each lane, with its `y` and a mask of the lanes that pass each check.
+struct Validated<C: Curve> {
+    inputs: [Parsed<C::Base>; MOST_LANES],
+    ys: [C::Base; MOST_LANES],
     on_curve: u32,
     in_group: u32,
 }
 
-impl<C: Curve> Verdicts<C> {
+impl<C: Curve> Validated<C> {
     #[inline(never)]
-    fn new<P: Packed<Scalar = Coefficient<C>>>(claims: [Claim<C::Base>; MOST_LANES], check: Check) -> Self {
+    fn new<P: Packed<Scalar = Coefficient<C>>>(inputs: [Parsed<C::Base>; MOST_LANES], check: Check) -> Self {
         let (mut compressed, mut points) = (0, [C::GENERATOR; MOST_LANES]);
-        for (lane, (claim, point)) in claims.iter().zip(&mut points).enumerate() {
-            match *claim {
-                Claim::Identity => {}
-                Claim::Compressed(x, _) => (point[0], compressed) = (x, compressed | 1 << lane),
-                Claim::Uncompressed(x, y) => *point = [x, y],
+        for (lane, (parsed, point)) in inputs.iter().zip(&mut points).enumerate() {
+            match *parsed {
+                Parsed::Identity => {}
+                Parsed::Compressed(x, _) => (point[0], compressed) = (x, compressed | 1 << lane),
+                Parsed::Uncompressed(x, y) => *point = [x, y],
             }
         }
         vectorize!(P, || {
@@ -53,22 +53,22 @@ impl<C: Curve> Verdicts<C> {
                 Check::Group if on_curve != 0 => P::to_bits(C::contains(Affine::from_raw([x, y]).into())),
                 _ => u32::MAX,
             };
-            Self { claims, ordinates: scatter::<C::Base, P>(y), on_curve, in_group }
+            Self { inputs, ys: scatter::<C::Base, P>(y), on_curve, in_group }
         })
     }
 
     fn point(&self, lane: usize) -> Result<Affine<C>> {
-        let y = self.ordinates[lane];
-        let (x, y) = match self.claims[lane] {
-            Claim::Identity => return Ok(Affine::identity()),
+        let y = self.ys[lane];
+        let (x, y) = match self.inputs[lane] {
+            Parsed::Identity => return Ok(Affine::identity()),
             _ if self.on_curve >> lane & 1 == 0 => {
                 return Err(Error::off_curve("decode", format_args!("the point is not on the curve of {}", C::NAME)));
             }
-            Claim::Compressed(_, true) if y.zeros() => {
+            Parsed::Compressed(_, true) if y.zeros() => {
                 return Err(Error::encoding("decode", "the flags give a sign to a `y` of zero"));
             }
-            Claim::Compressed(x, sign) => (x, if C::ENCODING.sign(y) == sign { y } else { -y }),
-            Claim::Uncompressed(x, y) => (x, y),
+            Parsed::Compressed(x, sign) => (x, if C::ENCODING.sign(y) == sign { y } else { -y }),
+            Parsed::Uncompressed(x, y) => (x, y),
         };
         let point = Affine::from_raw([x, y]);
         // Where `b` is zero, (0, 0) is a point of order 2, which would be taken for the identity.
@@ -85,37 +85,37 @@ pub fn decode_lanes<C: Curve, P: Packed<Scalar = Coefficient<C>>>(
     encodings: &[&[u8]],
     check: Check,
 ) -> impl Iterator<Item = Result<Affine<C>>> + use<C, P> {
-    let (mut claims, mut errors, mut len) = ([Claim::Identity; MOST_LANES], [const { None }; MOST_LANES], 0);
+    let (mut inputs, mut errors, mut len) = ([Parsed::Identity; MOST_LANES], [const { None }; MOST_LANES], 0);
     for bytes in encodings.iter().take(P::LANES) {
         match parse::<C>(bytes) {
-            Ok(claim) => claims[len] = claim,
+            Ok(parsed) => inputs[len] = parsed,
             Err(error) => errors[len] = Some(error),
         }
         len += 1;
     }
-    let verdicts = Verdicts::new::<P>(claims, check);
-    errors.into_iter().take(len).enumerate().map(move |(lane, error)| error.map_or_else(|| verdicts.point(lane), Err))
+    let validated = Validated::new::<P>(inputs, check);
+    errors.into_iter().take(len).enumerate().map(move |(lane, error)| error.map_or_else(|| validated.point(lane), Err))
 }
 
 /// Whether all of up to [`Packed::LANES`] points lie on the curve and in the group.
 pub fn are_in_group<C: Curve, P: Packed<Scalar = Coefficient<C>>>(points: &[Affine<C>]) -> bool {
     let coordinates = |lane: usize| points.get(lane).and_then(|point| point.coordinates());
-    let claims =
-        std::array::from_fn(|lane| coordinates(lane).map_or(Claim::Identity, |(x, y)| Claim::Uncompressed(x, y)));
-    let verdicts = Verdicts::<C>::new::<P>(claims, Check::Group);
-    (0..points.len()).all(|lane| verdicts.point(lane).is_ok())
+    let inputs =
+        std::array::from_fn(|lane| coordinates(lane).map_or(Parsed::Identity, |(x, y)| Parsed::Uncompressed(x, y)));
+    let validated = Validated::<C>::new::<P>(inputs, Check::Group);
+    (0..points.len()).all(|lane| validated.point(lane).is_ok())
 }
 
 impl<C: Curve> Affine<C> {
     /// The point `(x, y)`, which must lie on the curve and in the group. The identity has no coordinates.
     pub fn new(x: C::Base, y: C::Base) -> Result<Self> {
-        Self::checked("new", Ok(Claim::Uncompressed(x, y)), Check::Group)
+        Self::checked("new", Ok(Parsed::Uncompressed(x, y)), Check::Group)
     }
 
     /// As [`new`](Self::new), for any point of the curve but `(0, 0)`. The operators are right for any, but an MSM
     /// takes your word that its points lie in the group.
     pub fn new_unchecked(x: C::Base, y: C::Base) -> Result<Self> {
-        Self::checked("new_unchecked", Ok(Claim::Uncompressed(x, y)), Check::Curve)
+        Self::checked("new_unchecked", Ok(Parsed::Uncompressed(x, y)), Check::Curve)
     }
 
     /// Reads a compressed or an uncompressed point, in the format that the curve's module or `weierstrass_curve!`
@@ -129,11 +129,11 @@ impl<C: Curve> Affine<C> {
         Self::checked("from_bytes_unchecked", parse::<C>(bytes), Check::Curve)
     }
 
-    fn checked(operation: &'static str, claim: Result<Claim<C::Base>>, check: Check) -> Result<Self> {
+    fn checked(operation: &'static str, parsed: Result<Parsed<C::Base>>, check: Check) -> Result<Self> {
         let point = stack::with_room(stack::FOR_A_POINT, || {
-            check_generator::<C>().and(claim).and_then(|claim| match claim {
-                Claim::Identity => Ok(Self::identity()),
-                _ => Verdicts::new::<Coefficient<C>>([claim; MOST_LANES], check).point(0),
+            check_generator::<C>().and(parsed).and_then(|parsed| match parsed {
+                Parsed::Identity => Ok(Self::identity()),
+                _ => Validated::new::<Coefficient<C>>([parsed; MOST_LANES], check).point(0),
             })
         });
         point.map_err(|error| error.during(operation))

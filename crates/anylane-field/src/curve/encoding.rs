@@ -17,9 +17,9 @@ pub enum Encoding {
     Sec1,
 }
 
-/// What bytes say of a point, which may yet be off the curve.
+/// The numbers and flags in an encoding, which may yet be off the curve.
 #[derive(Clone, Copy)]
-pub(super) enum Claim<F> {
+pub(super) enum Parsed<F> {
     Identity,
     /// `x`, and the [sign](Encoding::sign) of `y`.
     Compressed(F, bool),
@@ -82,13 +82,13 @@ impl Encoding {
     }
 }
 
-fn read<C: Curve, B: Array<u8>>(mut bytes: B, compressed: bool) -> Result<Claim<C::Base>> {
+fn read<C: Curve, B: Array<u8>>(mut bytes: B, compressed: bool) -> Result<Parsed<C::Base>> {
     let (bytes, flags) = (bytes.as_mut(), C::ENCODING.flags(compressed));
     let byte = &mut bytes[C::ENCODING.flag_byte(B::LEN)];
     let given = *byte & flags.mask;
     *byte ^= given;
     if given == flags.identity && bytes.iter().all(|&byte| byte == 0) {
-        return Ok(Claim::Identity);
+        return Ok(Parsed::Identity);
     }
     if !flags.point.contains(&given) {
         return Err(if given == flags.identity {
@@ -107,16 +107,17 @@ fn read<C: Curve, B: Array<u8>>(mut bytes: B, compressed: bool) -> Result<Claim<
         Ok(C::Base::from_coefficients(|index| coefficients[index]))
     };
     let x = coordinate(0)?;
-    Ok(if compressed { Claim::Compressed(x, given == flags.point[1]) } else { Claim::Uncompressed(x, coordinate(1)?) })
+    let sign = given == flags.point[1];
+    Ok(if compressed { Parsed::Compressed(x, sign) } else { Parsed::Uncompressed(x, coordinate(1)?) })
 }
 
 /// Reads the flags and the numbers of either form, which the length decides.
-pub(super) fn parse<C: Curve>(bytes: &[u8]) -> Result<Claim<C::Base>> {
+pub(super) fn parse<C: Curve>(bytes: &[u8]) -> Result<Parsed<C::Base>> {
     let (short, long) = (C::Compressed::LEN, C::Uncompressed::LEN);
     match bytes.len() {
         len if len == short => read::<C, _>(C::Compressed::from_fn(|index| bytes[index]), true),
         len if len == long => read::<C, _>(C::Uncompressed::from_fn(|index| bytes[index]), false),
-        _ if C::ENCODING == Encoding::Sec1 && bytes == [0] => Ok(Claim::Identity),
+        _ if C::ENCODING == Encoding::Sec1 && bytes == [0] => Ok(Parsed::Identity),
         len => Err(Error::encoding(
             "decode",
             format_args!("a point of {} has {short} or {long} bytes, not {len}", C::NAME),

@@ -20,7 +20,7 @@ pub struct Affine<C: Curve, A = <C as Curve>::Base> {
 /// A point in a form that adds without an inversion. Convert a sum to [`Affine`] when it is complete.
 ///
 /// The second parameter is what a coordinate is held in; leave it out.
-// It is the point `(x / zz, y / zzz)`, where `zz^3 = zzz^2`, and the identity where `zz` is zero.
+// XYZZ coordinates: the point `(x / zz, y / zzz)`, where `zz^3 = zzz^2`, and the identity where `zz` is zero.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Projective<C: Curve, A = <C as Curve>::Base> {
@@ -33,11 +33,11 @@ pub struct Projective<C: Curve, A = <C as Curve>::Base> {
 
 /// A point as its coordinates, unchecked, for Anylane's own crates.
 pub trait RawPoint<A, const N: usize> {
-    /// The point with these.
+    /// The point with these coordinates.
     fn from_raw(coordinates: [A; N]) -> Self;
-    /// Its own.
+    /// Its coordinates.
     fn raw(self) -> [A; N];
-    /// Its own, where they lie.
+    /// Its coordinates, by reference.
     fn raw_ref(&self) -> [&A; N];
 }
 
@@ -122,39 +122,39 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
     #[inline(always)]
     #[must_use]
     pub fn double(self) -> Self {
-        self.along(tangent(self), |_| None)
+        self.add_on_line(tangent(self), |_| None)
     }
 
-    /// The sum with the other point on a line through this one. `gap` is given `run^3`, and gives the distance between
-    /// the points' `x` times `run^2`, unless that is zero. A line with no run gives the identity.
+    /// The sum with the other point on the chord or tangent of this slope. `gap` is given `denominator^3`, and gives the
+    /// difference of the points' `x` times `denominator^2`, unless that is zero. A vertical line gives the identity.
     #[inline(always)]
-    fn along(self, [rise, run]: [A; 2], gap: impl FnOnce(A) -> Option<A>) -> Self {
-        let square = run.square();
-        let cube = run * square;
+    fn add_on_line(self, [numerator, denominator]: [A; 2], gap: impl FnOnce(A) -> Option<A>) -> Self {
+        let square = denominator.square();
+        let cube = denominator * square;
         let (zz, start) = (self.zz * square, self.x * square);
         let (zzz, height) = (self.zzz * cube, self.y * cube);
-        let x = rise.square() - start.double();
+        let x = numerator.square() - start.double();
         let x = match gap(cube) {
             Some(gap) => x - gap,
             None => x,
         };
-        Self::from_raw([x, rise * (start - x) - height, zz, zzz])
+        Self::from_raw([x, numerator * (start - x) - height, zz, zzz])
     }
 
-    /// The sum with the point at `(x, y)` over the same `zz` and `zzz`, where neither is the identity. Equal points
-    /// only change the line, which keeps the code for that rare case small.
+    /// Co-Z addition of the point at `(x, y)` over the same `zz` and `zzz`, where neither is the identity. Equal
+    /// points only change the line, which keeps the code for that rare case small.
     #[inline(always)]
-    fn plus_beside(self, x: A, y: A) -> Self {
-        let (rise, run) = (y - self.y, x - self.x);
-        let equal = run.zeros() & rise.zeros();
+    fn add_co_z(self, x: A, y: A) -> Self {
+        let (numerator, denominator) = (y - self.y, x - self.x);
+        let equal = denominator.zeros() & numerator.zeros();
         let line = branch(
             equal,
             #[inline(always)]
             || tangent(self),
             #[inline(always)]
-            || [rise, run],
+            || [numerator, denominator],
         );
-        self.along(
+        self.add_on_line(
             line,
             #[inline(always)]
             |cube| Some(select(equal, A::splat(C::Base::ZERO), cube)),
@@ -182,7 +182,7 @@ pub fn tangent<C: Curve, A: Algebra<Scalar = C::Base>>(point: Projective<C, A>) 
     [if C::A_IS_ZERO { numerator } else { numerator + A::splat(C::A) * point.zz.square() }, point.y.double()]
 }
 
-// 8 products and 2 squares.
+// Mixed addition: 8 products and 2 squares.
 #[allow(clippy::suspicious_arithmetic_impl)]
 impl<C: Curve, A: Algebra<Scalar = C::Base>> Add<Affine<C, A>> for Projective<C, A> {
     type Output = Self;
@@ -195,7 +195,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Add<Affine<C, A>> for Projective<C,
             #[inline(always)]
             || select(is_first, other.into(), self),
             #[inline(always)]
-            || self.plus_beside(other.x * self.zz, other.y * self.zzz),
+            || self.add_co_z(other.x * self.zz, other.y * self.zzz),
         )
     }
 }
@@ -216,7 +216,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Add for Projective<C, A> {
             || {
                 let (x, y) = (other.x * self.zz, other.y * self.zzz);
                 let both = [self.x * other.zz, self.y * other.zzz, self.zz * other.zz, self.zzz * other.zzz];
-                Self::from_raw(both).plus_beside(x, y)
+                Self::from_raw(both).add_co_z(x, y)
             },
         )
     }

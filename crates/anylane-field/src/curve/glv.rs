@@ -1,4 +1,4 @@
-//! The split of a scalar into two of half its length, after Gallant, Lambert and Vanstone.
+//! The GLV decomposition of a scalar into two of half its length, after Gallant, Lambert and Vanstone.
 //!
 //! Where `a` is zero and both fields have cube roots of unity, `(x, y) -> (beta * x, y)` multiplies each point of the
 //! group by a root `lambda`. Outside the group it does not.
@@ -10,7 +10,7 @@ use crate::algebra::{Algebra, Field};
 use crate::limbs::{self, Integer, Limbs, MOST_LIMBS, multiply_add, widen};
 use crate::{Fp, Modulus};
 
-/// The bits below the point with which the quotients of a split are found.
+/// The fractional bits of the fixed-point quotients in a decomposition.
 const GUARD_BITS: usize = 16;
 
 /// A curve's endomorphism, and how to split scalars for it.
@@ -73,16 +73,16 @@ impl Lattice {
             (before, remainder, factor_before, factor) = (remainder, rest, factor, factor_before);
             positive = !positive;
         }
-        // Times `lambda`, `(a, b)` is `(-b, a - b)`. One such turn has the least `b`, and `a` and `a - b` positive.
+        // Times `lambda`, `(a, b)` is `(-b, a - b)`. One such rotation has the least `b`, and `a` and `a - b` positive.
         let mut vector = [remainder, if positive { difference(ZERO, &factor) } else { factor }];
-        let turns = [(); 3].map(|()| {
+        let rotations = [(); 3].map(|()| {
             vector = [difference(ZERO, &vector[1]), difference(vector[0], &vector[1])];
             vector
         });
         let least = |[_, b]: &[Integer; 2]| magnitude(b).into_iter().rev().collect::<Vec<_>>();
-        let turn = turns.into_iter().min_by_key(least).unwrap_or(vector);
-        let [a, b] = if is_negative(&turn[0]) { turn.map(|value| difference(ZERO, &value)) } else { turn };
-        // The second vector is `(-b, a - b)`, turned round where that makes its coordinate positive.
+        let rotation = rotations.into_iter().min_by_key(least).unwrap_or(vector);
+        let [a, b] = if is_negative(&rotation[0]) { rotation.map(|value| difference(ZERO, &value)) } else { rotation };
+        // The second vector is `(-b, a - b)`, negated where that makes its coordinate positive.
         let (gap, size) = (difference(a, &b), magnitude(&b));
         let first = [a, b].map(|value| difference(ZERO, &value));
         let second = [difference(ZERO, &size), if is_negative(&b) { difference(ZERO, &gap) } else { gap }];
@@ -96,7 +96,7 @@ impl Lattice {
         (Self { coordinates, opposites: [first, second] }, limbs::bit_len(&bound))
     }
 
-    /// `(scalar, 0)` less the nearest point of the lattice.
+    /// `(scalar, 0)` less a near point of the lattice, by Babai's rounding.
     #[inline]
     fn split<L: Limbs>(&self, scalar: &L) -> [L; 2] {
         let (short, mut halves) = (L::LEN.div_ceil(2) + 1, [*scalar, L::from_fn(|_| 0)]);

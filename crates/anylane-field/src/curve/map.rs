@@ -12,7 +12,7 @@ use crate::vectorize;
 
 /// G1 or G2 of BLS12-381.
 pub trait Mapped: Curve<Base: Field<Modulus = FqModulus>> {
-    /// The way onto its curve.
+    /// The curve of the simplified SWU map, and the isogeny from it.
     const ISOGENOUS: Isogenous<Self>;
 
     /// The multiple of a point of the curve that RFC 9380 takes, which lies in the group.
@@ -64,7 +64,7 @@ fn cube<A: Algebra>(value: A) -> A {
     value.square() * value
 }
 
-/// What is a square in the prime field exactly if `value` is one in its own.
+/// The norm, which is a square in the prime field exactly if `value` is one in its own.
 #[inline(always)]
 fn norm<A: Algebra>(value: A) -> A::Prime {
     match A::Scalar::DEGREE {
@@ -87,10 +87,10 @@ impl<C: Mapped> Map<C> {
     /// For each of up to [`Packed::LANES`] points, maps its equal share of `elements` to the curve, adds the images
     /// up, and clears the cofactor.
     pub fn to_group<P: Packed<Scalar = Fq>>(&self, elements: &[C::Base], points: &mut [Affine<C>]) {
-        let (share, last) = (elements.len() / points.len(), points.len() - 1);
+        let (per_point, last) = (elements.len() / points.len(), points.len() - 1);
         let image =
-            |turn: usize| self.to_curve::<P>(std::array::from_fn(|lane| elements[lane.min(last) * share + turn]));
-        let total = (1..share).fold(image(0), |total, turn| sum(&total, &image(turn)));
+            |index: usize| self.to_curve::<P>(std::array::from_fn(|lane| elements[lane.min(last) * per_point + index]));
+        let total = (1..per_point).fold(image(0), |total, index| sum(&total, &image(index)));
         let [x, y] = vectorize!(P, || {
             let point = C::clear_cofactor(total);
             let [x, y] = super::normalize(point, packed::invert::<C::Base, P>(point.zzz)).raw();
@@ -126,14 +126,14 @@ impl<C: Mapped> Map<C> {
             let y = <C::Base as Field>::Over::<P>::from_coefficients(|index| y[index]);
 
             // SEC 1's sign is RFC 9380's.
-            let (ordinates, sign) = (scatter::<C::Base, P>(y), |value| Encoding::Sec1.sign(value));
-            let differs = (0..P::LANES).map(|lane| u32::from(sign(ordinates[lane]) != sign(elements[lane])) << lane);
+            let (ys, sign) = (scatter::<C::Base, P>(y), |value| Encoding::Sec1.sign(value));
+            let differs = (0..P::LANES).map(|lane| u32::from(sign(ys[lane]) != sign(elements[lane])) << lane);
             let y = select(P::from_bits(differs.sum()), -y, y);
 
-            let ([above, above_slope], [below, below_slope]) =
+            let ([top, top_derivative], [bottom, bottom_derivative]) =
                 (with_derivative(numerator, x), with_derivative(kernel, x));
-            let slope = above_slope * below - (above * below_slope).double();
-            Projective::from_raw([above, y * slope * Algebra::splat(scale), below.square(), cube(below)])
+            let slope = top_derivative * bottom - (top * bottom_derivative).double();
+            Projective::from_raw([top, y * slope * Algebra::splat(scale), bottom.square(), cube(bottom)])
         })
     }
 }

@@ -54,7 +54,7 @@ pub trait Curve: Copy + Eq + Hash + Debug + Send + Sync + 'static {
     #[doc(hidden)]
     const ENCODING: Encoding;
 
-    /// Where a point of the curve lies in the group.
+    /// The subgroup check: the lanes whose point of the curve lies in the group.
     #[doc(hidden)]
     #[inline(always)]
     fn contains<A: Lanes<Scalar = Self::Base>>(point: Projective<Self, A>) -> Mask<A> {

@@ -16,12 +16,12 @@ pub fn sum<C: Curve, A: Lanes<Scalar = C::Base>>(a: &Projective<C, A>, b: &Proje
     vectorize!(A::Prime, || *a + *b)
 }
 
-/// Where the points are the same.
+/// The lanes in which the points are equal.
 #[inline(always)]
-pub fn coincide<C: Curve, A: Algebra<Scalar = C::Base>>(a: Projective<C, A>, b: Projective<C, A>) -> Mask<A> {
-    let level = (a.x * b.zz - b.x * a.zz).zeros() & (a.y * b.zzz - b.y * a.zzz).zeros();
+pub fn are_equal<C: Curve, A: Algebra<Scalar = C::Base>>(a: Projective<C, A>, b: Projective<C, A>) -> Mask<A> {
+    let same_coordinates = (a.x * b.zz - b.x * a.zz).zeros() & (a.y * b.zzz - b.y * a.zzz).zeros();
     let (first, second) = (a.is_identity(), b.is_identity());
-    (first & second) | (!(first | second) & level)
+    (first & second) | (!(first | second) & same_coordinates)
 }
 
 /// `2^count * point`.
@@ -36,24 +36,24 @@ pub fn doubled<C: Curve, A: Lanes<Scalar = C::Base>>(point: &Projective<C, A>, c
             return point;
         }
         // Without `a`, the new `x` and `y` do not depend on the denominators, so those wait until the end as one
-        // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves the last `run`.
-        let (mut x, mut run, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
+        // factor. That leaves 3 products and 4 squares in a step. The 2 in the factor halves `twice_y`.
+        let (mut x, mut twice_y, mut factor) = (point.x, point.y.double(), A::splat(C::Base::ONE).double());
         for _ in 0..count {
-            [x, run, factor] = double_jacobian([x, run, factor]);
+            [x, twice_y, factor] = double_jacobian([x, twice_y, factor]);
         }
         let square = factor.square();
-        let [x, y] = [x.double().double(), run.double().double()];
+        let [x, y] = [x.double().double(), twice_y.double().double()];
         Projective::from_raw([x, y, point.zz * square, point.zzz * square * factor])
     })
 }
 
-/// Twice the point `(x / z^2, run / 2z^3)` in the same form, where `a` is zero.
+/// Jacobian doubling: twice the point `(x / z^2, twice_y / 2z^3)` in the same form, where `a` is zero.
 #[inline(always)]
-fn double_jacobian<A: Algebra>([x, run, z]: [A; 3]) -> [A; 3] {
-    let (x_square, run_square) = (x.square(), run.square());
-    let (rise, start) = (x_square.double() + x_square, x * run_square);
-    let x = rise.square() - start.double();
-    [x, (rise * (start - x)).double() - run_square.square(), z * run]
+fn double_jacobian<A: Algebra>([x, twice_y, z]: [A; 3]) -> [A; 3] {
+    let (x_square, twice_y_square) = (x.square(), twice_y.square());
+    let (numerator, start) = (x_square.double() + x_square, x * twice_y_square);
+    let x = numerator.square() - start.double();
+    [x, (numerator * (start - x)).double() - twice_y_square.square(), z * twice_y]
 }
 
 /// Horner's rule: for each term, doubles the sum so many times and adds the point, which is not the identity.
@@ -64,22 +64,22 @@ pub fn horner<C: Curve>(terms: impl Iterator<Item = (usize, Affine<C>)>) -> Proj
     if !C::A_IS_ZERO {
         return terms.fold(Projective::identity(), |sum, (count, point)| point + doubled(&sum, count));
     }
-    let projective = |[x, run, z]: [C::Base; 3]| {
+    let projective = |[x, twice_y, z]: [C::Base; 3]| {
         let zz = z.double().square();
-        Projective::<C>::from_raw([x.double().double(), run.double().double(), zz, zz * z.double()])
+        Projective::<C>::from_raw([x.double().double(), twice_y.double().double(), zz, zz * z.double()])
     };
     projective(terms.fold([C::Base::ZERO; 3], |sum, (count, point)| {
-        let [x, run, z] = (0..count).fold(sum, |sum, _| double_jacobian(sum));
+        let [x, twice_y, z] = (0..count).fold(sum, |sum, _| double_jacobian(sum));
         let zz = z.square();
         let gap = point.x * zz - x;
         if gap.zeros() || z.zeros() {
-            let sum = point + projective([x, run, z]);
+            let sum = point + projective([x, twice_y, z]);
             return [sum.x * sum.zz.square(), sum.y.double() * sum.zzz.square(), sum.zzz];
         }
-        let (rise, square) = (point.y.double() * (z * zz) - run, gap.double().square());
+        let (numerator, square) = (point.y.double() * (z * zz) - twice_y, gap.double().square());
         let (start, cube) = (x * square, gap * square);
-        let x = rise.square() - start.double() - cube;
-        [x, (rise * (start - x) - run * cube).double(), z * gap.double()]
+        let x = numerator.square() - start.double() - cube;
+        [x, (numerator * (start - x) - twice_y * cube).double(), z * gap.double()]
     }))
 }
 

@@ -1,4 +1,4 @@
-//! What one point on the host can do.
+//! The methods and operators of one point on the host.
 
 use std::fmt;
 use std::iter::Sum;
@@ -6,7 +6,7 @@ use std::ops::{Add, AddAssign, Mul, MulAssign, Sub, SubAssign};
 
 use anylane_core::{ErrorExt, Result, memory};
 
-use super::multiples::{coincide, multiple};
+use super::multiples::{are_equal, multiple};
 use super::{Affine, Curve, Projective};
 use crate::Fp;
 use crate::algebra::{Field, invert_all};
@@ -56,7 +56,7 @@ impl<C: Curve> From<Projective<C>> for Affine<C> {
 
 impl<C: Curve> PartialEq for Projective<C> {
     fn eq(&self, other: &Self) -> bool {
-        coincide(*self, *other)
+        are_equal(*self, *other)
     }
 }
 

@@ -18,7 +18,7 @@ pub fn inverse_square_root<M: Modulus, P: Packed<Scalar = Fp<M>>>(value: &P) -> 
         if adicity == 1 {
             return root;
         }
-        // `root^2 * value = error` throughout. A turn brings the order of `error` from `2^bound` to half of that.
+        // `root^2 * value = error` throughout. Each step brings the order of `error` from `2^bound` to half of that.
         let (mut error, one) = (root.square() * *value, P::splat(Fp::ONE));
         let mut unity = P::splat(Fp::<M>::TWO_ADIC_ROOT);
         for bound in (1..adicity).rev() {

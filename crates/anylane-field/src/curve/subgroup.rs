@@ -47,7 +47,7 @@ pub trait Twist: Curve {
     const PARAMETER: i128;
 }
 
-/// The endomorphism that untwists, applies Frobenius's and twists again. In the group it multiplies by `p`.
+/// The untwist-Frobenius-twist endomorphism. In the group it multiplies by `p`.
 #[inline(always)]
 pub fn psi<C: Twist, A: Lanes<Scalar = C::Base>>(point: Projective<C, A>) -> Projective<C, A> {
     let mut conjugates = point.raw();

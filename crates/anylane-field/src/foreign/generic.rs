@@ -79,7 +79,7 @@ impl<F: ff::PrimeField, L: Limbs, const BIG_ENDIAN: bool> Wrapped<F, L, BIG_ENDI
     }
 
     /// Whether a `Repr` is the integer in this order, and the modulus is the one that was read.
-    fn is_right() -> bool {
+    fn matches_repr() -> bool {
         let mut last = Marker::<Limbed<F, L>>::FIELD.modulus;
         last[0] -= 1;
         Self::integer(&F::ONE) == narrow(&widen(&[1])) && Self::integer(&-F::ONE) == narrow(&last)
@@ -130,9 +130,9 @@ fn refusal<F>(cause: &str) -> Error {
 }
 
 fn visit_in<F: ff::PrimeField, L: Limbs, V: Visitor<F>>(visitor: V) -> Result<V::Output> {
-    if Wrapped::<F, L, false>::is_right() {
+    if Wrapped::<F, L, false>::matches_repr() {
         visitor.visit(Wrapped::<F, L, false>::wrap)
-    } else if Wrapped::<F, L, true>::is_right() {
+    } else if Wrapped::<F, L, true>::matches_repr() {
         visitor.visit(Wrapped::<F, L, true>::wrap)
     } else {
         Err(refusal::<F>("its `Repr` is not the integer below its `MODULUS`, in either order of bytes"))

@@ -47,7 +47,7 @@ pub fn probe<T: Counterpart>(samples: &[T::Own]) -> bool {
     size_of::<T>() == size_of::<T::Own>() && align_of::<T>() >= align_of::<T::Own>() && samples.iter().all(is_same)
 }
 
-/// `values` as ours, if they lie so.
+/// `values` as ours, if the layouts agree.
 pub fn view<T: Counterpart>(values: &[T]) -> Option<&[T::Own]> {
     // SAFETY: the types have one layout.
     T::shares_layout().then(|| unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), values.len()) })
@@ -165,7 +165,7 @@ pub trait Visitor<T> {
     /// What it gives.
     type Output;
 
-    /// Does it, on the elements as `wrap` shows them.
+    /// Does the work in the field `F`, as whose elements `wrap` casts a slice.
     fn visit<F: PrimeField>(self, wrap: fn(&mut [T]) -> &mut [F]) -> Result<Self::Output>;
 }
 

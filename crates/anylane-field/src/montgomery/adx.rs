@@ -1,4 +1,4 @@
-//! The Montgomery product of four or six limbs on two carry chains at once, which no compiler writes by itself.
+//! The Montgomery product of four or six limbs on the carry chains of `adcx` and `adox`, which no compiler interleaves.
 #![allow(unsafe_code)]
 
 use std::arch::asm;
@@ -86,7 +86,7 @@ pub(crate) fn unreduced_product<L: Limbs>(field: &Montgomery, a: &L, b: &L) -> O
 /// stores waits until both have reached the cache.
 #[inline(always)]
 #[cfg_attr(miri, allow(unused_mut))]
-pub(crate) fn in_pairs<L: Limbs>(mut limbs: L) -> L {
+pub(crate) fn store_in_pairs<L: Limbs>(mut limbs: L) -> L {
     if matches!(L::LEN, 4 | 6) {
         for pair in limbs.as_mut().as_chunks_mut::<2>().0 {
             // SAFETY: both types are any 16 bytes, and the assembly is empty.

@@ -94,8 +94,8 @@ impl Montgomery {
         self.bits < 64 * self.len
     }
 
-    /// The product of `a` and `b` over the radix, below twice the modulus, with the bit above its limbs. It is enough
-    /// that `a` is below the modulus.
+    /// The product of `a` and `b` over the radix `R`, with the bit above its limbs, by interleaved operand scanning. It
+    /// is `(a * b + m * p) / R` for an `m` below `R`, and so below `2p` if only `a` is below the modulus `p`.
     #[inline(always)]
     const fn unreduced_product(&self, a: &[u64], b: &[u64]) -> (Integer, bool) {
         let (len, mut sum, mut top, mut row) = (a.len(), [0; MOST_LIMBS], false, 0);
@@ -150,32 +150,32 @@ impl Montgomery {
     #[inline(always)]
     fn reduce<L: Limbs>(&self, value: L, top: bool) -> L {
         let mut less = value;
-        let stays = limbs::subtract_quickly(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
+        let stays = limbs::subtract_with_borrow(less.as_mut(), &self.modulus) & (self.has_spare_bit() | !top);
         L::from_fn(|index| std::hint::select_unpredictable(stays, value.as_ref()[index], less.as_ref()[index]))
     }
 
     /// Adds the modulus to a `value` that is `negative`. A selection here costs an FFT a third of its speed in some
     /// builds, where the compiler stores both choices and branches to the address of one.
     #[inline(always)]
-    fn raise<L: Limbs>(&self, mut value: L, negative: bool) -> L {
+    fn add_modulus_if<L: Limbs>(&self, mut value: L, negative: bool) -> L {
         let mask = limbs::mask(negative);
-        limbs::add_quickly(value.as_mut(), L::from_fn(|index| self.modulus[index] & mask).as_ref());
+        limbs::add_with_carry(value.as_mut(), L::from_fn(|index| self.modulus[index] & mask).as_ref());
         value
     }
 
     /// `a + b`.
     #[inline(always)]
     pub fn add<L: Limbs>(&self, mut a: L, b: L) -> L {
-        let top = limbs::add_quickly(a.as_mut(), b.as_ref());
-        let borrow = limbs::subtract_quickly(a.as_mut(), &self.modulus);
-        self.raise(a, borrow & (self.has_spare_bit() | !top))
+        let top = limbs::add_with_carry(a.as_mut(), b.as_ref());
+        let borrow = limbs::subtract_with_borrow(a.as_mut(), &self.modulus);
+        self.add_modulus_if(a, borrow & (self.has_spare_bit() | !top))
     }
 
     /// `a - b`.
     #[inline(always)]
     pub fn subtract<L: Limbs>(&self, mut a: L, b: L) -> L {
-        let negative = limbs::subtract_quickly(a.as_mut(), b.as_ref());
-        self.raise(a, negative)
+        let negative = limbs::subtract_with_borrow(a.as_mut(), b.as_ref());
+        self.add_modulus_if(a, negative)
     }
 
     /// `a * b`. It is enough that `a` is below the modulus.

@@ -1,4 +1,4 @@
-//! The steps of an FFT, which reduce as late as each kind of lane allows.
+//! Butterflies with lazy reduction, which reduce as late as each kind of lane allows.
 
 use crate::algebra::Algebra;
 use crate::{Fp, Modulus};

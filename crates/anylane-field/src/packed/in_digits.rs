@@ -23,14 +23,14 @@ macro_rules! for_rows {
 }
 pub(super) use for_rows;
 
-/// Calls a function that is compiled for the instructions of a kind of lane.
-macro_rules! on_chip {
+/// Calls a `#[target_feature]` function of a kind of lane.
+macro_rules! with_target {
     ($call:expr) => {
         // SAFETY: only `widest` names the type of the lanes, on a CPU that has the instructions.
         unsafe { $call }
     };
 }
-pub(super) use on_chip;
+pub(super) use with_target;
 
 /// Implements `Packed` but for its butterflies, through the modules `digits` and `products` where it is called.
 ///
@@ -40,13 +40,13 @@ macro_rules! packed_in_digits {
     ($name:ident, $with_features:ident, fewest = $fewest:literal) => {
         use $crate::algebra::{Algebra, Bundle, Prime, operators, select};
         use $crate::limbs::narrow;
-        use $crate::packed::in_digits::on_chip;
+        use $crate::packed::in_digits::with_target;
         use $crate::packed::{MOST_LANES, Packed};
 
         impl<M: Modulus> $name<M> {
             #[inline(always)]
             fn broadcast(limbs: &[u64]) -> Self {
-                Self(on_chip!(digits::broadcast::<M::Limbs>(limbs)))
+                Self(with_target!(digits::broadcast::<M::Limbs>(limbs)))
             }
         }
 
@@ -86,23 +86,23 @@ macro_rules! packed_in_digits {
 
             #[inline(always)]
             fn zeros(self) -> u8 {
-                on_chip!(digits::zeros::<M::Limbs>(Self::FIELD, &self.0))
+                with_target!(digits::zeros::<M::Limbs>(Self::FIELD, &self.0))
             }
 
             #[inline(always)]
             fn times(&self, other: &Self) -> Self {
-                Self(on_chip!(products::multiply::<M::Limbs>(Self::FIELD, &self.0, &other.0)))
+                Self(with_target!(products::multiply::<M::Limbs>(Self::FIELD, &self.0, &other.0)))
             }
 
             #[inline(always)]
             fn square(self) -> Self {
-                Self(on_chip!(products::square::<M::Limbs>(Self::FIELD, &self.0)))
+                Self(with_target!(products::square::<M::Limbs>(Self::FIELD, &self.0)))
             }
 
             #[inline(always)]
             fn loose_difference(self, negated: Option<u8>, other: Self) -> Self {
                 let negated = negated.unwrap_or(0);
-                Self(on_chip!(digits::subtract_loosely::<M::Limbs>(Self::FIELD, self.0, negated, &other.0)))
+                Self(with_target!(digits::subtract_loosely::<M::Limbs>(Self::FIELD, self.0, negated, &other.0)))
             }
         }
 
@@ -111,7 +111,7 @@ macro_rules! packed_in_digits {
 
             #[inline(always)]
             fn select(mask: u8, then: Self, otherwise: Self) -> Self {
-                Self(on_chip!(digits::select::<M::Limbs>(mask, then.0, &otherwise.0)))
+                Self(with_target!(digits::select::<M::Limbs>(mask, then.0, &otherwise.0)))
             }
 
             #[inline(always)]
@@ -126,7 +126,7 @@ macro_rules! packed_in_digits {
             #[inline(always)]
             fn complex_product([a, b]: [&Self; 2], [c, d]: [&Self; 2]) -> Option<[Self; 2]> {
                 let [real, imaginary] =
-                    on_chip!(products::multiply_complex::<M::Limbs>(Self::FIELD, [&a.0, &b.0], [&c.0, &d.0]));
+                    with_target!(products::multiply_complex::<M::Limbs>(Self::FIELD, [&a.0, &b.0], [&c.0, &d.0]));
                 Some([Self(real), Self(imaginary)])
             }
         }
@@ -142,22 +142,22 @@ macro_rules! packed_in_digits {
                         work()
                     }
                 }
-                on_chip!(with_features(work))
+                with_target!(with_features(work))
             }
 
             #[inline(always)]
             fn load_scaled(values: &[Fp<M>]) -> Self {
-                on_chip!(Self::from_memory(&values.as_chunks().0[0]))
+                with_target!(Self::from_memory(&values.as_chunks().0[0]))
             }
 
             #[inline(always)]
             fn gather_scaled(rows: [&Fp<M>; MOST_LANES]) -> Self {
-                on_chip!(Self::from_rows(rows))
+                with_target!(Self::from_rows(rows))
             }
 
             #[inline(always)]
             fn store_scaled(self, values: &mut [Fp<M>]) {
-                on_chip!(self.to_memory(&mut values.as_chunks_mut().0[0]));
+                with_target!(self.to_memory(&mut values.as_chunks_mut().0[0]));
             }
 
             #[inline(always)]
@@ -184,9 +184,9 @@ macro_rules! packed_in_digits {
         operators! {
             impl<M: Modulus> $name<M> {
                 #[inline(always)]
-                Add::add(self, other) = Self(on_chip!(digits::add::<M::Limbs>(Self::FIELD, self.0, &other.0)));
+                Add::add(self, other) = Self(with_target!(digits::add::<M::Limbs>(Self::FIELD, self.0, &other.0)));
                 #[inline(always)]
-                Sub::sub(self, other) = Self(on_chip!(digits::subtract::<M::Limbs>(Self::FIELD, self.0, &other.0)));
+                Sub::sub(self, other) = Self(with_target!(digits::subtract::<M::Limbs>(Self::FIELD, self.0, &other.0)));
                 #[inline(always)]
                 Mul::mul(self, other) = self.times(&other);
                 #[inline(always)]

@@ -152,7 +152,7 @@ pub fn word_loop(field: &Montgomery, level: Level) -> WordLoop {
     fn pick<L: Limbs>(level: Level) -> WordLoop {
         #[cfg(target_arch = "x86_64")]
         if level.has(Capabilities::ICELAKE) {
-            return ifma::all_at_once::<L>;
+            return ifma::in_vectors::<L>;
         }
         let _ = level;
         words::one_by_one::<L>

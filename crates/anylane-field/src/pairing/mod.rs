@@ -8,68 +8,68 @@ use crate::curve::bls12_381::{Fq, Fq2, G1Affine, G2, G2Affine};
 use crate::curve::subgroup::Twist;
 use crate::packed::{Packed, gather, scatter};
 use crate::vectorize;
-use tower::{Fp12, Line, Quadratic, times_non_residue};
+use tower::{Fp2Lanes, Fp12, Line, times_non_residue};
 
 /// An element of the field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
 pub type Fq12 = [[Fq2; 3]; 2];
 
 /// A pair in each lane, and the multiple of its second point that the loop has reached.
-struct Walk<P> {
+struct MillerState<P> {
     /// `-x` and `y` of the point in G1.
-    at: [P; 2],
-    start: [Quadratic<P>; 2],
-    /// The point `(x / z, y / z)`. In the group, it is never the identity or `start` or its opposite.
-    reached: [Quadratic<P>; 3],
+    g1: [P; 2],
+    start: [Fp2Lanes<P>; 2],
+    /// The homogeneous point `(x / z, y / z)`. In the group, it is never the identity or `start` or its opposite.
+    multiple: [Fp2Lanes<P>; 3],
 }
 
-impl<P: Packed<Scalar = Fq>> Walk<P> {
-    /// A lane with no pair has lines in `Fq2`, which the final power takes to 1.
+impl<P: Packed<Scalar = Fq>> MillerState<P> {
+    /// A lane with no pair has lines in `Fq2`, which the final exponentiation takes to 1.
     #[inline(never)]
     fn new(g1: &[G1Affine], g2: &[G2Affine]) -> Self {
         let first = |lane: usize| g1.get(lane).copied().unwrap_or_default().raw();
         let second = |lane: usize| g2.get(lane).copied().unwrap_or(G2Affine::generator()).raw();
         vectorize!(P, || {
-            let at = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
+            let g1 = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
             let [x, y] = [gather::<Fq2, P>(|lane| second(lane)[0]), gather::<Fq2, P>(|lane| second(lane)[1])];
-            Self { at, start: [x, y], reached: [x, y, Algebra::splat(Fq2::ONE)] }
+            Self { g1, start: [x, y], multiple: [x, y, Algebra::splat(Fq2::ONE)] }
         })
     }
 
-    /// The line `constant - rise * x * w^2 + run * y * w^3`, at the point in G1.
+    /// The line `constant - numerator * x * w^2 + denominator * y * w^3`, at the point in G1.
     #[inline(always)]
-    fn line(&self, constant: Quadratic<P>, rise: Quadratic<P>, run: Quadratic<P>) -> Line<P> {
-        [constant, rise.scale(self.at[0]), run.scale(self.at[1])]
+    fn line(&self, constant: Fp2Lanes<P>, numerator: Fp2Lanes<P>, denominator: Fp2Lanes<P>) -> Line<P> {
+        [constant, numerator.scale(self.g1[0]), denominator.scale(self.g1[1])]
     }
 
     /// Doubles the point, after Costello, Lange and Naehrig, and gives its tangent.
     #[inline(never)]
     fn double(&mut self) -> Line<P> {
         vectorize!(P, || {
-            let [x, y, z] = &self.reached;
-            let (y_square, run) = (y.square(), y.times(z).double());
+            let [x, y, z] = &self.multiple;
+            let (y_square, denominator) = (y.square(), y.times(z).double());
             // `3 * b * z^2`, where the twist's `b` is `4 * (1 + u)`.
             let term = triple(times_non_residue(z.double().square()));
-            let (line, thrice) = (self.line(y_square - term, triple(x.square()), run), triple(term));
-            self.reached = [
+            let (line, thrice) = (self.line(y_square - term, triple(x.square()), denominator), triple(term));
+            self.multiple = [
                 x.times(y).double() * (y_square - thrice),
                 (y_square + thrice).square() - triple(term.double().square()),
-                y_square.times(&run).double().double(),
+                y_square.times(&denominator).double().double(),
             ];
             line
         })
     }
 
-    /// Adds the point that the walk started from, and gives the chord.
+    /// Adds `start`, and gives the chord.
     #[inline(never)]
-    fn advance(&mut self) -> Line<P> {
+    fn add(&mut self) -> Line<P> {
         vectorize!(P, || {
-            let ([x, y, z], [start_x, start_y]) = (self.reached, self.start);
-            let (rise, run) = (y - start_y * z, x - start_x * z);
-            let square = run.square();
-            let (cube, base) = (run * square, x * square);
-            let gap = cube + z * rise.square() - base.double();
-            self.reached = [run * gap, rise * (base - gap) - cube * y, z * cube];
-            self.line(rise * start_x - run * start_y, rise, run)
+            let ([x, y, z], [start_x, start_y]) = (self.multiple, self.start);
+            let (numerator, denominator) = (y - start_y * z, x - start_x * z);
+            let square = denominator.square();
+            let (cube, base) = (denominator * square, x * square);
+            let gap = cube + z * numerator.square() - base.double();
+            self.multiple = [denominator * gap, numerator * (base - gap) - cube * y, z * cube];
+            self.line(numerator * start_x - denominator * start_y, numerator, denominator)
         })
     }
 }
@@ -79,17 +79,17 @@ fn triple<A: Algebra>(value: A) -> A {
     value.double() + value
 }
 
-/// Factors whose product, after the final power, is that of the pairings of each two points. None is the identity.
+/// Factors whose product, after the final exponentiation, is that of the pairings of each two points. None is the identity.
 pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
-    let mut walks: Vec<_> =
-        g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| Walk::<P>::new(g1, g2)).collect();
+    let mut states: Vec<_> =
+        g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| MillerState::<P>::new(g1, g2)).collect();
     let (parameter, mut product) = (G2::PARAMETER.unsigned_abs(), Fp12::<P>::one());
     for bit in (0..parameter.ilog2()).rev() {
         product.square();
-        for walk in &mut walks {
-            product.times_line(&walk.double());
+        for state in &mut states {
+            product.times_line(&state.double());
             if parameter >> bit & 1 == 1 {
-                product.times_line(&walk.advance());
+                product.times_line(&state.add());
             }
         }
     }

@@ -5,18 +5,18 @@ use crate::curve::bls12_381::{Fq, Fq2, Fq2Extension};
 use crate::packed::Packed;
 use crate::{Fp2, vectorize};
 
-pub(super) type Quadratic<P> = Fp2<Fq2Extension, P>;
+pub(super) type Fp2Lanes<P> = Fp2<Fq2Extension, P>;
 /// The coefficients of 1, `v` and `v^2`.
-type Fp6<P> = [Quadratic<P>; 3];
+type Fp6<P> = [Fp2Lanes<P>; 3];
 /// The coefficients of 1, `w^2` and `w^3`.
-pub(super) type Line<P> = [Quadratic<P>; 3];
+pub(super) type Line<P> = [Fp2Lanes<P>; 3];
 
 /// The coefficients of 1 and `w`.
 pub(super) struct Fp12<P>(pub [Fp6<P>; 2]);
 
 /// `value * (1 + u)`.
 #[inline(always)]
-pub(super) fn times_non_residue<P: Packed<Scalar = Fq>>(value: Quadratic<P>) -> Quadratic<P> {
+pub(super) fn times_non_residue<P: Packed<Scalar = Fq>>(value: Fp2Lanes<P>) -> Fp2Lanes<P> {
     Fp2::new(value.c0 - value.c1, value.c0 + value.c1)
 }
 
@@ -35,34 +35,34 @@ fn subtract<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
-/// `a[0] * b[1] + a[1] * b[0]`, given the two products that are not crossed.
+/// `a[0] * b[1] + a[1] * b[0]`, by Karatsuba, given `a[0] * b[0]` and `a[1] * b[1]`.
 #[inline(never)]
-fn crossed<P: Packed<Scalar = Fq>>([a, b, straight]: [[&Quadratic<P>; 2]; 3]) -> Quadratic<P> {
-    vectorize!(P, || (*a[0] + *a[1]) * (*b[0] + *b[1]) - *straight[0] - *straight[1])
+fn cross_terms<P: Packed<Scalar = Fq>>([a, b, diagonal]: [[&Fp2Lanes<P>; 2]; 3]) -> Fp2Lanes<P> {
+    vectorize!(P, || (*a[0] + *a[1]) * (*b[0] + *b[1]) - *diagonal[0] - *diagonal[1])
 }
 
 #[inline(never)]
 fn multiply<P: Packed<Scalar = Fq>>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
     vectorize!(P, || {
-        let straight = [a[0].times(&b[0]), a[1].times(&b[1]), a[2].times(&b[2])];
-        let cross = |i: usize, j: usize| crossed([a, b, &straight].map(|all| [&all[i], &all[j]]));
+        let diagonal = [a[0].times(&b[0]), a[1].times(&b[1]), a[2].times(&b[2])];
+        let cross = |i: usize, j: usize| cross_terms([a, b, &diagonal].map(|all| [&all[i], &all[j]]));
         [
-            straight[0] + times_non_residue(cross(1, 2)),
-            cross(0, 1) + times_non_residue(straight[2]),
-            cross(0, 2) + straight[1],
+            diagonal[0] + times_non_residue(cross(1, 2)),
+            cross(0, 1) + times_non_residue(diagonal[2]),
+            cross(0, 2) + diagonal[1],
         ]
     })
 }
 
 /// `a * (low + high * v)`.
 #[inline(never)]
-fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Fp6<P>, low: &Quadratic<P>, high: &Quadratic<P>) -> Fp6<P> {
+fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Fp6<P>, low: &Fp2Lanes<P>, high: &Fp2Lanes<P>) -> Fp6<P> {
     vectorize!(P, || {
-        let straight = [a[0].times(low), a[1].times(high)];
+        let diagonal = [a[0].times(low), a[1].times(high)];
         [
-            straight[0] + times_non_residue(a[2].times(high)),
-            crossed([[&a[0], &a[1]], [low, high], straight.each_ref()]),
-            straight[1] + a[2].times(low),
+            diagonal[0] + times_non_residue(a[2].times(high)),
+            cross_terms([[&a[0], &a[1]], [low, high], diagonal.each_ref()]),
+            diagonal[1] + a[2].times(low),
         ]
     })
 }
@@ -74,7 +74,7 @@ impl<P: Packed<Scalar = Fq>> Fp12<P> {
         Self(one)
     }
 
-    /// 12 products in `Fq2`.
+    /// Complex squaring: 12 products in `Fq2`.
     #[inline(never)]
     pub fn square(&mut self) {
         vectorize!(P, || {
@@ -84,7 +84,7 @@ impl<P: Packed<Scalar = Fq>> Fp12<P> {
         });
     }
 
-    /// 13 products in `Fq2`.
+    /// The sparse product with a line: 13 products in `Fq2`.
     #[inline(never)]
     pub fn times_line(&mut self, [constant, even, odd]: &Line<P>) {
         vectorize!(P, || {

@@ -76,9 +76,9 @@ impl Column {
             add_term!(self, "vpbroadcastd {term}, [{address} + 4 * {index}]\n vpmuludq {term}, {term}, {factor}", factor, digits, INDEX);
         }
 
-        /// The multiple of `p` that clears the column, and what the lowest digit of `p` then carries into the next.
+        /// Montgomery's multiple of `p` that clears the column, and what the lowest digit of `p` then carries on.
         #[inline]
-        pub fn clearing(self, field: &Constants) -> [__m256i; 2] {
+        pub fn reduction_step(self, field: &Constants) -> [__m256i; 2] {
             let (multiple, carry);
             // SAFETY: the instructions are enabled here, and read only `field`.
             unsafe {
@@ -141,7 +141,7 @@ pub(super) use add_row;
 /// Adds the multiple of `p` that clears column `$row`, and carries the rest of that into the next.
 macro_rules! clear {
     ($field:ident, $columns:ident[$row:expr]) => {{
-        let [multiple, carry] = $columns[$row].clearing($field);
+        let [multiple, carry] = $columns[$row].reduction_step($field);
         add_row!($columns[$row].add_product($field.times(1), multiple), 1);
         $columns[$row + 1].add(carry);
     }};

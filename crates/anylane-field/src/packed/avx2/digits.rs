@@ -105,7 +105,7 @@ with_avx2! {
 
     /// Cuts integers that are in pieces of `from_bits` bits into pieces of `to_bits`.
     #[inline]
-    pub(super) fn recut(from: &[__m256i], from_bits: usize, to: &mut [__m256i], to_bits: usize) {
+    pub(super) fn repack(from: &[__m256i], from_bits: usize, to: &mut [__m256i], to_bits: usize) {
         for (index, piece) in to.iter_mut().enumerate() {
             let (start, mut joined) = (index * to_bits, _mm256_setzero_si256());
             for source in start / from_bits..start / from_bits + 3 {
@@ -154,7 +154,7 @@ with_avx2! {
 
     /// Adds `modulus` to the lanes of `value` that are negative. Its digits may be signed, and up to 2^30.
     #[inline]
-    fn lift<L: Limbs>(value: Digits<L>, modulus: &[__m256i]) -> Digits<L> {
+    fn add_if_negative<L: Limbs>(value: Digits<L>, modulus: &[__m256i]) -> Digits<L> {
         let mut top = value.as_ref()[0];
         for &digit in &value.as_ref()[1..] {
             top = _mm256_add_epi32(digit, _mm256_srai_epi32::<BITS>(top));
@@ -166,7 +166,7 @@ with_avx2! {
     /// Brings `value` from below twice `modulus` to below it. Its digits may be up to 2^30.
     #[inline]
     pub(super) fn reduce<L: Limbs>(value: Digits<L>, modulus: &[__m256i]) -> Digits<L> {
-        lift::<L>(digits!(|index| _mm256_sub_epi32(value.as_ref()[index], modulus[index])), modulus)
+        add_if_negative::<L>(digits!(|index| _mm256_sub_epi32(value.as_ref()[index], modulus[index])), modulus)
     }
 
     /// The sums of the digits, with no carries.
@@ -182,7 +182,7 @@ with_avx2! {
 
     #[inline(never)]
     pub(super) fn subtract<L: Limbs>(field: &Constants, a: Digits<L>, b: &Digits<L>) -> Digits<L> {
-        lift::<L>(digits!(|index| _mm256_sub_epi32(a.as_ref()[index], b.as_ref()[index])), field.times(2))
+        add_if_negative::<L>(digits!(|index| _mm256_sub_epi32(a.as_ref()[index], b.as_ref()[index])), field.times(2))
     }
 
     /// `a - b`, or `-a - b` in the lanes of `negated`. The result is only at most `4p`.

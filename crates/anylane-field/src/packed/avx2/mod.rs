@@ -62,14 +62,14 @@ impl<M: Modulus> Avx2<M> {
                 }
                 words[2 * limb..][..4].copy_from_slice(&digits::transpose(vectors));
             }
-            digits::recut(&words[..2 * M::Limbs::LEN], 32, digits.as_mut(), SHORT_DIGIT_BITS);
+            digits::repack(&words[..2 * M::Limbs::LEN], 32, digits.as_mut(), SHORT_DIGIT_BITS);
             Self(digits)
         }
 
         #[inline(never)]
         fn to_memory(self, values: &mut [Fp<M>; 8]) {
             let (digits, mut words) = (digits::reduce::<M::Limbs>(self.0, Self::FIELD.times(1)), [MASK; 2 * MOST_LIMBS]);
-            digits::recut(digits.as_ref(), SHORT_DIGIT_BITS, &mut words[..2 * M::Limbs::LEN], 32);
+            digits::repack(digits.as_ref(), SHORT_DIGIT_BITS, &mut words[..2 * M::Limbs::LEN], 32);
             let start = values.as_mut_ptr().cast::<u64>();
             for limb in Self::pairs() {
                 let at = |lane: usize| start.wrapping_add(lane * M::Limbs::LEN + limb).cast();
@@ -99,6 +99,6 @@ impl<M: Modulus> Butterflies for Avx2<M> {
 
     #[inline(always)]
     fn turn(value: &Self, twiddle: &Self::Twiddle) -> Self {
-        Self(on_chip!(products::multiply_by_multiples::<M::Limbs>(Self::FIELD, &value.0, twiddle)))
+        Self(with_target!(products::multiply_by_multiples::<M::Limbs>(Self::FIELD, &value.0, twiddle)))
     }
 }

@@ -59,7 +59,7 @@ with_ifma! {
 
     /// Cuts integers that are in pieces of `from_bits` bits into pieces of `to_bits`, shifted left by `shift`.
     #[inline]
-    pub(super) fn recut(from: &[__m512i], from_bits: usize, to: &mut [__m512i], to_bits: usize, shift: usize) {
+    pub(super) fn repack(from: &[__m512i], from_bits: usize, to: &mut [__m512i], to_bits: usize, shift: usize) {
         for (index, piece) in to.iter_mut().enumerate() {
             let (start, mut joined) = (index * to_bits, _mm512_setzero_si512());
             let first = start.saturating_sub(shift) / from_bits;
@@ -90,7 +90,7 @@ with_ifma! {
 
     /// Adds `multiple * p` to the lanes of `value` that are negative. Its digits may be signed and out of range.
     #[inline]
-    pub(super) fn lift<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
+    pub(super) fn add_if_negative<L: Limbs>(field: &Montgomery, mut value: Digits<L>, multiple: u64) -> Digits<L> {
         let digits = value.as_mut();
         let mut top = digits[0];
         for &digit in &digits[1..] {
@@ -109,7 +109,7 @@ with_ifma! {
         for (digit, &modulus) in value.as_mut().iter_mut().zip(&field.digits) {
             *digit = _mm512_sub_epi64(*digit, splat(multiple * modulus));
         }
-        lift::<L>(field, value, multiple)
+        add_if_negative::<L>(field, value, multiple)
     }
 
     #[inline]
@@ -125,7 +125,7 @@ with_ifma! {
         for (a, &b) in a.as_mut().iter_mut().zip(b.as_ref()) {
             *a = _mm512_sub_epi64(*a, b);
         }
-        lift::<L>(field, a, 2)
+        add_if_negative::<L>(field, a, 2)
     }
 
     /// `a - b`, or `-a - b` in the lanes of `negated`. The result is only at most `4p`.

@@ -11,7 +11,7 @@ use super::Ifma;
 use super::digits::{self, BITS, Digits, splat, with_ifma};
 use crate::limbs::{self, Array, DIGIT_BITS, Limbs, narrow, widen};
 use crate::packed::Butterflies;
-use crate::packed::in_digits::on_chip;
+use crate::packed::in_digits::with_target;
 use crate::{Fp, Modulus};
 
 /// Eight integers from 0 to `(2 + 3 * TERM) * p`, which is at most the radix. The digits are signed, and below 2^60.
@@ -127,16 +127,16 @@ impl<M: Modulus> Butterflies for Ifma<M> {
 
     #[inline(always)]
     fn settle(value: Loose<M>) -> Self {
-        on_chip!(value.settle())
+        with_target!(value.settle())
     }
 
     #[inline(always)]
     fn turn(value: &Loose<M>, twiddle: &Twiddle<M>) -> Loose<M> {
-        on_chip!(value.turn(twiddle))
+        with_target!(value.turn(twiddle))
     }
 
     #[inline(always)]
     fn butterfly(value: Loose<M>, term: Loose<M>) -> [Loose<M>; 2] {
-        on_chip!(value.butterfly(term))
+        with_target!(value.butterfly(term))
     }
 }

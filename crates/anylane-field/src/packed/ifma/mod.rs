@@ -16,7 +16,7 @@ use crate::limbs::{Array, DIGIT_BITS, Integer, MOST_LIMBS};
 use crate::{Fp, Modulus, Montgomery};
 use digits::{Digits, with_ifma};
 
-pub(super) use words::all_at_once;
+pub(super) use words::in_vectors;
 
 /// Each lane holds `x * D` modulo `p`, below `2p`, where `D` is the radix of the digits.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl<M: Modulus> Ifma<M> {
                 *vector = unsafe { values.as_ptr().cast::<__m512i>().add(index).read_unaligned() };
             }
             let limbs = digits::transpose::<M::Limbs, false>(vectors);
-            digits::recut(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
+            digits::repack(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
             Self(digits)
         }
 
@@ -60,14 +60,14 @@ impl<M: Modulus> Ifma<M> {
                     limbs[index] = transposed[index - start];
                 }
             }
-            digits::recut(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
+            digits::repack(&limbs[..M::Limbs::LEN], 64, digits.as_mut(), DIGIT_BITS, 0);
             Self(digits)
         }
 
         #[inline]
         fn to_memory(self, values: &mut [Fp<M>; 8]) {
             let (digits, mut limbs) = (digits::reduce::<M::Limbs>(M::FIELD, self.0, 1), [_mm512_setzero_si512(); MOST_LIMBS]);
-            digits::recut(digits.as_ref(), DIGIT_BITS, &mut limbs[..M::Limbs::LEN], 64, 0);
+            digits::repack(digits.as_ref(), DIGIT_BITS, &mut limbs[..M::Limbs::LEN], 64, 0);
             for (index, &vector) in digits::transpose::<M::Limbs, true>(limbs)[..M::Limbs::LEN].iter().enumerate() {
                 // SAFETY: eight elements are as many vectors as one has limbs.
                 unsafe { values.as_mut_ptr().cast::<__m512i>().add(index).write_unaligned(vector) };

@@ -7,7 +7,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::digits::{BITS, Digits, carry, lift, splat, with_ifma, zero};
+use super::digits::{BITS, Digits, add_if_negative, carry, splat, with_ifma, zero};
 use crate::Montgomery;
 use crate::limbs::{Array, Limbs, MOST_LIMBS, digit_count};
 use crate::packed::in_digits::{for_rows, unrolled};
@@ -46,9 +46,9 @@ with_ifma! {
         }
     }
 
-    /// The multiple of `p` that clears `column`, and what the lowest digit of `p` then carries into the next one.
+    /// Montgomery's multiple of `p` that clears `column`, and what the lowest digit of `p` then carries into the next.
     #[inline]
-    fn clearing(field: &Montgomery, column: __m512i) -> [__m512i; 2] {
+    fn reduction_step(field: &Montgomery, column: __m512i) -> [__m512i; 2] {
         let mut multiple = _mm512_setzero_si512();
         // SAFETY: as in `accumulate`.
         unsafe {
@@ -65,7 +65,7 @@ with_ifma! {
         [multiple, _mm512_madd52hi_epu64(carry, multiple, splat(field.digits[0]))]
     }
 
-    /// Clears column `row`, given its [`clearing`].
+    /// Clears column `row`, given its [`reduction_step`].
     #[inline]
     fn clear<L: Limbs>(field: &Montgomery, columns: &mut Columns, row: usize, [multiple, carry]: [__m512i; 2]) {
         for index in 1..Digits::<L>::LEN {
@@ -89,11 +89,11 @@ with_ifma! {
         add_row::<L>(&mut columns, 0, a, b[0]);
         for_rows!(row, {
             // The next row fills the wait for the multiple.
-            let clearing = clearing(field, columns[row]);
+            let step = reduction_step(field, columns[row]);
             if let Some(&factor) = b.get(row + 1) {
                 add_row::<L>(&mut columns, row + 1, a, factor);
             }
-            clear::<L>(field, &mut columns, row, clearing);
+            clear::<L>(field, &mut columns, row, step);
         });
         carry::<L>(upper::<L>(&columns))
     }
@@ -104,7 +104,7 @@ with_ifma! {
         let (a, mut columns) = (a.as_ref(), empty());
         for_rows!(row, {
             // Column `row` is complete before this row, unless that is the first.
-            let early = if row > 0 { Some(clearing(field, columns[row])) } else { None };
+            let early = if row > 0 { Some(reduction_step(field, columns[row])) } else { None };
             accumulate(&mut columns, 2 * row, a[row], a[row]);
             for index in row + 1..a.len() {
                 // The multiplier ignores a digit's 53rd bit, so the next digit takes it. The top one has none.
@@ -112,17 +112,17 @@ with_ifma! {
                 let twice = if index == row + 1 { twice } else { _mm512_or_si512(twice, spilled) };
                 accumulate(&mut columns, row + index, twice, a[row]);
             }
-            let clearing = match early {
+            let step = match early {
                 Some(early) => early,
-                None => clearing(field, columns[row]),
+                None => reduction_step(field, columns[row]),
             };
-            clear::<L>(field, &mut columns, row, clearing);
+            clear::<L>(field, &mut columns, row, step);
         });
         carry::<L>(upper::<L>(&columns))
     }
 
     /// The product of two complex numbers over `D`, by Karatsuba's three products and two reductions. The parts of one
-    /// operand may be up to `4p`: the real part then lies between `-p / 2` and `3p / 2` before it is lifted.
+    /// operand may be up to `4p`: the real part then lies between `-p / 2` and `3p / 2` before `p` is added.
     #[inline(never)]
     pub(super) fn multiply_complex<L: Limbs>(field: &Montgomery, a: [&Digits<L>; 2], b: [&Digits<L>; 2]) -> [Digits<L>; 2] {
         let sum = |[real, imaginary]: [&Digits<L>; 2]| {
@@ -142,10 +142,10 @@ with_ifma! {
         });
         for_rows!(row, { add_row::<L>(&mut imaginary, row, &sum_a, sum_b.as_ref()[row]) });
         for_rows!(row, {
-            let clearings = [clearing(field, real[row]), clearing(field, imaginary[row])];
-            clear::<L>(field, &mut real, row, clearings[0]);
-            clear::<L>(field, &mut imaginary, row, clearings[1]);
+            let steps = [reduction_step(field, real[row]), reduction_step(field, imaginary[row])];
+            clear::<L>(field, &mut real, row, steps[0]);
+            clear::<L>(field, &mut imaginary, row, steps[1]);
         });
-        [lift::<L>(field, upper::<L>(&real), 1), carry::<L>(upper::<L>(&imaginary))]
+        [add_if_negative::<L>(field, upper::<L>(&real), 1), carry::<L>(upper::<L>(&imaginary))]
     }
 }

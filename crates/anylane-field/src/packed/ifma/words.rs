@@ -8,7 +8,7 @@ use crate::limbs::{Array, DIGIT_BITS, Limbs, MOST_LIMBS};
 use crate::packed::{FieldOperation, WordLanes};
 
 with_ifma! {
-    pub(in crate::packed) unsafe fn all_at_once<L: Limbs>(field: &Montgomery, operation: FieldOperation, lanes: WordLanes<'_>) {
+    pub(in crate::packed) unsafe fn in_vectors<L: Limbs>(field: &Montgomery, operation: FieldOperation, lanes: WordLanes<'_>) {
         let mut words = [_mm512_setzero_si512(); 2 * MOST_LIMBS];
         let words = &mut words[..2 * L::LEN];
         let [mut a, mut b] = [digits::zero::<L>(); 2];
@@ -18,7 +18,7 @@ with_ifma! {
                     // SAFETY: the caller vouches for the places.
                     *word = _mm512_cvtepu32_epi64(unsafe { lanes.word::<L>($operand, index).cast::<__m256i>().read_unaligned() });
                 }
-                digits::recut(words, 32, $digits.as_mut(), DIGIT_BITS, $shift);
+                digits::repack(words, 32, $digits.as_mut(), DIGIT_BITS, $shift);
             }};
         }
         read!(1, b, 0);
@@ -30,7 +30,7 @@ with_ifma! {
             read!(0, a, 0);
             if operation == FieldOperation::Add { digits::add::<L>(field, a, &b) } else { digits::subtract::<L>(field, a, &b) }
         };
-        digits::recut(digits::reduce::<L>(field, result, 1).as_ref(), DIGIT_BITS, words, 32, 0);
+        digits::repack(digits::reduce::<L>(field, result, 1).as_ref(), DIGIT_BITS, words, 32, 0);
         for (index, &word) in words.iter().enumerate() {
             // SAFETY: as above.
             unsafe { lanes.word::<L>(2, index).cast::<__m256i>().write_unaligned(_mm512_cvtepi64_epi32(word)) };
