@@ -1,6 +1,8 @@
 //! Polynomials that stay on the device, as buffers of their coefficients from the constant one up, or of their values.
 
-use anylane_core::{ErrorExt, Result};
+use std::ops::Range;
+
+use anylane_core::{Result, during};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::{part, part_mut};
@@ -42,7 +44,7 @@ macro_rules! elementwise {
     ($(#[$doc:meta] $name:ident;)*) => {$(
         #[$doc]
         pub fn $name<M: Modulus>(a: &Buffer<Fp<M>>, b: &Buffer<Fp<M>>) -> Result<Buffer<Fp<M>>> {
-            kernels::$name::<M>().run(a.session(), (a, b)).map_err(|error| error.during(stringify!($name)))
+            during(stringify!($name), || kernels::$name::<M>().run(a.session(), (a, b)))
         }
     )*};
 }
@@ -58,16 +60,15 @@ elementwise! {
 
 /// Each entry times `factor`.
 pub fn scale<M: Modulus>(entries: &Buffer<Fp<M>>, factor: Fp<M>) -> Result<Buffer<Fp<M>>> {
-    kernels::scale::<M>().run_with(entries.session(), entries, &factor).map_err(|error| error.during("scale"))
+    during("scale", || kernels::scale::<M>().run_with(entries.session(), entries, &factor))
 }
 
 /// The value at `z` of the polynomial with these coefficients; zero if there are none.
 pub fn evaluate<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Fp<M>> {
-    let value = match coefficients.len() {
+    during("evaluate", || match coefficients.len() {
         0 | 1 => coefficients.to_vec().map(|constant| constant.iter().sum()),
         _ => contract(coefficients, z).and_then(|shorter| evaluate(&shorter, z.pow([RUN as u64]))),
-    };
-    value.map_err(|error| error.during("evaluate"))
+    })
 }
 
 /// Divides the polynomial by `X - z`, and gives the quotient, which has one coefficient fewer, and the remainder, which
@@ -75,7 +76,7 @@ pub fn evaluate<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Fp
 #[allow(clippy::type_complexity)]
 pub fn divide_by_linear<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<(Buffer<Fp<M>>, Fp<M>)> {
     let (session, len) = (coefficients.session(), coefficients.len());
-    let divide = || {
+    during("divide_by_linear", || {
         let mut quotient = Buffer::zeros(session, len.saturating_sub(1))?;
         if len <= 1 {
             return Ok((quotient, evaluate(coefficients, z)?));
@@ -87,14 +88,11 @@ pub fn divide_by_linear<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> R
             kernels::expand::<M>().launch_with(session, groups, operands, &z)?;
         }
         Ok((quotient, remainder))
-    };
-    divide().map_err(|error: anylane_core::Error| error.during("divide_by_linear"))
+    })
 }
 
 /// The pieces of `coefficients` that a binding holds, each with its runs.
-fn runs<M: Modulus>(
-    coefficients: &Buffer<Fp<M>>,
-) -> impl Iterator<Item = (std::ops::Range<usize>, std::ops::Range<usize>)> {
+fn runs<M: Modulus>(coefficients: &Buffer<Fp<M>>) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
     let (session, unit) = (coefficients.session(), RUN * granule::<Fp<M>>(coefficients.session()));
     let len = (binding_room(session) / size_of::<Fp<M>>() / unit).max(1) * unit;
     pieces(0..coefficients.len(), len).map(|piece| (piece.clone(), piece.start / RUN..piece.end.div_ceil(RUN)))
@@ -106,12 +104,8 @@ fn contract<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Buffer
     let mut values = Buffer::zeros(session, coefficients.len().div_ceil(RUN))?;
     for (piece, runs) in runs(coefficients) {
         let groups = runs.len().div_ceil(GROUP);
-        kernels::contract::<M>().launch_with(
-            session,
-            groups,
-            (part(coefficients, piece), part_mut(&mut values, runs)),
-            &z,
-        )?;
+        let operands = (part(coefficients, piece), part_mut(&mut values, runs));
+        kernels::contract::<M>().launch_with(session, groups, operands, &z)?;
     }
     Ok(values)
 }

@@ -70,13 +70,8 @@ impl Scheme {
         messages: &[impl AsRef<[u8]>],
         signatures: &[impl Borrow<Signature>],
     ) -> Result<Vec<bool>> {
-        self.check_each(
-            "verify_batch",
-            session,
-            &key_points(keys),
-            &borrow_all(messages),
-            &signature_points(signatures),
-        )
+        let (keys, signatures) = (key_points(keys), signature_points(signatures));
+        self.check_each("verify_batch", session, &keys, &borrow_all(messages), &signatures)
     }
 
     /// As [`fast_aggregate_verify_batch`].
@@ -116,10 +111,8 @@ impl Scheme {
         messages: &[&[u8]],
         signatures: &[G2Affine],
     ) -> Result<Vec<bool>> {
-        same_lengths(
-            operation,
-            [("keys", keys.len()), ("messages", messages.len()), ("signatures", signatures.len())],
-        )?;
+        let lengths = [("keys", keys.len()), ("messages", messages.len()), ("signatures", signatures.len())];
+        same_lengths(operation, lengths)?;
         Engine::run(session, |engine, cores| Claims::new(engine, cores, &self.0, keys, messages)?.verdicts(signatures))
             .map_err(|error| error.during(operation))
     }

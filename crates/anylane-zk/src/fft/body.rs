@@ -1,7 +1,6 @@
 //! Picks the body of an FFT. Those for the built-in fields are compiled here, once, and not in each user's crate.
 #![allow(unsafe_code)]
 
-use std::marker::PhantomData;
 use std::mem::transmute_copy;
 use std::sync::OnceLock;
 
@@ -16,39 +15,26 @@ use anylane_runtime::watch::Meter;
 
 use super::{Options, cpu, device};
 
-/// The tables of one plan, and the code that uses them.
+/// The tables for one length and root on one session, and the code that uses them.
 pub(super) trait Body<M: Modulus>: Send + Sync {
-    fn run(
-        &self,
-        session: &Session,
-        log_len: u32,
-        root: Fp<M>,
-        values: DataMut<'_, Fp<M>>,
-        options: &Options<Fp<M>>,
-        meter: Meter<'_>,
-    ) -> Result<()>;
+    fn run(&self, values: DataMut<'_, Fp<M>>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()>;
 }
 
-/// Each is made when it is first needed.
-struct Tables<M: Modulus> {
-    on_host: OnceLock<cpu::Plan<M>>,
+/// Each makes its tables when it is first needed.
+struct Plans<M: Modulus> {
+    session: Session,
+    on_host: cpu::Plan<M>,
     on_device: OnceLock<device::Plan<M>>,
 }
 
-fn instantiated<M: Modulus>() -> Box<dyn Body<M>> {
-    Box::new(Tables { on_host: OnceLock::new(), on_device: OnceLock::new() })
+/// The generic body, which each crate that uses it for a field compiles.
+fn instantiated<M: Modulus>(session: &Session, log_len: u32, root: Fp<M>) -> Box<dyn Body<M>> {
+    Box::new(Plans { session: session.clone(), on_host: cpu::Plan::new(log_len, root), on_device: OnceLock::new() })
 }
 
-impl<M: Modulus> Body<M> for Tables<M> {
-    fn run(
-        &self,
-        session: &Session,
-        log_len: u32,
-        root: Fp<M>,
-        values: DataMut<'_, Fp<M>>,
-        options: &Options<Fp<M>>,
-        meter: Meter<'_>,
-    ) -> Result<()> {
+impl<M: Modulus> Body<M> for Plans<M> {
+    fn run(&self, values: DataMut<'_, Fp<M>>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+        let (session, &cpu::Plan { log_len, root, .. }) = (&self.session, &self.on_host);
         let len = values.shared().len();
         let cost = Cost {
             arithmetic: Arithmetic::WideProducts,
@@ -65,42 +51,29 @@ impl<M: Modulus> Body<M> for Tables<M> {
             DataMut::Host(values) => values,
             DataMut::Device(buffer) => host_slice_mut(buffer)?,
         };
-        context(session).run_natively(|cores| {
-            self.on_host.get_or_init(|| cpu::Plan::new(log_len, root)).run(cores, values, options, meter)
-        })
+        context(session).run_natively(|cores| self.on_host.run(cores, values, options, meter))
     }
 }
 
 trait BuiltIn: Modulus {
-    fn body() -> Box<dyn Body<Self>>;
+    fn body(session: &Session, log_len: u32, root: Fp<Self>) -> Box<dyn Body<Self>>;
 }
 
-/// The body for the built-in field `B`, on elements of `M`, which has the same prime.
-struct Twin<M, B: Modulus>(Box<dyn Body<B>>, PhantomData<M>);
+/// The body of the built-in field `B`, for any type of that field.
+///
+/// Each `unsafe` here rests on one fact: `body` picks `B` only where `same_field` holds, and then the elements of both
+/// types have the same bytes.
+struct Twin<B: Modulus>(Box<dyn Body<B>>);
 
-fn twin<M: Modulus, B: BuiltIn>() -> Box<dyn Body<M>> {
-    Box::new(Twin(B::body(), PhantomData))
+fn twin<M: Modulus, B: BuiltIn>(session: &Session, log_len: u32, root: Fp<M>) -> Box<dyn Body<M>> {
+    // SAFETY: see `Twin`.
+    Box::new(Twin(B::body(session, log_len, unsafe { transmute_copy(&root) })))
 }
 
-impl<M: Modulus, B: Modulus> Body<M> for Twin<M, B> {
-    fn run(
-        &self,
-        session: &Session,
-        log_len: u32,
-        root: Fp<M>,
-        values: DataMut<'_, Fp<M>>,
-        options: &Options<Fp<M>>,
-        meter: Meter<'_>,
-    ) -> Result<()> {
-        // SAFETY: only `body` makes a twin, for two types of the same residues in the same limbs.
-        let (cast, values) = unsafe { (|value: Fp<M>| transmute_copy(&value), values.cast()) };
-        let options = Options {
-            inverse: options.inverse,
-            coset: options.coset.map(cast),
-            input: options.input,
-            output: options.output,
-        };
-        self.0.run(session, log_len, cast(root), values, &options, meter)
+impl<M: Modulus, B: Modulus> Body<M> for Twin<B> {
+    fn run(&self, values: DataMut<'_, Fp<M>>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+        // SAFETY: see `Twin`.
+        unsafe { self.0.run(values.cast(), &options.map(|shift| transmute_copy(shift)), meter) }
     }
 }
 
@@ -108,14 +81,16 @@ macro_rules! built_in {
     ($($field:ty),*) => {
         $(impl BuiltIn for $field {
             #[inline(never)]
-            fn body() -> Box<dyn Body<Self>> {
-                instantiated()
+            fn body(session: &Session, log_len: u32, root: Fp<Self>) -> Box<dyn Body<Self>> {
+                instantiated(session, log_len, root)
             }
         })*
 
         /// A constant makes the choice, so that only what it picks is compiled.
-        pub(super) fn body<M: Modulus>() -> Box<dyn Body<M>> {
-            (const { $(if same_field::<M, $field>() { twin::<M, $field> as fn() -> _ } else)* { instantiated } })()
+        pub(super) fn body<M: Modulus>(session: &Session, log_len: u32, root: Fp<M>) -> Box<dyn Body<M>> {
+            let make: fn(&Session, u32, Fp<M>) -> Box<dyn Body<M>> =
+                const { $(if same_field::<M, $field>() { twin::<M, $field> as fn(&_, _, _) -> _ } else)* { instantiated } };
+            make(session, log_len, root)
         }
     };
 }

@@ -3,19 +3,21 @@
 mod body;
 mod cpu;
 mod device;
-mod plan;
 
 use std::fmt;
 
-use anylane_core::Result;
+use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::foreign::PrimeField;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
-use anylane_runtime::watch::metered;
+use anylane_runtime::values::DataMut;
+use anylane_runtime::watch::{Meter, metered};
 
 use crate::{ValuesMut, Watch, foreign};
+use body::{Body, body};
 
-pub(crate) use plan::Plan;
+/// The kernels index a polynomial in 32 bits.
+const LONGEST: usize = 1 << 30;
 
 /// Where each entry of a polynomial lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,13 +40,20 @@ struct Options<F> {
     output: Order,
 }
 
+impl<F> Options<F> {
+    fn map<G>(&self, convert: impl FnOnce(&F) -> G) -> Options<G> {
+        let &Self { inverse, ref coset, input, output } = self;
+        Options { inverse, coset: coset.as_ref().map(convert), input, output }
+    }
+}
+
 /// The options of [`Fft::run`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Transform<'a, F> {
     options: Options<F>,
-    polynomials: usize,
-    watch: Watch<'a>,
+    pub(crate) polynomials: usize,
+    pub(crate) watch: Watch<'a>,
 }
 
 impl<'a, F> Transform<'a, F> {
@@ -92,24 +101,22 @@ impl<'a, F> Transform<'a, F> {
     }
 }
 
-impl<'a, F: PrimeField> Transform<'a, F> {
-    pub(crate) fn to_own(&self) -> Transform<'a, Fp<F::Modulus>> {
-        Transform { watch: self.watch.clone(), ..self.unwatched() }
+impl<F: Copy> Transform<'_, F> {
+    /// The same, without its hooks.
+    pub(crate) fn unwatched(&self) -> Transform<'static, F> {
+        Transform { options: self.options, polynomials: self.polynomials, watch: Watch::new() }
     }
+}
 
-    pub(crate) fn unwatched(&self) -> Transform<'static, Fp<F::Modulus>> {
-        let Options { inverse, coset, input, output } = self.options;
-        let options = Options { inverse, coset: coset.as_ref().map(F::to_own), input, output };
-        Transform { options, polynomials: self.polynomials, watch: Watch::new() }
-    }
-
-    pub(crate) fn hooks(&self) -> &Watch<'a> {
-        &self.watch
-    }
-
-    /// The length of a polynomial, where there are `given` values in all.
-    pub(crate) fn len_in(&self, given: usize) -> usize {
-        given / self.polynomials.max(1)
+/// The logarithm of `len`, if the field has a root of unity of that order.
+fn log_len<M: Modulus>(len: usize) -> Result<u32> {
+    let (refusal, most) = (|cause: String| Err(Error::argument("plan fft", cause)), Fp::<M>::TWO_ADICITY);
+    match len.trailing_zeros() {
+        _ if !len.is_power_of_two() => refusal(format!("the length {len} is not a power of two")),
+        log if log > most => {
+            refusal(format!("the length is 2^{log}, and {} has roots of unity up to 2^{most}", M::NAME))
+        }
+        log => Ok(log),
     }
 }
 
@@ -118,7 +125,10 @@ impl<'a, F: PrimeField> Transform<'a, F> {
 /// A call that is refused changes nothing. One that is cancelled, or that a device fails, leaves valid elements whose
 /// values are unspecified.
 pub struct Fft<F: PrimeField> {
-    pub(crate) plan: Plan<F::Modulus>,
+    session: Session,
+    len: usize,
+    root: Fp<F::Modulus>,
+    body: Box<dyn Body<F::Modulus>>,
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -126,23 +136,30 @@ impl<F: PrimeField> Fft<F> {
     /// A plan for `len` entries, a power of two, with the root of unity that the field's own library uses. For our
     /// fields that is the root of arkworks.
     pub fn new(session: &Session, len: usize) -> Result<Self> {
-        let root = F::usual_root(Plan::<F::Modulus>::log_len(len)?);
+        let root = F::usual_root(log_len::<F::Modulus>(len)?);
         Self::with_root(session, len, root.unwrap_or(F::from_own(Fp::ZERO)))
     }
 
     /// A plan with the caller's own root of unity, whose order is exactly `len`.
     pub fn with_root(session: &Session, len: usize, root: F) -> Result<Self> {
-        Plan::new(session, len, root.to_own()).map(|plan| Self { plan })
+        let (log_len, root) = (log_len::<F::Modulus>(len)?, root.to_own());
+        if root.pow([len.div_ceil(2) as u64]) != if len == 1 { Fp::ONE } else { -Fp::ONE } {
+            return Err(Error::argument("plan fft", format_args!("{root} is not a root of unity of order {len}")));
+        }
+        if len > LONGEST {
+            return Err(Error::limit("plan fft", format_args!("the length {len} is over the limit of {LONGEST}")));
+        }
+        Ok(Self { session: session.clone(), len, root, body: body(session, log_len, root) })
     }
 
     /// The number of entries in a polynomial.
     pub fn len(&self) -> usize {
-        1 << self.plan.log_len
+        self.len
     }
 
     /// The root of unity.
     pub fn root(&self) -> F {
-        F::from_own(self.plan.root)
+        F::from_own(self.root)
     }
 
     /// Turns coefficients into the values at the powers of the root, both in natural order.
@@ -158,15 +175,38 @@ impl<F: PrimeField> Fft<F> {
     /// Transforms `values` as `transform` says: on a coset, in other orders, or many polynomials at once.
     pub fn run(&self, values: &mut (impl ValuesMut<F> + ?Sized), transform: &Transform<'_, F>) -> Result<()> {
         metered(&transform.watch, "fft", |meter| {
-            foreign::update(&self.plan.session, values.data_mut(), |own| {
-                self.plan.run(own, &transform.unwatched(), meter)
-            })
+            foreign::update(&self.session, values.data_mut(), |own| self.run_own(own, transform, meter))
         })
+    }
+
+    /// Fails unless `transform` can be done to `given` values.
+    pub(crate) fn check(&self, given: usize, transform: &Transform<'_, F>) -> Result<()> {
+        let (len, polynomials) = (self.len, transform.polynomials);
+        if Some(given) != len.checked_mul(polynomials) {
+            let times = if polynomials == 1 { String::new() } else { format!("{polynomials} polynomials of ") };
+            let cause = format_args!("there are {given} values, and the plan is for {times}{len}");
+            return Err(Error::argument("fft", cause));
+        }
+        if transform.options.coset.is_some_and(|shift| shift.to_own().is_zero()) {
+            return Err(Error::argument("fft", "the shift of a coset cannot be zero"));
+        }
+        Ok(())
+    }
+
+    /// As [`run`](Self::run), on our own elements.
+    pub(crate) fn run_own(
+        &self,
+        values: DataMut<'_, Fp<F::Modulus>>,
+        transform: &Transform<'_, F>,
+        meter: Meter<'_>,
+    ) -> Result<()> {
+        self.check(values.shared().len(), transform).and(values.shared().check_session(&self.session))?;
+        self.body.run(values, &transform.options.map(F::to_own), meter)
     }
 }
 
 impl<F: PrimeField> fmt::Debug for Fft<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Fft<{}> of {} on {}", F::Modulus::NAME, self.len(), self.plan.session.device())
+        write!(f, "Fft<{}> of {} on {}", F::Modulus::NAME, self.len(), self.session.device())
     }
 }

@@ -41,7 +41,7 @@ impl Ethereum {
         let mut scalars = by_residue(coefficients, 1);
         let transform = Transform::inverse().output(Order::BitReversed).polynomials(scalars.len() / CELLS);
         self.plans.cells.run(&mut scalars, &transform)?;
-        let mut sums = self.cell_bases()?.block_sums(CELL, &by_frequency(&scalars))?;
+        let mut sums = self.cell_bases()?.block_sums(&by_frequency(&scalars))?;
         let proofs = Engine::run(&self.string.session, |engine, _| {
             point_fft::forward(engine, &mut sums, CELLS)?;
             // Only the first half of the cyclic correlation is the one that is wanted.

@@ -121,10 +121,9 @@ impl Ethereum {
     }
 
     fn cells(&self, coefficients: &[Fr]) -> Result<Vec<[u8; 2048]>> {
-        let (mut values, mut cells) =
-            ([coefficients, &vec![Fr::ZERO; BLOB]].concat(), memory::vec_with_capacity(CELLS)?);
+        let mut values = [coefficients, &vec![Fr::ZERO; BLOB]].concat();
+        let mut cells = memory::filled_vec(CELLS, [0; CELL * SCALAR_BYTES])?;
         self.plans.extended.run(&mut values, &Transform::forward().output(Order::BitReversed))?;
-        cells.resize(CELLS, [0; CELL * SCALAR_BYTES]);
         let places = cells.as_flattened_mut().as_chunks_mut().0;
         places.iter_mut().zip(values).for_each(|(place, value)| *place = value.to_be_bytes());
         Ok(cells)
@@ -138,11 +137,8 @@ impl Ethereum {
         }
         check_indices(cell_indices)?;
         if let Some(item) = (1..len).find(|&item| cell_indices[item - 1] >= cell_indices[item]) {
-            let cause = format_args!(
-                "the cell indices must ascend, and {} follows {}",
-                cell_indices[item],
-                cell_indices[item - 1]
-            );
+            let (before, index) = (cell_indices[item - 1], cell_indices[item]);
+            let cause = format_args!("the cell indices must ascend, and {index} follows {before}");
             return Err(Error::argument("kzg", cause).at(item));
         }
         let mut values = vec![Fr::ZERO; 2 * BLOB];
@@ -176,10 +172,8 @@ impl Ethereum {
         cells: &[&[u8]],
         proofs: &[&[u8]],
     ) -> Result<(Vec<Fr>, Vec<G1Affine>)> {
-        same_lengths(
-            "kzg",
-            [first, ("cell indices", indices.len()), ("cells", cells.len()), ("proofs", proofs.len())],
-        )?;
+        let lengths = [first, ("cell indices", indices.len()), ("cells", cells.len()), ("proofs", proofs.len())];
+        same_lengths("kzg", lengths)?;
         check_indices(indices)?;
         Ok((read_all("cell", cells, CELL)?, read_points(&self.string.session, "proof", proofs)?))
     }

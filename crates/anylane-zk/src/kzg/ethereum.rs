@@ -212,10 +212,8 @@ impl Ethereum {
     }
 
     fn verify(&self, blobs: &[&[u8]], commitments: &[&[u8]], proofs: &[&[u8]]) -> Result<bool> {
-        let len = same_lengths(
-            "kzg",
-            [("blobs", blobs.len()), ("commitments", commitments.len()), ("proofs", proofs.len())],
-        )?;
+        let lengths = [("blobs", blobs.len()), ("commitments", commitments.len()), ("proofs", proofs.len())];
+        let len = same_lengths("kzg", lengths)?;
         let session = &self.string.session;
         let (points, proofs) =
             (read_points(session, "commitment", commitments)?, read_points(session, "proof", proofs)?);

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::OnceLock;
 
-use anylane_core::{Error, ErrorExt, Result, memory};
-use anylane_field::curve::Projective;
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2Affine};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{context, get_or_make};
@@ -86,17 +85,15 @@ impl ReferenceString {
 
     /// The string of a known secret, for `len` coefficients. **Whoever knows it can prove anything**: it is for tests.
     pub fn insecure_from_secret(session: &Session, secret: Fr, len: usize) -> Result<Self> {
-        let make = || {
+        during("insecure_from_secret", || {
             if len == 0 || secret.is_zero() {
                 return Err(Error::argument("kzg", "neither the length nor the secret can be zero"));
             }
-            let mut g1 = memory::vec_with_capacity(len)?;
-            g1.resize(len, G1Projective::generator());
+            let mut g1 = memory::filled_vec(len, G1Projective::generator())?;
             Engine::run(session, |engine, _| engine.scale(&mut g1, &powers(secret).take(len).collect::<Vec<_>>()))?;
             let g2 = vec![G2Affine::generator(), (G2Affine::generator() * secret).into()];
-            Ok(Self::trusted(session, Projective::batch_to_affine(&g1)?, g2))
-        };
-        make().map_err(|error| error.during("insecure_from_secret"))
+            Ok(Self::trusted(session, G1Projective::batch_to_affine(&g1)?, g2))
+        })
     }
 
     pub(super) fn trusted(session: &Session, g1: Vec<G1Affine>, g2: Vec<G2Affine>) -> Self {
@@ -107,11 +104,8 @@ impl ReferenceString {
     pub(super) fn validate(&self) -> Result<()> {
         let refuse = |cause: &str| Err(Error::argument("kzg", cause));
         let (&[g, secret_g, ..], &[h, secret_h, ..]) = (&self.g1[..], &self.g2[..]) else {
-            return refuse(&format!(
-                "it needs two points of each group, and has {} and {}",
-                self.g1.len(),
-                self.g2.len()
-            ));
+            let (in_g1, in_g2) = (self.g1.len(), self.g2.len());
+            return refuse(&format!("it needs two points of each group, and has {in_g1} and {in_g2}"));
         };
         if g.is_identity() || h.is_identity() || secret_h.is_identity() {
             return refuse("one of its first points is the identity");
@@ -212,10 +206,8 @@ impl ReferenceString {
         let len = coefficients.iter().rposition(|coefficient| !coefficient.is_zero()).map_or(0, |degree| degree + 1);
         if len > self.g1.len() {
             let (degree, most) = (len - 1, self.g1.len() - 1);
-            return Err(Error::limit(
-                "kzg",
-                format_args!("the degree is {degree}, and the reference string covers {most}"),
-            ));
+            let cause = format_args!("the degree is {degree}, and the reference string covers {most}");
+            return Err(Error::limit("kzg", cause));
         }
         match &mut coefficients {
             Cow::Borrowed(all) => *all = &all[..len],

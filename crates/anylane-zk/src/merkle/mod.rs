@@ -8,7 +8,7 @@ pub(crate) mod device;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anylane_core::{Error, ErrorExt, Result, memory, stack};
+use anylane_core::{Error, ErrorExt, Result, during, memory, stack};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::context;
@@ -19,7 +19,6 @@ use crate::poseidon::{Chain, Lanes};
 use crate::{Hasher, Values, Watch};
 
 /// What a body needs to know of a tree.
-#[derive(Clone)]
 struct Plan {
     chain: Chain,
     /// The node past the end of each layer below the root.
@@ -42,13 +41,9 @@ impl Plan {
     }
 
     fn stays_on_host(&self, hasher: &Hasher, leaves: Data<'_, Fr>) -> bool {
+        let (len, depth) = (leaves.len(), self.depth());
         match leaves {
-            Data::Host(leaves) => hasher.stays_on_host(
-                leaves.len() * self.chain.products(),
-                leaves.len() / self.depth().max(1),
-                leaves.len(),
-                self.depth(),
-            ),
+            Data::Host(_) => hasher.stays_on_host(len * self.chain.products(), len / depth.max(1), len, depth),
             Data::Device(_) => context(&hasher.device.session).keeps_on_host(None),
         }
     }
@@ -108,7 +103,7 @@ impl Hasher {
                 return device::root(&self.device, &plan, leaves, meter);
             }
             let leaves = leaves.on_host()?;
-            self.on_host(|cores, lanes| cpu::Body { plan: &plan, lanes, threads: cores.threads() }.root(&leaves, meter))
+            self.on_host(|engine| cpu::root(engine, &plan, &leaves, meter))
         })
     }
 
@@ -117,9 +112,7 @@ impl Hasher {
             let plan = Plan::new(self, leaves)?;
             let layers = if plan.stays_on_host(self, leaves) {
                 let leaves = leaves.on_host()?;
-                Layers::Host(self.on_host(|cores, lanes| {
-                    cpu::Body { plan: &plan, lanes, threads: cores.threads() }.layers(&leaves, meter)
-                })?)
+                Layers::Host(self.on_host(|engine| cpu::layers(engine, &plan, &leaves, meter))?)
             } else {
                 Layers::Device(device::layers(&self.device, &plan, leaves, meter)?)
             };
@@ -163,19 +156,17 @@ impl MerkleTree {
 
     /// The nodes of a layer, with its padding: the leaves at level 0, and the root at [`depth`](Self::depth).
     pub fn layer(&self, level: usize) -> Result<Vec<Fr>> {
-        let read = || {
+        during("layer", || {
             let above =
                 || Error::argument("layer", format_args!("a tree of depth {} has no layer {level}", self.depth()));
             let len = 1 << self.depth().checked_sub(level).ok_or_else(above)?;
-            let mut nodes = memory::vec_with_capacity(len)?;
-            nodes.resize(len, self.plan.paddings.get(level).copied().unwrap_or_default());
+            let mut nodes = memory::filled_vec(len, self.plan.paddings.get(level).copied().unwrap_or_default())?;
             match &self.layers {
                 Layers::Host(layers) => nodes[..layers[level].len()].copy_from_slice(&layers[level]),
                 Layers::Device(layers) => layers[level].copy_to_slice(&mut nodes[..layers[level].len()])?,
             }
             Ok(nodes)
-        };
-        read().map_err(|error: Error| error.during("layer"))
+        })
     }
 
     /// The siblings on the way from a leaf up to the root, for [`Hasher::verify_inclusion`].
@@ -188,20 +179,19 @@ impl MerkleTree {
     ///
     /// A call that is refused changes nothing. After a device has failed one, build the tree again.
     pub fn update(&mut self, leaves: &[(usize, Fr)]) -> Result<()> {
-        let mut update = || {
+        during("update", || {
             leaves.iter().try_for_each(|&(index, _)| self.check_index(index))?;
             let mut sorted = BTreeMap::new();
             sorted.extend(leaves.iter().copied());
             let ((indices, leaves), plan): ((Vec<_>, Vec<_>), _) = (sorted.into_iter().unzip(), &self.plan);
             match &mut self.layers {
-                Layers::Host(layers) => self.hasher.on_host(|cores, lanes| {
-                    cpu::Body { plan, lanes, threads: cores.threads() }.update(layers, indices, leaves)
-                })?,
+                Layers::Host(layers) => {
+                    self.hasher.on_host(|engine| cpu::update(engine, plan, layers, indices, leaves))?
+                }
                 Layers::Device(layers) => device::update(&self.hasher.device, plan, layers, indices, &leaves)?,
             }
             self.node(self.depth(), 0).map(|root| self.root = root)
-        };
-        update().map_err(|error| error.during("update"))
+        })
     }
 
     fn check_index(&self, index: usize) -> Result<()> {

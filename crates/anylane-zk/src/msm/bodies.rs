@@ -12,41 +12,30 @@ use anylane_runtime::internal::{Arithmetic, Cost, context};
 use anylane_runtime::values::Data;
 use anylane_runtime::watch::Meter;
 
-use super::{Membership, cpu, device};
+use super::cpu::{self, Engine};
+use super::{Membership, device};
 
 /// What prepared bases may keep, unless the caller says otherwise or the points alone need more.
 const DEFAULT_MEMORY: usize = 256 << 20;
 
-pub(super) type Points<'a, C> = Data<'a, Affine<C>>;
 pub(super) type Scalars<'a, C> = Data<'a, Fp<<C as Curve>::Order>>;
 
-/// How bases are prepared.
+/// The points of a call, and how it runs.
 #[derive(Clone, Copy)]
-pub(super) struct Preparation {
+pub(super) struct Input<'a, C: Curve> {
+    pub session: &'a Session,
+    pub points: Data<'a, Affine<C>>,
     pub membership: Membership,
-    /// The points in one sum.
-    pub span: usize,
-    pub memory: Option<usize>,
+    pub meter: Meter<'a>,
 }
 
-/// All the code for one curve. The operands have been checked.
+/// The MSMs on one curve.
 pub(super) trait Bodies<C: Curve> {
-    fn sum(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        membership: Membership,
-        scalars: Scalars<'_, C>,
-        meter: Meter<'_>,
-    ) -> Result<Affine<C>>;
+    /// The sum, with a scalar for each point.
+    fn sum(&self, input: Input<'_, C>, scalars: Scalars<'_, C>) -> Result<Affine<C>>;
 
-    fn prepare(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        preparation: Preparation,
-        meter: Meter<'_>,
-    ) -> Result<Box<dyn Prepared<C>>>;
+    /// Tables in at most `memory` bytes, for sums of `span` of the points: of all, or of blocks.
+    fn prepare(&self, input: Input<'_, C>, span: usize, memory: Option<usize>) -> Result<Box<dyn Prepared<C>>>;
 }
 
 /// Bases with their precomputed multiples.
@@ -54,17 +43,11 @@ pub(super) trait Prepared<C: Curve>: Send + Sync {
     fn bytes(&self) -> usize;
 
     /// A sum for each vector, which has a scalar for each point of `range`.
-    fn sums(
-        &self,
-        session: &Session,
-        range: Range<usize>,
-        vectors: &[Scalars<'_, C>],
-        meter: Meter<'_>,
-    ) -> Result<Vec<Affine<C>>>;
+    fn sums(&self, range: Range<usize>, vectors: &[Scalars<'_, C>], meter: Meter<'_>) -> Result<Vec<Affine<C>>>;
 
-    /// A sum for each block of `span` of the `len` points, for each of the vectors that lie end to end in `scalars`.
+    /// A sum for each block of the points, for each of the vectors that lie end to end in `scalars`.
     #[cfg_attr(not(feature = "signatures"), allow(dead_code))]
-    fn block_sums(&self, session: &Session, sizes: [usize; 2], scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>>;
+    fn block_sums(&self, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>>;
 }
 
 /// Whether a sum of `len` terms, each of which has `bytes` to send, is for the CPU. Operands in buffers never are.
@@ -77,111 +60,91 @@ fn stays_on_host<C: Curve>(session: &Session, len: usize, bytes: usize, on_host:
     context(session).keeps_on_host(on_host.then_some(cost))
 }
 
-/// The bodies, as whichever crate names them compiles them.
+/// The generic bodies, which each crate that uses them for a curve compiles.
 pub(super) struct Instantiated;
 
 impl<C: Curve> Bodies<C> for Instantiated {
-    fn sum(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        membership: Membership,
-        scalars: Scalars<'_, C>,
-        meter: Meter<'_>,
-    ) -> Result<Affine<C>> {
+    fn sum(&self, input: Input<'_, C>, scalars: Scalars<'_, C>) -> Result<Affine<C>> {
         check_generator::<C>()?;
+        let Input { session, points, membership, meter } = input;
         let bytes = size_of::<Affine<C>>() + size_of::<Fp<C::Order>>();
         if !stays_on_host::<C>(session, points.len(), bytes, points.is_on_host() && scalars.is_on_host()) {
             return device::msm(session, points, scalars, meter).map(Projective::to_affine);
         }
         let (points, scalars) = (points.on_host()?, scalars.on_host()?);
-        context(session)
-            .run_natively(|cores| cpu::msm(cores, &points, membership, &scalars, meter))
-            .map(Projective::to_affine)
+        let sum = context(session).run_natively(|cores| Engine::new(cores, membership).msm(&points, &scalars, meter));
+        sum.map(Projective::to_affine)
     }
 
-    fn prepare(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        preparation: Preparation,
-        mut meter: Meter<'_>,
-    ) -> Result<Box<dyn Prepared<C>>> {
+    fn prepare(&self, input: Input<'_, C>, span: usize, memory: Option<usize>) -> Result<Box<dyn Prepared<C>>> {
+        let Input { session, points, mut membership, mut meter } = input;
         check_generator::<C>().and(points.check_session(session))?;
-        let (Preparation { mut membership, span, memory }, len) = (preparation, points.len());
-        let least = len * size_of::<Affine<C>>();
+        let (len, least) = (points.len(), points.len() * size_of::<Affine<C>>());
         let memory = memory.unwrap_or(DEFAULT_MEMORY.max(least));
         if memory < least {
             return Err(Error::limit("msm", format_args!("{len} points need {least} bytes, and may have {memory}")));
         }
-        if !stays_on_host::<C>(session, len, size_of::<Fp<C::Order>>(), points.is_on_host()) {
-            return Ok(Box::new(device::Tables::new(session, points, span, memory, meter)?));
+        let tables = if stays_on_host::<C>(session, len, size_of::<Fp<C::Order>>(), points.is_on_host()) {
+            let points = points.on_host()?;
+            context(session).run_natively(|cores| {
+                if const { !is_whole_curve::<C>() } && membership == Membership::Curve {
+                    meter = meter.part(0.5);
+                    membership = Membership::checked(cores, &points, meter)?;
+                }
+                cpu::Tables::build(Engine::new(cores, membership), &points, span, memory, meter).map(Tables::Host)
+            })?
+        } else {
+            Tables::Device(device::Tables::new(session, points, span, memory, meter)?)
+        };
+        Ok(Box::new(Precomputed { session: session.clone(), len, span, tables }))
+    }
+}
+
+/// The tables of `len` points, for sums of `span` of them.
+struct Precomputed<C: Curve> {
+    session: Session,
+    len: usize,
+    span: usize,
+    tables: Tables<C>,
+}
+
+enum Tables<C: Curve> {
+    Host(cpu::Tables<C>),
+    Device(device::Tables<C>),
+}
+
+impl<C: Curve> Prepared<C> for Precomputed<C> {
+    fn bytes(&self) -> usize {
+        match &self.tables {
+            Tables::Host(tables) => tables.bytes(),
+            Tables::Device(tables) => tables.bytes(),
         }
-        let points = points.on_host()?;
-        context(session).run_natively(|cores| {
-            if const { !is_whole_curve::<C>() } && membership == Membership::Curve {
-                meter = meter.part(0.5);
-                membership = Membership::checked(cores, &points, meter)?;
+    }
+
+    fn sums(&self, range: Range<usize>, vectors: &[Scalars<'_, C>], meter: Meter<'_>) -> Result<Vec<Affine<C>>> {
+        let sums = match &self.tables {
+            Tables::Host(tables) => {
+                let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
+                let vectors: Vec<_> = vectors.iter().map(|scalars| (range.start, &**scalars)).collect();
+                context(&self.session).run_natively(|cores| tables.sums(cores.threads(), &vectors, meter))?
             }
-            Ok(Box::new(cpu::Tables::new(cores, &points, membership, span, memory, meter)?) as _)
-        })
-    }
-}
-
-fn affine<C: Curve>(sums: Vec<Projective<C>>) -> Result<Vec<Affine<C>>> {
-    Projective::batch_to_affine(&sums)
-}
-
-impl<C: Curve> Prepared<C> for cpu::Tables<C> {
-    fn bytes(&self) -> usize {
-        self.bytes()
+            Tables::Device(tables) => tables.msm(&self.session, range, vectors, meter)?,
+        };
+        Projective::batch_to_affine(&sums)
     }
 
-    fn sums(
-        &self,
-        session: &Session,
-        range: Range<usize>,
-        vectors: &[Scalars<'_, C>],
-        meter: Meter<'_>,
-    ) -> Result<Vec<Affine<C>>> {
-        let vectors = vectors.iter().map(|scalars| scalars.on_host()).collect::<Result<Vec<_>>>()?;
-        let vectors: Vec<_> = vectors.iter().map(|scalars| (range.start, &**scalars)).collect();
-        context(session).run_natively(|cores| self.sums(cores.threads(), &vectors, meter)).and_then(affine)
-    }
-
-    fn block_sums(
-        &self,
-        session: &Session,
-        [len, span]: [usize; 2],
-        scalars: &[Fp<C::Order>],
-    ) -> Result<Vec<Projective<C>>> {
-        let blocks: Vec<_> = (0..len).step_by(span).cycle().zip(scalars.chunks(span)).collect();
-        context(session).run_natively(|cores| Meter::claim(|meter| self.sums(cores.threads(), &blocks, meter)))
-    }
-}
-
-impl<C: Curve> Prepared<C> for device::Tables<C> {
-    fn bytes(&self) -> usize {
-        self.bytes()
-    }
-
-    fn sums(
-        &self,
-        session: &Session,
-        range: Range<usize>,
-        vectors: &[Scalars<'_, C>],
-        meter: Meter<'_>,
-    ) -> Result<Vec<Affine<C>>> {
-        self.msm(session, range, vectors, meter).and_then(affine)
-    }
-
-    fn block_sums(
-        &self,
-        session: &Session,
-        [len, span]: [usize; 2],
-        scalars: &[Fp<C::Order>],
-    ) -> Result<Vec<Projective<C>>> {
-        let sums = scalars.chunks(len).map(|scalars| self.block_sums(session, span, scalars));
-        sums.collect::<Result<Vec<_>>>().map(|sums| sums.concat())
+    fn block_sums(&self, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
+        let &Self { ref session, len, span, ref tables } = self;
+        match tables {
+            Tables::Host(tables) => {
+                let blocks: Vec<_> = (0..len).step_by(span).cycle().zip(scalars.chunks(span)).collect();
+                context(session)
+                    .run_natively(|cores| Meter::claim(|meter| tables.sums(cores.threads(), &blocks, meter)))
+            }
+            Tables::Device(tables) => {
+                let sums = scalars.chunks(len).map(|scalars| tables.block_sums(session, span, scalars));
+                sums.collect::<Result<Vec<_>>>().map(|sums| sums.concat())
+            }
+        }
     }
 }

@@ -12,35 +12,30 @@ use anylane_runtime::internal::{Threads, context};
 /// About 0.1 ms or more of square roots.
 const VECTORS_IN_A_TASK: usize = 2;
 
-pub(super) type Encodings<'a> = &'a (dyn Fn(usize) -> &'a [u8] + Sync);
-pub(super) type Decoder<C> = fn(&Session, usize, Encodings<'_>, Check) -> Result<Vec<Affine<C>>>;
+/// Some encodings by their index, and how their points are checked.
+#[derive(Clone, Copy)]
+pub(super) struct Encodings<'a> {
+    pub len: usize,
+    pub get: &'a (dyn Fn(usize) -> &'a [u8] + Sync),
+    pub check: Check,
+}
 
-pub(super) fn decode<C: Curve>(
-    session: &Session,
-    len: usize,
-    encoding: Encodings<'_>,
-    check: Check,
-) -> Result<Vec<Affine<C>>> {
+pub(super) type Decoder<C> = fn(&Session, Encodings<'_>) -> Result<Vec<Affine<C>>>;
+
+pub(super) fn decode<C: Curve>(session: &Session, encodings: Encodings<'_>) -> Result<Vec<Affine<C>>> {
     check_generator::<C>()?;
-    let mut points = memory::filled_vec(len, Affine::identity())?;
-    context(session).run_natively(|cores| {
-        dispatch(cores.level(), Decode { points: &mut points, encoding, check, threads: cores.threads() })
-    })?;
+    let mut points = memory::filled_vec(encodings.len, Affine::identity())?;
+    context(session).run_natively(|cores| dispatch(cores.level(), Decode(cores.threads(), encodings, &mut points)))?;
     Ok(points)
 }
 
-struct Decode<'a, 'b, C: Curve> {
-    points: &'a mut [Affine<C>],
-    encoding: Encodings<'b>,
-    check: Check,
-    threads: Threads<'a>,
-}
+struct Decode<'a, 'b, C: Curve>(Threads<'a>, Encodings<'b>, &'a mut [Affine<C>]);
 
 impl<C: Curve> Task<<C::Base as Field>::Modulus> for Decode<'_, '_, C> {
     type Output = Result<()>;
 
     fn run<P: Packed<Scalar = Coefficient<C>>>(self) -> Result<()> {
-        let Self { points, encoding, check, threads } = self;
+        let Self(threads, Encodings { get: encoding, check, .. }, points) = self;
         let keep = |index: usize, point: &mut Affine<C>, decoded: Result<Affine<C>>| {
             decoded.map(|decoded| *point = decoded).map_err(|error| error.at(index))
         };

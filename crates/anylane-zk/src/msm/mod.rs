@@ -14,21 +14,23 @@ use std::ops::{Bound, Range, RangeBounds};
 use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_field::curve::decode::Check;
 use anylane_field::curve::{Affine, Curve};
-use anylane_field::foreign::{OnCurve, Point};
-use anylane_field::{Fp, Modulus};
+use anylane_field::foreign::Point;
+#[cfg(feature = "signatures")]
+use anylane_field::{Fp, curve::Projective};
 use anylane_runtime::Session;
 use anylane_runtime::values::Data;
 use anylane_runtime::watch::metered;
+#[cfg(feature = "signatures")]
+use anylane_runtime::{internal::Cores, watch::Meter};
 
 use crate::foreign::own;
 use crate::lists::same_lengths;
 use crate::{Values, Watch};
-use bodies::{Preparation, Prepared};
-
-pub(crate) use membership::Membership;
+use bodies::{Input, Prepared};
+use decode::Encodings;
 use precompiled::{bodies, decoder};
 
-type Scalar<P> = Fp<<<P as OnCurve>::Curve as Curve>::Order>;
+pub(crate) use membership::Membership;
 
 fn check_lengths(points: usize, scalars: usize) -> Result<()> {
     same_lengths("msm", [("bases", points), ("scalars", scalars)]).map(drop)
@@ -37,11 +39,11 @@ fn check_lengths(points: usize, scalars: usize) -> Result<()> {
 /// A sum of points of the group that is part of other work on the host.
 #[cfg(feature = "signatures")]
 pub(crate) fn on_host<C: Curve>(
-    cores: &anylane_runtime::internal::Cores,
+    cores: &Cores,
     points: &[Affine<C>],
     scalars: &[Fp<C::Order>],
-) -> Result<anylane_field::curve::Projective<C>> {
-    anylane_runtime::watch::Meter::claim(|meter| cpu::msm(cores, points, Membership::Group, scalars, meter))
+) -> Result<Projective<C>> {
+    Meter::claim(|meter| cpu::Engine::new(cores, Membership::Group).msm(points, scalars, meter))
 }
 
 /// The sum of each point times its scalar, from slices or buffers of one length.
@@ -87,7 +89,7 @@ pub(crate) fn sum<P: Point>(
         let (points, scalars) = (points.data(), scalars.data());
         check_lengths(points.len(), scalars.len())?;
         points.check_session(session).and(scalars.check_session(session))?;
-        bodies().sum(session, points, membership, scalars, meter).map(P::from_own)
+        bodies().sum(Input { session, points, membership, meter }, scalars).map(P::from_own)
     })
 }
 
@@ -95,7 +97,8 @@ pub(crate) fn sum<P: Point>(
 ///
 /// The error is that of the first encoding that fails, and [`Error::index`] says which.
 pub fn decode_points<C: Curve>(session: &Session, encodings: &[impl AsRef<[u8]> + Sync]) -> Result<Vec<Affine<C>>> {
-    during("decode_points", || decoder()(session, encodings.len(), &|index| encodings[index].as_ref(), Check::Group))
+    let encodings = Encodings { len: encodings.len(), get: &|index| encodings[index].as_ref(), check: Check::Group };
+    during("decode_points", || decoder()(session, encodings))
 }
 
 /// As [`decode_points`], with [`Affine::from_bytes_unchecked`], which skips only the check of the subgroup.
@@ -103,9 +106,8 @@ pub fn decode_points_unchecked<C: Curve>(
     session: &Session,
     encodings: &[impl AsRef<[u8]> + Sync],
 ) -> Result<Vec<Affine<C>>> {
-    during("decode_points_unchecked", || {
-        decoder()(session, encodings.len(), &|index| encodings[index].as_ref(), Check::Curve)
-    })
+    let encodings = Encodings { len: encodings.len(), get: &|index| encodings[index].as_ref(), check: Check::Curve };
+    during("decode_points_unchecked", || decoder()(session, encodings))
 }
 
 /// Points that many sums use. They stay on the device, with as many precomputed multiples as pay and fit.
@@ -150,8 +152,8 @@ impl<'a, P: Point> BasesBuilder<'a, P> {
     /// Prepares `points` for sums of `span` of them: of all, or of blocks.
     pub(crate) fn build_for(self, session: &Session, points: Data<'_, P::Own>, span: usize) -> Result<Bases<P>> {
         metered(&self.watch, "prepare bases", |meter| {
-            let preparation = Preparation { membership: self.membership, span, memory: self.memory };
-            let tables = bodies().prepare(session, points, preparation, meter)?;
+            let input = Input { session, points, membership: self.membership, meter };
+            let tables = bodies().prepare(input, span, self.memory)?;
             Ok(Bases { session: session.clone(), len: points.len(), tables })
         })
     }
@@ -214,18 +216,14 @@ impl<P: Point> Bases<P> {
             for scalars in &vectors {
                 check_lengths(range.len(), scalars.len()).and(scalars.check_session(&self.session))?;
             }
-            Ok(self.tables.sums(&self.session, range, &vectors, meter)?.into_iter().map(P::from_own).collect())
+            Ok(self.tables.sums(range, &vectors, meter)?.into_iter().map(P::from_own).collect())
         })
     }
 
-    /// A sum for each block of `span` points, for each of the vectors that lie end to end in `scalars`.
+    /// A sum for each block that it was built for, for each of the vectors that lie end to end in `scalars`.
     #[cfg(feature = "signatures")]
-    pub(crate) fn block_sums(
-        &self,
-        span: usize,
-        scalars: &[Scalar<P>],
-    ) -> Result<Vec<anylane_field::curve::Projective<P::Curve>>> {
-        self.tables.block_sums(&self.session, [self.len, span], scalars)
+    pub(crate) fn block_sums(&self, scalars: &[Fp<<P::Curve as Curve>::Order>]) -> Result<Vec<Projective<P::Curve>>> {
+        self.tables.block_sums(scalars)
     }
 
     fn resolve(&self, range: impl RangeBounds<usize>) -> Result<Range<usize>> {

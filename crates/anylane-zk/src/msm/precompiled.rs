@@ -8,15 +8,13 @@ use std::ops::Range;
 
 use anylane_core::Result;
 use anylane_field::Fp;
-use anylane_field::curve::decode::Check;
 use anylane_field::curve::{Affine, Curve, Projective, bls12_381, bn254, pallas, vesta};
 use anylane_field::foreign::twin::same_curve;
 use anylane_runtime::Session;
 use anylane_runtime::values::Data;
 use anylane_runtime::watch::Meter;
 
-use super::Membership;
-use super::bodies::{Bodies, Instantiated, Points, Preparation, Prepared, Scalars};
+use super::bodies::{Bodies, Input, Instantiated, Prepared, Scalars};
 use super::decode::{Decoder, Encodings, decode};
 
 trait BuiltIn: Curve {
@@ -24,94 +22,68 @@ trait BuiltIn: Curve {
     fn decoder() -> Decoder<Self>;
 }
 
-/// What serves the built-in curve `B`, for another type of the same curve.
+/// The bodies of the built-in curve `B`, for any type of that curve.
 ///
-/// Each `unsafe` here rests on one fact: `bodies` and `decoder` name a twin only where `same_curve` holds, and then the
+/// Each `unsafe` here rests on one fact: `bodies` and `decoder` pick `B` only where `same_curve` holds, and then the
 /// scalars and the points of both types have the same bytes.
-struct Twin<B, T = ()>(T, PhantomData<B>);
+struct Twin<B>(PhantomData<B>);
+
+/// The bases that a [`Twin`] prepares.
+struct TwinBases<B: Curve>(Box<dyn Prepared<B>>);
 
 /// # Safety
-/// The types are those of twins.
-unsafe fn cast_all<A, B>(values: Vec<A>) -> Vec<B> {
+/// Both types have one layout, and the same valid values.
+unsafe fn cast_vec<T, U>(values: Vec<T>) -> Vec<U> {
+    let (start, len, capacity) = values.into_raw_parts();
     // SAFETY: the caller vouches for the types.
-    values.iter().map(|value| unsafe { transmute_copy(value) }).collect()
+    unsafe { Vec::from_raw_parts(start.cast(), len, capacity) }
 }
 
 impl<C: Curve, B: BuiltIn> Bodies<C> for Twin<B> {
-    fn sum(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        membership: Membership,
-        scalars: Scalars<'_, C>,
-        meter: Meter<'_>,
-    ) -> Result<Affine<C>> {
+    fn sum(&self, input: Input<'_, C>, scalars: Scalars<'_, C>) -> Result<Affine<C>> {
+        let Input { session, points, membership, meter } = input;
         // SAFETY: see `Twin`.
         unsafe {
-            B::bodies().sum(session, points.cast(), membership, scalars.cast(), meter).map(|sum| transmute_copy(&sum))
+            let input = Input { session, points: points.cast(), membership, meter };
+            B::bodies().sum(input, scalars.cast()).map(|sum| transmute_copy(&sum))
         }
     }
 
-    fn prepare(
-        &self,
-        session: &Session,
-        points: Points<'_, C>,
-        preparation: Preparation,
-        meter: Meter<'_>,
-    ) -> Result<Box<dyn Prepared<C>>> {
+    fn prepare(&self, input: Input<'_, C>, span: usize, memory: Option<usize>) -> Result<Box<dyn Prepared<C>>> {
+        let Input { session, points, membership, meter } = input;
         // SAFETY: see `Twin`.
-        Ok(Box::new(Twin::<B, _>(
-            B::bodies().prepare(session, unsafe { points.cast() }, preparation, meter)?,
-            PhantomData,
-        )))
+        let input = Input { session, points: unsafe { points.cast() }, membership, meter };
+        Ok(Box::new(TwinBases(B::bodies().prepare(input, span, memory)?)))
     }
 }
 
-impl<C: Curve, B: Curve> Prepared<C> for Twin<B, Box<dyn Prepared<B>>> {
+impl<C: Curve, B: Curve> Prepared<C> for TwinBases<B> {
     fn bytes(&self) -> usize {
         self.0.bytes()
     }
 
-    fn sums(
-        &self,
-        session: &Session,
-        range: Range<usize>,
-        vectors: &[Scalars<'_, C>],
-        meter: Meter<'_>,
-    ) -> Result<Vec<Affine<C>>> {
+    fn sums(&self, range: Range<usize>, vectors: &[Scalars<'_, C>], meter: Meter<'_>) -> Result<Vec<Affine<C>>> {
         // SAFETY: see `Twin`.
         unsafe {
-            Ok(cast_all(self.0.sums(
-                session,
-                range,
-                &Vec::from_iter(vectors.iter().map(|scalars| scalars.cast())),
-                meter,
-            )?))
+            let vectors: Vec<_> = vectors.iter().map(|scalars| scalars.cast()).collect();
+            Ok(cast_vec(self.0.sums(range, &vectors, meter)?))
         }
     }
 
-    fn block_sums(&self, session: &Session, sizes: [usize; 2], scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
+    fn block_sums(&self, scalars: &[Fp<C::Order>]) -> Result<Vec<Projective<C>>> {
         // SAFETY: see `Twin`.
-        unsafe { Ok(cast_all(self.0.block_sums(session, sizes, &Data::Host(scalars).cast().on_host()?)?)) }
+        unsafe { Ok(cast_vec(self.0.block_sums(&Data::Host(scalars).cast().on_host()?)?)) }
     }
 }
 
-/// Errors name a curve and encodings differ, so only the built-in type itself has its decoder.
+/// Only the built-in type itself has its decoder: any other for that curve has SEC 1's encoding, and its own name.
 const fn is_same_type<C: Curve, B: Curve>() -> bool {
-    same_curve::<C, B>()
-        && C::ENCODING as u8 == B::ENCODING as u8
-        && C::NAME.as_bytes().eq_ignore_ascii_case(B::NAME.as_bytes())
+    same_curve::<C, B>() && C::ENCODING as u8 == B::ENCODING as u8
 }
 
-fn decode_as<C: Curve, B: BuiltIn>(
-    session: &Session,
-    len: usize,
-    encoding: Encodings<'_>,
-    check: Check,
-) -> Result<Vec<Affine<C>>> {
-    let mut points = std::mem::ManuallyDrop::new(B::decoder()(session, len, encoding, check)?);
+fn decode_as<C: Curve, B: BuiltIn>(session: &Session, encodings: Encodings<'_>) -> Result<Vec<Affine<C>>> {
     // SAFETY: see `Twin`.
-    Ok(unsafe { Vec::from_raw_parts(points.as_mut_ptr().cast(), points.len(), points.capacity()) })
+    B::decoder()(session, encodings).map(|points| unsafe { cast_vec(points) })
 }
 
 macro_rules! built_in {
@@ -130,7 +102,7 @@ macro_rules! built_in {
 
         /// A constant makes the choice, so that only what it picks is compiled.
         pub(super) fn bodies<C: Curve>() -> &'static dyn Bodies<C> {
-            const { $(if same_curve::<C, $curve>() { &Twin::<$curve>((), PhantomData) as &dyn Bodies<C> } else)* { &Instantiated } }
+            const { $(if same_curve::<C, $curve>() { &Twin::<$curve>(PhantomData) as &dyn Bodies<C> } else)* { &Instantiated } }
         }
 
         pub(super) fn decoder<C: Curve>() -> Decoder<C> {

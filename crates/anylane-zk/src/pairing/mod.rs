@@ -89,13 +89,8 @@ impl<'a> Engine<'a> {
     }
 
     fn of<P: Packed<Scalar = Fq>>(threads: Threads<'a>) -> Self {
-        Self {
-            threads,
-            lanes: P::LANES,
-            miller: miller::<P>,
-            scale: scale::<G1, P>,
-            maps: (map::<G1, P>, map::<G2, P>),
-        }
+        let maps: (MapLoop<G1>, MapLoop<G2>) = (map::<G1, P>, map::<G2, P>);
+        Self { threads, lanes: P::LANES, miller: miller::<P>, scale: scale::<G1, P>, maps }
     }
 
     /// Whether the product of the pairings of `pairs` is 1.
@@ -113,8 +108,7 @@ impl<'a> Engine<'a> {
         len: usize,
         elements: impl Fn(usize, &mut Vec<C::Base>) + Sync,
     ) -> Result<Vec<Affine<C>>> {
-        let mut points = memory::vec_with_capacity(len)?;
-        points.resize(len, Affine::identity());
+        let mut points = memory::filled_vec(len, Affine::identity())?;
         self.threads.for_chunks(&mut points, self.lanes, &|first, points| {
             let mut given = Vec::new();
             (first..first + points.len()).for_each(|index| elements(index, &mut given));
@@ -161,8 +155,7 @@ pub(crate) fn fill_randomly(operation: &'static str, bytes: &mut [u8]) -> Result
 /// such pairs give one scalar, since the shortest pair that gives zero has 127 bits.
 pub(crate) fn random_weights(len: usize) -> Result<Vec<Fr>> {
     const LAMBDA: Fr = Fr::constant("0xac45a4010001a40200000000ffffffff");
-    let mut halves = memory::vec_with_capacity(2 * len)?;
-    halves.resize(2 * len, [0; 8]);
+    let mut halves = memory::filled_vec(2 * len, [0; 8])?;
     fill_randomly("verify", halves.as_flattened_mut())?;
     let half = |bytes: [u8; 8]| Fr::from(1 + (u64::from_le_bytes(bytes) >> 31));
     Ok(halves.chunks(2).map(|pair| half(pair[0]) + half(pair[1]) * LAMBDA).collect())

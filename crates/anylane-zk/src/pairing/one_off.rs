@@ -56,14 +56,10 @@ groups! {
 /// As [`miller_loops`](anylane_field::pairing::miller_loops), in one factor.
 pub(super) fn miller_loop(g1: &[G1Affine], g2: &[G2Affine]) -> Option<Fq12> {
     let (len, mut product) = (g1.len().min(g2.len()), blst_fp12::default());
+    let (g1, g2) = ([g1.as_ptr().cast(), null()], [g2.as_ptr().cast(), null()]);
     // SAFETY: after a pointer and a null one, blst reads on from the first, for `len` points.
     (len > 0).then(|| unsafe {
-        blst_miller_loop_n(
-            &mut product,
-            [g2.as_ptr().cast(), null()].as_ptr(),
-            [g1.as_ptr().cast(), null()].as_ptr(),
-            len,
-        );
+        blst_miller_loop_n(&mut product, g2.as_ptr(), g1.as_ptr(), len);
         transmute::<blst_fp12, Fq12>(product)
     })
 }

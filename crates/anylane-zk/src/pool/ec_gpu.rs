@@ -123,11 +123,8 @@ impl<'a, P: Point> MultiexpKernel<'a, P> {
     pub fn multiexp(&mut self, bases: &[P], scalars: &[P::Scalar], skip: usize) -> Result<P> {
         let (len, count) = (bases.len(), scalars.len());
         let short = || Error::argument("msm", format_args!("{len} bases are too few to skip {skip} and take {count}"));
-        self.pool.msm_with(
-            bases.get(skip..).and_then(|rest| rest.get(..count)).ok_or_else(short)?,
-            scalars,
-            &self.watch,
-        )
+        let bases = bases.get(skip..).and_then(|rest| rest.get(..count)).ok_or_else(short)?;
+        self.pool.msm_with(bases, scalars, &self.watch)
     }
 
     /// The pool that it works on.

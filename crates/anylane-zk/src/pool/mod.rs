@@ -14,7 +14,6 @@ use anylane_runtime::values::DataMut;
 use anylane_runtime::watch::metered;
 use anylane_runtime::{Device, Session};
 
-use crate::fft::Plan;
 use crate::lists::same_lengths;
 use crate::msm::{self, Membership};
 use crate::{Fft, Transform, Watch, foreign, msm_with};
@@ -113,7 +112,8 @@ impl Pool {
         transform: &Transform<'_, F>,
     ) -> Result<()> {
         let mut slices: Vec<_> = polynomials.iter_mut().map(AsMut::as_mut).collect();
-        let plan = |values: &&mut [F]| Fft::<F>::new(&self.members[0].session, transform.len_in(values.len()));
+        let (session, count) = (&self.members[0].session, transform.polynomials.max(1));
+        let plan = |values: &&mut [F]| Fft::<F>::new(session, values.len() / count);
         let plans = slices.iter().map(plan).collect::<Result<Vec<_>>>()?;
         self.transform(&mut slices, &plans, transform)
     }
@@ -124,23 +124,17 @@ impl Pool {
         plans: &[Fft<F>],
         transform: &Transform<'_, F>,
     ) -> Result<()> {
-        let (transform, count) = (transform.to_own(), slices.len());
-        metered(transform.hooks(), "fft", |meter| {
-            for (index, (values, fft)) in slices.iter().zip(plans).enumerate() {
-                fft.plan.check(values.len(), &transform).map_err(|error| error.at(index))?;
+        let count = slices.len();
+        metered(&transform.watch, "fft", |meter| {
+            for (index, (values, plan)) in slices.iter().zip(plans).enumerate() {
+                plan.check(values.len(), transform).map_err(|error| error.at(index))?;
             }
             let [only] = &self.members[..] else {
-                return share(
-                    &mut self.members,
-                    count,
-                    &mut Transforms { slices, plans, transform: &transform },
-                    meter,
-                );
+                return share(&mut self.members, count, &mut Transforms { slices, plans, transform }, meter);
             };
-            slices.iter_mut().zip(plans).try_for_each(|(values, fft)| {
-                foreign::update(&only.session, DataMut::Host(values), |own| {
-                    fft.plan.run(own, &transform, meter.each(count))
-                })
+            slices.iter_mut().zip(plans).try_for_each(|(values, plan)| {
+                let run = |own: DataMut<'_, _>| plan.run_own(own, transform, meter.each(count));
+                foreign::update(&only.session, DataMut::Host(values), run)
             })
         })
     }
@@ -178,7 +172,7 @@ impl<P: Point> SharedJob for Sum<'_, P> {
 struct Transforms<'a, 'b, F: PrimeField> {
     slices: &'a mut [&'b mut [F]],
     plans: &'a [Fft<F>],
-    transform: &'a Transform<'a, Fp<F::Modulus>>,
+    transform: &'a Transform<'a, F>,
 }
 
 impl<F: PrimeField> SharedJob for Transforms<'_, '_, F> {
@@ -186,9 +180,9 @@ impl<F: PrimeField> SharedJob for Transforms<'_, '_, F> {
 
     fn piece(&self, session: &Session, piece: usize) -> Result<Piece<Self::Done>> {
         let (mut values, transform) = (foreign::load(session, self.slices[piece])?, self.transform.unwatched());
-        let plan: Plan<_> = self.plans[piece].plan.moved_to(session);
+        let plan = Fft::with_root(session, self.plans[piece].len(), self.plans[piece].root())?;
         Ok(Box::new(move |_, watch| {
-            metered(watch, "fft", |meter| plan.run(DataMut::Host(&mut values), &transform, meter)).map(|()| values)
+            metered(watch, "fft", |meter| plan.run_own(DataMut::Host(&mut values), &transform, meter)).map(|()| values)
         }))
     }
 

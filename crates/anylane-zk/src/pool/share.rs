@@ -63,7 +63,7 @@ impl Running {
 pub(super) struct Member {
     pub session: Session,
     running: Option<Running>,
-    /// For calls from a thread of rayon's, which may be the only one, and which does no other work as it waits.
+    /// A rayon pool for calls from a rayon worker. That runs no jobs as it waits here, and may be its pool's only one.
     threads: Option<Arc<ThreadPool>>,
     /// In this call: whether it has failed, and how long its last piece took.
     failed: bool,
@@ -150,10 +150,8 @@ fn hand_out(members: &mut [Member], count: usize, job: &mut impl SharedJob, mete
                     return Err(error.within(format_args!("every device of the pool has failed, and lastly {last}")));
                 }
                 Some((piece, Err(error))) => {
-                    log::warn!(
-                        "{} has failed, and leaves its work to the others: {error}",
-                        members[index].session.device()
-                    );
+                    let device = members[index].session.device();
+                    log::warn!("{device} has failed, and leaves its work to the others: {error}");
                     waiting.extend(wanted(members).all(|twin| twin.piece != piece).then_some(piece));
                 }
                 None => {}

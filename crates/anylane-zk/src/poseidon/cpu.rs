@@ -8,6 +8,7 @@ use anylane_core::once_for;
 use anylane_core::simd::Level;
 use anylane_field::curve::bn254::{Fr, FrModulus};
 use anylane_field::packed::{MOST_LANES, Packed, Task, dispatch};
+use anylane_field::vectorize;
 
 use super::constants::Constants;
 use super::formula::{self, Machine};
@@ -98,10 +99,7 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
         Self(std::array::from_fn(|way| {
             let mut values = [Fr::ZERO; MOST_LANES];
             (way * P::LANES..count).zip(&mut values[..P::LANES]).for_each(|(index, value)| *value = lane(index));
-            P::vectorize(
-                #[inline(always)]
-                || P::load(&values),
-            )
+            vectorize!(P, || P::load(&values))
         }))
     }
 
@@ -109,10 +107,7 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
     fn scatter(&self, mut targets: &mut dyn Iterator<Item = &mut Fr>) {
         for way in self.0 {
             let mut values = [Fr::ZERO; MOST_LANES];
-            P::vectorize(
-                #[inline(always)]
-                || way.store(&mut values),
-            );
+            vectorize!(P, || way.store(&mut values));
             values[..P::LANES].iter().zip(&mut targets).for_each(|(&value, target)| *target = value);
         }
     }
@@ -214,10 +209,7 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
         // Each arm is compiled for its own constants.
         macro_rules! known {
             ($instance:expr, $width:expr) => {
-                P::vectorize(
-                    #[inline(always)]
-                    || formula::permute(self, Shape { instance: $instance, width: $width }),
-                )
+                vectorize!(P, || formula::permute(self, Shape { instance: $instance, width: $width }))
             };
         }
         match shape.instance {
@@ -238,10 +230,7 @@ fn hash<P: Packed<Scalar = Fr>, const N: usize>(chain: Chain, rows: Rows<'_>, di
                 0 if link > 0 => digest,
                 _ => Ways::gather(digests.len(), &|lane| rows(first + lane, (link + index) as usize)),
             };
-            P::vectorize(
-                #[inline(always)]
-                || formula::hash(&machine, chain.shape, chain.blocks(), capacity, input),
-            )
+            vectorize!(P, || formula::hash(&machine, chain.shape, chain.blocks(), capacity, input))
         };
         (0..chain.links).fold(machine.zero, link).scatter(&mut digests.iter_mut());
     }

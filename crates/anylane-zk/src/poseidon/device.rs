@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::internal::{Part, get_or_make, part, part_mut};
-use anylane_runtime::split::{binding_room, granule};
-use anylane_runtime::{Buffer, Session, split};
+use anylane_runtime::split::{binding_room, for_each_tile, granule};
+use anylane_runtime::{Buffer, Session};
 
 use super::constants::Constants;
 use super::kernels::{self, GROUP};
@@ -63,29 +63,25 @@ impl Device {
         kernels::hashing(chain.shape).launch_with(&self.session, count.div_ceil(GROUP), operands, &config)
     }
 
-    /// Writes the digest of each row.
-    pub fn hash(&self, chain: Chain, rows: Rows<'_>, digests: &mut [Fr]) -> Result<()> {
+    /// The digests of `count` rows.
+    pub fn hash(&self, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+        let mut digests = memory::filled_vec(count, Fr::ZERO)?;
         if chain.products() > ROW_PRODUCTS {
             let (len, most) = (chain.len, ROW_PRODUCTS / chain.shape.products() * (chain.shape.width as usize - 1));
-            return Err(Error::limit(
-                "hash",
-                format_args!("a GPU hashes rows of up to {most} inputs, not {len}; the CPU takes any"),
-            ));
+            let cause = format_args!("a GPU hashes rows of up to {most} inputs, not {len}; the CPU takes any");
+            return Err(Error::limit("hash", cause));
         }
-        split::for_each_tile(
-            &[digests.len()],
-            &[self.piece_len(chain.entries(), chain.products()).min(digests.len())],
-            &mut |first, len| {
-                let piece = first[0]..first[0] + len[0];
-                let mut entries = memory::vec_with_capacity(piece.len() * chain.entries())?;
-                entries.extend(piece.clone().flat_map(|row| (0..chain.entries()).map(move |index| rows(row, index))));
-                let (entries, mut found) =
-                    (Buffer::from_slice(&self.session, &entries)?, Buffer::zeros(&self.session, piece.len())?);
-                let whole = part(&entries, 0..entries.len());
-                self.launch(chain, (whole, Fr::ZERO), &[], (&mut found, 0..piece.len()))?;
-                found.copy_to_slice(&mut digests[piece])
-            },
-        )
+        let piece_len = self.piece_len(chain.entries(), chain.products()).min(count);
+        for_each_tile(&[count], &[piece_len], &mut |origin, sizes| {
+            let (first, len) = (origin[0], sizes[0]);
+            let mut entries = memory::vec_with_capacity(len * chain.entries())?;
+            entries.extend((first..first + len).flat_map(|row| (0..chain.entries()).map(move |at| rows(row, at))));
+            let entries = Buffer::from_slice(&self.session, &entries)?;
+            let mut found = Buffer::zeros(&self.session, len)?;
+            self.launch(chain, (part(&entries, 0..entries.len()), Fr::ZERO), &[], (&mut found, 0..len))?;
+            found.copy_to_slice(&mut digests[first..][..len])
+        })?;
+        Ok(digests)
     }
 
     /// Permutes states that lie end to end.

@@ -10,10 +10,10 @@ pub(crate) mod kernels;
 use std::fmt;
 use std::sync::Arc;
 
-use anylane_core::{Error, ErrorExt, Result, memory};
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_field::curve::bn254::Fr;
 use anylane_runtime::Session;
-use anylane_runtime::internal::{Arithmetic, Cores, Cost, Threads, context};
+use anylane_runtime::internal::{Arithmetic, Cost, Threads, context};
 
 use crate::lists::same_lengths;
 
@@ -90,8 +90,8 @@ impl Hasher {
         if !self.stays_on_host(count * shape.products(), count, 2 * states.len(), 1) {
             return self.device.permute(shape, states).map_err(|error| error.during("permute"));
         }
-        self.on_host(|cores, lanes| {
-            cores.threads().for_chunks(states, task_len(shape.products()) * width, &|_, states| {
+        self.on_host(|Engine { lanes, threads }| {
+            threads.for_chunks(states, task_len(shape.products()) * width, &|_, states| {
                 lanes.permute(shape, states);
                 Ok(())
             })
@@ -105,13 +105,12 @@ impl Hasher {
 
     fn run(&self, operation: &'static str, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
         let is_too_long = chain.products() > device::ROW_PRODUCTS && context(&self.device.session).falls_back();
-        let digests =
+        during(operation, || {
             if is_too_long || self.stays_on_host(count * chain.products(), count, count * (chain.entries() + 1), 1) {
-                self.on_host(|cores, lanes| hash_on_threads(lanes, cores.threads(), chain, count, rows))
-            } else {
-                zeros(count).and_then(|mut digests| self.device.hash(chain, rows, &mut digests).map(|()| digests))
-            };
-        digests.map_err(|error| error.during(operation))
+                return self.on_host(|engine| engine.hash(chain, count, rows));
+            }
+            self.device.hash(chain, count, rows)
+        })
     }
 
     /// Whether a job on host slices is for the CPU, given its products, the rows that it hashes at once, the
@@ -122,31 +121,29 @@ impl Hasher {
         context(&self.device.session).keeps_on_host(Some(cost))
     }
 
-    pub(crate) fn on_host<T: Send>(&self, work: impl FnOnce(&Cores, Lanes) -> Result<T> + Send) -> Result<T> {
-        context(&self.device.session).run_natively(|cores| work(cores, Lanes::new(cores.level())))
+    pub(crate) fn on_host<T: Send>(&self, work: impl FnOnce(Engine<'_>) -> Result<T> + Send) -> Result<T> {
+        context(&self.device.session)
+            .run_natively(|cores| work(Engine { lanes: Lanes::new(cores.level()), threads: cores.threads() }))
     }
 }
 
-fn zeros(len: usize) -> Result<Vec<Fr>> {
-    let mut values = memory::vec_with_capacity(len)?;
-    values.resize(len, Fr::ZERO);
-    Ok(values)
+/// The loops and the threads that hash on the CPU.
+#[derive(Clone, Copy)]
+pub(crate) struct Engine<'a> {
+    pub lanes: Lanes,
+    pub threads: Threads<'a>,
 }
 
-/// The digests of `count` rows.
-pub(crate) fn hash_on_threads(
-    lanes: Lanes,
-    threads: Threads<'_>,
-    chain: Chain,
-    count: usize,
-    rows: Rows<'_>,
-) -> Result<Vec<Fr>> {
-    let (mut digests, len) = (zeros(count)?, task_len(chain.products()));
-    threads.for_chunks(&mut digests, len, &|first, digests| {
-        lanes.hash(chain, &|row, index| rows(first + row, index), digests);
-        Ok(())
-    })?;
-    Ok(digests)
+impl Engine<'_> {
+    /// The digests of `count` rows.
+    pub fn hash(self, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+        let mut digests = memory::filled_vec(count, Fr::ZERO)?;
+        self.threads.for_chunks(&mut digests, task_len(chain.products()), &|first, digests| {
+            self.lanes.hash(chain, &|row, index| rows(first + row, index), digests);
+            Ok(())
+        })?;
+        Ok(digests)
+    }
 }
 
 fn whole_rows(operation: &'static str, elements: &[Fr], len: usize) -> Result<usize> {
@@ -177,7 +174,7 @@ mod tests {
             let [one, eight] = kinds.map(|lanes| {
                 let mut states: Vec<_> = (0..27 * u64::from(chain.shape.width)).map(Fr::from).collect();
                 lanes.permute(chain.shape, &mut states);
-                (states, hash_on_threads(lanes, Threads::ONE, chain, 27, &entry).unwrap())
+                (states, Engine { lanes, threads: Threads::ONE }.hash(chain, 27, &entry).unwrap())
             });
             assert_eq!(one, eight, "{instance:?}");
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anylane_core::{Result, memory};
 use anylane_field::algebra::Field;
 use anylane_field::packed::Packed;
+use anylane_field::vectorize;
 
 /// The entries of the lines, which start in bit-reversed order and end in natural order.
 pub(super) struct Line<'a, P: Packed> {
@@ -18,8 +19,7 @@ pub(super) struct Line<'a, P: Packed> {
 
 impl<'a, P: Packed> Line<'a, P> {
     pub fn new(width: u32, twiddles: &'a [P::Twiddle]) -> Result<Self> {
-        let mut entries = memory::vec_with_capacity(1 << width)?;
-        entries.resize(1 << width, P::splat(Field::ZERO).loosen());
+        let entries = memory::filled_vec(1 << width, P::splat(Field::ZERO).loosen())?;
         Ok(Self { entries, twiddles, leaf: 4 >> (width % 2) })
     }
 
@@ -27,24 +27,21 @@ impl<'a, P: Packed> Line<'a, P> {
     /// their turn.
     #[inline(never)]
     pub fn advance(&mut self, arrived: Range<usize>) {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let quarter_turn = &self.twiddles[self.twiddles.len() / 2];
-                for end in (arrived.start + self.leaf..arrived.end + 1).step_by(self.leaf) {
-                    match &mut self.entries[end - self.leaf..end] {
-                        [a, b] => [*a, *b] = P::butterfly(*a, *b),
-                        [a, b, c, d] => [*a, *b, *c, *d] = untwiddled::<P>([*a, *b, *c, *d], quarter_turn),
-                        _ => {}
-                    }
-                    let mut len = 4 * self.leaf;
-                    while end & (len - 1) == 0 {
-                        join::<P>(&mut self.entries[end - len..end], self.twiddles);
-                        len *= 4;
-                    }
+        vectorize!(P, || {
+            let quarter_turn = &self.twiddles[self.twiddles.len() / 2];
+            for end in (arrived.start + self.leaf..arrived.end + 1).step_by(self.leaf) {
+                match &mut self.entries[end - self.leaf..end] {
+                    [a, b] => [*a, *b] = P::butterfly(*a, *b),
+                    [a, b, c, d] => [*a, *b, *c, *d] = untwiddled::<P>([*a, *b, *c, *d], quarter_turn),
+                    _ => {}
                 }
-            },
-        );
+                let mut len = 4 * self.leaf;
+                while end & (len - 1) == 0 {
+                    join::<P>(&mut self.entries[end - len..end], self.twiddles);
+                    len *= 4;
+                }
+            }
+        });
     }
 }
 

@@ -34,8 +34,8 @@ const GRAIN: usize = 1 << 11;
 const TASKS_PER_THREAD: usize = 8;
 
 pub(super) struct Plan<M: Modulus> {
-    log_len: u32,
-    root: Fp<M>,
+    pub log_len: u32,
+    pub root: Fp<M>,
     widest: u32,
     /// The [`Tables`] of each kind of lane that has needed them.
     tables: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
@@ -77,6 +77,8 @@ struct Share<'a> {
     meter: Meter<'a>,
 }
 
+type PieceWork<'a, T> = dyn Fn(usize, &mut [T], Share<'_>) -> Result<()> + Sync + 'a;
+
 impl Share<'_> {
     /// The tasks to make of `len` entries, which is a power of two.
     fn tasks(self, len: usize) -> usize {
@@ -84,12 +86,7 @@ impl Share<'_> {
     }
 
     /// Cuts `values` into whole numbers of `unit`, and gives `work` each piece with its start and its share.
-    fn split<T: Send>(
-        self,
-        values: &mut [T],
-        unit: usize,
-        work: &(dyn Fn(usize, &mut [T], Share<'_>) -> Result<()> + Sync),
-    ) -> Result<()> {
+    fn split<T: Send>(self, values: &mut [T], unit: usize, work: &PieceWork<'_, T>) -> Result<()> {
         let (len, tasks) = (values.len(), self.tasks(values.len()));
         let piece = len.div_ceil(tasks).next_multiple_of(unit);
         if piece >= len {

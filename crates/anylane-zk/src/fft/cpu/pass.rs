@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anylane_core::Result;
 use anylane_field::packed::{MOST_LANES, Packed};
-use anylane_field::{Fp, Modulus};
+use anylane_field::{Fp, Modulus, vectorize};
 use anylane_runtime::watch::Meter;
 
 use super::line::Line;
@@ -124,24 +124,21 @@ impl<'a, M: Modulus, P: Packed<Scalar = Fp<M>>> Pass<'a, M, P> {
         let is_scattered = is_natural && self.low == 0;
         let place = |turn: usize| if is_natural && !is_scattered { reversed(turn, width) } else { turn & (len - 1) };
         let batch = if is_scattered { len } else { BURST.min(len) };
-        P::vectorize(
-            #[inline(always)]
-            || {
-                for first in (0..len).step_by(batch) {
-                    strip.prefetch::<P>((first + BURST..first + 2 * BURST).map(place));
-                    for turn in first..first + batch {
-                        let (entry, slot): (P, _) =
-                            (strip.load(place(turn)), if is_scattered { reversed(turn, width) } else { turn });
-                        if self.weights.is_empty() || self.options.inverse {
-                            line.entries[slot] = entry.loosen();
-                        } else {
-                            line.entries[slot] = (entry * self.weights[reversed(slot, width)]).loosen();
-                        }
+        vectorize!(P, || {
+            for first in (0..len).step_by(batch) {
+                strip.prefetch::<P>((first + BURST..first + 2 * BURST).map(place));
+                for turn in first..first + batch {
+                    let (entry, slot): (P, _) =
+                        (strip.load(place(turn)), if is_scattered { reversed(turn, width) } else { turn });
+                    if self.weights.is_empty() || self.options.inverse {
+                        line.entries[slot] = entry.loosen();
+                    } else {
+                        line.entries[slot] = (entry * self.weights[reversed(slot, width)]).loosen();
                     }
-                    line.advance(first..first + batch);
                 }
-            },
-        );
+                line.advance(first..first + batch);
+            }
+        });
     }
 
     /// The last pass writes in the order of memory, and the others in that of their `factors`.
@@ -156,30 +153,27 @@ impl<'a, M: Modulus, P: Packed<Scalar = Fp<M>>> Pass<'a, M, P> {
         // The transform with the inverse root is the same one, read backwards.
         let entry =
             |index: usize| &line.entries[if self.options.inverse { index.wrapping_neg() & mask } else { index }];
-        P::vectorize(
-            #[inline(always)]
-            || {
-                if self.is_last {
-                    for place in 0..mask + 1 {
-                        if place % BURST == 0 {
-                            strip.prefetch::<P>((place + BURST..place + 2 * BURST).map(|place| place & mask));
-                        }
-                        let (index, is_weighted) = (ordered(place), self.options.inverse && !self.weights.is_empty());
-                        let entry = P::settle(*entry(index));
-                        strip.store(place, if is_weighted { entry * self.weights[index] } else { entry });
+        vectorize!(P, || {
+            if self.is_last {
+                for place in 0..mask + 1 {
+                    if place % BURST == 0 {
+                        strip.prefetch::<P>((place + BURST..place + 2 * BURST).map(|place| place & mask));
                     }
-                    return;
+                    let (index, is_weighted) = (ordered(place), self.options.inverse && !self.weights.is_empty());
+                    let entry = P::settle(*entry(index));
+                    strip.store(place, if is_weighted { entry * self.weights[index] } else { entry });
                 }
-                let (mut factor, ratio) = (P::load(&factors[0]), P::load(&factors[1]));
-                for index in 0..mask + 1 {
-                    if index % BURST == 0 {
-                        strip.prefetch::<P>((index + BURST..index + 2 * BURST).map(ordered));
-                    }
-                    let entry = P::settle(*entry(index)) * factor;
-                    factor = factor * ratio;
-                    strip.store(ordered(index), entry);
+                return;
+            }
+            let (mut factor, ratio) = (P::load(&factors[0]), P::load(&factors[1]));
+            for index in 0..mask + 1 {
+                if index % BURST == 0 {
+                    strip.prefetch::<P>((index + BURST..index + 2 * BURST).map(ordered));
                 }
-            },
-        );
+                let entry = P::settle(*entry(index)) * factor;
+                factor = factor * ratio;
+                strip.store(ordered(index), entry);
+            }
+        });
     }
 }

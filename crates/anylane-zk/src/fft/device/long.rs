@@ -43,12 +43,8 @@ impl<M: Modulus> Plan<M> {
         for half in (0..log_count).map(|level| 1 << level) {
             for (lows, highs) in all.chunks_mut(2 * half).map(|block| block.split_at_mut(half)) {
                 for (first, (low, high)) in (0u32..).step_by(len).zip(lows.iter_mut().zip(highs)) {
-                    joining.launch_with(
-                        session,
-                        groups,
-                        (low, high, &self.roots),
-                        &[first, (count / half / 2) as u32],
-                    )?;
+                    let exponents = [first, (count / half / 2) as u32];
+                    joining.launch_with(session, groups, (low, high, &self.roots), &exponents)?;
                 }
             }
             meter.part(0.2).each(log_count as usize).finish()?;
@@ -58,12 +54,8 @@ impl<M: Modulus> Plan<M> {
                 (0u32..).step_by(len).zip(&all).try_for_each(|(first, piece)| {
                     let exchange =
                         Exchange { log_len, first, stride: 1, side: ends.output, part_start, from_piece: true };
-                    exchanging.launch_with(
-                        session,
-                        groups,
-                        (piece, part_mut(buffer, range.clone()), ends.powers),
-                        &exchange,
-                    )
+                    let operands = (piece, part_mut(buffer, range.clone()), ends.powers);
+                    exchanging.launch_with(session, groups, operands, &exchange)
                 })
             })?;
             meter.part(0.1).each(count).finish()?;

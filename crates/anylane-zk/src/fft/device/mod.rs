@@ -25,10 +25,8 @@ const KEPT_TABLES: usize = 4;
 fn powers<M: Modulus>(session: &Session, first: Fp<M>, base: Fp<M>, log_len: u32) -> Result<Buffer<Fp<M>>> {
     let half = 1 << log_len.div_ceil(2);
     let series = |first, base: Fp<M>| std::iter::successors(Some(first), move |&power| Some(power * base)).take(half);
-    Buffer::from_slice(
-        session,
-        &series(first, base).chain(series(Fp::ONE, base.pow([half as u64]))).collect::<Vec<_>>(),
-    )
+    let table: Vec<_> = series(first, base).chain(series(Fp::ONE, base.pow([half as u64]))).collect();
+    Buffer::from_slice(session, &table)
 }
 
 /// How a transform reads and writes its polynomials, and the table of powers that either side scales by.

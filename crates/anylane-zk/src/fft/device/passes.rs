@@ -22,19 +22,13 @@ pub(super) struct Passes<M: Modulus> {
 impl<M: Modulus> Passes<M> {
     pub fn new(session: &Session, log_len: u32, root: Fp<M>) -> Result<Self> {
         let log_tile = Fft::<M>::log_tile(context(session).limits().shared_bytes);
-        let (mut tile_roots, step) =
-            (vec![Fp::ZERO; 1 << (log_tile - 1)], root.pow([1 << log_len.saturating_sub(log_tile)]));
-        let series = std::iter::successors(Some(Fp::ONE), |&power| Some(power * step));
-        tile_roots
-            .iter_mut()
-            .step_by(1 << log_tile.saturating_sub(log_len))
-            .zip(series)
-            .for_each(|(slot, power)| *slot = power);
-        Ok(Self {
-            log_len,
-            tile_roots: Buffer::from_slice(session, &tile_roots)?,
-            twiddles: powers(session, Fp::ONE, root, log_len)?,
-        })
+        let mut roots = vec![Fp::ZERO; 1 << (log_tile - 1)];
+        let (step, mut power) = (root.pow([1 << log_len.saturating_sub(log_tile)]), Fp::ONE);
+        for slot in roots.iter_mut().step_by(1 << log_tile.saturating_sub(log_len)) {
+            (*slot, power) = (power, power * step);
+        }
+        let tile_roots = Buffer::from_slice(session, &roots)?;
+        Ok(Self { log_len, tile_roots, twiddles: powers(session, Fp::ONE, root, log_len)? })
     }
 
     /// Transforms the polynomials in `range` of `values`, to and fro between them and a scratch buffer.

@@ -1,9 +1,9 @@
 //! Affine additions in lanes, which share one inversion by Montgomery's batch inversion: five products and a square each.
 
-use anylane_field::Fp;
 use anylane_field::algebra::{Algebra, Field, select};
 use anylane_field::curve::{Curve, Projective, RawPoint, tangent};
 use anylane_field::packed::{self, Packed};
+use anylane_field::{Fp, vectorize};
 
 /// The lanes in which the coordinates of `C` can be held.
 pub(super) trait LanesOf<C: Curve>: Packed<Scalar = Fp<<C::Base as Field>::Modulus>> {}
@@ -68,22 +68,19 @@ impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
         idle: u32,
         denominators: &mut Coordinate<C, P>,
     ) {
-        P::vectorize(
-            #[inline(always)]
-            || {
-                let (x, y) = (self.other_x, select(P::from_bits(negated), -y, y));
-                let (mut line, live) = ([y - self.y, x - self.x], !(self.empty | idle));
-                let vertical = P::to_bits(line[1].zeros()) & live;
-                let equal = P::to_bits(line[0].zeros() & !y.zeros()) & vertical;
-                if equal != 0 {
-                    line = select(P::from_bits(equal), self.tangent(), line);
-                }
-                [self.x, self.y] = select(P::from_bits(self.empty & !idle), [x, y], [self.x, self.y]);
-                let opposite = vertical & !equal;
-                (self.settled, self.empty) = (!live | opposite, self.empty & idle | opposite);
-                self.set_slope(line, denominators);
-            },
-        );
+        vectorize!(P, || {
+            let (x, y) = (self.other_x, select(P::from_bits(negated), -y, y));
+            let (mut line, live) = ([y - self.y, x - self.x], !(self.empty | idle));
+            let vertical = P::to_bits(line[1].zeros()) & live;
+            let equal = P::to_bits(line[0].zeros() & !y.zeros()) & vertical;
+            if equal != 0 {
+                line = select(P::from_bits(equal), self.tangent(), line);
+            }
+            [self.x, self.y] = select(P::from_bits(self.empty & !idle), [x, y], [self.x, self.y]);
+            let opposite = vertical & !equal;
+            (self.settled, self.empty) = (!live | opposite, self.empty & idle | opposite);
+            self.set_slope(line, denominators);
+        });
     }
 
     /// Prepares to add the sum to itself. Lanes whose `y` is zero, as the identity's is, stay as they are.
@@ -132,8 +129,5 @@ pub(super) fn finish_additions<C: Curve, P: LanesOf<C>>(
 
 #[inline(never)]
 fn invert<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(value: &F::Over<P>) -> F::Over<P> {
-    P::vectorize(
-        #[inline(always)]
-        || packed::invert::<F, P>(*value),
-    )
+    vectorize!(P, || packed::invert::<F, P>(*value))
 }

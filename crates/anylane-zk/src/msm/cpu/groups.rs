@@ -22,8 +22,7 @@ pub(super) fn sums<C: Curve>(
 ) -> Result<Vec<Affine<C>>> {
     let total: usize = groups.iter().map(|group| group.len as usize).sum();
     let Cuts { runs, rests, places } = Cuts::new(groups, (total / lanes.batch_len).clamp(2, LONGEST) as u32)?;
-    let mut sums = memory::vec_with_capacity(places)?;
-    sums.resize(places, Affine::identity());
+    let mut sums = memory::filled_vec(places, Affine::identity())?;
     for batch in runs.chunks(runs.len().div_ceil(runs.len().div_ceil(lanes.batch_len).max(1)).max(1)) {
         (lanes.sum_runs)(points, entries, batch, &mut sums);
         meter.part(batch.iter().map(|run| f64::from(run.len)).sum::<f64>() / total as f64).finish()?;
@@ -80,8 +79,7 @@ impl Cuts {
         let mut next = [0; LONGEST + 1];
         unsorted.iter().for_each(|run| next[run.len as usize] += 1);
         next.iter_mut().rev().fold(0, |before, count| before + std::mem::replace(count, before));
-        let mut runs = memory::vec_with_capacity(unsorted.len())?;
-        runs.resize(unsorted.len(), Run::default());
+        let mut runs = memory::filled_vec(unsorted.len(), Run::default())?;
         for run in unsorted {
             runs[next[run.len as usize]] = run;
             next[run.len as usize] += 1;

@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 
 use anylane_core::Result;
 use anylane_core::simd::Level;
-use anylane_field::Fp;
 use anylane_field::algebra::{Algebra, Field, select};
+use anylane_field::curve::decode::Coefficient;
 use anylane_field::curve::{Affine, Curve, RawPoint};
 use anylane_field::packed::{self, MOST_LANES, Packed, Task};
+use anylane_field::{Fp, vectorize};
 use anylane_runtime::watch::Meter;
 
 use super::batch::{Coordinate, LanesOf, Sum, finish_additions};
@@ -18,8 +19,6 @@ use super::plan::Shape;
 
 /// The bytes of one batch: with its points, about half of a 1 MiB cache. On Zen 4, inverting then takes about 3%.
 const BATCH_BYTES: usize = 400 << 10;
-
-type Prime<C> = Fp<<<C as Curve>::Base as Field>::Modulus>;
 
 /// Where the multiples of a point go: it has `images` times `shape.rows` places, the second half for its image.
 #[derive(Clone, Copy)]
@@ -41,7 +40,7 @@ pub(super) struct Lanes<C: Curve> {
     /// The runs that share an inversion.
     pub batch_len: usize,
     /// What a stored 1 stands for.
-    unit: Prime<C>,
+    unit: Coefficient<C>,
 }
 
 impl<C: Curve> Lanes<C> {
@@ -50,16 +49,12 @@ impl<C: Curve> Lanes<C> {
         impl<C: Curve> Task<<C::Base as Field>::Modulus> for Pick<C> {
             type Output = Lanes<C>;
 
-            fn run<P: Packed<Scalar = Prime<C>>>(self) -> Lanes<C> {
+            fn run<P: Packed<Scalar = Coefficient<C>>>(self) -> Lanes<C> {
                 let mut units = [Fp::ONE; MOST_LANES];
                 P::load_scaled(&units).store(&mut units);
                 let batch_len = BATCH_BYTES / size_of::<Sum<C, P>>() * P::LANES;
-                Lanes {
-                    sum_runs: sum_runs::<C, P>,
-                    store_multiples: store_multiples::<C, P>,
-                    batch_len,
-                    unit: units[0],
-                }
+                let (sum_runs, store_multiples) = (sum_runs::<C, P>, store_multiples::<C, P>);
+                Lanes { sum_runs, store_multiples, batch_len, unit: units[0] }
             }
         }
         packed::dispatch(level, Pick(PhantomData))
@@ -96,18 +91,15 @@ fn store<F: Field, P: Packed<Scalar = Fp<F::Modulus>>>(
     value: &F::Over<P>,
     stored: &mut [[Fp<F::Modulus>; MOST_LANES]; 2],
 ) {
-    P::vectorize(
-        #[inline(always)]
-        || {
-            for (at, stored) in stored[..F::DEGREE].iter_mut().enumerate() {
-                value.coefficient(at).store_scaled(stored);
-            }
-        },
-    );
+    vectorize!(P, || {
+        for (at, stored) in stored[..F::DEGREE].iter_mut().enumerate() {
+            value.coefficient(at).store_scaled(stored);
+        }
+    });
 }
 
 /// Room for the lanes of both coordinates as they are stored.
-struct Stored<C: Curve>([[[Prime<C>; MOST_LANES]; 2]; 2]);
+struct Stored<C: Curve>([[[Coefficient<C>; MOST_LANES]; 2]; 2]);
 
 impl<C: Curve> Stored<C> {
     const BLANK: Self = Self([[[Fp::ZERO; MOST_LANES]; 2]; 2]);
@@ -135,38 +127,31 @@ fn sum_runs<C: Curve, P: LanesOf<C>>(points: &[Affine<C>], entries: &[Entry], ru
     let (vectors, mut stored) = (runs.len().div_ceil(P::LANES), Stored::BLANK);
     let (mut sums, mut next) = (Vec::with_capacity(vectors), vec![Entry::default(); vectors * P::LANES]);
     let negated = |entries: &[Entry]| entries.iter().rfold(0, |bits, entry| bits << 1 | u32::from(entry.is_negated()));
-    P::vectorize(
-        #[inline(always)]
-        || {
-            runs.iter().for_each(|run| packed::prefetch(&entries[run.start as usize]));
-            (0..vectors).for_each(|vector| fetch(vector, 0, &mut next));
-            for vector in 0..vectors {
-                let entries = &next[vector * P::LANES..][..P::LANES];
-                let [x, y] = load::<C, P>(|lane| &points[entries[lane].place()]);
-                sums.push(Sum::<C, P>::new([x, select(P::from_bits(negated(entries)), -y, y)]));
-                fetch(vector, 1, &mut next);
+    vectorize!(P, || {
+        runs.iter().for_each(|run| packed::prefetch(&entries[run.start as usize]));
+        (0..vectors).for_each(|vector| fetch(vector, 0, &mut next));
+        for vector in 0..vectors {
+            let entries = &next[vector * P::LANES..][..P::LANES];
+            let [x, y] = load::<C, P>(|lane| &points[entries[lane].place()]);
+            sums.push(Sum::<C, P>::new([x, select(P::from_bits(negated(entries)), -y, y)]));
+            fetch(vector, 1, &mut next);
+        }
+        for round in 1..runs[0].len {
+            let busy = runs.partition_point(|run| run.len > round);
+            let (sums, mut product) = (&mut sums[..busy.div_ceil(P::LANES)], Algebra::splat(C::Base::ONE));
+            for (vector, (sum, entries)) in sums.iter_mut().zip(next.chunks_exact(P::LANES)).enumerate() {
+                let idle = (1 << P::LANES) - (1 << (busy - vector * P::LANES).min(P::LANES));
+                let point = load::<C, P>(|lane| &points[entries[lane].place()]);
+                sum.prepare_addition(point, negated(entries), idle, &mut product);
             }
-            for round in 1..runs[0].len {
-                let busy = runs.partition_point(|run| run.len > round);
-                let (sums, mut product) = (&mut sums[..busy.div_ceil(P::LANES)], Algebra::splat(C::Base::ONE));
-                for (vector, (sum, entries)) in sums.iter_mut().zip(next.chunks_exact(P::LANES)).enumerate() {
-                    let idle = (1 << P::LANES) - (1 << (busy - vector * P::LANES).min(P::LANES));
-                    sum.prepare_addition(
-                        load::<C, P>(|lane| &points[entries[lane].place()]),
-                        negated(entries),
-                        idle,
-                        &mut product,
-                    );
-                }
-                finish_additions(
-                    sums,
-                    &product,
-                    #[inline(always)]
-                    |vector| fetch(vector, round + 1, &mut next),
-                );
-            }
-        },
-    );
+            finish_additions(
+                sums,
+                &product,
+                #[inline(always)]
+                |vector| fetch(vector, round + 1, &mut next),
+            );
+        }
+    });
     for (sum, runs) in sums.iter().zip(runs.chunks(P::LANES)) {
         store::<C::Base, P>(&sum.x, &mut stored.0[0]);
         store::<C::Base, P>(&sum.y, &mut stored.0[1]);
@@ -186,53 +171,50 @@ fn store_multiples<C: Curve, P: LanesOf<C>>(
     meter: Meter<'_>,
 ) -> Result<()> {
     let mut stored = Stored::BLANK;
-    P::vectorize(
-        #[inline(always)]
-        || {
-            // A product with this turns what `gather_scaled` reads from a plain element into that element.
-            let mut ones = [Fp::ONE; MOST_LANES];
-            P::splat(Fp::ONE).store_scaled(&mut ones);
-            let scale = (ones[0] != Fp::ONE).then_some(P::splat(ones[0]));
-            let beta_lanes = Coordinate::<C, P>::splat(beta.unwrap_or_default());
-            let mut sums = Vec::new();
-            for row in 0..shape.rows {
-                for (vector, indices) in indices.chunks(P::LANES).enumerate() {
-                    let mut point;
-                    if row == 0 {
-                        point = load::<C, P>(|lane| &points[indices[lane.min(indices.len() - 1)] as usize]);
-                        if let Some(scale) = scale {
-                            for value in &mut point {
-                                *value = Algebra::from_coefficients(
-                                    #[inline(always)]
-                                    |at| value.coefficient(at) * scale,
-                                );
-                            }
-                        }
-                        if shape.rows > 1 {
-                            sums.push(Sum::<C, P>::new(point));
-                        }
-                    } else {
-                        point = [sums[vector].x, sums[vector].y];
-                    }
-                    store::<C::Base, P>(&point[1], &mut stored.0[1]);
-                    for image in 0..1 + usize::from(beta.is_some()) {
-                        let x = if image == 0 { point[0] } else { point[0] * beta_lanes };
-                        store::<C::Base, P>(&x, &mut stored.0[0]);
-                        for (lane, &index) in indices.iter().enumerate() {
-                            targets[(index as usize * images + image) * shape.rows + row] = stored.point(lane);
+    vectorize!(P, || {
+        // A product with this turns what `gather_scaled` reads from a plain element into that element.
+        let mut ones = [Fp::ONE; MOST_LANES];
+        P::splat(Fp::ONE).store_scaled(&mut ones);
+        let scale = (ones[0] != Fp::ONE).then_some(P::splat(ones[0]));
+        let beta_lanes = Coordinate::<C, P>::splat(beta.unwrap_or_default());
+        let mut sums = Vec::new();
+        for row in 0..shape.rows {
+            for (vector, indices) in indices.chunks(P::LANES).enumerate() {
+                let mut point;
+                if row == 0 {
+                    point = load::<C, P>(|lane| &points[indices[lane.min(indices.len() - 1)] as usize]);
+                    if let Some(scale) = scale {
+                        for value in &mut point {
+                            *value = Algebra::from_coefficients(
+                                #[inline(always)]
+                                |at| value.coefficient(at) * scale,
+                            );
                         }
                     }
+                    if shape.rows > 1 {
+                        sums.push(Sum::<C, P>::new(point));
+                    }
+                } else {
+                    point = [sums[vector].x, sums[vector].y];
                 }
-                for _ in 0..if row + 1 < shape.rows && !sums.is_empty() { shape.stride } else { 0 } {
-                    let mut product = Algebra::splat(C::Base::ONE);
-                    for sum in &mut sums {
-                        sum.prepare_doubling(&mut product);
+                store::<C::Base, P>(&point[1], &mut stored.0[1]);
+                for image in 0..1 + usize::from(beta.is_some()) {
+                    let x = if image == 0 { point[0] } else { point[0] * beta_lanes };
+                    store::<C::Base, P>(&x, &mut stored.0[0]);
+                    for (lane, &index) in indices.iter().enumerate() {
+                        targets[(index as usize * images + image) * shape.rows + row] = stored.point(lane);
                     }
-                    finish_additions(&mut sums, &product, |_| ());
-                    meter.each((shape.rows - 1) * shape.stride).finish()?;
                 }
             }
-            if shape.rows == 1 { meter.finish() } else { Ok(()) }
-        },
-    )
+            for _ in 0..if row + 1 < shape.rows && !sums.is_empty() { shape.stride } else { 0 } {
+                let mut product = Algebra::splat(C::Base::ONE);
+                for sum in &mut sums {
+                    sum.prepare_doubling(&mut product);
+                }
+                finish_additions(&mut sums, &product, |_| ());
+                meter.each((shape.rows - 1) * shape.stride).finish()?;
+            }
+        }
+        if shape.rows == 1 { meter.finish() } else { Ok(()) }
+    })
 }

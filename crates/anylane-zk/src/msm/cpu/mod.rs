@@ -41,26 +41,15 @@ const PREPARING: f64 = 0.05;
 
 /// How a call runs.
 #[derive(Clone, Copy)]
-struct Engine<'a, C: Curve> {
+pub(super) struct Engine<'a, C: Curve> {
     lanes: Lanes<C>,
     recoding: Recoding<C>,
     threads: Threads<'a>,
     slab_len: usize,
 }
 
-/// The sum of each point times its scalar. The slices have one length, which may be zero.
-pub(super) fn msm<C: Curve>(
-    cores: &Cores,
-    points: &[Affine<C>],
-    membership: Membership,
-    scalars: &[Fp<C::Order>],
-    meter: Meter<'_>,
-) -> Result<Projective<C>> {
-    Engine::new(cores, membership).msm(points, scalars, meter)
-}
-
 impl<'a, C: Curve> Engine<'a, C> {
-    fn new(cores: &'a Cores, membership: Membership) -> Self {
+    pub fn new(cores: &'a Cores, membership: Membership) -> Self {
         let (lanes, threads) = (Lanes::new(cores.level()), cores.threads());
         Self { lanes, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads.count()) }
     }
@@ -69,7 +58,8 @@ impl<'a, C: Curve> Engine<'a, C> {
         Engine { lanes: self.lanes, recoding: self.recoding, threads, slab_len: self.slab_len }
     }
 
-    fn msm(&self, points: &[Affine<C>], scalars: &[Fp<C::Order>], meter: Meter<'_>) -> Result<Projective<C>> {
+    /// The sum of each point times its scalar. The slices have one length, which may be zero.
+    pub fn msm(&self, points: &[Affine<C>], scalars: &[Fp<C::Order>], meter: Meter<'_>) -> Result<Projective<C>> {
         let (images, mut sum) = (self.recoding.images(), Projective::identity());
         let slab_len = points.len().div_ceil(points.len().div_ceil(self.slab_len).max(1)).max(1);
         let mut stored = self.blank(points.len().min(slab_len) * images)?;

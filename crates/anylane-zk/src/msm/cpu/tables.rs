@@ -3,14 +3,13 @@
 use anylane_core::{Result, memory};
 use anylane_field::Fp;
 use anylane_field::curve::{Affine, Curve, Projective};
-use anylane_runtime::internal::{Cores, Threads};
+use anylane_runtime::internal::Threads;
 use anylane_runtime::watch::Meter;
 
 use super::lanes::Layout;
 use super::plan::Shape;
 use super::terms::{Chunk, Recoding};
 use super::{CHUNK, Engine, PREPARING};
-use crate::msm::Membership;
 
 /// The most points that an entry can name.
 const MOST_PLACES: usize = 1 << 31;
@@ -26,18 +25,7 @@ pub(in crate::msm) struct Tables<C: Curve> {
 
 impl<C: Curve> Tables<C> {
     /// Keeps at most `memory` bytes, which is at least the size of `points`, for sums of about `span` of them.
-    pub fn new(
-        cores: &Cores,
-        points: &[Affine<C>],
-        membership: Membership,
-        span: usize,
-        memory: usize,
-        meter: Meter<'_>,
-    ) -> Result<Self> {
-        Self::build(Engine::new(cores, membership), points, span, memory, meter)
-    }
-
-    pub(super) fn build(
+    pub fn build(
         engine: Engine<'_, C>,
         points: &[Affine<C>],
         span: usize,

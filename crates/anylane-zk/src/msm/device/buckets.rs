@@ -60,11 +60,8 @@ impl<C: Curve> Buckets<C> {
         let (mut left, mut next) =
             (Remnants::new(session, runs)?, Remnants::new(session, runs.div_ceil(MERGED as usize))?);
         let sums = (&mut self.sums, &mut left.sums, &mut left.owners);
-        Msm::<C>::accumulate().kernel().launch(
-            session,
-            runs.div_ceil(buckets::GROUP),
-            (points.part(), &entries, &total, sums),
-        )?;
+        let operands = (points.part(), &entries, &total, sums);
+        Msm::<C>::accumulate().kernel().launch(session, runs.div_ceil(buckets::GROUP), operands)?;
         while runs > 1 {
             let (given, kept) = (0..runs, 0..runs.div_ceil(MERGED as usize));
             runs = kept.len();
@@ -99,12 +96,8 @@ impl<C: Curve> Buckets<C> {
         Msm::<C>::reserve().kernel().launch(session, counts.len().div_ceil(sort::GROUP), (&mut counts, &mut total))?;
         let mut entries = Buffer::zeros(session, vectors.len() * range.len() * shape.windows)?;
         for (scalars, cut) in &cuts {
-            Msm::<C>::place().kernel().launch_with(
-                session,
-                groups,
-                (scalars.part(), &mut counts, &mut entries),
-                cut,
-            )?;
+            let operands = (scalars.part(), &mut counts, &mut entries);
+            Msm::<C>::place().kernel().launch_with(session, groups, operands, cut)?;
         }
         Ok((entries, total))
     }
@@ -117,12 +110,8 @@ impl<C: Curve> Buckets<C> {
             Msm::<C>::fold().kernel().launch_with(session, groups, &mut self.sums, &(level as u32))?;
         }
         let mut parts = Buffer::zeros(session, (self.sums.len() >> (width - 1)) * width)?;
-        Msm::<C>::collect().kernel().launch_with(
-            session,
-            parts.len().div_ceil(buckets::GROUP),
-            (&self.sums, &mut parts),
-            &(width as u32),
-        )?;
+        let groups = parts.len().div_ceil(buckets::GROUP);
+        Msm::<C>::collect().kernel().launch_with(session, groups, (&self.sums, &mut parts), &(width as u32))?;
         Ok(parts.to_vec()?.chunks(sets * width).map(|parts| self.shape.combine(parts)).collect())
     }
 }
