@@ -1,4 +1,4 @@
-//! The second half of an MSM: it sums sorted points into buckets, and folds the buckets.
+//! The second half of an MSM: bucket accumulation, as a segmented sum of sorted points, and bucket reduction.
 
 use anylane_field::algebra::{Algebra, Field};
 use anylane_field::curve::{Affine, Curve, Projective, RawPoint, negate_where, normalize};
@@ -12,7 +12,7 @@ pub const GROUP: usize = 64;
 
 /// The most entries that an invocation of [`accumulate`] takes.
 pub const LONGEST_RUN: u32 = 128;
-/// The remnants that an invocation of [`merge`] takes. Each costs its latency, and fewer would need more launches.
+/// The partial sums that an invocation of [`merge`] takes. Each costs its latency, and fewer would need more launches.
 pub const MERGED: u32 = 4;
 
 const NO_BUCKET: u32 = u32::MAX;
@@ -25,14 +25,14 @@ pub type Sums<C> = (Output<Projective<C>>, Output<Projective<C>>, Output<u32>);
 /// Adds this invocation's run of `length` items, of `count` in all, to the buckets that they name.
 ///
 /// Runs are equal whatever the buckets' sizes, so that one crowded bucket holds nothing up. A bucket belongs to the run
-/// in which its items begin, and any later run leaves its share as a remnant; those of one bucket are neighbours.
+/// in which its items begin, and any later run leaves a partial sum; those of one bucket are neighbours.
 fn sum_run<C: Curve>(
     group: Group,
     [length, count]: [Val<u32>; 2],
     longest: u32,
     bucket_of: impl Fn(Val<u32>) -> Val<u32>,
     add: impl Fn(Sum<C>, Val<u32>) -> Sum<C>,
-    (buckets, remnants, owners): Sums<C>,
+    (buckets, partials, owners): Sums<C>,
 ) {
     let run = group.global_index();
     when(run.lt(owners.len()), || {
@@ -44,24 +44,24 @@ fn sum_run<C: Curve>(
         });
         let inherited = inherited.otherwise(|| NO_BUCKET);
         owners.write(run, inherited);
-        let put_away = |bucket: Val<u32>, sum: Val<Projective<C>>| {
+        let flush = |bucket: Val<u32>, sum: Val<Projective<C>>| {
             when(bucket.ne(inherited) & bucket.ne(NO_BUCKET), || buckets.write(bucket, sum))
-                .else_when(bucket.ne(NO_BUCKET), || remnants.write(run, sum));
+                .else_when(bucket.ne(NO_BUCKET), || partials.write(run, sum));
         };
         let items = Seq::range(start, end).limit(longest);
         let (last, sum) = items.fold((inherited, Val::<Projective<C>>::zero()), |(open, sum), item| {
             let bucket = bucket_of(item);
             let sum = when(bucket.eq(open), || sum).otherwise(|| {
-                put_away(open, sum);
+                flush(open, sum);
                 buckets.read_or_zero(bucket)
             });
             (bucket, when(bucket.eq(NO_BUCKET), || sum).otherwise(|| Val::from_traced(add(sum.traced(), item))))
         });
-        put_away(last, sum);
+        flush(last, sum);
     });
 }
 
-/// Adds the first `total[0]` entries' points to their buckets, in as many runs as there are remnants.
+/// Adds the first `total[0]` entries' points to their buckets, in as many runs as there are partial sums.
 pub fn accumulate<C: Curve>(
     _: Val<()>,
     group: Group,
@@ -75,13 +75,13 @@ pub fn accumulate<C: Curve>(
     sum_run(group, [(count + runs - 1) / runs, count], LONGEST_RUN, |item| entries.read(item).bucket, add, sums);
 }
 
-/// Adds remnants to their buckets, and leaves [`MERGED`] times fewer.
+/// Adds partial sums to their buckets, and leaves [`MERGED`] times fewer.
 pub fn merge<C: Curve>(
     _: Val<()>,
     group: Group,
-    (remnants, owners, sums): (Input<Projective<C>>, Input<u32>, Sums<C>),
+    (partials, owners, sums): (Input<Projective<C>>, Input<u32>, Sums<C>),
 ) {
-    let add = |sum: Sum<C>, item| sum + remnants.read(item).traced();
+    let add = |sum: Sum<C>, item| sum + partials.read(item).traced();
     sum_run(group, [MERGED.into(), owners.len()], MERGED, |item| owners.read(item), add, sums);
 }
 

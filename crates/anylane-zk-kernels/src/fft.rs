@@ -40,7 +40,7 @@ fn scale<M: Modulus>(value: Val<Fp<M>>, powers: Input<Fp<M>>, exponent: Val<u32>
     let half = powers.len() / 2;
     let low = select(factors.eq(2), exponent & (half - 1), 0u32);
     let high = half + (exponent >> half.trailing_zeros());
-    Seq::range(0u32, factors).limit(2u32).fold(value, |value, turn| value * powers.read(select(turn.eq(0), low, high)))
+    Seq::range(0u32, factors).limit(2u32).fold(value, |value, step| value * powers.read(select(step.eq(0), low, high)))
 }
 
 /// One pass over some polynomials.
@@ -74,7 +74,7 @@ pub fn pass<M: Modulus>(
     let tile = group.shared::<Fp<M>>(1 << log_tile);
     let (log_columns, log_stride) = (log_tile - pass.stages, pass.log_len - pass.stages);
     let own =
-        |count: u32| Seq::range(0u32, count / group.size()).map(move |turn| turn * group.size() + group.local_index());
+        |count: u32| Seq::range(0u32, count / group.size()).map(move |step| step * group.size() + group.local_index());
     // Calls `visit` with a slot of the tile, the start of its polynomial, its column and its row.
     let for_each_slot = |visit: &dyn Fn([Val<u32>; 4])| {
         own(1 << log_tile).for_each(|slot| {

@@ -18,9 +18,9 @@ fn horner<M: Modulus>(
     visit: impl Fn(Val<u32>, Val<Fp<M>>),
 ) -> Val<Fp<M>> {
     let last = (group.global_index() + 1) * RUN as u32 - 1;
-    Seq::range(0u32, RUN as u32).fold(above, |sum, turn| {
-        visit(last - turn, sum);
-        sum * z + coefficients.read_or_zero(last - turn)
+    Seq::range(0u32, RUN as u32).fold(above, |sum, step| {
+        visit(last - step, sum);
+        sum * z + coefficients.read_or_zero(last - step)
     })
 }
 

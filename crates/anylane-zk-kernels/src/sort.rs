@@ -1,4 +1,4 @@
-//! The first half of an MSM: it cuts scalars into signed digits, and sorts the points' indices by bucket.
+//! The first half of an MSM: signed-digit recoding of the scalars, and a counting sort of the points by bucket.
 
 use anylane_field::{Fp, Modulus};
 use anylane_kernel::lang::{Group, Input, Output, Residue, Seq, Val, select, when};

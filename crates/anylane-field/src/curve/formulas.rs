@@ -125,7 +125,7 @@ impl<C: Curve, A: Algebra<Scalar = C::Base>> Projective<C, A> {
         self.add_on_line(tangent(self), |_| None)
     }
 
-    /// The sum with the other point on the chord or tangent of this slope. `gap` is given `denominator^3`, and gives the
+    /// The sum with the other point on the line of this slope. `gap` is given `denominator^3`, and gives the
     /// difference of the points' `x` times `denominator^2`, unless that is zero. A vertical line gives the identity.
     #[inline(always)]
     fn add_on_line(self, [numerator, denominator]: [A; 2], gap: impl FnOnce(A) -> Option<A>) -> Self {

@@ -79,7 +79,7 @@ fn triple<A: Algebra>(value: A) -> A {
     value.double() + value
 }
 
-/// Factors whose product, after the final exponentiation, is that of the pairings of each two points. None is the identity.
+/// Factors whose product, after the final exponentiation, is that of the pairings. No point is the identity.
 pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
     let mut states: Vec<_> =
         g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| MillerState::<P>::new(g1, g2)).collect();

@@ -1,4 +1,4 @@
-//! Checking many signatures with one final power, and finding those that are wrong.
+//! Batch verification by a random linear combination, with one final exponentiation, and the search for what fails.
 
 use anylane_core::Result;
 use anylane_field::curve::bls12_381::{Fr, G1Affine, G1Projective, G2, G2Affine};
@@ -8,7 +8,7 @@ use anylane_runtime::{Session, watch};
 use super::hash::hash_to_field;
 use crate::lists::number_distinct;
 use crate::msm;
-use crate::pairing::{Engine, few_pairings_cancel, random_weights};
+use crate::pairing::{Engine, few_pairings_are_one, random_weights};
 
 /// From this many keys on, their sum is an MSM, whose additions share inversions.
 const LONG_SUM: usize = 32;
@@ -31,7 +31,7 @@ pub(super) fn sum_keys(
 }
 
 /// Keys, each with the hash of what it is said to have signed.
-pub(super) struct Claims<'a> {
+pub(super) struct Batch<'a> {
     engine: Engine<'a>,
     cores: &'a Cores,
     keys: &'a [G1Affine],
@@ -42,7 +42,7 @@ pub(super) struct Claims<'a> {
     items: Vec<usize>,
 }
 
-impl<'a> Claims<'a> {
+impl<'a> Batch<'a> {
     pub fn new(
         engine: Engine<'a>,
         cores: &'a Cores,
@@ -59,19 +59,19 @@ impl<'a> Claims<'a> {
     }
 
     /// Whether `signature` is the plain sum of the signatures of all items.
-    pub fn add_up_to(&self, signature: G2Affine) -> Result<bool> {
+    pub fn verify_aggregate(&self, signature: G2Affine) -> Result<bool> {
         let runs = self.runs(&self.items);
         let keys = watch::stage(0.1, || self.engine.threads.map(&runs, |run| sum(self.cores, &pick(self.keys, run))))?;
-        self.balance(&runs, &keys, signature)
+        self.check_pairings(&runs, &keys, signature)
     }
 
     /// The verdict on each item's signature. An item meets random weights at most twice.
-    pub fn verdicts(&self, signatures: &[G2Affine]) -> Result<Vec<bool>> {
+    pub fn verify_each(&self, signatures: &[G2Affine]) -> Result<Vec<bool>> {
         let (len, mut suspects) = (self.items.len(), self.items.clone());
         let group_len = len.isqrt().max(SMALLEST_GROUP).next_multiple_of(self.engine.lanes);
         for size in [usize::MAX].into_iter().chain([group_len, 1].into_iter().filter(|&size| size < len)) {
             let groups: Vec<_> = suspects.chunks(size).collect();
-            let failed = |group| Ok(if self.hold(group, signatures)? { &[][..] } else { group });
+            let failed = |group| Ok(if self.verify_weighted(group, signatures)? { &[][..] } else { group });
             suspects = self.engine.threads.map(groups, failed)?.concat();
         }
         let mut verdicts: Vec<_> = self.keys.iter().map(|key| !key.is_identity()).collect();
@@ -79,11 +79,11 @@ impl<'a> Claims<'a> {
         Ok(verdicts)
     }
 
-    /// Whether the signatures of `items` are all right, under fresh weights.
-    fn hold(&self, items: &[usize], signatures: &[G2Affine]) -> Result<bool> {
+    /// Whether the signatures of `items` are all valid, by a fresh random linear combination.
+    fn verify_weighted(&self, items: &[usize], signatures: &[G2Affine]) -> Result<bool> {
         if let &[item] = items {
             let claim = (self.keys[item], self.hashes[self.messages[item]]);
-            return Ok(few_pairings_cancel([claim, (-G1Affine::generator(), signatures[item])]));
+            return Ok(few_pairings_are_one([claim, (-G1Affine::generator(), signatures[item])]));
         }
         let weights = random_weights(items.len())?;
         let signature = watch::stage(0.1, || msm::on_host(self.cores, &pick(signatures, items), &weights))?;
@@ -104,18 +104,19 @@ impl<'a> Claims<'a> {
                 sum.map_or_else(|| msm::on_host(self.cores, &pick(self.keys, run), weights), Ok)
             })
         })?;
-        self.balance(&runs, &keys, signature.into())
+        self.check_pairings(&runs, &keys, signature.into())
     }
 
+    /// Groups `items` by their message.
     fn runs<'b>(&self, items: &'b [usize]) -> Vec<&'b [usize]> {
         items.chunk_by(|&a, &b| self.messages[a] == self.messages[b]).collect()
     }
 
     /// Whether `signature` is the sum of one for each run's message, under the key given for that run.
-    fn balance(&self, runs: &[&[usize]], keys: &[G1Projective], signature: G2Affine) -> Result<bool> {
+    fn check_pairings(&self, runs: &[&[usize]], keys: &[G1Projective], signature: G2Affine) -> Result<bool> {
         let hashes = runs.iter().map(|run| self.hashes[self.messages[run[0]]]);
         let claims = G1Projective::batch_to_affine(keys)?.into_iter().zip(hashes);
-        self.engine.pairings_cancel(claims.chain([(-G1Affine::generator(), signature)]))
+        self.engine.pairings_are_one(claims.chain([(-G1Affine::generator(), signature)]))
     }
 }
 

@@ -8,7 +8,7 @@ use anylane_runtime::Session;
 use sha2::{Digest, Sha256};
 
 use crate::lists::borrow_all;
-use crate::pairing::{Engine, Target};
+use crate::pairing::{Engine, HasMapLoop};
 
 /// The bytes that are reduced to one coefficient.
 const COEFFICIENT_BYTES: usize = 64;
@@ -33,7 +33,7 @@ pub fn expand_message(tag: &[u8], message: &[u8], bytes: &mut [u8]) {
 }
 
 /// Appends the `count` elements, one or two, that `hash_to_field` gives.
-pub(super) fn hash_to_field<C: Target>(tag: &[u8], message: &[u8], count: usize, elements: &mut Vec<C::Base>) {
+pub(super) fn hash_to_field<C: HasMapLoop>(tag: &[u8], message: &[u8], count: usize, elements: &mut Vec<C::Base>) {
     let (mut bytes, len) = ([0; 4 * COEFFICIENT_BYTES], C::Base::DEGREE * COEFFICIENT_BYTES);
     expand_message(tag, message, &mut bytes[..count * len]);
     elements.extend(bytes.chunks(len).take(count).map(|bytes| {
@@ -43,7 +43,7 @@ pub(super) fn hash_to_field<C: Target>(tag: &[u8], message: &[u8], count: usize,
     }));
 }
 
-fn hash<C: Target>(
+fn hash<C: HasMapLoop>(
     operation: &'static str,
     session: &Session,
     tag: &[u8],

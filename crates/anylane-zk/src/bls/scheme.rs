@@ -6,12 +6,12 @@ use anylane_core::{ErrorExt, Result};
 use anylane_field::curve::bls12_381::{G1Affine, G2, G2Affine};
 use anylane_runtime::{Session, watch};
 
-use super::batch::{Claims, sum_keys};
+use super::batch::{Batch, sum_keys};
 use super::hash::{check_tag, hash_to_field};
 use super::{PublicKey, SecretKey, Signature, aggregate_keys};
 use crate::lists::{borrow_all, same_lengths};
-use crate::pairing::one_off::{self, Group};
-use crate::pairing::{Engine, few_pairings_cancel};
+use crate::pairing::by_blst::{self, Group};
+use crate::pairing::{Engine, few_pairings_are_one};
 
 /// The scheme with proofs of possession, under one tag. The module's functions are those of [`Scheme::ETHEREUM`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,14 +31,14 @@ impl Scheme {
 
     /// The signature of `message`.
     pub fn sign(&self, key: &SecretKey, message: &[u8]) -> Signature {
-        Signature(one_off::sign(&key.0, &self.0, message))
+        Signature(by_blst::sign(&key.0, &self.0, message))
     }
 
     /// As [`verify`].
     pub fn verify(&self, key: &PublicKey, message: &[u8], signature: &Signature) -> bool {
         let mut elements = Vec::new();
         hash_to_field::<G2>(&self.0, message, 2, &mut elements);
-        few_pairings_cancel([(key.0, G2::map(&elements)), (-G1Affine::generator(), signature.0)])
+        few_pairings_are_one([(key.0, G2::map(&elements)), (-G1Affine::generator(), signature.0)])
     }
 
     /// As [`fast_aggregate_verify`].
@@ -98,7 +98,7 @@ impl Scheme {
         const OPERATION: &str = "aggregate_verify";
         let len = same_lengths(OPERATION, [("keys", keys.len()), ("messages", messages.len())])?;
         Engine::run(session, |engine, cores| {
-            Ok(len > 0 && Claims::new(engine, cores, &self.0, keys, messages)?.add_up_to(signature)?)
+            Ok(len > 0 && Batch::new(engine, cores, &self.0, keys, messages)?.verify_aggregate(signature)?)
         })
         .map_err(|error| error.during(OPERATION))
     }
@@ -113,8 +113,10 @@ impl Scheme {
     ) -> Result<Vec<bool>> {
         let lengths = [("keys", keys.len()), ("messages", messages.len()), ("signatures", signatures.len())];
         same_lengths(operation, lengths)?;
-        Engine::run(session, |engine, cores| Claims::new(engine, cores, &self.0, keys, messages)?.verdicts(signatures))
-            .map_err(|error| error.during(operation))
+        Engine::run(session, |engine, cores| {
+            Batch::new(engine, cores, &self.0, keys, messages)?.verify_each(signatures)
+        })
+        .map_err(|error| error.during(operation))
     }
 }
 

@@ -8,7 +8,7 @@ use rand_core::CryptoRng;
 use zeroize::Zeroizing;
 
 use super::PublicKey;
-use crate::pairing::{fill_randomly, one_off};
+use crate::pairing::{by_blst, fill_randomly};
 
 /// A scalar other than zero. It is wiped when it is dropped, and `Debug` does not show it.
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl SecretKey {
 
     /// Its public key.
     pub fn public_key(&self) -> PublicKey {
-        PublicKey(one_off::public_key(&self.0))
+        PublicKey(by_blst::public_key(&self.0))
     }
 }
 

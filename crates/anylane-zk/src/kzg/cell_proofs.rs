@@ -1,4 +1,4 @@
-//! The proofs of all cells of a blob at once, after Feist and Khovratovich.
+//! The proofs of all cells of a blob at once, after Feist and Khovratovich (FK20).
 //!
 //! The quotient by `X^64 - c` is a polynomial in `c`, whose coefficient `j` is the quotient by `X^(64 * (j + 1))`. So
 //! the proofs are the FFT of the commitments to those. Among the coefficients of one residue modulo 64, the commitments

@@ -208,7 +208,7 @@ impl Ethereum {
             let terms = coefficients.iter().zip(powers(COSETS[column as usize].0));
             remainder.iter_mut().zip(terms).for_each(|(sum, (&coefficient, unshift))| *sum += coefficient * unshift);
         }
-        self.string.holds(&Combination {
+        self.string.verify_combination(&Combination {
             commitments: (&points, &totals),
             remainder: &remainder,
             proofs: &proof_points,

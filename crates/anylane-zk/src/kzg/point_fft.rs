@@ -27,10 +27,10 @@ pub(super) fn forward(engine: Engine<'_>, points: &mut [G1Projective], len: usiz
         let twiddles: Vec<_> = powers(root(2 * half)).take(half).collect();
         let places: Vec<_> =
             (0..points.len()).filter(|&at| at % (2 * half) > half && !points[at].is_identity()).collect();
-        let (mut turned, factors): (Vec<_>, Vec<_>) =
+        let (mut twiddled, factors): (Vec<_>, Vec<_>) =
             places.iter().map(|&at| (points[at], twiddles[at % half])).unzip();
-        engine.scale(&mut turned, &factors)?;
-        places.into_iter().zip(turned).for_each(|(at, point)| points[at] = point);
+        engine.scale(&mut twiddled, &factors)?;
+        places.into_iter().zip(twiddled).for_each(|(at, point)| points[at] = point);
     }
     Ok(())
 }

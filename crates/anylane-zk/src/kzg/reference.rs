@@ -12,7 +12,7 @@ use anylane_runtime::values::Data;
 use sha2::{Digest, Sha256};
 
 use crate::lists::same_lengths;
-use crate::pairing::{Engine, few_pairings_cancel, random_weights};
+use crate::pairing::{Engine, few_pairings_are_one, random_weights};
 use crate::{Bases, Fft, msm};
 
 /// A polynomial over the scalars of BLS12-381.
@@ -63,12 +63,12 @@ pub(super) fn powers(base: Fr) -> impl Iterator<Item = Fr> {
     std::iter::successors(Some(Fr::ONE), move |&power| Some(power * base))
 }
 
-/// The digest, as a scalar.
+/// The Fiat-Shamir challenge: the digest, as a scalar.
 pub(super) fn challenge(transcript: Sha256) -> Fr {
     Fr::from_be_bytes_reduced(&transcript.finalize())
 }
 
-/// The quotient by `X - point`, with a zero on top, in place. It gives the remainder.
+/// Synthetic division by `X - point` in place, which leaves a zero on top. It gives the remainder.
 pub(super) fn divide(coefficients: &mut [Fr], point: Fr) -> Fr {
     coefficients.iter_mut().rfold(Fr::ZERO, |above, coefficient| above * point + std::mem::replace(coefficient, above))
 }
@@ -112,14 +112,14 @@ impl ReferenceString {
         }
         let weights = random_weights(self.g1.len() - 1)?;
         let [lower, upper] = [0, 1].map(|first| msm(&self.session, &self.g1[first..][..weights.len()], &weights));
-        if !few_pairings_cancel([(lower?, secret_h), (-upper?, h)]) {
+        if !few_pairings_are_one([(lower?, secret_h), (-upper?, h)]) {
             return refuse("the points of G1 are not the powers of the secret that those of G2 have");
         }
         let weights = random_weights(self.g2.len() - 1)?;
         let [lower, upper] = context(&self.session).run_natively(|cores| {
             Ok([0, 1].map(|first| msm::on_host(cores, &self.g2[first..][..weights.len()], &weights)))
         })?;
-        if !few_pairings_cancel([(secret_g, lower?.into()), (-g, upper?.into())]) {
+        if !few_pairings_are_one([(secret_g, lower?.into()), (-g, upper?.into())]) {
             return refuse("the points of G2 are not the powers of one secret");
         }
         Ok(())
@@ -175,12 +175,12 @@ impl ReferenceString {
         let weights: &Vec<_> = &powers(challenge(transcript)).take(len).collect();
         let (proofs, roots): &(Vec<_>, Vec<_>) = &openings.iter().map(|opening| (opening.proof, opening.point)).unzip();
         let remainder = &[openings.iter().zip(weights).map(|(opening, &weight)| opening.value * weight).sum()];
-        self.holds(&Combination { commitments: (commitments, weights), remainder, proofs, weights, roots })
+        self.verify_combination(&Combination { commitments: (commitments, weights), remainder, proofs, weights, roots })
             .map_err(|error| error.during("verify_batch"))
     }
 
     /// `polynomial - remainder + root * quotient = quotient * X^n`, at the secret.
-    pub(super) fn holds(&self, claims: &Combination<'_>) -> Result<bool> {
+    pub(super) fn verify_combination(&self, claims: &Combination<'_>) -> Result<bool> {
         let &Combination { commitments, remainder, proofs, weights, roots } = claims;
         let points = [commitments.0, &self.g1[..remainder.len()], proofs].concat();
         let shifted = weights.iter().zip(roots).map(|(&weight, &root)| weight * root);
@@ -191,7 +191,7 @@ impl ReferenceString {
             _ => msm(&self.session, points, scalars),
         };
         let (left, right) = (sum(&points, &scalars)?, sum(proofs, &weights.to_vec())?);
-        Ok(few_pairings_cancel([(left, self.g2[0]), (-right, self.g2[remainder.len()])]))
+        Ok(few_pairings_are_one([(left, self.g2[0]), (-right, self.g2[remainder.len()])]))
     }
 
     fn coefficients<'a>(&self, polynomial: Polynomial<'a>) -> Result<Cow<'a, [Fr]>> {

@@ -9,8 +9,8 @@ use super::ReferenceString;
 use super::bytes::{BLOB, CELL};
 use super::point_fft::{self, reversed};
 use crate::lists::borrow_all;
+use crate::pairing::by_blst::Group;
 use crate::pairing::compressed::decode_each;
-use crate::pairing::one_off::Group;
 use crate::pairing::{Engine, random_weights};
 use crate::{Fft, msm};
 

@@ -15,7 +15,7 @@ use anylane_runtime::internal::context;
 use anylane_runtime::values::Data;
 use anylane_runtime::watch::metered;
 
-use crate::poseidon::{Chain, Lanes};
+use crate::poseidon::{Chain, Loops};
 use crate::{Hasher, Values, Watch};
 
 /// What a body needs to know of a tree.
@@ -51,7 +51,7 @@ impl Plan {
 
 fn parent(chain: Chain, children: [Fr; 2]) -> Fr {
     let mut digest = [Fr::ZERO];
-    Lanes::ONE_BY_ONE.hash(chain, &|_, index| children[index], &mut digest);
+    Loops::ONE_BY_ONE.hash(chain, &|_, index| children[index], &mut digest);
     digest[0]
 }
 

@@ -9,8 +9,8 @@ use anylane_field::packed::{Packed, Task, dispatch};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{Threads, context};
 
+use super::by_blst::Group;
 use super::in_lanes;
-use super::one_off::Group;
 
 fn sized<C: Group>(bytes: &[u8]) -> Result<C::Compressed> {
     let (len, given) = (C::Compressed::LEN, bytes.len());

@@ -1,7 +1,7 @@
 //! The host's batch work on BLS12-381: pairings, maps to the groups, and multiples of many points.
 
+pub(crate) mod by_blst;
 pub(crate) mod compressed;
-pub(crate) mod one_off;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +16,7 @@ use anylane_field::pairing::{Fq12, miller_loops};
 use anylane_runtime::Session;
 use anylane_runtime::internal::{Cores, Threads, context};
 
-use one_off::Group;
+use by_blst::Group;
 
 /// The fewest pairs that are worth a thread.
 const FEWEST_PAIRS: usize = 3;
@@ -36,17 +36,17 @@ pub(crate) struct Engine<'a> {
 }
 
 /// A group whose map an [`Engine`] has.
-pub(crate) trait Target: Group {
+pub(crate) trait HasMapLoop: Group {
     fn map_loop(engine: &Engine<'_>) -> MapLoop<Self>;
 }
 
-impl Target for G1 {
+impl HasMapLoop for G1 {
     fn map_loop(engine: &Engine<'_>) -> MapLoop<Self> {
         engine.maps.0
     }
 }
 
-impl Target for G2 {
+impl HasMapLoop for G2 {
     fn map_loop(engine: &Engine<'_>) -> MapLoop<Self> {
         engine.maps.1
     }
@@ -59,7 +59,7 @@ const fn in_lanes<P: Packed>(len: usize) -> usize {
 
 fn miller<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
     let ours = if const { P::LANES > 1 } { in_lanes::<P>(g1.len()) } else { 0 };
-    let mut factors = Vec::from_iter(one_off::miller_loop(&g1[ours..], &g2[ours..]));
+    let mut factors = Vec::from_iter(by_blst::miller_loop(&g1[ours..], &g2[ours..]));
     if const { P::LANES > 1 } && ours > 0 {
         factors.extend(miller_loops::<P>(&g1[..ours], &g2[..ours]));
     }
@@ -94,16 +94,16 @@ impl<'a> Engine<'a> {
     }
 
     /// Whether the product of the pairings of `pairs` is 1.
-    pub fn pairings_cancel(self, pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> Result<bool> {
+    pub fn pairings_are_one(self, pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> Result<bool> {
         let (g1, g2) = without_identities(pairs);
         let loops = g1.len().div_ceil(PAIRS_IN_A_LOOP).next_multiple_of(self.threads.count()).max(1);
         let len = g1.len().div_ceil(loops).max(FEWEST_PAIRS).next_multiple_of(self.lanes);
         let factors = self.threads.map(g1.chunks(len).zip(g2.chunks(len)), |(g1, g2)| Ok((self.miller)(g1, g2)))?;
-        Ok(one_off::cancel(&factors.concat()))
+        Ok(by_blst::final_exp_is_one(&factors.concat()))
     }
 
     /// `len` points of the group, each from the one or two elements that `elements` appends for its index.
-    pub fn map<C: Target>(
+    pub fn map<C: HasMapLoop>(
         self,
         len: usize,
         elements: impl Fn(usize, &mut Vec<C::Base>) + Sync,
@@ -132,15 +132,15 @@ fn without_identities(pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> 
     pairs.into_iter().filter(|(g1, g2)| !g1.is_identity() && !g2.is_identity()).unzip()
 }
 
-/// As [`Engine::pairings_cancel`], through blst on this thread.
-pub(crate) fn few_pairings_cancel(pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> bool {
+/// As [`Engine::pairings_are_one`], through blst on this thread.
+pub(crate) fn few_pairings_are_one(pairs: impl IntoIterator<Item = (G1Affine, G2Affine)>) -> bool {
     let (g1, g2) = without_identities(pairs);
-    one_off::cancel(one_off::miller_loop(&g1, &g2).as_slice())
+    by_blst::final_exp_is_one(by_blst::miller_loop(&g1, &g2).as_slice())
 }
 
 /// Whether the product of the pairings of each two points is 1, as it is for no pairs. They lie in their groups.
 pub fn pairing_check(session: &Session, pairs: &[(G1Affine, G2Affine)]) -> Result<bool> {
-    Engine::run(session, |engine, _| engine.pairings_cancel(pairs.iter().copied()))
+    Engine::run(session, |engine, _| engine.pairings_are_one(pairs.iter().copied()))
 }
 
 /// Fills `bytes` from the operating system's generator.
@@ -149,7 +149,7 @@ pub(crate) fn fill_randomly(operation: &'static str, bytes: &mut [u8]) -> Result
     getrandom::fill(bytes).map_err(failed)
 }
 
-/// Scalars that nobody can foresee, each one of 2^66 and none zero.
+/// Random scalars for a linear combination, each one of 2^66 and none zero.
 ///
 /// Each is `a + b * lambda` for a cube root of unity, so an endomorphism splits it into halves of about 33 bits. No two
 /// such pairs give one scalar, since the shortest pair that gives zero has 127 bits.

@@ -26,13 +26,13 @@ fn miller_loops_cancel_against_blst() {
         for error in [Fr::ZERO, Fr::ONE] {
             let opposite = (G1Affine::generator() * (error - total)).to_affine();
             let mut factors = (engine().miller)(&g1, &g2);
-            factors.extend(one_off::miller_loop(&[opposite], &[G2Affine::generator()]));
-            assert_eq!(one_off::cancel(&factors), error.is_zero(), "{len} pairs");
+            factors.extend(by_blst::miller_loop(&[opposite], &[G2Affine::generator()]));
+            assert_eq!(by_blst::final_exp_is_one(&factors), error.is_zero(), "{len} pairs");
         }
     }
 }
 
-fn maps_agree<C: Target>(mut elements: Vec<C::Base>) {
+fn maps_agree<C: HasMapLoop>(mut elements: Vec<C::Base>) {
     let mut generator = ChaCha8Rng::seed_from_u64(3);
     let only = |at: usize| C::Base::from_coefficients(|index| Fq::from(u64::from(index == at)));
     // As pairs, these have equal images and opposite ones.

@@ -19,23 +19,23 @@ const WAYS: usize = 2;
 
 /// The loops for one kind of lane.
 #[derive(Clone, Copy)]
-pub(crate) struct Lanes {
+pub(crate) struct Loops {
     hash: fn(Chain, Rows<'_>, &mut [Fr]),
     permute: fn(Shape, &mut [Fr]),
     /// Fewer rows than this are done one by one.
     fewest: usize,
 }
 
-impl Lanes {
+impl Loops {
     pub const ONE_BY_ONE: Self = Self::of::<Fr, 1>();
 
     pub fn new(level: Level) -> Self {
         struct Pick;
         impl Task<FrModulus> for Pick {
-            type Output = Lanes;
+            type Output = Loops;
 
-            fn run<P: Packed<Scalar = Fr>>(self) -> Lanes {
-                Lanes::of::<P, WAYS>()
+            fn run<P: Packed<Scalar = Fr>>(self) -> Loops {
+                Loops::of::<P, WAYS>()
             }
         }
         dispatch(level, Pick)
@@ -61,9 +61,9 @@ impl Lanes {
 }
 
 #[derive(Clone, Copy)]
-struct Ways<P, const N: usize>([P; N]);
+struct Interleaved<P, const N: usize>([P; N]);
 
-impl<P: Packed, const N: usize> Add for Ways<P, N> {
+impl<P: Packed, const N: usize> Add for Interleaved<P, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -90,7 +90,7 @@ impl<P: Packed, const N: usize> Add for Unreduced<P, N> {
     }
 }
 
-impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
+impl<P: Packed<Scalar = Fr>, const N: usize> Interleaved<P, N> {
     const LEN: usize = N * P::LANES;
 
     /// The first `count` lanes from `lane`, and then zeros.
@@ -115,13 +115,13 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Ways<P, N> {
 
 /// [`Constants`] as lanes take them.
 struct Prepared<P: Packed> {
-    addends: Vec<P>,
+    round_constants: Vec<P>,
     factors: Vec<P::Twiddle>,
 }
 
 struct Cells<P: Packed, const N: usize> {
-    cells: Box<[Cell<Ways<P, N>>]>,
-    zero: Ways<P, N>,
+    cells: Box<[Cell<Interleaved<P, N>>]>,
+    zero: Interleaved<P, N>,
     constants: &'static Prepared<P>,
 }
 
@@ -129,19 +129,19 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Cells<P, N> {
     fn new(shape: Shape) -> Self {
         let constants = once_for(|| [const { OnceLock::<Prepared<P>>::new() }; Shape::COUNT])[shape.index()]
             .get_or_init(|| {
-                let Constants { addends, factors } = Constants::of(shape);
+                let Constants { round_constants, factors } = Constants::of(shape);
                 Prepared {
-                    addends: addends.iter().copied().map(P::splat).collect(),
+                    round_constants: round_constants.iter().copied().map(P::splat).collect(),
                     factors: factors.iter().copied().map(P::twiddle).collect(),
                 }
             });
-        let zero = Ways([P::splat(Fr::ZERO); N]);
+        let zero = Interleaved([P::splat(Fr::ZERO); N]);
         Self { cells: vec![Cell::new(zero); 2 * shape.width as usize].into(), zero, constants }
     }
 }
 
 impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
-    type Value = Ways<P, N>;
+    type Value = Interleaved<P, N>;
     type Sum = Unreduced<P, N>;
     type Index = u32;
 
@@ -171,12 +171,14 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
         for (value, sum) in values.iter_mut().zip(sum.0) {
             *value = P::settle(sum);
         }
-        Ways(values)
+        Interleaved(values)
     }
 
     #[inline(always)]
-    fn substitute(&self, value: Self::Value, addend: u32) -> Self::Value {
-        Ways(formula::fifth_power((value + Ways([self.constants.addends[addend as usize]; N])).0))
+    fn sbox(&self, value: Self::Value, constant: u32) -> Self::Value {
+        Interleaved(formula::fifth_power(
+            (value + Interleaved([self.constants.round_constants[constant as usize]; N])).0,
+        ))
     }
 
     #[inline(always)]
@@ -222,13 +224,13 @@ impl<P: Packed<Scalar = Fr>, const N: usize> Machine for Cells<P, N> {
 }
 
 fn hash<P: Packed<Scalar = Fr>, const N: usize>(chain: Chain, rows: Rows<'_>, digests: &mut [Fr]) {
-    let (machine, capacity) = (Cells::<P, N>::new(chain.shape), Ways([P::splat(chain.capacity()); N]));
-    for (first, digests) in (0..).step_by(Ways::<P, N>::LEN).zip(digests.chunks_mut(Ways::<P, N>::LEN)) {
+    let (machine, capacity) = (Cells::<P, N>::new(chain.shape), Interleaved([P::splat(chain.capacity()); N]));
+    for (first, digests) in (0..).step_by(Interleaved::<P, N>::LEN).zip(digests.chunks_mut(Interleaved::<P, N>::LEN)) {
         let link = |digest, link: u32| {
             let input = |index: u32| match index {
                 _ if index >= chain.len => machine.zero,
                 0 if link > 0 => digest,
-                _ => Ways::gather(digests.len(), &|lane| rows(first + lane, (link + index) as usize)),
+                _ => Interleaved::gather(digests.len(), &|lane| rows(first + lane, (link + index) as usize)),
             };
             vectorize!(P, || formula::hash(&machine, chain.shape, chain.blocks(), capacity, input))
         };
@@ -238,9 +240,9 @@ fn hash<P: Packed<Scalar = Fr>, const N: usize>(chain: Chain, rows: Rows<'_>, di
 
 fn permute<P: Packed<Scalar = Fr>, const N: usize>(shape: Shape, states: &mut [Fr]) {
     let (machine, width) = (Cells::<P, N>::new(shape), shape.width as usize);
-    for states in states.chunks_mut(Ways::<P, N>::LEN * width) {
+    for states in states.chunks_mut(Interleaved::<P, N>::LEN * width) {
         for (index, cell) in machine.cells[..width].iter().enumerate() {
-            cell.set(Ways::gather(states.len() / width, &|lane| states[lane * width + index]));
+            cell.set(Interleaved::gather(states.len() / width, &|lane| states[lane * width + index]));
         }
         machine.permute(shape);
         for (index, cell) in machine.cells[..width].iter().enumerate() {

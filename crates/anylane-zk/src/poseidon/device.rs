@@ -32,8 +32,8 @@ impl Device {
 
     fn constants(&self, shape: Shape) -> Result<&Buffer<Fr>> {
         get_or_make(&self.constants[shape.index()], || {
-            let Constants { addends, factors } = Constants::of(shape);
-            Buffer::from_slice(&self.session, &[&addends[..], factors].concat())
+            let Constants { round_constants, factors } = Constants::of(shape);
+            Buffer::from_slice(&self.session, &[&round_constants[..], factors].concat())
         })
     }
 

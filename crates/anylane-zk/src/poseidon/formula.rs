@@ -27,8 +27,8 @@ pub(super) trait Machine {
     fn open(value: Self::Value) -> Self::Sum;
     fn close(sum: Self::Sum) -> Self::Value;
 
-    /// `(value + addends[addend])^5`.
-    fn substitute(&self, value: Self::Value, addend: Self::Index) -> Self::Value;
+    /// `(value + round_constants[constant])^5`.
+    fn sbox(&self, value: Self::Value, constant: Self::Index) -> Self::Value;
     /// `sum + factors[factor] * value`.
     fn add_product(&self, sum: Self::Value, factor: Self::Index, value: Self::Value) -> Self::Value;
 
@@ -121,7 +121,7 @@ fn mix<M: Machine>(machine: &M, Shape { instance, width }: Shape, from: u32, rou
 #[inline(always)]
 fn partial_round<M: Machine>(machine: &M, shape: Shape, round: M::Index) {
     let (width, [full, _]) = (shape.width, shape.rounds());
-    let boxed = machine.substitute(machine.get(0), round + full * width);
+    let boxed = machine.sbox(machine.get(0), round + full * width);
     if shape.instance == Instance::PoseidonCircom {
         let (rest, row) = (width - 1, round * (2 * width - 2) + full * width * width);
         let first = fold!(machine.across(rest, boxed), |sum, index| {
@@ -151,10 +151,10 @@ pub(super) fn permute<M: Machine>(machine: &M, shape: Shape) {
         mix(machine, shape, 0, 0.into());
     }
     fold!(machine.repeat(2), |half| {
-        fold!(machine.repeat(full / 2), |turn| {
-            let round = half * (full / 2) + turn;
+        fold!(machine.repeat(full / 2), |step| {
+            let round = half * (full / 2) + step;
             fold!(machine.across(width), |cell| {
-                machine.set(cell + width, machine.substitute(machine.get(cell), round * width + cell))
+                machine.set(cell + width, machine.sbox(machine.get(cell), round * width + cell))
             });
             mix(machine, shape, width, round)
         });

@@ -28,7 +28,7 @@ pub(crate) struct Rows {
     pub count: u32,
 }
 
-/// The addends and then the factors; the rows; a list of those to hash, unless it is empty; a digest for each row.
+/// The round constants and the factors; the rows; a list of those to hash, unless it is empty; a digest for each row.
 type Hashing = (Input<Fr>, Input<Fr>, Input<u32>, Output<Fr>);
 
 pub(crate) fn hashing(shape: Shape) -> Kernel<Hashing, Rows> {
@@ -49,7 +49,7 @@ pub(crate) fn hashing(shape: Shape) -> Kernel<Hashing, Rows> {
     cached(&("poseidon-hash", shape.index()), || Kernel::with_config(GROUP, body))
 }
 
-/// The addends and then the factors; states that lie end to end.
+/// The round constants and then the factors; states that lie end to end.
 type Permuting = (Input<Fr>, Output<Fr>);
 
 pub(crate) fn permuting(shape: Shape) -> Kernel<Permuting> {
@@ -110,8 +110,8 @@ impl Machine for Cells {
         sum
     }
 
-    fn substitute(&self, value: Val<Fr>, addend: Val<u32>) -> Val<Fr> {
-        formula::fifth_power([value + self.constants.read(addend)])[0]
+    fn sbox(&self, value: Val<Fr>, constant: Val<u32>) -> Val<Fr> {
+        formula::fifth_power([value + self.constants.read(constant)])[0]
     }
 
     fn add_product(&self, sum: Val<Fr>, factor: Val<u32>, value: Val<Fr>) -> Val<Fr> {

@@ -17,7 +17,7 @@ use anylane_runtime::internal::{Arithmetic, Cost, Threads, context};
 
 use crate::lists::same_lengths;
 
-pub(crate) use cpu::Lanes;
+pub(crate) use cpu::Loops;
 pub(crate) use device::Device;
 pub use instance::Instance;
 pub(crate) use instance::{Chain, Shape};
@@ -90,9 +90,9 @@ impl Hasher {
         if !self.stays_on_host(count * shape.products(), count, 2 * states.len(), 1) {
             return self.device.permute(shape, states).map_err(|error| error.during("permute"));
         }
-        self.on_host(|Engine { lanes, threads }| {
+        self.on_host(|Engine { loops, threads }| {
             threads.for_chunks(states, task_len(shape.products()) * width, &|_, states| {
-                lanes.permute(shape, states);
+                loops.permute(shape, states);
                 Ok(())
             })
         })
@@ -123,14 +123,14 @@ impl Hasher {
 
     pub(crate) fn on_host<T: Send>(&self, work: impl FnOnce(Engine<'_>) -> Result<T> + Send) -> Result<T> {
         context(&self.device.session)
-            .run_natively(|cores| work(Engine { lanes: Lanes::new(cores.level()), threads: cores.threads() }))
+            .run_natively(|cores| work(Engine { loops: Loops::new(cores.level()), threads: cores.threads() }))
     }
 }
 
 /// The loops and the threads that hash on the CPU.
 #[derive(Clone, Copy)]
 pub(crate) struct Engine<'a> {
-    pub lanes: Lanes,
+    pub loops: Loops,
     pub threads: Threads<'a>,
 }
 
@@ -139,7 +139,7 @@ impl Engine<'_> {
     pub fn hash(self, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
         let mut digests = memory::filled_vec(count, Fr::ZERO)?;
         self.threads.for_chunks(&mut digests, task_len(chain.products()), &|first, digests| {
-            self.lanes.hash(chain, &|row, index| rows(first + row, index), digests);
+            self.loops.hash(chain, &|row, index| rows(first + row, index), digests);
             Ok(())
         })?;
         Ok(digests)
@@ -168,13 +168,13 @@ mod tests {
     #[test]
     fn eight_lanes_agree_with_one() {
         use Instance::*;
-        let kinds = [Lanes::ONE_BY_ONE, Lanes::of::<Portable<FrModulus>, 2>()];
+        let kinds = [Loops::ONE_BY_ONE, Loops::of::<Portable<FrModulus>, 2>()];
         for instance in [Poseidon2Gnark, Poseidon2Horizen, Poseidon2Noir, PoseidonCircom] {
             let (chain, entry) = (Chain::of_pairs(instance, 2), |row, index| Fr::from((3 * row + index) as u64));
-            let [one, eight] = kinds.map(|lanes| {
+            let [one, eight] = kinds.map(|loops| {
                 let mut states: Vec<_> = (0..27 * u64::from(chain.shape.width)).map(Fr::from).collect();
-                lanes.permute(chain.shape, &mut states);
-                (states, Engine { lanes, threads: Threads::ONE }.hash(chain, 27, &entry).unwrap())
+                loops.permute(chain.shape, &mut states);
+                (states, Engine { loops, threads: Threads::ONE }.hash(chain, 27, &entry).unwrap())
             });
             assert_eq!(one, eight, "{instance:?}");
         }

@@ -54,7 +54,7 @@ impl<M: Modulus> Plan<M> {
         }
         let threads = cores.threads();
         let tasks = if threads.count() == 1 { 1 } else { threads.count().saturating_mul(TASKS_PER_THREAD) };
-        dispatch(cores.level(), Run { plan: self, values, options, share: Share { threads, tasks, meter } })
+        dispatch(cores.level(), FftTask { plan: self, values, options, share: Share { threads, tasks, meter } })
     }
 
     fn tables<P: Packed<Scalar = Fp<M>>>(&self) -> Result<Arc<Tables<M, P>>> {
@@ -68,7 +68,7 @@ impl<M: Modulus> Plan<M> {
     }
 }
 
-/// What some of the work has of the threads and of the meter.
+/// A part of the work's share of the threads and of the meter.
 #[derive(Clone, Copy)]
 struct Share<'a> {
     threads: Threads<'a>,
@@ -125,14 +125,14 @@ fn reversed(index: usize, bits: u32) -> usize {
     index.reverse_bits().unbounded_shr(usize::BITS - bits)
 }
 
-struct Run<'a, M: Modulus> {
+struct FftTask<'a, M: Modulus> {
     plan: &'a Plan<M>,
     values: &'a mut [Fp<M>],
     options: &'a Options<Fp<M>>,
     share: Share<'a>,
 }
 
-impl<M: Modulus> Task<M> for Run<'_, M> {
+impl<M: Modulus> Task<M> for FftTask<'_, M> {
     type Output = Result<()>;
 
     fn run<P: Packed<Scalar = Fp<M>>>(self) -> Result<()> {
@@ -158,8 +158,8 @@ impl<M: Modulus> Task<M> for Run<'_, M> {
 
         let count = log_len.div_ceil(widest).max(2);
         let edge = |index: u32| (log_len * index).div_ceil(count).min(log_len);
-        let passes = (0..count).map(|turn| {
-            let index = if options.input == Order::Natural { count - 1 - turn } else { turn };
+        let passes = (0..count).map(|number| {
+            let index = if options.input == Order::Natural { count - 1 - number } else { number };
             Pass::new(tables, options, shifts.as_ref(), edge(index)..edge(index + 1), edge(index + 2) - edge(index + 1))
         });
         let passes = passes.collect::<Result<Vec<_>>>()?;

@@ -122,14 +122,14 @@ impl<'a, M: Modulus, P: Packed<Scalar = Fp<M>>> Pass<'a, M, P> {
     fn read(&self, strip: &Strip<'_, '_, M>, line: &mut Line<'_, P>) {
         let (width, len, is_natural) = (self.width, 1 << self.width, self.options.input == Order::Natural);
         let is_scattered = is_natural && self.low == 0;
-        let place = |turn: usize| if is_natural && !is_scattered { reversed(turn, width) } else { turn & (len - 1) };
+        let place = |nth: usize| if is_natural && !is_scattered { reversed(nth, width) } else { nth & (len - 1) };
         let batch = if is_scattered { len } else { BURST.min(len) };
         vectorize!(P, || {
             for first in (0..len).step_by(batch) {
                 strip.prefetch::<P>((first + BURST..first + 2 * BURST).map(place));
-                for turn in first..first + batch {
+                for nth in first..first + batch {
                     let (entry, slot): (P, _) =
-                        (strip.load(place(turn)), if is_scattered { reversed(turn, width) } else { turn });
+                        (strip.load(place(nth)), if is_scattered { reversed(nth, width) } else { nth });
                     if self.weights.is_empty() || self.options.inverse {
                         line.entries[slot] = entry.loosen();
                     } else {

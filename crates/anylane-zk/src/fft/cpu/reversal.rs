@@ -31,12 +31,12 @@ pub(super) fn reverse<T: Copy + Send>(values: &mut [T], share: Share<'_>) -> Res
     squares.retain(|rows| !rows.is_empty());
     let meter = share.meter.each(squares.len());
     let threads = if wanted == 0 { Threads::ONE } else { share.threads };
-    threads.map(squares, |mut rows| trade(&mut rows, side_bits, meter)).map(drop)
+    threads.map(squares, |mut rows| swap_squares(&mut rows, side_bits, meter)).map(drop)
 }
 
 /// Swaps each entry of the first square of `rows` with that of the last whose row and column are its column and row,
 /// backwards. There may be only one square.
-fn trade<T: Copy>(rows: &mut [&mut [T]], side_bits: u32, meter: Meter<'_>) -> Result<()> {
+fn swap_squares<T: Copy>(rows: &mut [&mut [T]], side_bits: u32, meter: Meter<'_>) -> Result<()> {
     let (bits, last) = (side_bits - TILE_BITS, rows.len() - (1 << side_bits));
     let (tiles, mut tile) = (1 << bits, [[rows[0][0]; TILE]; TILE]);
     // The rows of a tile differ in their top bits, and are taken in bit-reversed order.

@@ -34,7 +34,7 @@ fn run<M: Modulus>(
 
 /// In eight lanes of plain Rust, so that every chip has a second kind of many lanes.
 fn run_portably<M: Modulus>(plan: &Plan<M>, values: &mut [Fp<M>], options: &Options<Fp<M>>) -> Result<()> {
-    Run { plan, values, options, share: Share { threads: Threads::ONE, tasks: 1, meter: Meter::NONE } }
+    FftTask { plan, values, options, share: Share { threads: Threads::ONE, tasks: 1, meter: Meter::NONE } }
         .run::<Portable<M>>()
 }
 

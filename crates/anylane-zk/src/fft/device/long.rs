@@ -1,4 +1,4 @@
-//! A polynomial that no binding holds: its entries are dealt out to pieces, which are transformed and then joined.
+//! A polynomial that no binding holds: it is decimated in time into pieces, which are transformed and then joined.
 
 use anylane_core::Result;
 use anylane_field::{Fp, Modulus};

@@ -31,7 +31,7 @@ impl<M: Modulus> Passes<M> {
         Ok(Self { log_len, tile_roots, twiddles: powers(session, Fp::ONE, root, log_len)? })
     }
 
-    /// Transforms the polynomials in `range` of `values`, to and fro between them and a scratch buffer.
+    /// Transforms the polynomials in `range` of `values`, by Stockham passes that ping-pong with a scratch buffer.
     pub fn run(
         &self,
         values: &mut Buffer<Fp<M>>,
@@ -43,7 +43,7 @@ impl<M: Modulus> Passes<M> {
         let shared_bytes = context(session).limits().shared_bytes;
         let (kernel, log_tile) = (Fft::<M>::pass(shared_bytes).kernel(), Fft::<M>::log_tile(shared_bytes));
         let mut scratch = Buffer::zeros(session, range.len())?;
-        // Where the passes that do the work are odd in number, one without stages brings the entries home.
+        // Where the passes that do the work are odd in number, one without stages copies the entries back.
         let (working, mut done) = (log_len.div_ceil(log_tile).max(1), 0);
         let count = working.next_multiple_of(2);
         for number in 0..count {

@@ -14,7 +14,7 @@ impl<C: Curve, P: Packed<Scalar = Fp<<C::Base as Field>::Modulus>>> LanesOf<C> f
 pub(super) type Coordinate<C, P> = <<C as Curve>::Base as Field>::Over<P>;
 
 /// A sum in each lane, and the slope of its next addition. Masks have a bit for each lane.
-pub(super) struct Sum<C: Curve, P: LanesOf<C>> {
+pub(super) struct Accumulator<C: Curve, P: LanesOf<C>> {
     pub x: Coordinate<C, P>,
     pub y: Coordinate<C, P>,
     /// The lanes that hold the identity, whatever their coordinates.
@@ -29,7 +29,7 @@ pub(super) struct Sum<C: Curve, P: LanesOf<C>> {
     denominator: Coordinate<C, P>,
 }
 
-impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
+impl<C: Curve, P: LanesOf<C>> Accumulator<C, P> {
     #[inline(always)]
     pub fn new([x, y]: [Coordinate<C, P>; 2]) -> Self {
         Self { x, y, empty: 0, settled: 0, other_x: x, numerator: x, denominator: x }
@@ -107,7 +107,7 @@ impl<C: Curve, P: LanesOf<C>> Sum<C, P> {
 /// `meanwhile` is called with the index of each.
 #[inline(always)]
 pub(super) fn finish_additions<C: Curve, P: LanesOf<C>>(
-    sums: &mut [Sum<C, P>],
+    sums: &mut [Accumulator<C, P>],
     denominators: &Coordinate<C, P>,
     mut meanwhile: impl FnMut(usize),
 ) {

@@ -1,8 +1,8 @@
-//! One task: sorts digits into buckets, sums those, and weighs each by its digit.
+//! One task: a counting sort of digits into buckets, their accumulation, and the bucket reduction.
 //!
-//! A bucket's weight is cut into its high and its low bits, and its sum goes into a bucket for each. Those are two
-//! smaller sets of the same kind, and so on until each weight is a power of two. That takes two additions a bucket, as
-//! running sums do, but none of them waits for another.
+//! A bucket's weight is its digit. It is cut into its high and its low bits, and the sum goes into a bucket for each.
+//! Those are two smaller sets of the same kind, and so on until each weight is a power of two. That takes two additions
+//! a bucket, as running sums do, but none of them waits for another.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -13,8 +13,8 @@ use anylane_runtime::watch::Meter;
 
 use super::entry::{Entry, Run};
 use super::groups;
-use super::lanes::Lanes;
-use super::plan::Unit;
+use super::lanes::Loops;
+use super::plan::Window;
 
 /// The share of a task's progress that filling the buckets stands for.
 const FILLING: f64 = 0.9;
@@ -87,9 +87,9 @@ impl Buckets {
         Ok(start as usize)
     }
 
-    fn of_digits(units: &[Unit<'_>], meter: Meter<'_>) -> Result<Self> {
+    fn of_digits(windows: &[Window<'_>], meter: Meter<'_>) -> Result<Self> {
         let mut buckets = Self::default();
-        for &Unit { vector, chunks, shape, start, width } in units {
+        for &Window { vector, chunks, shape, start, width } in windows {
             sort!(buckets, vector, start, 1 << (width - 1), |visit| {
                 for terms in chunks.iter().flat_map(|chunk| &chunk.0) {
                     (0..shape.rows).for_each(|row| terms.digits(row * shape.stride + start, width, row, visit));
@@ -124,21 +124,21 @@ impl Buckets {
     }
 }
 
-/// The sum of `units` for each of their vectors.
+/// The sum of `windows` for each of their vectors.
 pub(super) fn sums<C: Curve>(
-    lanes: &Lanes<C>,
+    loops: &Loops<C>,
     stored: &[Affine<C>],
-    units: &[Unit<'_>],
+    windows: &[Window<'_>],
     meter: Meter<'_>,
 ) -> Result<Vec<Partial<Projective<C>>>> {
-    let (mut buckets, mut partials) = (Buckets::of_digits(units, meter)?, Vec::new());
-    let mut sums = groups::sums(lanes, stored, &buckets.entries, &buckets.groups, meter.part(FILLING))?;
+    let (mut buckets, mut partials) = (Buckets::of_digits(windows, meter)?, Vec::new());
+    let mut sums = groups::sums(loops, stored, &buckets.entries, &buckets.groups, meter.part(FILLING))?;
     while !sums.is_empty() {
         let (empty, mut done): (Vec<_>, _) = (sums.iter().map(|sum| sum.is_identity()).collect(), Vec::new());
         buckets = buckets.halved(&empty, &mut done)?;
-        let point = |Partial { vector, position, sum }| Partial { vector, position, sum: lanes.unscale(sums[sum]) };
+        let point = |Partial { vector, position, sum }| Partial { vector, position, sum: loops.unscale(sums[sum]) };
         partials.extend(done.into_iter().map(point));
-        sums = groups::sums(lanes, &sums, &buckets.entries, &buckets.groups, meter.part(0.0))?;
+        sums = groups::sums(loops, &sums, &buckets.entries, &buckets.groups, meter.part(0.0))?;
     }
     let horner = |partials: &[Partial<Affine<C>>]| {
         let sum = multiples::horner(steps(partials));

@@ -5,7 +5,7 @@ use anylane_field::curve::{Affine, Curve};
 use anylane_runtime::watch::Meter;
 
 use super::entry::{Entry, Run};
-use super::lanes::Lanes;
+use super::lanes::Loops;
 
 /// The longest run, so that a batch takes some milliseconds.
 const LONGEST: usize = 64;
@@ -14,17 +14,17 @@ const LONGEST: usize = 64;
 ///
 /// A long group is cut into runs, so that a batch is full even when there is only one, and their sums are a group again.
 pub(super) fn sums<C: Curve>(
-    lanes: &Lanes<C>,
+    loops: &Loops<C>,
     points: &[Affine<C>],
     entries: &[Entry],
     groups: &[Run],
     meter: Meter<'_>,
 ) -> Result<Vec<Affine<C>>> {
     let total: usize = groups.iter().map(|group| group.len as usize).sum();
-    let Cuts { runs, rests, places } = Cuts::new(groups, (total / lanes.batch_len).clamp(2, LONGEST) as u32)?;
+    let Runs { runs, rests, places } = Runs::new(groups, (total / loops.batch_len).clamp(2, LONGEST) as u32)?;
     let mut sums = memory::filled_vec(places, Affine::identity())?;
-    for batch in runs.chunks(runs.len().div_ceil(runs.len().div_ceil(lanes.batch_len).max(1)).max(1)) {
-        (lanes.sum_runs)(points, entries, batch, &mut sums);
+    for batch in runs.chunks(runs.len().div_ceil(runs.len().div_ceil(loops.batch_len).max(1)).max(1)) {
+        (loops.sum_runs)(points, entries, batch, &mut sums);
         meter.part(batch.iter().map(|run| f64::from(run.len)).sum::<f64>() / total as f64).finish()?;
     }
     if !rests.is_empty() {
@@ -38,7 +38,7 @@ pub(super) fn sums<C: Curve>(
                 places.push(rest.target as usize);
             }
         }
-        for (place, sum) in places.into_iter().zip(self::sums(lanes, &sums, &entries, &again, meter.part(0.0))?) {
+        for (place, sum) in places.into_iter().zip(self::sums(loops, &sums, &entries, &again, meter.part(0.0))?) {
             sums[place] = sum;
         }
     }
@@ -47,7 +47,7 @@ pub(super) fn sums<C: Curve>(
 }
 
 /// Groups, cut into runs.
-struct Cuts {
+struct Runs {
     /// The longest first, so that those of a batch end at about the same time.
     runs: Vec<Run>,
     /// For each group of several runs, the places of their sums.
@@ -56,7 +56,7 @@ struct Cuts {
     places: usize,
 }
 
-impl Cuts {
+impl Runs {
     fn new(groups: &[Run], longest: u32) -> Result<Self> {
         let mut unsorted =
             memory::vec_with_capacity(groups.iter().map(|group| group.len.div_ceil(longest) as usize).sum())?;

@@ -13,7 +13,7 @@ use anylane_field::packed::{self, MOST_LANES, Packed, Task};
 use anylane_field::{Fp, vectorize};
 use anylane_runtime::watch::Meter;
 
-use super::batch::{Coordinate, LanesOf, Sum, finish_additions};
+use super::batch::{Accumulator, Coordinate, LanesOf, finish_additions};
 use super::entry::{Entry, Run};
 use super::plan::Shape;
 
@@ -34,7 +34,7 @@ type StoreMultiples<C> = fn(&[Affine<C>], &[u32], Layout<C>, &mut [Affine<C>], M
 
 /// The loops for one kind of lane.
 #[derive(Clone, Copy)]
-pub(super) struct Lanes<C: Curve> {
+pub(super) struct Loops<C: Curve> {
     pub sum_runs: SumRuns<C>,
     pub store_multiples: StoreMultiples<C>,
     /// The runs that share an inversion.
@@ -43,18 +43,18 @@ pub(super) struct Lanes<C: Curve> {
     unit: Coefficient<C>,
 }
 
-impl<C: Curve> Lanes<C> {
+impl<C: Curve> Loops<C> {
     pub fn new(level: Level) -> Self {
         struct Pick<C>(PhantomData<C>);
         impl<C: Curve> Task<<C::Base as Field>::Modulus> for Pick<C> {
-            type Output = Lanes<C>;
+            type Output = Loops<C>;
 
-            fn run<P: Packed<Scalar = Coefficient<C>>>(self) -> Lanes<C> {
+            fn run<P: Packed<Scalar = Coefficient<C>>>(self) -> Loops<C> {
                 let mut units = [Fp::ONE; MOST_LANES];
                 P::load_scaled(&units).store(&mut units);
-                let batch_len = BATCH_BYTES / size_of::<Sum<C, P>>() * P::LANES;
+                let batch_len = BATCH_BYTES / size_of::<Accumulator<C, P>>() * P::LANES;
                 let (sum_runs, store_multiples) = (sum_runs::<C, P>, store_multiples::<C, P>);
-                Lanes { sum_runs, store_multiples, batch_len, unit: units[0] }
+                Loops { sum_runs, store_multiples, batch_len, unit: units[0] }
             }
         }
         packed::dispatch(level, Pick(PhantomData))
@@ -133,7 +133,7 @@ fn sum_runs<C: Curve, P: LanesOf<C>>(points: &[Affine<C>], entries: &[Entry], ru
         for vector in 0..vectors {
             let entries = &next[vector * P::LANES..][..P::LANES];
             let [x, y] = load::<C, P>(|lane| &points[entries[lane].place()]);
-            sums.push(Sum::<C, P>::new([x, select(P::from_bits(negated(entries)), -y, y)]));
+            sums.push(Accumulator::<C, P>::new([x, select(P::from_bits(negated(entries)), -y, y)]));
             fetch(vector, 1, &mut next);
         }
         for round in 1..runs[0].len {
@@ -192,7 +192,7 @@ fn store_multiples<C: Curve, P: LanesOf<C>>(
                         }
                     }
                     if shape.rows > 1 {
-                        sums.push(Sum::<C, P>::new(point));
+                        sums.push(Accumulator::<C, P>::new(point));
                     }
                 } else {
                     point = [sums[vector].x, sums[vector].y];

@@ -1,7 +1,7 @@
 //! The CPU body of the multi-scalar multiplication: Pippenger's buckets, summed in batches of affine additions.
 //!
-//! `terms` splits the scalars, `plan` cuts them into windows and tasks, and `buckets` sorts a task's digits and weighs
-//! its buckets. Every addition but the last few is in a sum of `groups`, which `lanes` computes.
+//! `terms` splits the scalars, `plan` cuts them into windows and tasks, and `buckets` sorts a task's digits and does
+//! its bucket reduction. Every addition but the last few is in a sum of `groups`, which `lanes` computes.
 
 mod batch;
 mod buckets;
@@ -21,7 +21,7 @@ use anylane_runtime::internal::{Cores, Threads};
 use anylane_runtime::watch::Meter;
 
 use super::Membership;
-use lanes::Lanes;
+use lanes::Loops;
 use plan::Shape;
 
 pub(super) use tables::Tables;
@@ -39,10 +39,10 @@ const CHUNK: usize = 1024;
 /// The share of the progress that preparing stands for.
 const PREPARING: f64 = 0.05;
 
-/// How a call runs.
+/// The loops, the recoding and the threads of a call.
 #[derive(Clone, Copy)]
 pub(super) struct Engine<'a, C: Curve> {
-    lanes: Lanes<C>,
+    loops: Loops<C>,
     recoding: Recoding<C>,
     threads: Threads<'a>,
     slab_len: usize,
@@ -50,12 +50,12 @@ pub(super) struct Engine<'a, C: Curve> {
 
 impl<'a, C: Curve> Engine<'a, C> {
     pub fn new(cores: &'a Cores, membership: Membership) -> Self {
-        let (lanes, threads) = (Lanes::new(cores.level()), cores.threads());
-        Self { lanes, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads.count()) }
+        let (loops, threads) = (Loops::new(cores.level()), cores.threads());
+        Self { loops, recoding: Recoding::new(membership), threads, slab_len: slab_len(threads.count()) }
     }
 
     fn on(self, threads: Threads<'_>) -> Engine<'_, C> {
-        Engine { lanes: self.lanes, recoding: self.recoding, threads, slab_len: self.slab_len }
+        Engine { loops: self.loops, recoding: self.recoding, threads, slab_len: self.slab_len }
     }
 
     /// The sum of each point times its scalar. The slices have one length, which may be zero.
@@ -71,7 +71,7 @@ impl<'a, C: Curve> Engine<'a, C> {
                 let meter = meter.part(PREPARING * points.len() as f64 / slab.len() as f64);
                 for (indices, beta) in [(plain, None), (imaged, self.recoding.beta())] {
                     let layout = lanes::Layout { images, beta, shape: Shape::PLAIN };
-                    (self.lanes.store_multiples)(points, &indices, layout, stored, meter.part(0.0))?;
+                    (self.loops.store_multiples)(points, &indices, layout, stored, meter.part(0.0))?;
                 }
                 meter.finish().map(|()| chunk)
             })?;
@@ -94,7 +94,7 @@ impl<'a, C: Curve> Engine<'a, C> {
             meter.finish()?;
         }
         let partials = self.threads.map(tasks, |task| {
-            buckets::sums(&self.lanes, stored, &task.units, meter.part(task.work as f64 / total as f64))
+            buckets::sums(&self.loops, stored, &task.windows, meter.part(task.work as f64 / total as f64))
         })?;
         Ok(buckets::join(partials.concat(), vectors.len()))
     }

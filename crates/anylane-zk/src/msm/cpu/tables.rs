@@ -46,13 +46,13 @@ impl<C: Curve> Tables<C> {
         let shape = Shape::best(span.min(engine.slab_len) * images, engine.recoding.bits(), most_rows);
         let layout = Layout { images, beta: engine.recoding.beta(), shape };
         let mut stored = engine.blank(points.len() * images * shape.rows)?;
-        let batches = points.len().div_ceil(engine.lanes.batch_len).next_multiple_of(engine.threads.count());
+        let batches = points.len().div_ceil(engine.loops.batch_len).next_multiple_of(engine.threads.count());
         let batch_len = points.len().div_ceil(batches).max(64);
         let indices: Vec<u32> = (0..batch_len as u32).collect();
         let batches = points.chunks(batch_len).zip(stored.chunks_mut(batch_len * images * shape.rows));
         engine.threads.map(batches, |(batch, stored)| {
             let meter = meter.part(batch.len() as f64 / points.len() as f64);
-            (engine.lanes.store_multiples)(batch, &indices[..batch.len()], layout, stored, meter)
+            (engine.loops.store_multiples)(batch, &indices[..batch.len()], layout, stored, meter)
         })?;
         Ok(Self { points: stored, shape: Some(shape), engine: engine.on(Threads::ONE) })
     }

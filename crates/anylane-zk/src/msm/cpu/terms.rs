@@ -11,7 +11,7 @@ use crate::msm::Membership;
 /// The integers that stand for a scalar.
 #[derive(Clone, Copy)]
 pub(super) enum Recoding<C: Curve> {
-    /// Two of half its length, for the point and its image.
+    /// GLV's two of half its length, for the point and its image under the endomorphism.
     Halves(&'static Endomorphism<C>),
     /// The one nearest to zero.
     Centred,

@@ -159,13 +159,13 @@ fn engines<C: Curve>() -> impl Iterator<Item = Engine<'static, C>> {
         LazyLock::new(|| Session::builder().device(&Device::cpu()).threads(24).open().unwrap());
     anylane_field::packed::kinds().flat_map(|allowed| {
         let usual = Engine {
-            lanes: Lanes::new(allowed),
+            loops: Loops::new(allowed),
             recoding: Recoding::new(Membership::Group),
             threads: Threads::ONE,
             slab_len: 1 << 20,
         };
         let mut short = Engine { threads: context(&MANY).cores().threads(), slab_len: CHUNK + 50, ..usual };
-        short.lanes.batch_len = 43;
+        short.loops.batch_len = 43;
         [usual, short]
     })
 }

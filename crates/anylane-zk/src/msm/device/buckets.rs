@@ -20,12 +20,12 @@ const RUNS: usize = 1 << 18;
 const SHORTEST_RUN: usize = 4;
 
 /// What runs leave for the next launch to add.
-struct Remnants<C: Curve> {
+struct PartialSums<C: Curve> {
     sums: Buffer<Projective<C>>,
     owners: Buffer<u32>,
 }
 
-impl<C: Curve> Remnants<C> {
+impl<C: Curve> PartialSums<C> {
     fn new(session: &Session, len: usize) -> Result<Self> {
         Ok(Self { sums: Buffer::zeros(session, len)?, owners: Buffer::zeros(session, len)? })
     }
@@ -58,7 +58,7 @@ impl<C: Curve> Buckets<C> {
         let mut runs =
             RUNS.min(most).min(entries.len() / SHORTEST_RUN).max(entries.len().div_ceil(LONGEST_RUN as usize));
         let (mut left, mut next) =
-            (Remnants::new(session, runs)?, Remnants::new(session, runs.div_ceil(MERGED as usize))?);
+            (PartialSums::new(session, runs)?, PartialSums::new(session, runs.div_ceil(MERGED as usize))?);
         let sums = (&mut self.sums, &mut left.sums, &mut left.owners);
         let operands = (points.part(), &entries, &total, sums);
         Msm::<C>::accumulate().kernel().launch(session, runs.div_ceil(buckets::GROUP), operands)?;

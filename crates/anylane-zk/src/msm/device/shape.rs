@@ -7,7 +7,7 @@ use anylane_zk_kernels::sort::Entry;
 
 /// What a bucket costs to clear and fold, in additions of a point to one.
 const BUCKET_COST: f64 = 3.5;
-/// With more points in a piece, its sorted entries and its remnants grow for no gain.
+/// With more points in a piece, its sorted entries and its partial sums grow for no gain.
 const LONGEST_PIECE: usize = 1 << 21;
 
 #[derive(Clone, Copy, Debug)]

@@ -12,7 +12,7 @@ use super::{Instance, Shape};
 /// What the formula indexes.
 pub(super) struct Constants {
     /// One for each element in each full round, and then one for each partial round.
-    pub addends: Vec<Fr>,
+    pub round_constants: Vec<Fr>,
     /// The entries of the linear layers that are not small integers.
     pub factors: Vec<Fr>,
 }
@@ -34,7 +34,7 @@ impl Constants {
     fn derive(shape: Shape) -> Self {
         let (width, [full, partial]) = (shape.width as usize, shape.rounds().map(|count| count as usize));
         let (mut grain, count) = (Grain::new(shape), full * width + partial);
-        let (mut addends, factors): (Vec<Fr>, _) = match shape.instance {
+        let (mut round_constants, factors): (Vec<Fr>, _) = match shape.instance {
             Instance::PoseidonCircom => {
                 let rounds = (0..full + partial).map(|_| (0..width).map(|_| grain.element()).collect()).collect();
                 return sparse::rewrite(rounds, &grain.cauchy_matrix(width), full);
@@ -48,12 +48,12 @@ impl Constants {
             Instance::Poseidon2Noir => ((0..count).map(|_| grain.element()).collect(), NOIR_DIAGONAL.to_vec()),
         };
         // They were drawn in the order of the rounds, with the partial ones in the middle.
-        addends[full / 2 * width..].rotate_left(partial);
-        Self { addends, factors }
+        round_constants[full / 2 * width..].rotate_left(partial);
+        Self { round_constants, factors }
     }
 }
 
-/// The shift register of the Poseidon paper. Its oldest bit is bit 79.
+/// The Grain LFSR of the Poseidon paper. Its oldest bit is bit 79.
 struct Grain(u128);
 
 impl Grain {

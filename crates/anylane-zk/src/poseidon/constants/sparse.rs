@@ -23,7 +23,7 @@ fn orbit(matrix: &[Vector], vector: &[Fr]) -> impl Iterator<Item = Vector> {
     std::iter::successors(Some(vector.to_vec()), |vector| Some(apply(matrix, vector)))
 }
 
-/// By Gauss and Jordan, in place. No minor of a Cauchy matrix is zero, so neither is any pivot.
+/// By Gauss-Jordan elimination, in place. No minor of a Cauchy matrix is zero, so neither is any pivot.
 fn inverted(mut matrix: Vec<Vector>) -> Vec<Vector> {
     for pivot in 0..matrix.len() {
         let mut lead = std::mem::take(&mut matrix[pivot]);
@@ -51,12 +51,12 @@ pub(super) fn rewrite(mut rounds: Vec<Vector>, matrix: &[Vector], full: usize) -
         .collect();
     let rows: Vec<_> = orbit(&inverted(transposed(&corner)), &matrix[0][1..]).take(partial.len() + 1).collect();
 
-    let (mut addends, mut factors) = (Vec::new(), Vec::new());
+    let (mut round_constants, mut factors) = (Vec::new(), Vec::new());
     let (mut scale, mut waiting) = (Fr::ONE, vec![Fr::ZERO; matrix.len()]);
     let over = |value: Fr, scale: Fr| value * scale.inverse().unwrap_or_default();
     for (constants, left) in partial.iter().zip((1..=partial.len()).rev()) {
         waiting.iter_mut().zip(constants).for_each(|(sum, &constant)| *sum += constant);
-        addends.push(over(std::mem::take(&mut waiting[0]), scale));
+        round_constants.push(over(std::mem::take(&mut waiting[0]), scale));
         waiting = apply(matrix, &waiting);
         let boxed = scale.pow([5]);
         scale = matrix[0][0] * boxed;
@@ -70,5 +70,6 @@ pub(super) fn rewrite(mut rounds: Vec<Vector>, matrix: &[Vector], full: usize) -
     matrices[half].iter_mut().for_each(|row| row[0] *= scale.pow([5]));
     rounds[half].iter_mut().zip(waiting).for_each(|(constant, waiting)| *constant += waiting);
     rounds[half][0] = over(rounds[half][0], scale);
-    Constants { addends: [rounds.concat(), addends].concat(), factors: [matrices.concat().concat(), factors].concat() }
+    let factors = [matrices.concat().concat(), factors].concat();
+    Constants { round_constants: [rounds.concat(), round_constants].concat(), factors }
 }

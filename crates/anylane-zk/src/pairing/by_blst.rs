@@ -64,8 +64,8 @@ pub(super) fn miller_loop(g1: &[G1Affine], g2: &[G2Affine]) -> Option<Fq12> {
     })
 }
 
-/// Whether the product of the factors from Miller loops is 1 after the final power.
-pub(super) fn cancel(factors: &[Fq12]) -> bool {
+/// Whether the product of the factors from Miller loops is 1 after the final exponentiation.
+pub(super) fn final_exp_is_one(factors: &[Fq12]) -> bool {
     // SAFETY: both types are the same twelve elements.
     let factors = factors.iter().map(|&factor| unsafe { transmute::<Fq12, blst_fp12>(factor) });
     // The default is 1.
