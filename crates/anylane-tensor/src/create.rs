@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 use anylane_runtime::internal::Bytes;
 use anylane_runtime::{Buffer, Session};
 
@@ -46,7 +46,7 @@ impl Tensor {
 
     /// The vector `start`, `start + step`, and so on, up to `end` and without it.
     pub fn arange<T: TensorElement>(session: &Session, start: T, end: T, step: T) -> Result<Self> {
-        during("arange", || Self::counting(session, T::DTYPE, [start, end, step].map(Number::of)))
+        during("arange", || Self::range(session, T::DTYPE, [start, end, step].map(Number::of)))
     }
 
     /// Elements that the caller will write, all of them.
@@ -67,17 +67,14 @@ impl Tensor {
 
     /// One element, seen at every index of `shape`.
     pub(crate) fn repeated(session: &Session, shape: &[usize], dtype: DType, value: Number) -> Result<Self> {
-        let bits = value.bits(dtype)?;
-        with_word!(dtype, W => Self::from_bytes(session, &(bits as W).to_ne_bytes(), &[], dtype))?.broadcast_to(shape)
+        Self::from_bytes(session, &value.bits(dtype)?.to_le_bytes()[..dtype.size()], &[], dtype)?.broadcast_to(shape)
     }
 
     pub(crate) fn filled(session: &Session, shape: &[usize], dtype: DType, value: Number) -> Result<Self> {
-        let mut formula = Formula::with_shape(session, shape);
-        let value = formula.number(dtype, value)?;
-        formula.evaluate(value)
+        Formula::compute(session, shape, &|formula| formula.number(dtype, value))
     }
 
-    pub(crate) fn counting(session: &Session, dtype: DType, bounds @ [start, end, step]: [Number; 3]) -> Result<Self> {
+    pub(crate) fn range(session: &Session, dtype: DType, bounds @ [start, end, step]: [Number; 3]) -> Result<Self> {
         let len = match bounds {
             _ if step.to_f64() == 0.0 => f64::NAN,
             [Number::Integer(start), Number::Integer(end), Number::Integer(step)] => {
@@ -85,20 +82,18 @@ impl Tensor {
             }
             _ => ((end.to_f64() - start.to_f64()) / step.to_f64()).ceil(),
         };
-        if !len.is_finite() {
-            return Err(Error::argument("arange", format_args!("steps of {step} do not lead from {start} to {end}")));
-        }
-        let (mut formula, wide) = (Formula::with_shape(session, &[len as usize]), dtype.widened());
-        let (index, start, step) = (formula.index()?, formula.number(wide, start)?, formula.number(wide, step)?);
-        let index = formula.cast(index, wide);
-        let distance = formula.binary(Binary::Mul, index, step)?;
-        let value = formula.binary(Binary::Add, start, distance)?;
-        let value = formula.cast(value, dtype);
-        formula.evaluate(value)
+        ensure!(len.is_finite(), "arange", "steps of {step} do not lead from {start} to {end}");
+        Formula::compute(session, &[len as usize], &|formula| {
+            let (index, wide) = (formula.index()?, dtype.widened());
+            let (start, step) = (formula.number(wide, start)?, formula.number(wide, step)?);
+            let index = formula.cast(index, wide);
+            let distance = formula.binary(Binary::Mul, index, step)?;
+            formula.binary(Binary::Add, start, distance).map(|value| formula.cast(value, dtype))
+        })
     }
 
     /// The vector from 0 to `len - 1`.
     pub(crate) fn indices(session: &Session, dtype: DType, len: usize) -> Result<Self> {
-        Self::counting(session, dtype, [0, len as i128, 1].map(Number::Integer))
+        Self::range(session, dtype, [0, len as i128, 1].map(Number::Integer))
     }
 }

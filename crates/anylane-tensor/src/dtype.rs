@@ -130,13 +130,13 @@ impl DType {
     }
 
     pub(crate) fn require_float(self) -> Result<()> {
-        let refused = || Error::argument("check", format_args!("it takes floats, and the tensor holds {self}"));
-        self.is_float().then_some(()).ok_or_else(refused)
+        ensure!(self.is_float(), "check", "it takes floats, and the tensor holds {self}");
+        Ok(())
     }
 
     pub(crate) fn require_same(self, other: Self) -> Result<()> {
-        let refused = || Error::argument("check", format_args!("the types {self} and {other} differ"));
-        (self == other).then_some(()).ok_or_else(refused)
+        ensure!(self == other, "check", "the types {self} and {other} differ");
+        Ok(())
     }
 }
 
@@ -180,6 +180,11 @@ impl Number {
             Self::Float(float) => (float.fract() == 0.0).then_some(float as i128),
             Self::Integer(integer) => Some(integer),
         }
+    }
+
+    /// The nearest float of `dtype`, unless that overflows.
+    pub fn nearest(self, dtype: DType) -> Option<f64> {
+        self.bits(dtype).ok().map(|bits| Self::from_bits(dtype, bits).to_f64())
     }
 
     /// The bits of the nearest float of that type, or of that very integer. A finite number never becomes infinite.

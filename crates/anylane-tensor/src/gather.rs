@@ -1,11 +1,11 @@
 //! Picking elements by index. The indices are checked on the host, so that a wrong one is an error.
 
+use std::fmt::Display;
+
 use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::ir::Type;
-use anylane_runtime::internal::context;
 
 use crate::device::{Body, Frame, Job, only_if};
-use crate::dtype::{Number, with_word};
 use crate::layout::{Layout, Shape, axis_of};
 use crate::{Tensor, cpu};
 
@@ -21,36 +21,32 @@ impl Body for Take {
     }
 }
 
+fn out_of_range(index: impl Display, size: usize) -> Error {
+    Error::argument("gather", format_args!("the index {index} is outside an axis of size {size}"))
+}
+
 impl Tensor {
     /// The slices along `axis` at `indices`, whose axes take its place, as with NumPy's `take`. An index may have any
     /// integer type, and a negative one counts from the end. It waits for the indices, since it checks them.
     pub fn gather(&self, indices: &Self, axis: isize) -> Result<Self> {
-        during("gather", || context(self.session()).owns(indices.session()).and_then(|()| self.taken(indices, axis)))
+        during("gather", || self.check_session(indices).and_then(|()| self.taken(indices, axis)))
     }
 
     /// For each element of `indices`, the element of this tensor at the same place but for `axis`, where it is that
     /// index: NumPy's `take_along_axis`, and PyTorch's `gather`.
     pub fn gather_elements(&self, indices: &Self, axis: isize) -> Result<Self> {
-        during("gather_elements", || {
-            context(self.session()).owns(indices.session()).and_then(|()| self.taken_along(indices, axis))
-        })
+        during("gather_elements", || self.check_session(indices).and_then(|()| self.taken_along(indices, axis)))
     }
 
     /// The elements as indices into axes of these sizes in turn.
     pub(crate) fn checked_indices(&self, sizes: &[usize]) -> Result<Vec<usize>> {
-        if !self.dtype.is_integer() {
-            return Err(Error::argument("gather", format_args!("indices are integers, and these are {}", self.dtype)));
-        }
-        let mut sizes = sizes.iter().cycle().enumerate();
-        self.numbers(|index| match (index, sizes.next()) {
-            (Number::Integer(index), Some((_, &size))) if (-(size as i128)..size as i128).contains(&index) => {
-                Ok(if index < 0 { index + size as i128 } else { index } as usize)
-            }
-            (_, place) => {
-                let (place, size) = place.unwrap_or((0, &0));
-                Err(Error::argument("gather", format_args!("the index {index} is outside an axis of size {size}"))
-                    .at(place))
-            }
+        ensure!(self.dtype.is_integer(), "gather", "indices are integers, and these are {}", self.dtype);
+        let mut sizes = sizes.iter().copied().cycle().enumerate();
+        self.numbers(|index| {
+            let (place, size) = sizes.next().unwrap_or_default();
+            let valid = index.whole().filter(|index| (-(size as i128)..size as i128).contains(index));
+            let index = valid.ok_or_else(|| out_of_range(index, size).at(place))?;
+            Ok(if index < 0 { index + size as i128 } else { index } as usize)
         })
     }
 
@@ -65,9 +61,7 @@ impl Tensor {
         let (axis, mut places) = (axis_of(axis, self.rank())?, Layout::dense(self.shape()));
         let fits = |other: usize| other == axis || indices.shape()[other] <= self.shape()[other];
         if indices.rank() != self.rank() || !(0..self.rank()).all(fits) {
-            let cause =
-                format_args!("indices of {:?} do not fit {:?} beside axis {axis}", indices.shape(), self.shape());
-            return Err(Error::argument("gather", cause));
+            bail!("gather", "indices of {:?} do not fit {:?} beside axis {axis}", indices.shape(), self.shape());
         }
         places.shape = indices.layout.shape.clone();
         let (stride, mut flat) =
@@ -85,24 +79,18 @@ impl Tensor {
             return Ok(taken);
         }
         if let Some(index) = indices.iter().find(|&&index| index >= rows) {
-            return Err(Error::argument("gather", format_args!("the index {index} is outside an axis of size {rows}")));
+            return Err(out_of_range(index, rows));
         }
         let [outer, inner]: [usize; 2] = [before, after].map(|axes| axes.iter().product());
         let (table, items) = (self.dense()?.reshape(&[outer, rows, inner])?, [outer, indices.len(), inner]);
         if self.cores().is_some() {
-            context(self.session()).run_natively(|cores| {
-                with_word!(self.dtype, W => {
-                    let table = table.host_elements::<W>()?;
-                    cpu::share(cores.threads(), taken.host_mut::<W>()?, inner, inner, &|first, part| {
-                        for (number, row) in (first..).zip(part.chunks_exact_mut(inner)) {
-                            let from = number / indices.len() * rows + indices[number % indices.len()];
-                            row.copy_from_slice(&table[from * inner..][..inner]);
-                        }
-                        Ok(())
-                    })
-                })
-            })?;
-            return Ok(taken);
+            let (table, len) = (table.host_elements::<u8>()?, inner * self.dtype.size());
+            return cpu::fill(taken, len, inner, &|_, first, part| {
+                for (number, row) in (first..).zip(part.chunks_exact_mut(len)) {
+                    let from = number / indices.len() * rows + indices[number % indices.len()];
+                    row.copy_from_slice(&table[from * len..][..len]);
+                }
+            });
         }
         let too_long = |_| Error::limit("gather", format_args!("an axis of {rows} is over the limit of {}", u32::MAX));
         u32::try_from(rows).map_err(too_long)?;

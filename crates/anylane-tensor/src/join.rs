@@ -33,12 +33,9 @@ impl Tensor {
         shape[axis] = 0;
         for part in parts {
             first.check_partner(part)?;
-            if part.rank() != shape.len()
-                || (0..shape.len()).any(|other| other != axis && part.shape()[other] != shape[other])
-            {
-                let cause = format_args!("{:?} and {:?} differ in more than axis {axis}", first.shape(), part.shape());
-                return Err(Error::argument("concat", cause));
-            }
+            let agrees = |other| other == axis || part.shape()[other] == shape[other];
+            let fits = part.rank() == shape.len() && (0..shape.len()).all(agrees);
+            ensure!(fits, "concat", "{:?} and {:?} differ in more than axis {axis}", first.shape(), part.shape());
             shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
         }
         let (mut whole, mut end) = (Self::blank(first.session(), &shape, first.dtype)?, 0);

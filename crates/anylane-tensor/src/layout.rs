@@ -34,9 +34,7 @@ pub(crate) fn axes_of(axes: &[isize], rank: usize) -> Result<Shape> {
     let mut places = Shape::new();
     for &axis in axes {
         let place = axis_of(axis, rank)?;
-        if places.contains(&place) {
-            return Err(Error::argument("shape", format_args!("the axis {place} is named twice")));
-        }
+        ensure!(!places.contains(&place), "shape", "the axis {place} is named twice");
         places.push(place);
     }
     Ok(places)
@@ -50,7 +48,7 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Shape> {
         match (*size, other) {
             (1, _) => *size = other,
             (size, _) if size == other || other == 1 => {}
-            _ => return Err(Error::argument("shape", format_args!("the shapes {a:?} and {b:?} do not broadcast"))),
+            _ => bail!("shape", "the shapes {a:?} and {b:?} do not broadcast"),
         }
     }
     Ok(shape)

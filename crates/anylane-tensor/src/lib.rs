@@ -2,6 +2,10 @@
 //!
 //! This crate is internal and has no stable interface: depend on `anylane`.
 
+#[macro_use]
+mod check;
+
+mod activation;
 mod cpu;
 mod create;
 mod device;
@@ -19,7 +23,6 @@ pub mod onnx;
 mod operation;
 mod proto;
 mod reduce;
-mod smooth;
 mod tensor;
 mod vendor;
 

@@ -3,9 +3,10 @@
 use anylane_core::Result;
 use anylane_runtime::Target;
 
+use crate::activation::Activation;
 use crate::device::Role::{Counter, Input, Output};
 use crate::device::{GROUP, VECTOR, source};
-use crate::elementwise::{Step, Steps, Term, Unary};
+use crate::elementwise::{Step, Term, Unary};
 use crate::gather::Take;
 use crate::gemm::device::Variant;
 use crate::gemm::pairwise::Pairwise;
@@ -17,7 +18,6 @@ use crate::nn::rows::Scaling;
 use crate::nn::rows::device::Scale;
 use crate::reduce::Reduction;
 use crate::reduce::device::Reduce;
-use crate::smooth::Activation;
 use crate::{DType, TensorElement};
 
 /// Prints one kernel.
@@ -38,7 +38,7 @@ macro_rules! kernels {
 
 /// The name of each kernel, with its printers for `f32` and for `f64`.
 pub const KERNELS: &[(&str, [Printer; 2])] = kernels! { T, dtype, target:
-    "fill" => source(&Steps(vec![(Step::Number, dtype)]), &[Output(dtype, 1), Counter], target),
+    "fill" => source(&vec![(Step::Number(0), dtype)], 1, &[Output(dtype, 1), Counter], target),
     "add" => kernels::add::<T>().source(target),
     "scale" => kernels::scale::<T>().source(target),
     "scale-in-place" => kernels::scale_in_place::<T>().source(target),
@@ -46,24 +46,25 @@ pub const KERNELS: &[(&str, [Printer; 2])] = kernels! { T, dtype, target:
     "matmul-large" => Variant::LargeTiles.kernel::<T>().source(target),
     "matmul-thin" => Variant::Thin.kernel::<T>().source(target),
     "matmul-deep" => Variant::Deep.kernel::<T>().source(target),
-    "copy" => source(&Move, &[Input(dtype, 1), Output(dtype, 1)], target),
-    "gather" => source(&Take, &[Input(dtype, 1), Input(DType::U32, 1), Output(dtype, 1)], target),
-    "sum" => source(&Reduce { reduction: Reduction::Sum, lanes: GROUP }, &[Input(dtype, VECTOR), Counter, Output(dtype, 1)], target),
+    "copy" => source(&Move, 1, &[Input(dtype, 1), Output(dtype, 1)], target),
+    "gather" => source(&Take, 1, &[Input(dtype, 1), Input(DType::U32, 1), Output(dtype, 1)], target),
+    "sum" => source(&Reduce(Reduction::Sum), GROUP, &[Input(dtype, VECTOR), Counter, Output(dtype, 1)], target),
     "gelu" => {
         let gelu = Step::Unary(Unary::Activate(Activation::Gelu), Term { step: 0, dtype });
-        source(&Steps(vec![(Step::Input, dtype), (gelu, dtype)]), &[Output(dtype, 1), Counter, Input(dtype, 1)], target)
+        source(&vec![(Step::Input(0), dtype), (gelu, dtype)], 1, &[Output(dtype, 1), Counter, Input(dtype, 1)], target)
     },
     "softmax" => rows(Scaling::Softmax, dtype, 1, target),
     "layer-norm" => rows(Scaling::LayerNorm, dtype, 3, target),
     "attention" => {
         let rows = Input(dtype, VECTOR);
-        source(&Attend { lanes: 4, moves: [16; 2], undefined: Undefined::Zeros }, &[Output(dtype, VECTOR), rows, rows, rows, Counter, Input(dtype, 1)], target)
+        let roles = [Output(dtype, VECTOR), rows, rows, rows, Counter, Input(dtype, 1)];
+        source(&Attend { vectors: [16; 2], undefined: Undefined::Zeros }, 4, &roles, target)
     },
-    "distances" => source(&Pairwise::Distances, &[Output(dtype, 1), Input(dtype, 1), Input(dtype, 1)], target),
+    "distances" => source(&Pairwise::Distances, 1, &[Output(dtype, 1), Input(dtype, 1), Input(dtype, 1)], target),
 };
 
 /// For rows of 1,024.
 fn rows(scaling: Scaling, dtype: DType, inputs: usize, target: Target) -> Result<String> {
     let roles = [vec![Output(dtype, VECTOR)], vec![Input(dtype, VECTOR); inputs]].concat();
-    source(&Scale { scaling, lanes: 32, held: Some(8) }, &roles, target)
+    source(&Scale { scaling, held: Some(8) }, 32, &roles, target)
 }

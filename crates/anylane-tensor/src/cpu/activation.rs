@@ -1,11 +1,11 @@
 //! Activations on vectors.
 
-use super::{Machine, Wide, each_vector};
-use crate::smooth::Activation;
+use super::{SimdFor, Wide, each_vector};
+use crate::activation::Activation;
 
 /// Fills `values` from `source`, or else changes them where they are.
 #[inline(never)]
-pub(crate) fn activate<S: Machine<f32>>(simd: S, activation: Activation, source: Option<&[f32]>, values: &mut [f32]) {
+pub(crate) fn activate<S: SimdFor<f32>>(simd: S, activation: Activation, source: Option<&[f32]>, values: &mut [f32]) {
     macro_rules! with {
         ($activation:expr) => {
             each_vector(

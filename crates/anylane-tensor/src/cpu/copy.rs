@@ -26,13 +26,8 @@ pub(crate) fn copy<T: Copy + Send + Sync>(
         return threads.for_chunks(&mut to[target.offset..end], rows * stride, &|start, part| {
             let taken = start / stride..size.min(start / stride + rows);
             let target = Layout { offset: 0, ..target.clone().narrowed(0, taken.clone()) };
-            copy(
-                if taken.len() == 1 { threads } else { Threads::ONE },
-                from,
-                source.clone().narrowed(0, taken),
-                part,
-                target,
-            )
+            let threads = if taken.len() == 1 { threads } else { Threads::ONE };
+            copy(threads, from, source.clone().narrowed(0, taken), part, target)
         });
     }
     let mut axes: Vec<Axis> = (0..source.shape.len())
@@ -46,13 +41,9 @@ pub(crate) fn copy<T: Copy + Send + Sync>(
         Some(across) => {
             for first in (0..last.size).step_by(SQUARE) {
                 let (start, end) = (start.wrapping_add_signed(first as isize * last.from), end + first * last.to);
+                let side = Axis { size: SQUARE.min(last.size - first), ..last };
                 for row in 0..across.size {
-                    line(
-                        from,
-                        start + row,
-                        &mut to[end + row * across.to..],
-                        Axis { size: SQUARE.min(last.size - first), ..last },
-                    );
+                    line(from, start + row, &mut to[end + row * across.to..], side);
                 }
             }
         }

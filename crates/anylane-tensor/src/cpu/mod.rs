@@ -6,11 +6,14 @@ pub(crate) mod scratch;
 mod vector;
 
 use anylane_core::Result;
-use anylane_runtime::internal::Threads;
+use anylane_core::simd::Level;
+use anylane_runtime::internal::{Threads, context};
+use bytemuck::{Pod, cast_slice_mut};
 
+use crate::Tensor;
 pub(crate) use activation::activate;
 pub(crate) use copy::copy;
-pub(crate) use vector::{Machine, Real, Wide, Work, each_vector, fold_vectors};
+pub(crate) use vector::{Real, SimdFor, Wide, Work, each_vector, fold_vectors};
 
 /// The least work that pays for waking another thread, in elements that are touched once: about 15 µs.
 const TASK_WORK: usize = 1 << 16;
@@ -22,14 +25,23 @@ pub(crate) fn task_size(threads: Threads<'_>, items: usize, work: usize) -> usiz
     threads.chunk_len(items, items.saturating_mul(work) / TASK_WORK, TASKS_PER_THREAD)
 }
 
-/// Calls `task` with parts of `output`, which are whole items of `len` elements, and the number of each part's first.
-pub(crate) fn share<T: Send>(
-    threads: Threads<'_>,
-    output: &mut [T],
-    len: usize,
-    work: usize,
-    task: &(dyn Fn(usize, &mut [T]) -> Result<()> + Sync),
-) -> Result<()> {
-    let items = task_size(threads, output.len().div_ceil(len), work);
-    threads.for_chunks(output, items * len, &|start, part| task(start / len, part))
+/// Given the instruction set, the index of an item, and memory for some items from that one on.
+type Filler<'a, T> = &'a (dyn Fn(Level, usize, &mut [T]) + Sync);
+
+/// Fills a new tensor on its session's threads. It is made of items of `len` elements, each of which costs `work`.
+pub(crate) fn fill<T: Pod>(result: Tensor, len: usize, work: usize, task: Filler<'_, T>) -> Result<Tensor> {
+    fill_bytes(result, len * size_of::<T>(), work, &|level, first, part| task(level, first, cast_slice_mut(part)))
+}
+
+/// Not generic, so that the sharing among threads is compiled once.
+fn fill_bytes(mut result: Tensor, len: usize, work: usize, task: Filler<'_, u8>) -> Result<Tensor> {
+    let (session, bytes) = (result.session().clone(), result.host_mut()?);
+    context(&session).run_natively(|cores| {
+        let items = task_size(cores.threads(), bytes.len().div_ceil(len), work);
+        cores.threads().for_chunks(bytes, items * len, &|start, part| {
+            task(cores.level(), start / len, part);
+            Ok(())
+        })
+    })?;
+    Ok(result)
 }

@@ -9,7 +9,7 @@ use anylane_kernel::ir::Type;
 use anylane_kernel::math::exp_polynomial;
 use bytemuck::Pod;
 
-use crate::smooth::Arithmetic;
+use crate::activation::Arithmetic;
 
 /// `f32` or `f64`.
 pub(crate) trait Real:
@@ -40,17 +40,17 @@ pub(crate) trait Real:
 pub(crate) trait Work<T> {
     type Output;
 
-    fn run<S: Machine<T>>(self, simd: S) -> Self::Output;
+    fn run<S: SimdFor<T>>(self, simd: S) -> Self::Output;
 }
 
 /// A [`Simd`] token seen through one element type, so that `Vector` and `COUNT` are not ambiguous.
-pub(crate) trait Machine<T>: Lanes<T> + Send + Sync {
+pub(crate) trait SimdFor<T>: Lanes<T> + Send + Sync {
     const REGISTERS: usize;
 
     fn vectorize<R>(self, work: impl FnOnce() -> R) -> R;
 }
 
-impl<T, S: Simd + Lanes<T>> Machine<T> for S {
+impl<T, S: Simd + Lanes<T>> SimdFor<T> for S {
     const REGISTERS: usize = <S as Simd>::REGISTERS;
 
     #[inline(always)]
@@ -93,7 +93,7 @@ real!(f32: F32, f64: F64);
 #[derive(Clone, Copy)]
 pub(crate) struct Wide<T, S: Lanes<T>>(S, S::Vector);
 
-impl<T: Real, S: Machine<T>> Wide<T, S> {
+impl<T: Real, S: SimdFor<T>> Wide<T, S> {
     #[inline(always)]
     pub fn splat(simd: S, value: T) -> Self {
         Self(simd, simd.splat(value))
@@ -152,7 +152,7 @@ macro_rules! operators {
 }
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<T: Real, S: Machine<T>> Arithmetic for Wide<T, S> {
+impl<T: Real, S: SimdFor<T>> Arithmetic for Wide<T, S> {
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
         Self::splat(self.0, T::from_f64(value))
@@ -178,9 +178,9 @@ impl<T: Real, S: Machine<T>> Arithmetic for Wide<T, S> {
         Self(self.0, self.0.abs(self.1))
     }
 
-    /// What would be subnormal is 0.
+    /// `2^n exp(r)`, where `x = n ln 2 + r`. What would be subnormal is 0.
     #[inline(always)]
-    fn decay(self) -> Self {
+    fn exp_nonpositive(self) -> Self {
         let bias = if T::TYPE.is_wide() { 1023.0 } else { 127.0 };
         // Adding this rounds to a whole number, and leaves that in the lowest bits as an exponent is stored.
         let shift = self.constant((3u64 << (T::TYPE.fraction_bits() - 1)) as f64 + bias);
@@ -195,7 +195,7 @@ impl<T: Real, S: Machine<T>> Arithmetic for Wide<T, S> {
 
 /// Calls `action` with the range of each vector's worth of `len` elements. Only the last may be short.
 #[inline(always)]
-pub(crate) fn each_vector<T, S: Machine<T>>(_: S, len: usize, mut action: impl FnMut(Range<usize>)) {
+pub(crate) fn each_vector<T, S: SimdFor<T>>(_: S, len: usize, mut action: impl FnMut(Range<usize>)) {
     for vector in 0..len / S::COUNT {
         action(vector * S::COUNT..(vector + 1) * S::COUNT);
     }
@@ -206,7 +206,7 @@ pub(crate) fn each_vector<T, S: Machine<T>>(_: S, len: usize, mut action: impl F
 
 /// Folds the vectors of `row`, with `fill` beyond its end, in four chains that hide each other's latency.
 #[inline(always)]
-pub(crate) fn fold_vectors<T: Real, S: Machine<T>>(
+pub(crate) fn fold_vectors<T: Real, S: SimdFor<T>>(
     (row, fill): (&[T], T),
     start: Wide<T, S>,
     step: impl Fn(Wide<T, S>, Wide<T, S>) -> Wide<T, S>,

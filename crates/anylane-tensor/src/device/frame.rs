@@ -17,11 +17,6 @@ use crate::DType;
 
 /// What is done for one item. Its hash covers all that its text depends on.
 pub(crate) trait Body: Hash {
-    /// The invocations that share an item: a power of two, up to [`GROUP`].
-    fn lanes(&self) -> usize {
-        1
-    }
-
     fn trace(&self, frame: &Frame);
 }
 
@@ -60,7 +55,7 @@ pub(super) enum Mode {
 #[derive(Hash)]
 pub(super) struct Signature {
     pub rank: usize,
-    pub lanes: usize,
+    pub invocations: usize,
     pub operands: SmallVec<[(Role, Mode); 8]>,
 }
 
@@ -77,11 +72,8 @@ impl Access {
     /// The elements of one vector, as they are stored.
     #[track_caller]
     pub fn load(&self, index: Node) -> Nodes {
-        trace::emit(
-            Op::Load(self.memory, Location::caller(), Overrun::Fault),
-            &[index],
-            &vec![self.dtype.ty(); self.width],
-        )
+        let load = Op::Load(self.memory, Location::caller(), Overrun::Fault);
+        trace::emit(load, &[index], &vec![self.dtype.ty(); self.width])
     }
 
     #[track_caller]
@@ -109,12 +101,12 @@ impl Access {
 
 pub(crate) struct Frame {
     pub accesses: Vec<Access>,
-    /// This invocation's place among those that share the item.
-    pub lane: Node,
+    /// The invocations that share the item, and this one's index among them.
+    pub invocations: usize,
+    pub local: Node,
     /// False where a workgroup is filled up with copies of the last item, which must not write.
     pub is_live: Node,
-    lanes: usize,
-    leaves: Cell<u32>,
+    next_setting: Cell<u32>,
 }
 
 impl Frame {
@@ -125,20 +117,21 @@ impl Frame {
 
     /// The job's next settings.
     pub fn settings<const N: usize>(&self, ty: Type) -> [Node; N] {
-        std::array::from_fn(|_| trace::config(self.leaves.replace(self.leaves.get() + 1), ty))
+        std::array::from_fn(|_| trace::config(self.next_setting.replace(self.next_setting.get() + 1), ty))
     }
 
-    /// `value` joined with that of every other lane of the item.
+    /// `value` joined with that of every other invocation of the item, by a butterfly of shuffles.
     #[track_caller]
-    pub fn across_lanes(&self, value: Node, join: impl Fn(Node, Node) -> Node) -> Node {
+    pub fn all_reduce(&self, value: Node, join: impl Fn(Node, Node) -> Node) -> Node {
         let site = Location::caller();
-        (0..self.lanes.ilog2()).fold(value, |value, bit| {
+        (0..self.invocations.ilog2()).fold(value, |value, bit| {
             join(value, trace::emit(Op::ShuffleXor(1 << bit, site), &[value], &[value.ty()])[0])
         })
     }
 }
 
-/// The settings that let a kernel divide a number below 2^31 by `divisor` with one product.
+/// The settings that let a kernel divide a number below 2^31 by `divisor` with one product: the divisor, and the
+/// multiplier and shift of Granlund and Montgomery's "Division by Invariant Integers using Multiplication".
 pub(super) fn divider(divisor: usize) -> [u64; 3] {
     let (divisor, shift) = (divisor as u64, divisor.next_power_of_two().ilog2());
     [divisor, (((1 << shift) - divisor) << 32) / divisor + 1, shift.into()]
@@ -147,16 +140,17 @@ pub(super) fn divider(divisor: usize) -> [u64; 3] {
 /// The configuration starts with the number of items, a [`divider`] for each axis but the first from the last on, and
 /// the offset and the strides of each operand, as far as its mode needs them.
 pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKernel {
-    let &Signature { rank, lanes, .. } = signature;
+    let &Signature { rank, invocations, .. } = signature;
     let trace = |buffers: &[Memory]| {
         let mut buffers = buffers.iter().copied();
         let (index, zero) = (trace::global_index(), Node::zero(Type::U32));
-        let mut frame =
-            Frame { accesses: Vec::new(), lane: zero, is_live: Node::truth(true), lanes, leaves: Cell::new(0) };
+        let (accesses, is_live) = (Vec::new(), Node::truth(true));
+        let mut frame = Frame { accesses, invocations, local: zero, is_live, next_setting: Cell::new(0) };
         let ([items], mut item) = (frame.settings(Type::U32), index);
-        if lanes > 1 {
-            (frame.lane, frame.is_live) = (index & (lanes as u32 - 1), (index >> lanes.ilog2()).lt(items));
-            item = (index >> lanes.ilog2()).min(items - 1);
+        if invocations > 1 {
+            let shift = invocations.ilog2();
+            (frame.local, frame.is_live) = (index & (invocations as u32 - 1), (index >> shift).lt(items));
+            item = (index >> shift).min(items - 1);
         }
         let mut place = vec![item; rank];
         for axis in (1..rank).rev() {
@@ -171,24 +165,23 @@ pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKer
                 Mode::Fixed => setting(),
                 Mode::Strided => place.iter().fold(setting(), |start, &index| start + index * setting()),
             };
-            frame.accesses.push(match role {
-                Role::Counter => Access { start, dtype: DType::U32, width: 0, memory: Memory::Buffer(0) },
-                Role::Input(dtype, width) | Role::Output(dtype, width) => {
-                    Access { start, dtype, width, memory: buffers.next().unwrap_or(Memory::Buffer(0)) }
-                }
-            });
+            let (dtype, width, memory) = match role {
+                Role::Counter => (DType::U32, 0, None),
+                Role::Input(dtype, width) | Role::Output(dtype, width) => (dtype, width, buffers.next()),
+            };
+            frame.accesses.push(Access { start, dtype, width, memory: memory.unwrap_or(Memory::Buffer(0)) });
         }
         body(&frame);
     };
     let arguments = signature.operands.iter().filter_map(|(role, _)| role.argument());
     let arguments: Vec<_> = arguments.map(|(layout, writable)| (layout.clone(), writable)).collect();
-    UntypedKernel::trace((lanes > 1).then_some(GROUP as u32), &arguments, trace)
+    UntypedKernel::trace((invocations > 1).then_some(GROUP as u32), &arguments, trace)
 }
 
-/// The text of `body` for a matrix of items.
-pub(crate) fn source(body: &impl Body, roles: &[Role], target: Target) -> Result<String> {
-    let signature =
-        Signature { rank: 2, lanes: body.lanes(), operands: roles.iter().map(|&role| (role, Mode::Strided)).collect() };
+/// The text of `body` for a matrix of items, each of which so many invocations share.
+pub(crate) fn source(body: &impl Body, invocations: usize, roles: &[Role], target: Target) -> Result<String> {
+    let operands = roles.iter().map(|&role| (role, Mode::Strided)).collect();
+    let signature = Signature { rank: 2, invocations, operands };
     kernel(&signature, &|frame| body.trace(frame)).source(target)
 }
 

@@ -1,4 +1,4 @@
-//! Cuts a box of items down to what one launch can take, and launches each piece.
+//! Cuts a job into tiles that one launch can take, and launches each.
 
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
@@ -15,6 +15,8 @@ use crate::{DType, Tensor};
 const MOST: usize = 1 << 28;
 /// A cut falls on a multiple of this where it can, which keeps each piece of a dense operand aligned.
 const GRAIN: usize = 256;
+
+type KernelFor<'a> = &'a dyn Fn(&Signature) -> UntypedKernel;
 
 enum Storage<'a> {
     Counter,
@@ -40,6 +42,7 @@ pub(crate) struct Job<'a> {
     operands: Vec<Operand<'a>>,
     settings: SmallVec<[u64; 8]>,
     work: usize,
+    invocations: usize,
 }
 
 fn room(session: &Session, vector_bytes: usize) -> usize {
@@ -49,7 +52,8 @@ fn room(session: &Session, vector_bytes: usize) -> usize {
 
 impl<'a> Job<'a> {
     pub fn new(session: &'a Session, items: &[usize]) -> Self {
-        Self { session, shape: items.into(), operands: Vec::with_capacity(6), settings: SmallVec::new(), work: 1 }
+        let (operands, settings) = (Vec::with_capacity(6), SmallVec::new());
+        Self { session, shape: items.into(), operands, settings, work: 1, invocations: 1 }
     }
 
     /// The most elements of an operand that a launch can see.
@@ -97,8 +101,8 @@ impl<'a> Job<'a> {
     /// Takes the last operand in vectors of `width` elements, of which each of its starts is a multiple.
     pub fn by(self, width: usize) -> Self {
         self.with_last(|operand| {
-            if let Role::Input(_, moved) | Role::Output(_, moved) = &mut operand.role {
-                *moved = width;
+            if let Role::Input(_, own) | Role::Output(_, own) = &mut operand.role {
+                *own = width;
             }
             operand.strides.iter_mut().chain([&mut operand.offset]).for_each(|number| *number /= width as isize);
             operand.reach /= width;
@@ -121,37 +125,37 @@ impl<'a> Job<'a> {
         Self { work, ..self }
     }
 
+    /// Gives each item this many invocations: a power of two, up to [`GROUP`].
+    pub fn shared_by(self, invocations: usize) -> Self {
+        Self { invocations, ..self }
+    }
+
     pub fn run<B: Body>(self, body: &B) -> Result<()> {
-        self.run_tiles(body.lanes(), &|signature| {
-            cached(&(std::any::type_name::<B>(), body, signature), || {
-                frame::kernel(signature, &|frame| body.trace(frame))
-            })
-        })
+        let (name, trace) = (std::any::type_name::<B>(), |frame: &Frame| body.trace(frame));
+        self.run_tiles(&|signature| cached(&(name, body, signature), || frame::kernel(signature, &trace)))
     }
 
     /// Runs a body of which nothing is known but what it traces.
     pub fn run_closure(self, body: &dyn Fn(&Frame)) -> Result<()> {
-        self.run_tiles(1, &|signature| {
+        self.run_tiles(&|signature| {
             let kernel = frame::kernel(signature, body);
             kernel.program().map_or_else(|_| kernel.clone(), |program| cached(&("closure", program), || kernel.clone()))
         })
     }
 
-    fn run_tiles(mut self, lanes: usize, kernel: &dyn Fn(&Signature) -> UntypedKernel) -> Result<()> {
+    fn run_tiles(mut self, kernel: KernelFor<'_>) -> Result<()> {
         if self.shape.contains(&0) {
             return Ok(());
         }
-        coalesce(
-            &mut self.shape,
-            &mut self.operands.iter_mut().map(|operand| &mut operand.strides).collect::<SmallVec<[_; 8]>>(),
-        );
-        let (shape, tile) = (self.shape.clone(), self.tile(lanes)?);
-        split::for_each_tile(&shape, &tile, &mut |origin, sizes| self.launch(origin, sizes, lanes, kernel))
+        let strides = self.operands.iter_mut().map(|operand| &mut operand.strides);
+        coalesce(&mut self.shape, &mut strides.collect::<SmallVec<[_; 8]>>());
+        let (shape, tile) = (self.shape.clone(), self.tile()?);
+        split::for_each_tile(&shape, &tile, &mut |origin, sizes| self.launch(origin, sizes, kernel))
     }
 
-    fn tile(&self, lanes: usize) -> Result<split::Sizes> {
-        let (context, mut footprints, mut sizes) =
-            (context(self.session), SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
+    fn tile(&self) -> Result<split::Sizes> {
+        let (context, device) = (context(self.session), self.session.device());
+        let (mut footprints, mut sizes) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
         for Operand { role, strides, reach, .. } in &self.operands {
             let Some((layout, _)) = role.argument() else { continue };
             // Where one item is too large for a GPU that the session chose, the launch goes to the CPU.
@@ -159,63 +163,51 @@ impl<'a> Job<'a> {
             footprints.push(Footprint { strides, reach: *reach, room: room.unwrap_or(MOST) });
             sizes.push(layout.size);
         }
-        let items =
-            (context.limits().dispatch_cost / self.work.max(1) as u64).max(GRAIN as u64).min((MOST / lanes) as u64);
-        split::tile(&self.shape, &footprints, Bounds { items, parallel_axes: self.shape.len(), granule: GRAIN })
-            .map_err(|at| {
-                let [needed, room] = [footprints[at].reach + 1, footprints[at].room].map(|vectors| vectors * sizes[at]);
-                let device = self.session.device();
-                Error::limit(
-                    "launch",
-                    format_args!("one result needs {needed} bytes of an operand, and the limit on {device} is {room}"),
-                )
-            })
+        let affordable = (context.limits().dispatch_cost / self.work.max(1) as u64).max(GRAIN as u64);
+        let items = affordable.min((MOST / self.invocations) as u64);
+        let bounds = Bounds { items, parallel_axes: self.shape.len(), granule: GRAIN };
+        split::tile(&self.shape, &footprints, bounds).map_err(|at| {
+            let [needed, room] = [footprints[at].reach + 1, footprints[at].room].map(|vectors| vectors * sizes[at]);
+            let cause = format!("one result needs {needed} bytes of an operand, and the limit on {device} is {room}");
+            Error::limit("launch", cause)
+        })
     }
 
-    fn launch(
-        &mut self,
-        origin: &[usize],
-        shape: &[usize],
-        lanes: usize,
-        kernel: &dyn Fn(&Signature) -> UntypedKernel,
-    ) -> Result<()> {
+    fn launch(&mut self, origin: &[usize], shape: &[usize], kernel: KernelFor<'_>) -> Result<()> {
         let (items, dense) = (shape.iter().product::<usize>(), Layout::dense(shape).strides);
-        let alignment = context(self.session).limits().binding_alignment;
+        let (alignment, invocations) = (context(self.session).limits().binding_alignment, self.invocations);
         let mut config: SmallVec<[u64; 32]> = SmallVec::from_slice(&[items as u64]);
         config.extend(shape.iter().skip(1).rev().flat_map(|&size| frame::divider(size)));
-        let mut signature = Signature { rank: shape.len().max(1), lanes, operands: SmallVec::new() };
-        let arguments =
-            self.operands.iter_mut().filter_map(|Operand { storage, role, offset, strides, reach, in_part }| {
-                let along = |places: &dyn Fn(usize) -> isize| (0..shape.len()).map(places).sum::<isize>();
-                let mut start = *offset + along(&|axis| origin[axis] as isize * strides[axis]);
-                let argument = role.argument().map(|(layout, _)| {
-                    let least = (start + along(&|axis| (strides[axis] * (shape[axis] as isize - 1)).min(0))) as usize;
-                    let first = least - least % alignment.div_ceil(layout.size);
-                    start -= first as isize;
-                    (
-                        layout,
-                        first * layout.size
-                            ..(least + Footprint { strides, reach: *reach, room: 0 }.span(shape)) * layout.size,
-                    )
-                });
-                let is_dense = (0..shape.len()).all(|axis| shape[axis] == 1 || strides[axis] == dense[axis]);
-                let mode = match () {
-                    _ if start == 0 && is_dense && !*in_part => Mode::Own,
-                    _ if strides.iter().all(|&stride| stride == 0) => Mode::Fixed,
-                    _ => Mode::Strided,
-                };
-                config.extend((mode != Mode::Own).then_some(start as u64));
-                config.extend(strides.iter().filter(|_| mode == Mode::Strided).map(|&stride| stride as u64));
-                signature.operands.push((*role, mode));
-                match (storage, argument?) {
-                    (Storage::Counter, _) => None,
-                    (Storage::Input(bytes), (layout, range)) => Some(Argument::device(bytes, range, layout)),
-                    (Storage::Output(bytes), (layout, range)) => Some(Argument::device_mut(bytes, range, layout)),
-                }
+        let mut signature = Signature { rank: shape.len().max(1), invocations, operands: SmallVec::new() };
+        let arguments = self.operands.iter_mut().filter_map(|operand| {
+            let Operand { ref mut storage, role, offset, ref strides, reach, in_part } = *operand;
+            let along = |places: &dyn Fn(usize) -> isize| (0..shape.len()).map(places).sum::<isize>();
+            let mut start = offset + along(&|axis| origin[axis] as isize * strides[axis]);
+            let argument = role.argument().map(|(layout, _)| {
+                let least = (start + along(&|axis| (strides[axis] * (shape[axis] as isize - 1)).min(0))) as usize;
+                let first = least - least % alignment.div_ceil(layout.size);
+                let end = least + Footprint { strides, reach, room: 0 }.span(shape);
+                start -= first as isize;
+                (layout, first * layout.size..end * layout.size)
             });
+            let is_dense = (0..shape.len()).all(|axis| shape[axis] == 1 || strides[axis] == dense[axis]);
+            let mode = match () {
+                _ if start == 0 && is_dense && !in_part => Mode::Own,
+                _ if strides.iter().all(|&stride| stride == 0) => Mode::Fixed,
+                _ => Mode::Strided,
+            };
+            config.extend((mode != Mode::Own).then_some(start as u64));
+            config.extend(strides.iter().filter(|_| mode == Mode::Strided).map(|&stride| stride as u64));
+            signature.operands.push((role, mode));
+            match (storage, argument?) {
+                (Storage::Counter, _) => None,
+                (Storage::Input(bytes), (layout, range)) => Some(Argument::device(bytes, range, layout)),
+                (Storage::Output(bytes), (layout, range)) => Some(Argument::device_mut(bytes, range, layout)),
+            }
+        });
         let list: List<'_> = arguments.collect();
         config.extend_from_slice(&self.settings);
-        let invocations = if lanes > 1 { (items * lanes).next_multiple_of(GROUP) } else { items };
-        kernel(&signature).launch(self.session, invocations, &list, &config)
+        let total = if invocations > 1 { (items * invocations).next_multiple_of(GROUP) } else { items };
+        kernel(&signature).launch(self.session, total, &list, &config)
     }
 }

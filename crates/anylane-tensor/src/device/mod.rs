@@ -10,5 +10,5 @@ pub(crate) use job::Job;
 
 /// The invocations in a workgroup, where several share an item.
 pub(crate) const GROUP: usize = 256;
-/// The elements that an invocation moves at once, where they are aligned for that.
+/// The elements that an invocation loads or stores at once, where they are aligned for that.
 pub(crate) const VECTOR: usize = 4;

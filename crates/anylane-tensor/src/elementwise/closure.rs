@@ -59,10 +59,8 @@ fn mapped(tensors: &[(&Tensor, DType)], dtype: DType, function: &dyn Fn(&[Node])
     let session = tensors.first().ok_or_else(|| Error::argument("map", "there are no tensors"))?.0.session();
     let mut formula = Formula::with_shape(session, &[]);
     for (number, &(tensor, taken)) in (1..).zip(tensors) {
-        if formula.input(tensor)?.dtype != taken {
-            let cause = format_args!("tensor {number} holds {}, and the closure takes {taken}", tensor.dtype());
-            return Err(Error::argument("map", cause));
-        }
+        let held = formula.input(tensor)?.dtype;
+        ensure!(held == taken, "map", "tensor {number} holds {held}, and the closure takes {taken}");
     }
     let mut values = Tensor::blank(session, &formula.shape, dtype)?;
     formula.job(&mut values)?.run_closure(&|frame| {

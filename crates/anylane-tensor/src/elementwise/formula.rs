@@ -24,10 +24,10 @@ pub(crate) struct Term {
 
 #[derive(Clone, Copy, Hash)]
 pub(crate) enum Step {
-    /// The next tensor's element.
-    Input,
-    /// The next number. It is a setting, so that another value compiles nothing.
-    Number,
+    /// The element of the input with this index.
+    Input(usize),
+    /// The number with this index. It is a setting, so that another value compiles nothing.
+    Number(usize),
     /// The element's row-major number.
     Index,
     Unary(Unary, Term),
@@ -37,22 +37,18 @@ pub(crate) enum Step {
 }
 
 /// Each step with the type of its result, to which it is rounded. The last gives the formula's.
-#[derive(Default, Hash)]
-pub(crate) struct Steps(pub Vec<(Step, DType)>);
+pub(crate) type Steps = Vec<(Step, DType)>;
 
 /// The operands are the result, a counter, and the inputs.
 impl Body for Steps {
     fn trace(&self, frame: &Frame) {
-        let ([result, counter], mut inputs) = (frame.operands(), 2..);
+        let ([result, counter], inputs) = (frame.operands(), &frame.accesses[2..]);
         let mut values: Vec<Node> = Vec::new();
-        for &(step, dtype) in &self.0 {
+        for &(step, dtype) in self {
             let number = |term: Term| term.dtype.representation().widen(values[term.step]);
             values.push(match step {
-                Step::Input => {
-                    let input = frame.accesses[inputs.next().unwrap_or(0)];
-                    input.load(input.start)[0]
-                }
-                Step::Number => frame.settings::<1>(dtype.ty())[0],
+                Step::Input(index) => inputs[index].load(inputs[index].start)[0],
+                Step::Number(_) => frame.settings::<1>(dtype.ty())[0],
                 Step::Index => counter.start,
                 Step::Unary(operation, x) => dtype.representation().narrow(operation.trace(number(x))),
                 Step::Binary(operation, a, b) => dtype.representation().narrow(operation.trace(number(a), number(b))),
@@ -88,59 +84,54 @@ impl Operation for Evaluate {
 
 impl Formula {
     pub fn with_shape(session: &Session, shape: &[usize]) -> Self {
-        Self {
-            session: session.clone(),
-            shape: shape.into(),
-            steps: Steps::default(),
-            inputs: Vec::new(),
-            numbers: Vec::new(),
-        }
+        Self { session: session.clone(), shape: shape.into(), steps: vec![], inputs: vec![], numbers: vec![] }
+    }
+
+    /// Evaluates the term that `build` adds to an empty formula.
+    pub fn compute(session: &Session, shape: &[usize], build: &dyn Fn(&mut Self) -> Result<Term>) -> Result<Tensor> {
+        let mut formula = Self::with_shape(session, shape);
+        let result = build(&mut formula)?;
+        formula.evaluate(result)
     }
 
     /// Evaluates what `build` makes of the elements of some tensors, of which there is at least one.
     pub fn of<const N: usize>(
         tensors: [&Tensor; N],
-        build: impl FnOnce(&mut Self, [Term; N]) -> Result<Term>,
+        build: impl Fn(&mut Self, [Term; N]) -> Result<Term>,
     ) -> Result<Tensor> {
-        let (mut formula, mut terms) =
-            (Self::with_shape(tensors[0].session(), &[]), [Term { step: 0, dtype: DType::Bool }; N]);
-        for (term, tensor) in terms.iter_mut().zip(tensors) {
-            *term = formula.input(tensor)?;
-        }
-        let result = build(&mut formula, terms)?;
-        formula.evaluate(result)
+        Self::compute(tensors[0].session(), &[], &|formula| {
+            tensors.iter().try_for_each(|tensor| formula.input(tensor).map(drop))?;
+            build(formula, std::array::from_fn(|step| Term { step, dtype: tensors[step].dtype() }))
+        })
     }
 
     fn push(&mut self, step: Step, dtype: DType) -> Term {
-        self.steps.0.push((step, dtype));
-        Term { step: self.steps.0.len() - 1, dtype }
+        self.steps.push((step, dtype));
+        Term { step: self.steps.len() - 1, dtype }
     }
 
     pub fn input(&mut self, tensor: &Tensor) -> Result<Term> {
         context(&self.session).owns(tensor.session())?;
         self.shape = broadcast(&self.shape, tensor.shape())?;
         self.inputs.push(tensor.clone());
-        Ok(self.push(Step::Input, tensor.dtype()))
+        Ok(self.push(Step::Input(self.inputs.len() - 1), tensor.dtype()))
     }
 
     pub fn number(&mut self, dtype: DType, number: impl Into<Number>) -> Result<Term> {
         self.numbers.push(number.into().bits(dtype)?);
-        Ok(self.push(Step::Number, dtype))
+        Ok(self.push(Step::Number(self.numbers.len() - 1), dtype))
     }
 
     /// The value of a term that is a number.
     pub fn known(&self, term: Term) -> Option<Number> {
-        let is_number = |(step, _): &(Step, DType)| matches!(step, Step::Number);
-        let earlier = self.steps.0[..term.step].iter().filter(|step| is_number(step)).count();
-        is_number(&self.steps.0[term.step]).then(|| Number::from_bits(term.dtype, self.numbers[earlier]))
+        let (Step::Number(index), dtype) = self.steps[term.step] else { return None };
+        Some(Number::from_bits(dtype, self.numbers[index]))
     }
 
     pub fn index(&mut self) -> Result<Term> {
         if self.shape.iter().product::<usize>() > u32::MAX as usize {
-            return Err(Error::limit(
-                "count",
-                format_args!("{:?} is over the limit of {} elements", self.shape, u32::MAX),
-            ));
+            let cause = format_args!("{:?} is over the limit of {} elements", self.shape, u32::MAX);
+            return Err(Error::limit("count", cause));
         }
         Ok(self.push(Step::Index, DType::U32))
     }
@@ -161,9 +152,7 @@ impl Formula {
     }
 
     pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Result<Term> {
-        if condition.dtype != DType::Bool {
-            return Err(Error::argument("select", format_args!("the condition holds {}, not bool", condition.dtype)));
-        }
+        ensure!(condition.dtype == DType::Bool, "select", "the condition holds {}, not bool", condition.dtype);
         then.dtype.require_same(otherwise.dtype)?;
         Ok(self.push(Step::Select([condition, then, otherwise]), then.dtype))
     }
@@ -173,7 +162,7 @@ impl Formula {
     }
 
     pub fn evaluate(mut self, result: Term) -> Result<Tensor> {
-        if result.step + 1 < self.steps.0.len() {
+        if result.step + 1 < self.steps.len() {
             self.push(Step::Cast(result), result.dtype);
         }
         Evaluate::run(&self.session, (&self, result.dtype))

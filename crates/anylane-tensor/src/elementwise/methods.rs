@@ -2,9 +2,9 @@
 
 use std::ops;
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 
-use super::{Binary, Formula, Term, Unary};
+use super::{Binary, Formula, Unary};
 use crate::dtype::Number;
 use crate::{DType, Tensor, TensorElement};
 
@@ -13,40 +13,28 @@ use crate::{DType, Tensor, TensorElement};
 /// Beside floats, a number is rounded to their type; one beyond its range is used as it is, and the result is rounded.
 /// Beside integers, any number compares exactly, and arithmetic takes only an integer of their type.
 #[expect(private_bounds)]
-pub trait TensorOperand: Given {}
-impl<T: Given> TensorOperand for T {}
+pub trait TensorOperand: AsOperand {}
+impl<T: AsOperand> TensorOperand for T {}
 
-pub(crate) trait Given {
-    fn dtype(&self) -> Option<DType>;
-    fn number(&self) -> Option<Number>;
-    fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term>;
+#[derive(Clone, Copy)]
+pub(crate) enum Operand<'a> {
+    Tensor(&'a Tensor),
+    Scalar(Number),
 }
 
-impl Given for &Tensor {
-    fn dtype(&self) -> Option<DType> {
-        Some(Tensor::dtype(self))
-    }
+pub(crate) trait AsOperand {
+    fn operand(&self) -> Operand<'_>;
+}
 
-    fn number(&self) -> Option<Number> {
-        None
-    }
-
-    fn term(&self, formula: &mut Formula, _: DType) -> Result<Term> {
-        formula.input(self)
+impl AsOperand for &Tensor {
+    fn operand(&self) -> Operand<'_> {
+        Operand::Tensor(self)
     }
 }
 
-impl<T: TensorElement> Given for T {
-    fn dtype(&self) -> Option<DType> {
-        None
-    }
-
-    fn number(&self) -> Option<Number> {
-        Some(Number::of(*self))
-    }
-
-    fn term(&self, formula: &mut Formula, dtype: DType) -> Result<Term> {
-        formula.number(dtype, Number::of(*self))
+impl<T: TensorElement> AsOperand for T {
+    fn operand(&self) -> Operand<'_> {
+        Operand::Scalar(Number::of(*self))
     }
 }
 
@@ -63,22 +51,16 @@ macro_rules! binary {
     ($($(#[$doc:meta])* $method:ident $operation:ident;)*) => {$(
         $(#[$doc])*
         pub fn $method(&self, other: impl TensorOperand) -> Result<Self> {
-            binary(stringify!($method), Binary::$operation, self, [&self, &other])
+            binary(stringify!($method), Binary::$operation, self, other.operand(), false)
         }
     )*};
 }
 
-fn binary(name: &'static str, operation: Binary, tensor: &Tensor, [a, b]: [&dyn Given; 2]) -> Result<Tensor> {
-    during(name, || {
-        if let Some(number) = a.number().or(b.number()) {
-            return Formula::of([tensor], |formula, [x]| {
-                formula.with_plain(operation, x, number, a.number().is_some())
-            });
-        }
-        let mut formula = Formula::with_shape(tensor.session(), &[]);
-        let (a, b) = (a.term(&mut formula, tensor.dtype())?, b.term(&mut formula, tensor.dtype())?);
-        let result = formula.binary(operation, a, b)?;
-        formula.evaluate(result)
+/// `other` is on the right, unless it is a scalar that `is_first`.
+fn binary(name: &'static str, operation: Binary, x: &Tensor, other: Operand<'_>, is_first: bool) -> Result<Tensor> {
+    during(name, || match other {
+        Operand::Tensor(y) => Formula::of([x, y], |formula, [x, y]| formula.binary(operation, x, y)),
+        Operand::Scalar(y) => Formula::of([x], |formula, [x]| formula.with_scalar(operation, x, y, is_first)),
     })
 }
 
@@ -157,18 +139,29 @@ impl Tensor {
     /// `then` where this tensor of `bool` is true, and `otherwise` elsewhere. At least one of them is a tensor,
     /// and a number that is too large for its type is an error.
     pub fn select(&self, then: impl TensorOperand, otherwise: impl TensorOperand) -> Result<Self> {
-        let untyped = || Error::argument("select", "both choices are plain numbers, so the result has no type");
-        let dtype = then.dtype().or(otherwise.dtype()).ok_or_else(untyped)?;
-        during("select", || {
-            Formula::of([self], |formula, [condition]| {
-                let (then, otherwise) = (then.term(formula, dtype)?, otherwise.term(formula, dtype)?);
-                formula.select(condition, then, otherwise)
-            })
+        during("select", || self.select_from([then.operand(), otherwise.operand()]))
+    }
+
+    fn select_from(&self, choices: [Operand<'_>; 2]) -> Result<Self> {
+        let ([Operand::Tensor(typed), _] | [_, Operand::Tensor(typed)]) = choices else {
+            bail!("select", "both choices are plain numbers, so the result has no type");
+        };
+        Formula::of([self], |formula, [condition]| {
+            let [then, otherwise] = choices.map(|choice| match choice {
+                Operand::Tensor(tensor) => formula.input(tensor),
+                Operand::Scalar(number) => formula.number(typed.dtype(), number),
+            });
+            formula.select(condition, then?, otherwise?)
         })
     }
 
     pub(crate) fn unary(&self, name: &'static str, operation: Unary) -> Result<Self> {
         during(name, || Formula::of([self], |formula, [x]| formula.unary(operation, x)))
+    }
+
+    /// Itself if it holds floats, and else as `f64`.
+    pub(crate) fn to_floats(&self) -> Result<Self> {
+        self.cast(if self.dtype().is_float() { self.dtype() } else { DType::F64 })
     }
 
     /// In the type of its arithmetic. What it only repeats is converted once.
@@ -186,7 +179,7 @@ macro_rules! operators {
             type Output = Result<Tensor>;
 
             fn $method(self, other: R) -> Self::Output {
-                binary(stringify!($method), Binary::$operation, self, [&self, &other])
+                binary(stringify!($method), Binary::$operation, self, other.operand(), false)
             }
         }
 
@@ -194,7 +187,7 @@ macro_rules! operators {
             type Output = Result<Tensor>;
 
             fn $method(self, tensor: &Tensor) -> Self::Output {
-                binary(stringify!($method), Binary::$operation, tensor, [&self, &tensor])
+                binary(stringify!($method), Binary::$operation, tensor, self.operand(), true)
             }
         })*
     )*};

@@ -4,9 +4,9 @@ mod closure;
 mod formula;
 mod methods;
 mod operations;
-mod plain;
+mod scalar;
 
 pub use closure::TensorArguments;
-pub(crate) use formula::{Evaluate, Formula, MOST_INPUTS, Step, Steps, Term};
+pub(crate) use formula::{Evaluate, Formula, MOST_INPUTS, Step, Term};
 pub use methods::TensorOperand;
 pub(crate) use operations::{Binary, Unary};

@@ -2,13 +2,13 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use anylane_core::{Error, ErrorExt, Result};
+use anylane_core::Result;
 use anylane_kernel::ir::Type;
 use anylane_kernel::math;
 use anylane_kernel::trace::{self, Node, Nodes};
 
 use crate::DType;
-use crate::smooth::{Activation, Arithmetic};
+use crate::activation::{Activation, Arithmetic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unary {
@@ -56,16 +56,13 @@ pub(crate) enum Binary {
 }
 
 fn require_number(dtype: DType) -> Result<()> {
-    if dtype == DType::Bool {
-        Err(Error::argument("check", "it takes numbers, and the tensor holds bool"))
-    } else {
-        Ok(())
-    }
+    ensure!(dtype != DType::Bool, "check", "it takes numbers, and the tensor holds bool");
+    Ok(())
 }
 
 fn require_bits(dtype: DType) -> Result<()> {
-    let refused = || Error::argument("check", format_args!("it takes bool or integers, and the tensor holds {dtype}"));
-    if dtype.is_float() { Err(refused()) } else { Ok(()) }
+    ensure!(!dtype.is_float(), "check", "it takes bool or integers, and the tensor holds {dtype}");
+    Ok(())
 }
 
 impl Unary {
@@ -100,7 +97,7 @@ impl Unary {
             Self::Round => x.round_even(),
             Self::IsNan => x.is_nan(),
             Self::Sigmoid => {
-                let odds = (-x.abs()).decay();
+                let odds = (-x.abs()).exp_nonpositive();
                 x.ge(0).select(one, odds) / (odds + 1)
             }
             Self::Activate(Activation::Gelu) if ty == Type::F64 => x * 0.5 * (math::erf(x * FRAC_1_SQRT_2) + 1),

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use anylane_core::{Error, ErrorExt, Result};
@@ -10,7 +10,8 @@ use anylane_runtime::Session;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{Source, damaged, with_path, write};
+use super::source::malformed;
+use super::{Source, damaged, with_path, write, write_tensor};
 use crate::{DType, Tensor};
 
 /// The format's own limit.
@@ -37,16 +38,10 @@ fn read_header(source: &mut Source) -> Result<Metadata> {
     let length =
         u64::from_le_bytes(start[..].try_into().map_err(|_| damaged("the file is too short for safetensors"))?);
     if length > LONGEST_HEADER {
-        return Err(damaged(
-            Source::impostor(&start)
-                .unwrap_or("this is not a file of safetensors: it starts with no length of a header"),
-        ));
+        let usual = "this is not a file of safetensors: it starts with no length of a header";
+        return Err(damaged(Source::impostor(&start).unwrap_or(usual)));
     }
-    let text = source.up_to(length)?;
-    if (text.len() as u64) < length {
-        return Err(damaged("the file is truncated: it ends inside its header"));
-    }
-    serde_json::from_slice(&text).map_err(|cause| damaged(format_args!("its header is malformed: {cause}")))
+    serde_json::from_slice(&source.header(length)?).map_err(malformed)
 }
 
 /// Every tensor in a file of safetensors, by its name.
@@ -63,17 +58,15 @@ pub fn load_safetensors_with_metadata(
         let mut source = Source::open(path.as_ref())?;
         let header = read_header(&mut source)?;
         source.require(header.data_len() as u64)?;
-        let typed = |(name, info): (String, &TensorInfo)| {
+        let mut entries = Vec::new();
+        // The parser has checked that they fill the data in this order, with no gap and no overlap.
+        for (info, name) in header.offset_keys().into_iter().filter_map(|name| Some((header.info(&name)?, name))) {
             let lacking =
                 || Error::unsupported("read", format_args!("{name:?} holds {}, which a tensor cannot", info.dtype));
             let dtype = DType::ALL.iter().copied().find(|&dtype| stored(dtype) == info.dtype).ok_or_else(lacking)?;
-            Ok((info.data_offsets, name, info.shape.clone(), dtype))
-        };
-        // The parser has checked that they fill the data, with no gap and no overlap.
-        let mut entries = header.tensors().into_iter().map(typed).collect::<Result<Vec<_>>>()?;
-        entries.sort_by_key(|entry| entry.0);
-        let tensors =
-            entries.into_iter().map(|(_, name, shape, dtype)| Ok((name, source.tensor(session, &shape, dtype)?)));
+            entries.push((name, &info.shape, dtype));
+        }
+        let tensors = entries.into_iter().map(|(name, shape, dtype)| Ok((name, source.tensor(session, shape, dtype)?)));
         Ok((tensors.collect::<Result<_>>()?, header.metadata().clone().into_iter().flatten().collect()))
     })
 }
@@ -104,25 +97,20 @@ fn save(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: &BTreeMap<Str
         return Err(Error::argument(OPERATION, format_args!("the name {name:?} is taken")));
     }
     // With the widest first, every element is aligned.
-    tensors.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size()));
-    let mut end = 0usize;
+    let of_size = |size| tensors.iter().filter(move |(_, tensor)| tensor.dtype().size() == size);
+    let (mut in_order, mut end) = ([8, 4, 2, 1].into_iter().flat_map(of_size), 0usize);
     let entry = |(name, tensor): &(String, Tensor)| {
-        let start = end;
+        let (start, shape) = (end, tensor.shape().to_vec());
         end = end.saturating_add(tensor.len().saturating_mul(tensor.dtype().size()));
-        (
-            name.clone(),
-            TensorInfo { dtype: stored(tensor.dtype()), shape: tensor.shape().to_vec(), data_offsets: (start, end) },
-        )
+        (name.clone(), TensorInfo { dtype: stored(tensor.dtype()), shape, data_offsets: (start, end) })
     };
     let texts = (!metadata.is_empty()).then(|| metadata.clone().into_iter().collect());
     let header =
-        Metadata::new(texts, tensors.iter().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
+        Metadata::new(texts, in_order.clone().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
     write(OPERATION, path, |mut file| {
         let mut text = serde_json::to_vec(&header)?;
         text.resize(text.len().next_multiple_of(8), b' ');
         file.write_all(&[&(text.len() as u64).to_le_bytes()[..], &text].concat())?;
-        tensors.iter().try_for_each(|(_, tensor)| {
-            tensor.with_bytes(|bytes| Ok(file.write_all(bytes))).map_err(io::Error::other)?
-        })
+        in_order.try_for_each(|(_, tensor)| write_tensor(&[], tensor, &mut file))
     })
 }

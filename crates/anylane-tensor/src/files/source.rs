@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use anylane_core::memory::vec_with_capacity;
+use anylane_core::memory::{filled_vec, vec_with_capacity};
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
@@ -13,8 +13,14 @@ use anylane_runtime::internal::context;
 use crate::layout::volume;
 use crate::{DType, Tensor};
 
+pub(super) const TRUNCATED: &str = "the file is truncated: it ends inside its header";
+
 pub(crate) fn damaged(cause: impl Display) -> Error {
     Error::file("read", cause)
+}
+
+pub(super) fn malformed(cause: impl Display) -> Error {
+    damaged(format_args!("its header is malformed: {cause}"))
 }
 
 fn cannot_read(error: io::Error) -> Error {
@@ -41,9 +47,7 @@ impl Source {
     }
 
     pub fn open_at(path: &Path, offset: u64) -> Result<Self> {
-        if path.is_dir() {
-            return Err(damaged("this is a directory, not a file"));
-        }
+        ensure!(!path.is_dir(), damaged, "this is a directory, not a file");
         let mut file = File::open(path).map_err(|error| damaged(format_args!("cannot open it: {error}")))?;
         let metadata = file.metadata().map_err(cannot_read)?;
         if offset > 0 {
@@ -75,18 +79,20 @@ impl Source {
         Ok(bytes)
     }
 
+    /// Reads exactly `len` bytes of a header.
+    pub fn header(&mut self, len: u64) -> Result<Vec<u8>> {
+        Some(self.up_to(len)?).filter(|bytes| bytes.len() as u64 == len).ok_or_else(|| damaged(TRUNCATED))
+    }
+
     /// Fails unless `claimed` bytes follow. A pipe is read to find out, so memory grows only with what arrives.
     pub fn require(&mut self, claimed: u64) -> Result<()> {
         if self.left.is_none() {
             let bytes = self.up_to(claimed)?;
             *self = Self { left: Some(bytes.len() as u64), reader: Box::new(Cursor::new(bytes)) };
         }
-        match self.left {
-            Some(held) if held < claimed => {
-                Err(damaged(format_args!("the file is truncated: it claims {claimed} bytes of data, but holds {held}")))
-            }
-            _ => Ok(()),
-        }
+        let held = self.left.unwrap_or(0);
+        ensure!(held >= claimed, damaged, "the file is truncated: it claims {claimed} bytes of data, but holds {held}");
+        Ok(())
     }
 
     /// Reads a tensor whose bytes were [required](Self::require). Its elements are stored in `size` bytes each, at the
@@ -96,23 +102,22 @@ impl Source {
         session: &Session,
         shape: &[usize],
         (dtype, size): (DType, usize),
-        convert: impl FnOnce(&mut [u8]),
+        convert: &dyn Fn(&mut [u8]),
     ) -> Result<Tensor> {
         let len = volume(shape)?;
-        let fill = |bytes: &mut [u8]| {
+        let mut fill = |bytes: &mut [u8]| {
             self.reader.read_exact(&mut bytes[..len * size]).map_err(cannot_read).map(|()| convert(bytes))
         };
         if context(session).cores_for_work().is_some() && dtype != DType::Bool {
             let mut tensor = Tensor::blank(session, shape, dtype)?;
             return fill(tensor.host_mut()?).map(|()| tensor);
         }
-        let mut bytes = vec_with_capacity(len * dtype.size())?;
-        bytes.resize(len * dtype.size(), 0);
+        let mut bytes = filled_vec(len * dtype.size(), 0)?;
         fill(&mut bytes).and_then(|()| Tensor::from_bytes(session, &bytes, shape, dtype))
     }
 
     /// As [`Self::converted`], for elements that are stored as they lie in memory.
     pub fn tensor(&mut self, session: &Session, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        self.converted(session, shape, (dtype, dtype.size()), |_| ())
+        self.converted(session, shape, (dtype, dtype.size()), &|_| ())
     }
 }

@@ -33,7 +33,7 @@ c_functions! {
     }
 }
 
-const AS_IT_LIES: c_int = 0;
+const NOT_TRANSPOSED: c_int = 0;
 const TRANSPOSED: c_int = 1;
 const DEFAULT_MATH: c_int = 0;
 const PEDANTIC_MATH: c_int = 2;
@@ -48,15 +48,10 @@ fn find(stream: &CudaStream) -> Option<&'static Cublas> {
     const MAJORS: [i32; 3] = [13, 12, 11];
     static LOADED: [OnceLock<Option<Cublas>>; MAJORS.len()] = [const { OnceLock::new() }; MAJORS.len()];
     let load = |major: i32| {
-        let library = Library::open([if cfg!(windows) {
-            format!("cublas64_{major}.dll")
-        } else {
-            format!("libcublas.so.{major}")
-        }])?;
-        Ok(Cublas {
-            functions: Functions::load(&library, 0)?,
-            products: [Products::load(&library, 0)?, Products::load(&library, 1)?],
-        })
+        let name = if cfg!(windows) { format!("cublas64_{major}.dll") } else { format!("libcublas.so.{major}") };
+        let library = &Library::open([name])?;
+        let functions = Functions::load(library, 0)?;
+        Ok(Cublas { functions, products: [Products::load(library, 0)?, Products::load(library, 1)?] })
     };
     let runs = |&(major, _): &(i32, _)| major <= stream.driver_major && (major < 13 || stream.architecture >= 75);
     let mut candidates = MAJORS.into_iter().zip(&LOADED).filter(runs);
@@ -111,7 +106,7 @@ fn form(strides: Strides, rows: c_int, columns: c_int) -> Option<(c_int, c_int, 
     // Only a batch of one gets here with no stride, which cuBLAS's manual forbids.
     let stride =
         if strides.batch == 0 { c_longlong::from(rows) * c_longlong::from(columns) } else { strides.batch as _ };
-    let (form, leading) = if by_rows { (AS_IT_LIES, strides.row) } else { (TRANSPOSED, strides.column) };
+    let (form, leading) = if by_rows { (NOT_TRANSPOSED, strides.row) } else { (TRANSPOSED, strides.column) };
     Some((form, leading.try_into().ok()?, stride))
 }
 
@@ -130,22 +125,18 @@ pub(super) fn multiply<T: Real + TensorElement>(
         _ => return Ok(false),
     };
     let problem = &problem.stacked();
-    if problem.batch > 1 && (problem.a.batch == 0 || problem.b.batch == 0) {
+    // With a zero alpha cuBLAS would not read the operands, and so would lose their NaNs.
+    if alpha == T::ZERO || (problem.batch > 1 && (problem.a.batch == 0 || problem.b.batch == 0)) {
         return Ok(false);
     }
     let positive = |size: usize| c_int::try_from(size).ok().filter(|&size| size > 0);
-    // With a zero alpha cuBLAS would not read the operands, and so would lose their NaNs.
-    let ([Some(batch), Some(m), Some(n), Some(k)], false) =
-        ([problem.batch, problem.m, problem.n, problem.k].map(positive), alpha == T::ZERO)
+    let [Some(batch), Some(m), Some(n), Some(k)] = [problem.batch, problem.m, problem.n, problem.k].map(positive)
     else {
         return Ok(false);
     };
     // A row-major C = A B is the column-major Cᵀ = Bᵀ Aᵀ.
-    let Some(((form_a, leading_a, stride_a), (form_b, leading_b, stride_b))) =
-        form(problem.a, m, k).zip(form(problem.b, k, n))
-    else {
-        return Ok(false);
-    };
+    let Some((form_a, leading_a, stride_a)) = form(problem.a, m, k) else { return Ok(false) };
+    let Some((form_b, leading_b, stride_b)) = form(problem.b, k, n) else { return Ok(false) };
     context.on_cuda_stream(|stream, kept| {
         let Some(cublas) = find(stream) else { return Ok(false) };
         if kept.is_none() {
@@ -174,7 +165,7 @@ pub(super) fn multiply<T: Real + TensorElement>(
 fn the_constants_are_the_librarys() {
     use cudarc::cublas::sys::{cublasMath_t, cublasOperation_t};
     assert_eq!(
-        [AS_IT_LIES, TRANSPOSED],
+        [NOT_TRANSPOSED, TRANSPOSED],
         [cublasOperation_t::CUBLAS_OP_N, cublasOperation_t::CUBLAS_OP_T].map(|form| form as c_int)
     );
     assert_eq!(

@@ -19,7 +19,7 @@ use crate::dtype::with_real;
 use crate::operation::Operation;
 use crate::{DType, Tensor};
 
-pub(crate) use linear::{Linear, QuantizedLinear};
+pub(crate) use linear::Linear;
 use pairwise::Pairwise;
 use problem::Problem;
 pub(crate) use shapes::Product;
@@ -70,8 +70,8 @@ impl Tensor {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with the others broadcast as a batch. A
     /// vector counts as a row on the left and as a column on the right, and that axis is left out of the result.
     ///
-    /// Half floats are multiplied and summed in `f32`. Integers wrap, but the product of bytes is `i32`, and a sum
-    /// beyond that is an error. One of its operands may be `i8` and the other `u8`.
+    /// Half floats are multiplied and summed in `f32`. Integers wrap, but an int8 GEMM, of `i8` or `u8` in any
+    /// mix, gives `i32`, and a sum beyond that is an error.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         during("matmul", || {
             if self.dtype().is_byte() && other.dtype().is_byte() {
@@ -81,7 +81,7 @@ impl Tensor {
             self.check_partner(other)?;
             match self.dtype() {
                 DType::Bool => Err(Error::argument("matmul", "it takes numbers, and the tensors hold bool")),
-                dtype if dtype.is_integer() => product.shaped(Pairwise::Products.run(&product, [None; 2], dtype)?),
+                dtype if dtype.is_integer() => Pairwise::Products.run(&product, [None; 2], dtype),
                 dtype => {
                     let mut result = Self::blank(self.session(), &product.shape, dtype.widened())?;
                     multiply_floats(product, &mut result, Gemm::new())?;
@@ -99,10 +99,8 @@ impl Tensor {
                 return self.gemm(other, result, Gemm::new());
             }
             let product = self.matmul(other)?;
-            result
-                .check_partner(&product)
-                .and_then(|()| check_output([self, other], product.shape(), result))
-                .map(|()| *result = product)
+            result.check_partner(&product)?;
+            check_output([self, other], product.shape(), result).map(|()| *result = product)
         })
     }
 
@@ -124,8 +122,8 @@ impl Tensor {
 
 fn check_output([a, b]: [&Tensor; 2], shape: &[usize], c: &Tensor) -> Result<()> {
     let (a, b, c) = (a.shape(), b.shape(), c.shape());
-    let differs = || Error::argument("gemm", format_args!("{a:?} x {b:?} gives {shape:?}, and the output is {c:?}"));
-    (c == shape).then_some(()).ok_or_else(differs)
+    ensure!(c == shape, "gemm", "{a:?} x {b:?} gives {shape:?}, and the output is {c:?}");
+    Ok(())
 }
 
 /// `c` has the product's shape, and the type of its arithmetic.
@@ -134,20 +132,19 @@ fn multiply_floats(product: Product, c: &mut Tensor, options: Gemm) -> Result<()
         return Ok(());
     }
     let fallback = [&product.a, &product.b, c].into_iter().find_map(Tensor::fallback);
-    if let Some(ref cpu) = fallback {
+    if let Some(cpu) = fallback {
         let (a, b, mut moved) = (product.a.to_session(&cpu)?, product.b.to_session(&cpu)?, c.to_session(&cpu)?);
-        multiply_floats(Product { a, b, shape: product.shape.clone() }, &mut moved, options)?;
-        *c = moved.to_session(c.session())?;
-        return Ok(());
+        multiply_floats(Product { a, b, ..product }, &mut moved, options)?;
+        return moved.to_session(c.session()).map(|result| *c = result);
     }
     let product = watch::stage(0.0, || product.in_matrices())?;
-    FloatProduct::run(product.a.session(), (&product, c, options))
+    FloatGemm::run(product.a.session(), (&product, c, options))
 }
 
 /// Multiplies operands that lie as BLAS takes them into a tensor that is not empty.
-pub(crate) struct FloatProduct;
+pub(crate) struct FloatGemm;
 
-impl Operation for FloatProduct {
+impl Operation for FloatGemm {
     type Operands<'a> = (&'a Product, &'a mut Tensor, Gemm);
     type Output = ();
 

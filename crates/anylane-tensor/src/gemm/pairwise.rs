@@ -15,7 +15,7 @@ use crate::{DType, Tensor};
 /// The most terms in one running sum.
 const DEPTH: usize = 2048;
 
-/// The operands are the result, A, B, and with `Centred`, what is subtracted from each of those.
+/// The operands are the result, A, B, and with `CentredProducts`, the zero points of those two.
 #[derive(Clone, Copy, Hash, PartialEq)]
 pub(crate) enum Pairwise {
     Products,
@@ -45,23 +45,23 @@ impl Body for Pairwise {
 }
 
 impl Pairwise {
-    /// The sums in `dtype`, under the product's full shape, to which the zero points broadcast.
+    /// The sums in `dtype`. The zero points broadcast to the product's full shape.
     pub fn run(self, product: &Product, zeros: [Option<&Tensor>; 2], dtype: DType) -> Result<Tensor> {
         let (session, shape, k) = (product.a.session(), product.full_shape(), product.sizes()[2]);
         if k == 0 || shape.contains(&0) {
-            return Tensor::zeros(session, &shape, dtype);
+            return Tensor::zeros(session, &product.shape, dtype);
         }
         let (a, b, last) = (product.a.in_rows()?, product.b.in_rows()?, shape.len() - 1);
         let (a_stride, b_stride) = (a.layout.strides[last] as usize, b.layout.strides[last - 1] as usize);
         if k > DEPTH || (k > 1 && k * b_stride.max(1) > Job::room(session, b.dtype()) / 2) {
             let half = |terms: std::ops::Range<usize>| {
                 let (a, b) = (a.narrowed(last, terms.clone()), b.narrowed(last - 1, terms));
-                self.run(&Product { a, b, shape: shape.clone() }, zeros, dtype)
+                self.run(&Product { a, b, shape: product.shape.clone() }, zeros, dtype)
             };
             let join = if self == Self::Distances { Binary::Hypot } else { Binary::Add };
             return Formula::of([&half(0..k / 2)?, &half(k / 2..k)?], |formula, [a, b]| formula.binary(join, a, b));
         }
-        let mut result = Tensor::blank(session, &shape, dtype)?;
+        let mut result = Tensor::blank(session, &product.shape, dtype)?;
         let mut job = Job::new(session, &shape)
             .write(&mut result, &Layout::dense(&shape))?
             .read(&a, &a.layout.clone().narrowed(last, 0..1).broadcast_to(&shape)?)

@@ -64,18 +64,12 @@ impl Product {
         self.a.shape()[..self.a.rank() - 1].iter().copied().chain([self.sizes()[1]]).collect()
     }
 
-    /// A result of the [full shape](Self::full_shape), without the axes that vectors lack.
-    pub fn shaped(&self, result: Tensor) -> Result<Tensor> {
-        result.reshape(&self.shape)
-    }
-
     /// With operands in the type of their arithmetic, whose strides BLAS can take.
     pub fn in_matrices(self) -> Result<Self> {
+        let is_forward = |tensor: &Tensor| tensor.layout.strides.iter().all(|&stride| stride >= 0);
         let prepared = |tensor: &Tensor| match tensor.widened()? {
             wide if wide.is_empty() => Ok(wide.view(Layout::dense(wide.shape()))),
-            wide if matrix_strides(&wide.layout).is_some() && wide.layout.strides.iter().all(|&stride| stride >= 0) => {
-                Ok(wide)
-            }
+            wide if matrix_strides(&wide.layout).is_some() && is_forward(&wide) => Ok(wide),
             wide => wide.copied(),
         };
         Ok(Self { a: prepared(&self.a)?, b: prepared(&self.b)?, shape: self.shape })

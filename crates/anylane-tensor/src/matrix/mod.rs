@@ -5,8 +5,7 @@ pub(crate) mod kernels;
 use std::marker::PhantomData;
 use std::{fmt, ops};
 
-use anylane_core::{Error, ErrorExt, Result};
-use anylane_runtime::internal::context;
+use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_runtime::{Buffer, Session};
 
 use crate::{Tensor, TensorElement};
@@ -29,7 +28,7 @@ pub struct Matrix<T> {
 
 fn check_shape(shape: &[usize]) -> Result<()> {
     if !(1..=2).contains(&shape.len()) || shape.contains(&0) {
-        return Err(Error::argument("matrix", format_args!("the shape {shape:?} is not one or two positive sizes")));
+        bail!("matrix", "the shape {shape:?} is not one or two positive sizes");
     }
     let size = shape.iter().try_fold(1i32, |size, &extent| size.checked_mul(extent.try_into().ok()?));
     size.map(drop).ok_or_else(|| {
@@ -39,7 +38,7 @@ fn check_shape(shape: &[usize]) -> Result<()> {
 
 /// Runs an operation to its end, under its own name.
 fn finished<R>(operation: &'static str, session: &Session, work: impl FnOnce() -> Result<R>) -> Result<R> {
-    work().and_then(|result| session.sync().map(|()| result)).map_err(|error| error.during(operation))
+    during(operation, || work().and_then(|result| session.sync().map(|()| result)))
 }
 
 impl<T: MatrixElement> Matrix<T> {
@@ -99,7 +98,7 @@ impl<T: MatrixElement> Matrix<T> {
 
     /// Copies the elements to `values`, of which there are as many.
     pub fn copy_to_host(&self, values: &mut [T]) -> Result<()> {
-        self.buffer()?.copy_to_slice(values).map_err(|error| error.during("copy_to_host"))
+        during("copy_to_host", || self.buffer()?.copy_to_slice(values))
     }
 
     /// A copy of the elements, on the host.
@@ -112,133 +111,122 @@ impl<T: MatrixElement> Matrix<T> {
         self.tensor
     }
 
-    /// The shape of the result of an operation, if `rule` gives one for the operands' shapes.
-    fn result_shape(&self, operation: &'static str, other: &Self, rule: Rule) -> Result<Vec<usize>> {
-        context(self.session()).owns(other.session()).map_err(|error| error.during(operation))?;
-        let (left, right) = (self.shape(), other.shape());
-        (rule.shape)(left, right)
-            .ok_or_else(|| Error::argument(operation, format_args!("{left:?} and {right:?} are not {}", rule.operands)))
-    }
-
     /// Runs `work` into `result`, once the shapes are seen to fit.
     fn write(
         &self,
-        operation: &'static str,
-        other: &Self,
         rule: Rule,
+        other: &Self,
         result: &mut Self,
-        work: impl FnOnce(&mut Tensor) -> Result<()>,
+        work: &dyn Fn(&mut Tensor) -> Result<()>,
     ) -> Result<()> {
-        let shape = self.result_shape(operation, other, rule)?;
-        if result.shape() != shape {
-            return Err(Error::argument(
-                operation,
-                format_args!("the result is {shape:?}, and the output {:?}", result.shape()),
-            ));
-        }
-        finished(operation, self.session(), || work(&mut result.tensor))
+        finished(rule.name, self.session(), || {
+            let shape = rule.result_shape(&self.tensor, &other.tensor)?;
+            ensure!(result.shape() == shape, "matrix", "the result is {shape:?}, and the output {:?}", result.shape());
+            work(&mut result.tensor)
+        })
     }
 
     /// Runs an operation's `_into` form into a new matrix.
-    fn fresh(
-        &self,
-        operation: &'static str,
-        other: &Self,
-        rule: Rule,
-        into: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<Self> {
-        let mut result = Self::allocate(self.session(), &self.result_shape(operation, other, rule)?)
-            .map_err(|error| error.during(operation))?;
+    fn fresh(&self, rule: Rule, other: &Self, into: impl FnOnce(&mut Self) -> Result<()>) -> Result<Self> {
+        let allocate = || Self::allocate(self.session(), &rule.result_shape(&self.tensor, &other.tensor)?);
+        let mut result = during(rule.name, allocate)?;
         into(&mut result).map(|()| result)
     }
 
     /// The sum with a matrix of the same shape.
     pub fn add(&self, other: &Self) -> Result<Self> {
-        self.fresh("add", other, ALIKE, |result| self.add_into(other, result))
+        self.fresh(ADD, other, |result| self.add_into(other, result))
     }
 
     /// As [`add`](Self::add), into a matrix of that shape.
     pub fn add_into(&self, other: &Self, result: &mut Self) -> Result<()> {
-        self.write("add", other, ALIKE, result, |result| {
+        self.write(ADD, other, result, &|result| {
             kernels::add().run_into(self.session(), (self.buffer()?, other.buffer()?), result.buffer_mut()?)
         })
     }
 
     /// Each element times `factor`.
     pub fn scale(&self, factor: T) -> Result<Self> {
-        self.fresh("scale", self, ALIKE, |result| self.scale_into(factor, result))
+        self.fresh(SCALE, self, |result| self.scale_into(factor, result))
     }
 
     /// As [`scale`](Self::scale), into a matrix of the same shape.
     pub fn scale_into(&self, factor: T, result: &mut Self) -> Result<()> {
-        self.write("scale", self, ALIKE, result, |result| {
+        self.write(SCALE, self, result, &|result| {
             kernels::scale().run_with_into(self.session(), self.buffer()?, &factor, result.buffer_mut()?)
         })
     }
 
     /// Multiplies each element by `factor`.
     pub fn scale_in_place(&mut self, factor: T) -> Result<()> {
-        finished("scale_in_place", &self.session().clone(), || {
-            let (session, groups) = (self.session().clone(), self.tensor.len().div_ceil(kernels::GROUP));
+        let (session, groups) = (self.session().clone(), self.size().div_ceil(kernels::GROUP));
+        finished("scale_in_place", &session, || {
             kernels::scale_in_place::<T>().launch_with(&session, groups, self.tensor.buffer_mut::<T>()?, &factor)
         })
     }
 
     /// The product of `[m, k]` and `[k, n]`.
     pub fn matmul(&self, other: &Self) -> Result<Self> {
-        self.fresh("matmul", other, MATRICES, |result| self.matmul_into(other, result))
+        self.fresh(MATMUL, other, |result| self.matmul_into(other, result))
     }
 
     /// As [`matmul`](Self::matmul), into `[m, n]`.
     pub fn matmul_into(&self, other: &Self, result: &mut Self) -> Result<()> {
-        self.write("matmul", other, MATRICES, result, |result| self.tensor.matmul_into(&other.tensor, result))
+        self.write(MATMUL, other, result, &|result| self.tensor.matmul_into(&other.tensor, result))
     }
 
     /// The product of `[m, k]` and the vector `[k]`.
     pub fn matvec(&self, vector: &Self) -> Result<Self> {
-        self.fresh("matvec", vector, MATRIX_AND_VECTOR, |result| self.matvec_into(vector, result))
+        self.fresh(MATVEC, vector, |result| self.matvec_into(vector, result))
     }
 
     /// As [`matvec`](Self::matvec), into `[m]`.
     pub fn matvec_into(&self, vector: &Self, result: &mut Self) -> Result<()> {
-        self.write("matvec", vector, MATRIX_AND_VECTOR, result, |result| {
-            self.tensor.matmul_into(&vector.tensor, result)
-        })
+        self.write(MATVEC, vector, result, &|result| self.tensor.matmul_into(&vector.tensor, result))
     }
 
     /// The dot product of two vectors, on the host.
     pub fn dot(&self, other: &Self) -> Result<T> {
-        let (product, mut value) =
-            (self.fresh("dot", other, VECTORS, |result| self.dot_into(other, result))?, [T::ZERO]);
-        product.copy_to_host(&mut value).map(|()| value[0]).map_err(|error| error.during("dot"))
+        let (product, mut value) = (self.fresh(DOT, other, |result| self.dot_into(other, result))?, [T::ZERO]);
+        during("dot", || product.copy_to_host(&mut value)).map(|()| value[0])
     }
 
     /// As [`dot`](Self::dot), into a vector of one element.
     pub fn dot_into(&self, other: &Self, result: &mut Self) -> Result<()> {
-        self.write("dot", other, VECTORS, result, |result| {
+        self.write(DOT, other, result, &|result| {
             self.tensor.reshape(&[1, self.size()])?.matmul_into(&other.tensor, result)
         })
     }
 }
 
-/// What an operation takes, in words, and the shape that it gives.
+/// An operation's name, what it takes in words, and the shape that it gives.
 #[derive(Clone, Copy)]
 struct Rule {
+    name: &'static str,
     operands: &'static str,
     shape: fn(&[usize], &[usize]) -> Option<Vec<usize>>,
 }
 
-const ALIKE: Rule = Rule { operands: "one shape", shape: |a, b| (a == b).then(|| a.into()) };
-const MATRICES: Rule = Rule {
-    operands: "[m, k] and [k, n]",
-    shape: |a, b| matches!((a, b), ([_, k], [inner, _]) if k == inner).then(|| vec![a[0], b[1]]),
-};
-const MATRIX_AND_VECTOR: Rule = Rule {
-    operands: "[m, k] and [k]",
-    shape: |a, b| matches!((a, b), ([_, k], [inner]) if k == inner).then(|| vec![a[0]]),
-};
-const VECTORS: Rule =
-    Rule { operands: "vectors of one length", shape: |a, b| (a == b && a.len() == 1).then(|| vec![1]) };
+const ADD: Rule = Rule { name: "add", operands: "one shape", shape: |a, b| (a == b).then(|| a.into()) };
+const SCALE: Rule = Rule { name: "scale", ..ADD };
+const MATMUL: Rule = Rule { name: "matmul", operands: "[m, k] and [k, n]", shape: |a, b| product_shape(a, b, 2) };
+const MATVEC: Rule = Rule { name: "matvec", operands: "[m, k] and [k]", shape: |a, b| product_shape(a, b, 1) };
+const DOT: Rule =
+    Rule { name: "dot", operands: "vectors of one length", shape: |a, b| (a == b && a.len() == 1).then(|| vec![1]) };
+
+/// For a matrix `a`, and a `b` that must have `rank` axes.
+fn product_shape(a: &[usize], b: &[usize], rank: usize) -> Option<Vec<usize>> {
+    (a.len() == 2 && b.len() == rank && a[1] == b[0]).then(|| [&a[..1], &b[1..]].concat())
+}
+
+impl Rule {
+    fn result_shape(self, left: &Tensor, right: &Tensor) -> Result<Vec<usize>> {
+        left.check_session(right)?;
+        let (left, right) = (left.shape(), right.shape());
+        let mismatch = || Error::argument(self.name, format_args!("{left:?} and {right:?} are not {}", self.operands));
+        (self.shape)(left, right).ok_or_else(mismatch)
+    }
+}
 
 impl<T: MatrixElement> ops::Add for &Matrix<T> {
     type Output = Result<Matrix<T>>;

@@ -1,13 +1,15 @@
 //! Activations.
 
 use anylane_core::{Result, during};
-use anylane_runtime::internal::context;
 
-use crate::cpu::{self, Machine, Real, Work};
+use crate::activation::Activation;
+use crate::cpu::{self, Real, SimdFor, Work};
 use crate::elementwise::{Binary, Formula, Unary};
 use crate::operation::Operation;
-use crate::smooth::Activation;
 use crate::{DType, Tensor};
+
+/// The floats in a cache line, which no two threads share.
+const LINE: usize = 16;
 
 /// The form of [`gelu`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,22 +43,17 @@ impl Operation for Activate {
         impl Work<f32> for Part<'_> {
             type Output = ();
 
-            fn run<S: Machine<f32>>(self, simd: S) {
+            fn run<S: SimdFor<f32>>(self, simd: S) {
                 cpu::activate(simd, self.0, Some(self.1), self.2);
             }
         }
         if input.dtype() != DType::F32 || !input.layout.is_dense() {
             return Self::portable((input, activation));
         }
-        let (mut result, all) = (Tensor::blank(input.session(), input.shape(), DType::F32)?, input.host_elements()?);
-        context(input.session()).run_natively(|cores| {
-            const LINE: usize = 16;
-            cpu::share(cores.threads(), result.host_mut()?, LINE, 2 * LINE, &|first, part| {
-                f32::dispatch(cores.level(), Part(activation, &all[first * LINE..][..part.len()], part));
-                Ok(())
-            })
-        })?;
-        Ok(result)
+        let (result, all) = (Tensor::blank(input.session(), input.shape(), DType::F32)?, input.host_elements()?);
+        cpu::fill(result, LINE, 2 * LINE, &|level, first, part| {
+            f32::dispatch(level, Part(activation, &all[first * LINE..][..part.len()], part));
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Distances between two sets of vectors.
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 
 use crate::Tensor;
 use crate::elementwise::{Binary, Formula};
@@ -25,10 +25,7 @@ pub fn distances(a: &Tensor, b: &Tensor, metric: Metric) -> Result<Tensor> {
     during("distances", || {
         a.dtype().require_float().and(a.check_partner(b))?;
         if a.rank() == 0 || a.shape().last() != b.shape().last() {
-            return Err(Error::argument(
-                "distances",
-                format_args!("{:?} and {:?} are not vectors of one length", a.shape(), b.shape()),
-            ));
+            bail!("distances", "{:?} and {:?} are not vectors of one length", a.shape(), b.shape());
         }
         let columns = |rows: Tensor| if rows.rank() > 1 { rows.transpose(-1, -2) } else { Ok(rows) };
         match metric {
@@ -41,7 +38,7 @@ pub fn distances(a: &Tensor, b: &Tensor, metric: Metric) -> Result<Tensor> {
             }),
             Metric::Euclidean => {
                 let product = Product::new(a, b, [false, true])?;
-                product.shaped(Pairwise::Distances.run(&product, [None; 2], a.dtype().widened())?)?.cast(a.dtype())
+                Pairwise::Distances.run(&product, [None; 2], a.dtype().widened())?.cast(a.dtype())
             }
         }
     })

@@ -1,14 +1,14 @@
 //! Floats as small integers with a scale and a zero point, by ONNX's rules.
 
 use anylane_core::simd::{Simd, Task};
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 use anylane_runtime::internal::context;
 
+use crate::activation::Arithmetic;
 use crate::cpu::{self, Wide, fold_vectors};
 use crate::elementwise::{Binary, Formula, Unary};
 use crate::gemm::integer;
 use crate::operation::Operation;
-use crate::smooth::Arithmetic;
 use crate::{DType, Tensor};
 
 /// Bytes that stand for the floats `(values - zero_point) * scale`.
@@ -24,22 +24,11 @@ impl Quantized {
     /// scalars, or broadcast to the values, as one for each row or column does.
     pub fn new(values: Tensor, scale: Tensor, zero_point: Tensor) -> Result<Self> {
         during("quantized", || {
-            if !values.dtype().is_byte() {
-                return Err(Error::argument(
-                    "quantized",
-                    format_args!("the values are u8 or i8, and these are {}", values.dtype()),
-                ));
-            }
-            scale
-                .dtype()
-                .require_float()
-                .and(values.check_partner(&zero_point))
-                .and(context(values.session()).owns(scale.session()))?;
-            scale.broadcast_to(values.shape()).and(zero_point.broadcast_to(values.shape())).map(|_| Self {
-                values,
-                scale,
-                zero_point,
-            })
+            ensure!(values.dtype().is_byte(), "quantized", "the values are u8 or i8, and these are {}", values.dtype());
+            scale.dtype().require_float()?;
+            values.check_partner(&zero_point).and(values.check_session(&scale))?;
+            scale.broadcast_to(values.shape()).and(zero_point.broadcast_to(values.shape()))?;
+            Ok(Self { values, scale, zero_point })
         })
     }
 
@@ -64,9 +53,7 @@ impl Quantized {
 pub fn quantize(input: &Tensor, bits: u32) -> Result<Quantized> {
     during("quantize", || {
         input.dtype().require_float()?;
-        if bits != 8 && bits != 4 {
-            return Err(Error::argument("quantize", format_args!("it makes 8 or 4 bits, not {bits}")));
-        }
+        ensure!(bits == 8 || bits == 4, "quantize", "it makes 8 or 4 bits, not {bits}");
         Quantize::run(input.session(), (&input.widened()?, f64::from((1u32 << bits) - 1)))
     })
 }
@@ -83,8 +70,8 @@ impl Operation for Quantize {
             true => [(); 2].map(|()| Tensor::zeros(input.session(), &[], input.dtype())),
             false => [input.min_all()?.minimum(0.0), input.max_all()?.maximum(0.0)],
         };
-        let [scale, zero_point] = spanning(&least?, &greatest?, top)?;
-        Ok(Quantized { values: rounded(input, &scale, &zero_point, top)?, scale, zero_point })
+        let [scale, zero_point] = scale_and_zero_point(&least?, &greatest?, top)?;
+        Ok(Quantized { values: quantized(input, &scale, &zero_point, top)?, scale, zero_point })
     }
 
     fn native((input, top): Self::Operands<'_>) -> Result<Quantized> {
@@ -93,13 +80,13 @@ impl Operation for Quantize {
         }
         let input = input.dense()?;
         let [least, greatest] = extremes(&input)?.map(|extreme| Tensor::from_slice(input.session(), &[extreme], &[]));
-        let [scale, zero_point] = spanning(&least?, &greatest?, top)?;
-        Ok(Quantized { values: rounded_on_cores(&input, &scale, &zero_point, top)?, scale, zero_point })
+        let [scale, zero_point] = scale_and_zero_point(&least?, &greatest?, top)?;
+        Ok(Quantized { values: quantized_on_cores(&input, &scale, &zero_point, top)?, scale, zero_point })
     }
 }
 
 /// The scale and the zero point for which the integers up to `top` span two numbers.
-fn spanning(least: &Tensor, greatest: &Tensor, top: f64) -> Result<[Tensor; 2]> {
+fn scale_and_zero_point(least: &Tensor, greatest: &Tensor, top: f64) -> Result<[Tensor; 2]> {
     let scale = Formula::of([least, greatest], |formula, [least, greatest]| {
         let span = formula.binary(Binary::Sub, greatest, least)?;
         let (scale, one) = (formula.with(Binary::Div, span, top)?, formula.number(span.dtype, 1.0)?);
@@ -107,7 +94,7 @@ fn spanning(least: &Tensor, greatest: &Tensor, top: f64) -> Result<[Tensor; 2]> 
         formula.select(is_zero, one, scale)
     })?;
     let zero = Tensor::repeated(least.session(), &[], DType::U8, 0.0.into())?;
-    rounded(&(-least)?, &scale, &zero, top).map(|zero_point| [scale, zero_point])
+    quantized(&(-least)?, &scale, &zero, top).map(|zero_point| [scale, zero_point])
 }
 
 /// Quantises floats as ONNX's `QuantizeLinear` does: `input / scale` is rounded with ties to even, `zero_point` is
@@ -116,14 +103,14 @@ pub fn quantize_with(input: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Res
     during("quantize", || {
         input.dtype().require_float().and(input.check_partner(scale))?;
         Quantized::new(zero_point.broadcast_to(input.shape())?, scale.clone(), zero_point.clone())?;
-        let values = rounded(input, scale, zero_point, zero_point.dtype().range()[1] as f64)?;
+        let values = quantized(input, scale, zero_point, zero_point.dtype().range()[1] as f64)?;
         Ok(Quantized { values, scale: scale.clone(), zero_point: zero_point.clone() })
     })
 }
 
 /// The floats that `quantized` stands for, in the type of its scale.
 pub fn dequantize(quantized: &Quantized) -> Result<Tensor> {
-    during("dequantize", || restored(&quantized.values, &quantized.scale, &quantized.zero_point))
+    during("dequantize", || dequantized(&quantized.values, &quantized.scale, &quantized.zero_point))
 }
 
 /// The exact matrix product of the values less their zero points, as `i32`: ONNX's `MatMulInteger`. A zero point is one
@@ -135,7 +122,7 @@ pub fn integer_matmul(a: &Quantized, b: &Quantized) -> Result<Tensor> {
     })
 }
 
-pub(crate) fn restored(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Tensor> {
+pub(crate) fn dequantized(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Tensor> {
     Formula::of([values, scale, zero_point], |formula, [value, scale, zero]| {
         let wide = scale.dtype.widened();
         let [value, zero, factor] = [value, zero, scale].map(|term| formula.cast(term, wide));
@@ -145,7 +132,7 @@ pub(crate) fn restored(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> 
 }
 
 /// The cast saturates at the bottom of the type.
-fn rounded(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
+fn quantized(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
     Formula::of([input, scale, zero_point], |formula, [x, scale, zero]| {
         let steps = formula.binary(Binary::Div, x, scale)?;
         let steps = formula.cast(steps, x.dtype.widened());
@@ -187,11 +174,8 @@ fn extremes(input: &Tensor) -> Result<[f32; 2]> {
         let all = input.host_elements::<f32>()?;
         let len = cpu::task_size(cores.threads(), all.len(), 1);
         let mut parts = vec![[0f32; 2]; all.len().div_ceil(len)];
-        cpu::share(cores.threads(), &mut parts, 1, len, &|first, parts| {
-            all.chunks(len)
-                .skip(first)
-                .zip(parts)
-                .for_each(|(part, found)| cores.level().dispatch(Extremes(part, found)));
+        cores.threads().for_chunks(&mut parts, 1, &|index, found| {
+            cores.level().dispatch(Extremes(&all[index * len..all.len().min((index + 1) * len)], &mut found[0]));
             Ok(())
         })?;
         let join = |a: [f32; 2], b: [f32; 2]| {
@@ -201,8 +185,8 @@ fn extremes(input: &Tensor) -> Result<[f32; 2]> {
     })
 }
 
-/// As [`rounded`], from dense `f32` to `u8` with one scale.
-fn rounded_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
+/// As [`quantized`], from dense `f32` to `u8` with one scale.
+fn quantized_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
     struct Round<'a>(&'a [f32], &'a mut [u8], [f32; 3]);
     impl Task for Round<'_> {
         type Output = ();
@@ -224,13 +208,7 @@ fn rounded_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f6
             )
         }
     }
-    let (mut values, all) = (Tensor::blank(input.session(), input.shape(), DType::U8)?, input.host_elements::<f32>()?);
+    let (values, all) = (Tensor::blank(input.session(), input.shape(), DType::U8)?, input.host_elements::<f32>()?);
     let numbers = [scale.to_scalar()?, zero_point.to_scalar::<u8>()?.into(), top as f32];
-    context(input.session()).run_natively(|cores| {
-        cpu::share(cores.threads(), values.host_mut()?, 1, 1, &|first, part| {
-            cores.level().dispatch(Round(&all[first..], part, numbers));
-            Ok(())
-        })
-    })?;
-    Ok(values)
+    cpu::fill(values, 1, 1, &|level, first, part| level.dispatch(Round(&all[first..], part, numbers)))
 }

@@ -1,10 +1,10 @@
 //! Convolution and pooling. The windows of a padded input are a view of it: a convolution copies that into a matrix and
 //! multiplies, and a pool reduces it.
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
+use anylane_runtime::split::pieces;
 
 use crate::dtype::Number;
-use crate::gemm::cpu::steps;
 use crate::layout::{Layout, Shape, volume};
 use crate::operation::Operation;
 use crate::reduce::Reduction;
@@ -51,14 +51,10 @@ impl Window {
 
     fn slides(self, size: &[usize]) -> Result<[Slide; 2]> {
         let &[height, width] = size else {
-            return Err(Error::argument("window", "the weights are not [filters, channels, height, width]"));
+            bail!("window", "the weights are not [filters, channels, height, width]");
         };
-        let slide = |axis: usize, size| Slide {
-            size,
-            stride: self.stride[axis],
-            dilation: self.dilation[axis],
-            padding: [self.padding[axis]; 2],
-        };
+        let (Self { stride, dilation, .. }, padding) = (self, self.padding.map(|both| [both; 2]));
+        let slide = |at: usize, size| Slide { size, stride: stride[at], dilation: dilation[at], padding: padding[at] };
         Ok([slide(0, height), slide(1, width)])
     }
 }
@@ -76,10 +72,7 @@ pub fn max_pool2d(input: &Tensor, size: [usize; 2], window: Window) -> Result<Te
 
 /// The mean of each window of `size`, in floats of `[batch, channels, height, width]`.
 pub fn average_pool2d(input: &Tensor, size: [usize; 2], window: Window) -> Result<Tensor> {
-    during("average_pool2d", || {
-        let slides = window.slides(&size)?;
-        average_pool(input, &slides, &[[0; 2]; 2])
-    })
+    during("average_pool2d", || average_pool(input, &window.slides(&size)?, &[[0; 2]; 2]))
 }
 
 /// How a window moves along one axis.
@@ -102,23 +95,16 @@ impl Slide {
 /// The number of windows along each axis after the batch and the channels.
 fn counts(shape: &[usize], slides: &[Slide]) -> Result<Shape> {
     if shape.len() != slides.len() + 2 || slides.is_empty() {
-        return Err(Error::argument(
-            "window",
-            format_args!("{shape:?} is not a batch, channels and {} axes of an image", slides.len()),
-        ));
+        bail!("window", "{shape:?} is not a batch, channels and {} axes of an image", slides.len());
     }
     let count = |(&len, slide): (&usize, &Slide)| {
         if [slide.size, slide.stride, slide.dilation].contains(&0) {
-            return Err(Error::argument("window", "a window's size, stride and dilation are at least 1"));
+            bail!("window", "a window's size, stride and dilation are at least 1");
         }
         let padded = len.saturating_add(slide.padding[0]).saturating_add(slide.padding[1]);
-        let too_large = || {
-            Error::argument(
-                "window",
-                format_args!("a window of {} does not fit {padded} elements of {shape:?}, padded", slide.extent()),
-            )
-        };
-        Ok(padded.checked_sub(slide.extent()).ok_or_else(too_large)? / slide.stride + 1)
+        let extent = slide.extent();
+        ensure!(extent <= padded, "window", "a window of {extent} does not fit {padded} elements of {shape:?}, padded");
+        Ok((padded - extent) / slide.stride + 1)
     };
     shape[2..].iter().zip(slides).map(count).collect()
 }
@@ -144,7 +130,7 @@ pub(crate) fn for_windows(
     let (for_each_image, windows) = (volume(&layout.shape[1..])?, volume(&layout.shape).map(|_| padded.view(layout))?);
     let rows = if windows.is_empty() { counts[0] } else { (UNFOLDED / (for_each_image / counts[0])).max(1) };
     let of_images = |images: std::ops::Range<usize>| {
-        let parts = steps(counts[0], rows).map(|rows| {
+        let parts = pieces(0..counts[0], rows).map(|rows| {
             let part = windows.narrowed(0, images.clone()).narrowed(first, rows);
             let (elements, count) = (volume(&part.shape()[2..first])?, volume(&part.shape()[first..])?);
             let result = work(part.reshape(&[images.len(), input.shape()[1], elements, count])?)?;
@@ -154,7 +140,7 @@ pub(crate) fn for_windows(
     };
     match input.shape()[0] {
         batch if windows.is_empty() => of_images(0..batch),
-        batch => joined(steps(batch, (rows / counts[0]).max(1)).map(of_images), 0),
+        batch => joined(pieces(0..batch, (rows / counts[0]).max(1)).map(of_images), 0),
     }
 }
 
@@ -188,22 +174,13 @@ pub(crate) fn convolve(input: &Tensor, weights: &Tensor, bias: Option<&Tensor>, 
     let (channels, filters, depth) = (input.shape()[1], weights.shape()[0], weights.shape()[1]);
     let groups = channels.checked_div(depth).unwrap_or(1);
     if groups == 0 || groups * depth != channels || !filters.is_multiple_of(groups) {
-        let cause = format_args!(
-            "the weights {:?} do not divide the channels of {:?} into groups",
-            weights.shape(),
-            input.shape()
-        );
-        return Err(Error::argument("conv", cause));
+        let (weights, input) = (weights.shape(), input.shape());
+        bail!("conv", "the weights {weights:?} do not divide the channels of {input:?} into groups");
     }
     let mut result = Convolve::run(input.session(), (input, weights, slides, groups))?;
     if let Some(bias) = bias {
         input.check_partner(bias)?;
-        if bias.shape() != [filters] {
-            return Err(Error::argument(
-                "conv",
-                format_args!("the bias is {:?}, and there are {filters} filters", bias.shape()),
-            ));
-        }
+        ensure!(bias.shape() == [filters], "conv", "the bias is {:?}, and there are {filters} filters", bias.shape());
         result = result.add(&bias.widened()?.reshape(&[&[filters][..], &vec![1; slides.len()]].concat())?)?;
     }
     result.cast(input.dtype())

@@ -8,15 +8,15 @@ use anylane_runtime::internal::get_or_make;
 
 use super::graph::Graph;
 use super::operators::Id;
-use super::program::Program;
+use super::plan::Plan;
 use crate::Tensor;
 
 pub(super) struct Defaults {
     /// As it was read.
     graph: Graph,
     ids: Vec<Id>,
-    /// The program that takes all of them after the other inputs, and their defaults in its session.
-    opened: OnceLock<(Program, Vec<Tensor>)>,
+    /// The plan that takes all of them after the other inputs, and their defaults in its session.
+    opened: OnceLock<(Plan, Vec<Tensor>)>,
 }
 
 impl Defaults {
@@ -27,13 +27,13 @@ impl Defaults {
     }
 
     pub fn run(&self, session: &Session, mut inputs: Vec<Tensor>, given: Vec<Option<Tensor>>) -> Result<Vec<Tensor>> {
-        let (program, defaults) = get_or_make(&self.opened, || {
+        let (plan, defaults) = get_or_make(&self.opened, || {
             let mut graph = self.graph.clone();
             let defaults = self.ids.iter().filter_map(|&id| graph.values[id].constant.take());
             let defaults = defaults.map(|default| default.to_session(session)).collect::<Result<_>>()?;
-            Ok((Program::new(session, graph)?, defaults))
+            Ok((Plan::new(session, graph)?, defaults))
         })?;
         inputs.extend(given.into_iter().zip(defaults).map(|(given, default)| given.unwrap_or_else(|| default.clone())));
-        program.run(inputs)
+        plan.run(inputs)
     }
 }

@@ -1,6 +1,5 @@
 //! A model while it is being prepared: nodes in an order in which they can run, over numbered values.
 
-use anylane_core::ErrorExt;
 use anylane_runtime::Session;
 
 use super::operators::{ABSENT, Id, Node};
@@ -29,6 +28,10 @@ pub(super) struct Graph {
     pub budget: usize,
 }
 
+fn is_dead(node: &Node, values: &[Value]) -> bool {
+    node.outputs.iter().all(|&id| id == ABSENT || values[id].uses == 0)
+}
+
 impl Graph {
     pub fn constant(&self, id: Id) -> Option<&Tensor> {
         self.values[id].constant.as_ref()
@@ -40,13 +43,13 @@ impl Graph {
     }
 
     /// The node whose first output it is, if that has this operator.
-    pub fn made_by(&self, id: Id, operator: &str) -> Option<&Node> {
+    pub fn producer(&self, id: Id, operator: &str) -> Option<&Node> {
         self.nodes[self.values[id].producer?].as_ref().filter(|node| node.is(operator) && node.outputs[0] == id)
     }
 
-    /// As [`Self::made_by`], for a value that is used just once.
-    pub fn only_for_this(&self, id: Id, operator: &str) -> Option<&Node> {
-        self.made_by(id, operator).filter(|_| self.values[id].uses == 1)
+    /// As [`Self::producer`], for a value that is used just once.
+    pub fn fusable(&self, id: Id, operator: &str) -> Option<&Node> {
+        self.producer(id, operator).filter(|_| self.values[id].uses == 1)
     }
 
     /// Takes the size of `tensor` from the budget, if it is there.
@@ -55,12 +58,12 @@ impl Graph {
         left.inspect(|&left| self.budget = left).is_some()
     }
 
-    /// Counts the uses, and removes what no output needs.
+    /// Counts the uses, and eliminates dead nodes and constants.
     pub fn count_uses(&mut self) {
         self.values.iter_mut().for_each(|value| value.uses = 0);
         self.outputs.iter().for_each(|&id| self.values[id].uses += 1);
         for slot in self.nodes.iter_mut().rev() {
-            slot.take_if(|node| node.outputs.iter().all(|&id| id == ABSENT || self.values[id].uses == 0));
+            slot.take_if(|node| is_dead(node, &self.values));
             slot.iter().flat_map(|node| &node.inputs).for_each(|&id| self.values[id].uses += 1);
         }
         self.values.iter_mut().filter(|value| value.uses == 0).for_each(|value| value.constant = None);
@@ -74,10 +77,9 @@ impl Graph {
             self.values[id].uses -= 1;
             if self.values[id].uses == 0 {
                 self.values[id].constant = None;
-                let is_idle =
-                    |node: &mut Node| node.outputs.iter().all(|&id| id == ABSENT || self.values[id].uses == 0);
-                let idle = self.values[id].producer.and_then(|place| self.nodes[place].take_if(is_idle));
-                released.extend(idle.into_iter().flat_map(|node| node.inputs));
+                let producer = self.values[id].producer;
+                let dead = producer.and_then(|place| self.nodes[place].take_if(|node| is_dead(node, &self.values)));
+                released.extend(dead.into_iter().flat_map(|node| node.inputs));
             }
         }
     }

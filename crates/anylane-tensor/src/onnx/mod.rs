@@ -6,8 +6,8 @@ mod fuse;
 mod graph;
 mod needs;
 mod operators;
+mod plan;
 mod port;
-mod program;
 mod read;
 mod simplify;
 mod weights;
@@ -22,8 +22,8 @@ use anylane_runtime::internal::context;
 use prost::Message;
 
 use self::defaults::Defaults;
+use self::plan::Plan;
 pub use self::port::{Outputs, Port};
-use self::program::Program;
 use self::weights::Folder;
 use crate::files::{Source, damaged, with_path};
 use crate::{Tensor, proto, vendor};
@@ -48,21 +48,16 @@ pub struct Model {
 
 #[allow(clippy::large_enum_variant)]
 enum Engine {
-    Own(Program, Option<Defaults>),
+    Own(Plan, Option<Defaults>),
     #[cfg(feature = "onnx")]
     Vendor(vendor::runtime::Loaded),
 }
 
 /// The graph, and the versions of the standard operators and of the format.
 fn parse(path: &Path) -> Result<(proto::Graph, [i64; 2])> {
-    match path.metadata() {
-        Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => {
-            return Err(damaged("this is a pipe or a device, not a file"));
-        }
-        Ok(metadata) if metadata.len() > LARGEST_FILE => {
-            return Err(damaged("it is over the 2 GiB that an ONNX file can hold"));
-        }
-        _ => {}
+    if let Ok(metadata) = path.metadata() {
+        ensure!(metadata.is_file() || metadata.is_dir(), damaged, "this is a pipe or a device, not a file");
+        ensure!(metadata.len() <= LARGEST_FILE, damaged, "it is over the 2 GiB that an ONNX file can hold");
     }
     let start = Source::open(path)?.up_to(256)?;
     let usual =
@@ -71,11 +66,9 @@ fn parse(path: &Path) -> Result<(proto::Graph, [i64; 2])> {
     start.first().filter(|key| FIRST_BYTES.contains(key)).ok_or_else(foreign)?;
     let bytes = prost::bytes::Bytes::from(Source::open(path)?.up_to(LARGEST_FILE)?);
     let parts = census::parts(&bytes).ok_or_else(foreign)?;
-    if parts > census::MOST_PARTS {
-        return Err(damaged(format_args!("it has over {} nodes, names and attributes", census::MOST_PARTS)));
-    }
+    ensure!(parts <= census::MOST_PARTS, damaged, "it has over {} nodes, names and attributes", census::MOST_PARTS);
     memory::require(parts * PART_BYTES)?;
-    let proto::Model { graph, opsets, format } = proto::Model::decode(bytes.clone()).map_err(|_| foreign())?;
+    let proto::Model { graph, opsets, format } = proto::Model::decode(bytes).map_err(|_| foreign())?;
     let opset = opsets.iter().find(|opset| needs::is_standard(&opset.domain)).map_or(0, |opset| opset.version);
     Ok((graph.filter(|graph| !graph.outputs.is_empty() && !opsets.is_empty()).ok_or_else(foreign)?, [opset, format]))
 }
@@ -100,17 +93,16 @@ impl Model {
         let (inputs, outputs) = (ports(&graph.inputs)?, ports(&graph.outputs)?);
         #[cfg(feature = "onnx")]
         if vendor::is_wanted(session) {
-            graph
-                .tensors()
-                .filter(|stored| stored.is_external)
-                .try_for_each(|stored| folder.locate(stored).map(drop))?;
+            for stored in graph.tensors().filter(|stored| stored.is_external) {
+                folder.locate(stored)?;
+            }
             drop(graph);
             let engine = Engine::Vendor(vendor::runtime::Loaded::from_file(session, path)?);
             return Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine });
         }
         let mut graph = read::graph(graph, &optional_inputs, opset, folder)?;
         let defaults = Defaults::split_off(&mut graph, optional_inputs.len());
-        let engine = Engine::Own(Program::new(session, graph)?, defaults);
+        let engine = Engine::Own(Plan::new(session, graph)?, defaults);
         Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine })
     }
 
@@ -143,7 +135,7 @@ impl Model {
                 Engine::Own(_, Some(defaults)) if inputs.len() > needed.len() => {
                     defaults.run(&self.session, needed, optional)?
                 }
-                Engine::Own(program, _) => program.run(needed)?,
+                Engine::Own(plan, _) => plan.run(needed)?,
                 #[cfg(feature = "onnx")]
                 Engine::Vendor(loaded) => loaded.run(&self.session, inputs)?,
             };
@@ -165,7 +157,7 @@ impl Model {
 
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |ports: &[Port]| ports.iter().map(Port::to_string).collect::<Vec<_>>().join(", ");
-        write!(f, "Model({}) -> ({}) on {}", list(&self.inputs), list(&self.outputs), self.session.device())
+        let [inputs, outputs] = [&self.inputs, &self.outputs].map(|ports| port::listed(ports, ", "));
+        write!(f, "Model({inputs}) -> ({outputs}) on {}", self.session.device())
     }
 }

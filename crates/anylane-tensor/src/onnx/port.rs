@@ -36,10 +36,8 @@ impl Port {
 
     pub(super) fn new(value: &proto::Value) -> Result<Self> {
         let tensor = value.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
-        let (dtype, axes) = (
-            dtype_of(tensor.map_or(0, |tensor| tensor.element.into()))?,
-            tensor.and_then(|tensor| tensor.shape.as_ref()),
-        );
+        let dtype = dtype_of(tensor.map_or(0, |tensor| tensor.element.into()))?;
+        let declared = tensor.and_then(|tensor| Some(&tensor.shape.as_ref()?.axes));
         // Some exporters write -1 for a size that varies.
         let size = |axis: &proto::Axis| axis.size.and_then(|size| usize::try_from(size).ok());
         let word = |axis: &proto::Axis| match size(axis) {
@@ -47,13 +45,8 @@ impl Port {
             None if axis.name.is_empty() => "?".into(),
             None => axis.name.escape_debug().to_string(),
         };
-        let words = axes.map_or("..".into(), |shape| shape.axes.iter().map(word).collect::<Vec<_>>().join(", "));
-        Ok(Self {
-            name: value.name.clone(),
-            dtype,
-            shape: axes.map(|shape| shape.axes.iter().map(size).collect()),
-            axes: words,
-        })
+        let axes = declared.map_or("..".into(), |axes| axes.iter().map(word).collect::<Vec<_>>().join(", "));
+        Ok(Self { name: value.name.clone(), dtype, shape: declared.map(|axes| axes.iter().map(size).collect()), axes })
     }
 
     fn admits(&self, tensor: &Tensor) -> bool {
@@ -71,6 +64,10 @@ impl fmt::Display for Port {
     }
 }
 
+pub(super) fn listed(ports: &[Port], separator: &str) -> String {
+    ports.iter().map(Port::to_string).collect::<Vec<_>>().join(separator)
+}
+
 /// The tensors that were given for `ports`, in their order, and those for the `optional` ones.
 pub(super) fn matched(
     ports: &[Port],
@@ -78,26 +75,20 @@ pub(super) fn matched(
     given: &[(&str, &Tensor)],
 ) -> Result<(Vec<Tensor>, Vec<Option<Tensor>>)> {
     let refuse = |cause: fmt::Arguments<'_>| {
-        let all = ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; ");
-        Error::argument(
-            "run",
-            format_args!("{cause}; the model takes {}", if ports.is_empty() { "nothing" } else { &all }),
-        )
+        let all = if ports.is_empty() { "nothing".into() } else { listed(ports, "; ") };
+        Error::argument("run", format_args!("{cause}; the model takes {all}"))
     };
-    if let Some((name, _)) = given.iter().find(|(name, _)| ports.iter().chain(optional).all(|port| port.name != *name))
-    {
+    let is_unknown = |name: &str| ports.iter().chain(optional).all(|port| port.name != name);
+    if let Some((name, _)) = given.iter().find(|(name, _)| is_unknown(name)) {
         return Err(refuse(format_args!("there is no input {name:?}")));
     }
     let tensor = |port: &Port| match given.iter().filter(|(name, _)| *name == port.name).collect::<Vec<_>>()[..] {
         [] => Ok(None),
         [(_, tensor)] if port.admits(tensor) => Ok(Some((*tensor).clone())),
-        [(name, tensor)] => Err(refuse(format_args!(
-            "the input {name:?} is {}{:?}, not {}[{}]",
-            tensor.dtype(),
-            tensor.shape(),
-            port.dtype,
-            port.axes
-        ))),
+        [(name, tensor)] => {
+            let (dtype, shape) = (tensor.dtype(), tensor.shape());
+            Err(refuse(format_args!("the input {name:?} is {dtype}{shape:?}, not {}[{}]", port.dtype, port.axes)))
+        }
         _ => Err(refuse(format_args!("the input {:?} is given twice", port.name))),
     };
     let needed =

@@ -8,7 +8,7 @@ use anylane_runtime::internal::{Restrictions, restricted};
 use anylane_runtime::{Device, Session};
 
 use super::graph::{Graph, Value};
-use super::operators::{ABSENT, Id, Node};
+use super::operators::{ABSENT, Attributes, Id, Node};
 use super::weights::{Folder, claims};
 use super::{Port, operators};
 use crate::Tensor;
@@ -33,14 +33,7 @@ pub(super) fn graph(stored: proto::Graph, optional: &[Port], opset: i64, folder:
         Restrictions { buffer_bytes: sizes.iter().copied().max().or(Some(0)).map(allow), ..Default::default() };
     let host = restricted(Session::builder().device(&Device::cpu()).threads(1), restrictions).open()?;
     let budget = allow(sizes.into_iter().fold(ALLOWANCE, usize::saturating_add));
-    let graph = Graph {
-        nodes: Vec::new(),
-        values: vec![Value::default()],
-        inputs: Vec::new(),
-        outputs: Vec::new(),
-        host,
-        budget,
-    };
+    let graph = Graph { nodes: vec![], values: vec![Value::default()], inputs: vec![], outputs: vec![], host, budget };
     let mut reader = Reader { graph, ids: HashMap::from([(String::new(), ABSENT)]), folder };
 
     for tensor in &stored.initializers {
@@ -55,9 +48,8 @@ pub(super) fn graph(stored: proto::Graph, optional: &[Port], opset: i64, folder:
     for (number, node) in stored.nodes.iter().enumerate() {
         let name = if node.name.is_empty() { number.to_string() } else { format!("{:?}", node.name) };
         let label = format!("node {name} ({})", node.operator);
-        nodes.extend(
-            reader.node(node, &label, opset).map_err(|error| error.within(&label))?.map(|read| (read, &node.inputs)),
-        );
+        let read = reader.node(node, &label, opset).map_err(|error| error.within(&label))?;
+        nodes.extend(read.map(|read| (read, &node.inputs)));
     }
     for (node, names) in &mut nodes {
         let named = names.iter().map(|name| reader.find(name)).collect::<Result<Vec<_>>>();
@@ -115,45 +107,29 @@ impl Reader {
     /// The node without its named inputs, or `None` for a constant. A tensor in an attribute becomes its last input.
     fn node(&mut self, stored: &proto::Node, label: &str, opset: i64) -> Result<Option<Node>> {
         let operator = operators::find(&stored.operator).ok_or_else(|| damaged("its operator is unknown"))?;
-        let (inputs, outputs, [least, most]) = (stored.inputs.len(), stored.outputs.len(), operator.inputs);
-        if !(least..=most).contains(&inputs)
-            || stored.inputs[..least].iter().any(String::is_empty)
-            || !(1..=operator.outputs).contains(&outputs)
-        {
-            return Err(damaged(format_args!(
-                "it cannot have the inputs {:?} and the outputs {:?}",
-                stored.inputs, stored.outputs
-            )));
-        }
+        let (proto::Node { inputs, outputs, .. }, [least, most]) = (stored, operator.inputs);
+        let has_inputs = (least..=most).contains(&inputs.len()) && !inputs[..least].iter().any(String::is_empty);
+        let has_outputs = (1..=operator.outputs).contains(&outputs.len());
+        ensure!(has_inputs && has_outputs, damaged, "it cannot have the inputs {inputs:?} and the outputs {outputs:?}");
         if let Some(attribute) = stored.attributes.iter().find(|attribute| attribute.kind != kind_of(&attribute.name)) {
-            return Err(damaged(format_args!("the attribute {} has the wrong type", attribute.name)));
+            bail!(damaged, "the attribute {} has the wrong type", attribute.name);
         }
         if operator.name == "Constant" {
-            let [attribute] = &stored.attributes[..] else { return Err(damaged("it does not have just one value")) };
+            let [attribute] = &stored.attributes[..] else { bail!(damaged, "it does not have just one value") };
             let constant = self.constant(attribute)?;
             return self.define(&stored.outputs[0], Some(constant)).map(|_| None);
         }
-        let (tensors, attributes): (Vec<_>, _) =
+        let (tensors, list): (Vec<_>, _) =
             stored.attributes.iter().cloned().partition(|attribute| attribute.kind == Attribute::TENSOR);
-        let inputs = tensors
-            .iter()
-            .map(|tensor| self.constant(tensor).map(|constant| self.add(Some(constant))))
-            .collect::<Result<_>>()?;
-        let outputs =
-            stored.outputs.iter().map(|name| if name.is_empty() { Ok(ABSENT) } else { self.define(name, None) });
-        Ok(Some(Node {
-            operator,
-            label: label.into(),
-            opset,
-            attributes,
-            inputs,
-            outputs: outputs.collect::<Result<_>>()?,
-            fused: None,
-        }))
+        let inputs = tensors.iter().map(|tensor| self.constant(tensor).map(|constant| self.add(Some(constant))));
+        let (inputs, attributes) = (inputs.collect::<Result<_>>()?, Attributes { opset, list });
+        let outputs = outputs.iter().map(|name| if name.is_empty() { Ok(ABSENT) } else { self.define(name, None) });
+        let outputs = outputs.collect::<Result<_>>()?;
+        Ok(Some(Node { operator, label: label.into(), attributes, inputs, outputs, fused: None }))
     }
 }
 
-/// Keeps the order of the file as far as that is one in which the nodes can run.
+/// Kahn's topological sort, which keeps the order of the file as far as that is one in which the nodes can run.
 fn in_order(mut graph: Graph, nodes: Vec<Node>) -> Result<Graph> {
     let (mut readers, mut is_computed) = (vec![Vec::new(); graph.values.len()], vec![false; graph.values.len()]);
     nodes.iter().flat_map(|node| &node.outputs).for_each(|&id| is_computed[id] = id != ABSENT);

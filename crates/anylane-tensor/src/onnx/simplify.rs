@@ -1,4 +1,4 @@
-//! Computes what depends only on constants, and computes once what the graph computes twice.
+//! Constant folding, and the elimination of common subexpressions.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use anylane_runtime::internal::context;
 use prost::Message;
 
 use super::graph::Graph;
-use super::operators::{ABSENT, Call, Id, Node};
+use super::operators::{ABSENT, Id, Node, Results};
 use crate::Tensor;
 
 /// Equal constants of up to this many elements become one, so that the nodes which use them can too.
@@ -28,7 +28,7 @@ pub(super) fn run(graph: &mut Graph) -> Result<()> {
         for input in &mut node.inputs {
             *input = first_like(graph, same_as[*input])?;
         }
-        let attributes: Vec<_> = node.attributes.iter().map(Message::encode_to_vec).collect();
+        let attributes: Vec<_> = node.attributes.list.iter().map(Message::encode_to_vec).collect();
         let wanted: Vec<_> = node.outputs.iter().map(|&id| id != ABSENT).collect();
         let outputs = match node.is("Identity") {
             true => &node.inputs,
@@ -52,32 +52,27 @@ pub(super) fn run(graph: &mut Graph) -> Result<()> {
 }
 
 /// A node that is too large for that, or that fails, is left for the run.
-fn folded(graph: &mut Graph, node: &Node) -> Option<Vec<Tensor>> {
+fn folded(graph: &mut Graph, node: &Node) -> Option<Results> {
     let most = context(&graph.host).limits().buffer_bytes;
-    let input = |&id: &Id| {
-        if id == ABSENT {
-            Some(None)
-        } else {
-            graph.constant(id).filter(|constant| constant.len() <= most).cloned().map(Some)
-        }
+    let input = |&id: &Id| match id {
+        ABSENT => Some(None),
+        _ => graph.constant(id).filter(|constant| constant.len() <= most).cloned().map(Some),
     };
     // A node with many inputs makes a pass for each of them, unless it only joins them.
     let is_light = !node.operator.is_heavy && (node.inputs.len() <= FEW || node.is("Concat"));
     let inputs = node.inputs.iter().map(input).collect::<Option<Vec<_>>>().filter(|_| is_light && graph.budget > 0)?;
-    let outcome = Call { node, inputs: &inputs, session: &graph.host, host: &graph.host }.run();
+    let outcome = node.run(&inputs, &graph.host, &graph.host);
     // All the work counts, so that no number of nodes can take long. So does a view, which may be copied to a device.
     let is_view =
         |result: &Tensor| inputs.iter().flatten().any(|input| std::sync::Arc::ptr_eq(&input.bytes, &result.bytes));
+    let view_bytes = |view: &Tensor| view.unbroadcast().len().saturating_mul(view.dtype().size());
     let work = match &outcome {
-        Ok(results) if results.iter().all(is_view) => results
-            .iter()
-            .map(|view| view.unbroadcast().len().saturating_mul(view.dtype().size()))
-            .fold(0, usize::saturating_add),
+        Ok(views) if views.iter().all(is_view) => views.iter().map(view_bytes).fold(0, usize::saturating_add),
         Ok(results) => {
             results.iter().map(|result| result.bytes.size()).chain(inputs.iter().flatten().map(Tensor::len)).max()?
         }
         Err(_) => most,
     };
     graph.budget = graph.budget.saturating_sub(work);
-    outcome.ok().map(|results| results.into_vec())
+    outcome.ok()
 }

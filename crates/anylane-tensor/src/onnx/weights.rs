@@ -64,23 +64,26 @@ impl Folder {
 
     pub fn read(&mut self, session: &Session, stored: &proto::Tensor) -> Result<Tensor> {
         let (shape, dtype, size) = claims(stored)?;
+        let name = &stored.name;
         let mismatch = |held: usize| {
-            damaged(format_args!(
-                "the tensor {:?} of {dtype} and {shape:?} needs {size} bytes, and has {held}",
-                stored.name
-            ))
+            damaged(format_args!("the tensor {name:?} of {dtype} and {shape:?} needs {size} bytes, and has {held}"))
         };
         if stored.is_external {
             let number = |key: &str| {
-                let malformed = |_| damaged(format_args!("the {key} of the tensor {:?} is not a number", stored.name));
+                let malformed = |_| damaged(format_args!("the {key} of the tensor {name:?} is not a number"));
                 entry(stored, key).map(|text| text.parse::<usize>().map_err(malformed)).transpose()
             };
             let (path, offset) = (self.locate(stored)?, number("offset")?.unwrap_or(0));
             if let Some(held) = number("length")?.filter(|&held| held != size) {
                 return Err(mismatch(held));
             }
-            let tensor = self.read_external(session, &path, offset as u64, (&shape, dtype, size as u64));
-            return tensor.map_err(|error| error.within(path.display()));
+            let mut read = || {
+                let mut source = Source::open_at(&path, offset as u64)?;
+                source.require(size as u64)?;
+                self.count_reading(&path, size as u64)?;
+                source.tensor(session, &shape, dtype)
+            };
+            return read().map_err(|error| error.within(path.display()));
         }
         let narrowed = |words: &mut dyn Iterator<Item = u64>| -> Vec<u8> {
             words.flat_map(|word| word.to_le_bytes().into_iter().take(dtype.size())).collect()
@@ -96,20 +99,12 @@ impl Folder {
         if bytes.len() == size { Tensor::from_bytes(session, bytes, &shape, dtype) } else { Err(mismatch(bytes.len())) }
     }
 
-    fn read_external(
-        &mut self,
-        session: &Session,
-        path: &Path,
-        offset: u64,
-        (shape, dtype, size): (&[usize], DType, u64),
-    ) -> Result<Tensor> {
-        let mut source = Source::open_at(path, offset)?;
-        source.require(size)?;
+    fn count_reading(&mut self, path: &Path, size: u64) -> Result<()> {
         let taken = self.taken.entry(path.to_owned()).or_default();
         *taken += size;
         if *taken / MOST_READINGS > path.metadata().map_or(0, |metadata| metadata.len()) {
-            return Err(damaged(format_args!("the tensors in it add up to more than {MOST_READINGS} times its size")));
+            bail!(damaged, "the tensors in it add up to more than {MOST_READINGS} times its size");
         }
-        source.tensor(session, shape, dtype)
+        Ok(())
     }
 }

@@ -1,15 +1,15 @@
-//! The CPU body of reductions: loops that the compiler turns into vectors, in a tree whose shape the threads do not change.
+//! The CPU body of reductions: auto-vectorised loops, in a tree whose shape does not depend on the threads.
 
 use anylane_core::Result;
 use anylane_core::simd::{Simd, Task};
 use anylane_kernel::math::norm::extreme_squares;
-use anylane_runtime::internal::context;
 use bytemuck::Pod;
 
 use super::Reduction;
+use crate::DType::{F32, F64, I32, I64, U32};
 use crate::cpu::Real;
 use crate::dtype::with_type;
-use crate::{DType, Tensor, cpu};
+use crate::{Tensor, TensorElement, cpu};
 
 /// The running values of a row, and the terms that each takes before it goes up the tree.
 const CHAINS: usize = 32;
@@ -17,7 +17,7 @@ const TERMS: usize = 64;
 /// The columns that are taken at once, so that their running values stay in the nearest cache.
 const COLUMNS: usize = 2048;
 
-trait Number: Pod + PartialOrd + Send + Sync {
+trait Accumulator: TensorElement + Pod + PartialOrd {
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     /// Turns plain sums into scaled ones, and sums of squares into lengths.
@@ -26,7 +26,7 @@ trait Number: Pod + PartialOrd + Send + Sync {
 
 macro_rules! numbers {
     ($($($number:ty),* => $plus:path, $times:path, $finish:expr;)*) => {$($(
-        impl Number for $number {
+        impl Accumulator for $number {
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
@@ -54,21 +54,18 @@ pub(super) fn reduce(elements: &Tensor, reduction: Reduction, divisor: f64) -> R
     let &[outer, len, inner] = elements.shape() else { return Ok(elements.clone()) };
     let segment = if inner == 1 { CHAINS * TERMS } else { TERMS };
     let segments = len.div_ceil(segment);
-    let share = if segments == 1 { divisor } else { super::divisor(segment) };
-    let mut partial = Tensor::blank(elements.session(), &[outer, segments, inner], elements.dtype())?;
-    context(elements.session()).run_natively(|cores| {
-        use DType::*;
-        with_type!(elements.dtype(), T, [F32 => f32, F64 => f64, I32 => i32, I64 => i64, U32 => u32, _ => u64], {
-            let all = elements.host_elements::<T>()?;
-            cpu::share(cores.threads(), partial.host_mut::<T>()?, inner, segment.min(len) * inner, &|first, results| {
-                let mut segments = Segments { reduction, all, results, first, len, inner, segment };
-                cores.level().dispatch(&mut segments);
-                T::finish(segments, share);
-                Ok(())
-            })
+    let partial_divisor = if segments == 1 { divisor } else { super::divisor(segment) };
+    let dtype = elements.dtype();
+    let partial = Tensor::blank(elements.session(), &[outer, segments, inner], dtype)?;
+    let partial = with_type!(dtype, T, [F32 => f32, F64 => f64, I32 => i32, I64 => i64, U32 => u32, _ => u64], {
+        let all = elements.host_elements::<T>()?;
+        cpu::fill(partial, inner, segment.min(len) * inner, &|level, first, results| {
+            let mut segments = Segments { reduction, all, results, first, len, inner, segment };
+            level.dispatch(&mut segments);
+            T::finish(segments, partial_divisor);
         })
     })?;
-    if segments == 1 { Ok(partial) } else { reduce(&partial, reduction, divisor / share) }
+    if segments == 1 { Ok(partial) } else { reduce(&partial, reduction, divisor / partial_divisor) }
 }
 
 /// The segments from `first` on, each of which gives `inner` results.
@@ -82,22 +79,24 @@ struct Segments<'a, T> {
     segment: usize,
 }
 
-impl<T: Number> Task for &mut Segments<'_, T> {
+impl<T: Accumulator> Task for &mut Segments<'_, T> {
     type Output = ();
 
     #[expect(clippy::eq_op, reason = "a NaN differs from itself")]
     fn run<S: Simd>(self, simd: S) {
         match self.reduction {
-            Reduction::Sum | Reduction::ScaledSum => self.join(simd, |x| x, T::plus),
-            Reduction::Norm => self.join(simd, |x| x.times(x), T::plus),
-            Reduction::Product => self.join(simd, |x| x, T::times),
             Reduction::Max => self.join(simd, |x| x, |a, b| if (a > b) | (a != a) { a } else { b }),
             Reduction::Min => self.join(simd, |x| x, |a, b| if (a < b) | (a != a) { a } else { b }),
+            // The constant guards keep the loops of types that are no such accumulator from being compiled.
+            _ if const { matches!(T::DTYPE, I32 | U32) } => unreachable!("integers are accumulated in 64 bits"),
+            Reduction::Norm if const { T::DTYPE.is_float() } => self.join(simd, |x| x.times(x), T::plus),
+            Reduction::Product => self.join(simd, |x| x, T::times),
+            _ => self.join(simd, |x| x, T::plus),
         }
     }
 }
 
-impl<T: Number + Real> Segments<'_, T> {
+impl<T: Accumulator + Real> Segments<'_, T> {
     /// A sum that has overflowed, or whose squares may have vanished, is taken again of scaled terms.
     fn finish(mut self, divisor: f64) {
         let (results, inner, bound) = (std::mem::take(&mut self.results), self.inner, extreme_squares(T::TYPE));
@@ -105,12 +104,16 @@ impl<T: Number + Real> Segments<'_, T> {
             let terms = self.terms(self.first + at / inner)[at % inner..].iter().step_by(inner);
             terms.map(|&x| term(x.into())).sum::<f64>()
         };
-        let (share, usual) = (divisor.recip(), bound.recip()..=bound);
+        let (partial_divisor, usual) = (divisor.recip(), bound.recip()..=bound);
         let results = results.iter_mut().enumerate();
         match self.reduction {
             Reduction::ScaledSum => results.for_each(|(at, sum)| {
                 let plain: f64 = (*sum).into();
-                *sum = T::from_f64(if plain.is_finite() { plain * share } else { again(at, &|x| x * share) });
+                *sum = T::from_f64(if plain.is_finite() {
+                    plain * partial_divisor
+                } else {
+                    again(at, &|x| x * partial_divisor)
+                });
             }),
             Reduction::Norm => results.for_each(|(at, sum)| {
                 let squares: f64 = (*sum).into();
@@ -125,7 +128,7 @@ impl<T: Number + Real> Segments<'_, T> {
     }
 }
 
-impl<'a, T: Number> Segments<'a, T> {
+impl<'a, T: Accumulator> Segments<'a, T> {
     #[inline(always)]
     fn terms(&self, number: usize) -> &'a [T] {
         let &Self { all, len, inner, segment, .. } = self;

@@ -48,13 +48,6 @@ impl Reduction {
     }
 }
 
-/// A tensor as `[outer, len, inner]`, whose middle axis is all those that are reduced.
-struct Arranged {
-    elements: Tensor,
-    /// The axes that are left.
-    shape: Shape,
-}
-
 /// Reduces the middle axis of `[outer, len, inner]`, in the type that it is computed in.
 pub(crate) struct ReduceMiddle;
 
@@ -63,12 +56,8 @@ impl Operation for ReduceMiddle {
     type Output = Tensor;
 
     fn portable((elements, reduction): Self::Operands<'_>) -> Result<Tensor> {
-        device::reduce(
-            elements.clone(),
-            reduction,
-            divisor(elements.shape()[1]),
-            reduction.accumulator(elements.dtype()),
-        )
+        let dtype = reduction.accumulator(elements.dtype());
+        device::reduce(elements.clone(), reduction, divisor(elements.shape()[1]), dtype)
     }
 
     fn native((elements, reduction): Self::Operands<'_>) -> Result<Tensor> {
@@ -108,26 +97,25 @@ impl Tensor {
         min min_all => |tensor: &Self, axes| tensor.reduced(Reduction::Min, axes)?.cast(tensor.dtype());
         /// The index of the first greatest element, or of the first NaN, as `i64`. Over several axes, it counts
         /// through them in row-major order.
-        argmax argmax_all => |tensor: &Self, axes| tensor.place_of(Reduction::Max, axes, Reduction::Min);
+        argmax argmax_all => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Max, axes, Reduction::Min);
         /// As [`argmax`](Self::argmax), for the least element.
-        argmin argmin_all => |tensor: &Self, axes| tensor.place_of(Reduction::Min, axes, Reduction::Min);
+        argmin argmin_all => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Min, axes, Reduction::Min);
     }
 
-    fn arranged(&self, axes: &[isize]) -> Result<Arranged> {
-        let mut axes = axes_of(axes, self.rank())?;
-        axes.sort_unstable();
-        let kept: Shape = (0..self.rank()).filter(|axis| !axes.contains(axis)).collect();
+    /// The tensor as `[outer, len, inner]`, whose middle axis is all of `axes`; and the sizes of the other axes.
+    fn arranged(&self, axes: &[isize]) -> Result<(Self, Shape)> {
+        let named = axes_of(axes, self.rank())?;
+        let (axes, kept): (Shape, Shape) = (0..self.rank()).partition(|axis| named.contains(axis));
         let (outer, inner) = kept.split_at(kept.partition_point(|axis| Some(axis) < axes.last()));
         let groups = [outer, &axes, inner];
         let sizes = groups.map(|group| group.iter().map(|&axis| self.shape()[axis]).product());
-        let elements =
-            self.view(self.layout.permuted(groups.into_iter().flatten().copied())).dense()?.reshape(&sizes)?;
-        Ok(Arranged { elements, shape: self.layout.permuted(kept).shape })
+        let permuted = self.view(self.layout.permuted(groups.into_iter().flatten().copied()));
+        Ok((permuted.dense()?.reshape(&sizes)?, self.layout.permuted(kept).shape))
     }
 
     /// In the type that it is computed in.
     pub(crate) fn reduced(&self, reduction: Reduction, axes: &[isize]) -> Result<Self> {
-        let (Arranged { elements, shape }, dtype) = (self.arranged(axes)?, reduction.accumulator(self.dtype()));
+        let ((elements, shape), dtype) = (self.arranged(axes)?, reduction.accumulator(self.dtype()));
         if elements.is_empty() {
             let none = || Error::argument("reduce", "an axis that is reduced has no elements");
             let value = reduction.identity().or((elements.shape()[1] > 0).then_some(0.0)).ok_or_else(none)?;
@@ -140,7 +128,7 @@ impl Tensor {
     }
 
     fn averaged(&self, axes: &[isize]) -> Result<Self> {
-        let floats = if self.dtype().is_float() { self.clone() } else { self.cast(DType::F64)? };
+        let floats = self.to_floats()?;
         let sum = floats.reduced(Reduction::ScaledSum, axes)?;
         if self.is_empty() {
             return Self::filled(self.session(), sum.shape(), floats.dtype(), f64::NAN.into());
@@ -153,8 +141,8 @@ impl Tensor {
     }
 
     /// The least or the greatest, by `tie`, of the indices at which the `extreme` lies.
-    pub(crate) fn place_of(&self, extreme: Reduction, axes: &[isize], tie: Reduction) -> Result<Self> {
-        let Arranged { elements, shape } = self.arranged(axes)?;
+    pub(crate) fn arg_extreme(&self, extreme: Reduction, axes: &[isize], tie: Reduction) -> Result<Self> {
+        let (elements, shape) = self.arranged(axes)?;
         let best = elements.reduced(extreme, &[1])?;
         let indices = Self::indices(self.session(), DType::U32, elements.shape()[1])?.unsqueeze(1)?;
         let candidates = Formula::of([&elements, &best.unsqueeze(1)?, &indices], |formula, [x, best, index]| {

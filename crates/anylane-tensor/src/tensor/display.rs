@@ -47,10 +47,8 @@ impl Tensor {
             (_, Number::Float(float)) if self.rank() == 0 => vec![scalar(float, self.dtype)],
             (DType::Bool, _) => {
                 let truth = if self.rank() == 0 { "True" } else { " True" };
-                numbers
-                    .iter()
-                    .map(|&number| if number == Number::Integer(0) { "False" } else { truth }.into())
-                    .collect()
+                let word = |&number| if number == Number::Integer(0) { "False" } else { truth }.into();
+                numbers.iter().map(word).collect()
             }
             (_, Number::Integer(_)) => numbers.iter().map(Number::to_string).collect(),
             (dtype, _) => floats(&numbers.into_iter().map(Number::to_f64).collect::<Vec<_>>(), dtype),
@@ -128,8 +126,7 @@ fn scalar(float: f64, dtype: DType) -> String {
 fn floats(floats: &[f64], dtype: DType) -> Vec<String> {
     let sizes = || floats.iter().map(|float| float.abs()).filter(|size| size.is_normal() || size.is_subnormal());
     let (least, greatest) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
-    let rounded =
-        |float: f64| Number::Float(float).bits(dtype).map_or(float, |bits| Number::from_bits(dtype, bits).to_f64());
+    let rounded = |float: f64| Number::Float(float).nearest(dtype).unwrap_or(float);
     let scientific = greatest >= cutoff(dtype).min(1e8) || least < rounded(1e-4) || rounded(greatest / least) > 1e3;
     let with_digits = |float: f64, digits: usize| {
         split(&if scientific { format!("{float:.digits$e}") } else { format!("{float:.digits$}") })

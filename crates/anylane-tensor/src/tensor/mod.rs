@@ -77,9 +77,7 @@ impl Tensor {
 
     /// The elements of a [contiguous](Self::contiguous) tensor, for a kernel to read. `T` is their type.
     pub fn as_buffer<T: TensorElement>(&self) -> Result<&Buffer<T>> {
-        if !self.is_contiguous() {
-            return Err(Error::argument("as_buffer", "the tensor is a view of another; call `contiguous` first"));
-        }
+        ensure!(self.is_contiguous(), "as_buffer", "the tensor is a view of another; call `contiguous` first");
         during("as_buffer", || self.storage())
     }
 
@@ -90,9 +88,7 @@ impl Tensor {
 
     /// Waits for the element of a tensor that has just one. `T` is its type.
     pub fn to_scalar<T: TensorElement>(&self) -> Result<T> {
-        if self.len() != 1 {
-            return Err(Error::argument("to_scalar", format_args!("the shape {:?} is not one element", self.shape())));
-        }
+        ensure!(self.len() == 1, "to_scalar", "the shape {:?} is not one element", self.shape());
         during("to_scalar", || Ok(self.to_vec()?[0]))
     }
 
@@ -110,9 +106,7 @@ impl Tensor {
 
     /// The whole buffer that it lies in.
     pub(crate) fn storage<T: TensorElement>(&self) -> Result<&Buffer<T>> {
-        if self.dtype != T::DTYPE {
-            return Err(Error::argument("read", format_args!("the tensor holds {}, not {}", self.dtype, T::DTYPE)));
-        }
+        ensure!(self.dtype == T::DTYPE, "read", "the tensor holds {}, not {}", self.dtype, T::DTYPE);
         // SAFETY: the elements have that type.
         Ok(unsafe { self.bytes.typed() })
     }
@@ -149,9 +143,10 @@ impl Tensor {
         self.bytes.on_host().map(bytemuck::cast_slice)
     }
 
-    /// The elements of a dense tensor in host memory.
+    /// The elements of a dense tensor in host memory, or their bytes.
     pub(crate) fn host_elements<T: Pod>(&self) -> Result<&[T]> {
-        self.host().map(|all| if self.is_empty() { &[] } else { &all[self.layout.offset..][..self.len()] })
+        let [start, len] = [self.layout.offset, self.len()].map(|count| count * self.dtype.size());
+        self.bytes.on_host().map(|all| if len == 0 { &[] } else { bytemuck::cast_slice(&all[start..][..len]) })
     }
 
     /// As [`Self::bytes_mut`], in host memory.
@@ -161,10 +156,18 @@ impl Tensor {
 
     /// Lends `work` the elements as the host stores them, in row-major order.
     pub(crate) fn with_bytes<R>(&self, work: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
-        with_word!(self.dtype, W => match self.cores() {
-            Some(_) => work(bytemuck::cast_slice(self.dense()?.host_elements::<W>()?)),
-            // SAFETY: any bits are a valid word.
-            None => work(bytemuck::cast_slice(&unsafe { self.contiguous()?.bytes.typed::<W>().to_vec()? })),
+        if self.cores().is_some() {
+            work(self.dense()?.host_elements()?)
+        } else {
+            work(&self.contiguous()?.download()?)
+        }
+    }
+
+    /// A copy of the whole buffer that it lies in.
+    fn download(&self) -> Result<Vec<u8>> {
+        with_word!(self.dtype, W => {
+            // SAFETY: any bits are valid bytes.
+            unsafe { self.bytes.typed::<[u8; size_of::<W>()]>() }.to_vec().map(Vec::into_flattened)
         })
     }
 
@@ -180,20 +183,21 @@ impl Tensor {
         Ok(numbers)
     }
 
+    /// Fails unless `other` has this session.
+    pub(crate) fn check_session(&self, other: &Self) -> Result<()> {
+        context(self.session()).owns(other.session())
+    }
+
     /// Fails unless `other` has this session and type.
     pub(crate) fn check_partner(&self, other: &Self) -> Result<()> {
-        self.dtype.require_same(other.dtype).and_then(|()| context(self.session()).owns(other.session()))
+        self.dtype.require_same(other.dtype).and_then(|()| self.check_session(other))
     }
 }
 
 pub(crate) fn check_volume(shape: &[usize], len: usize) -> Result<()> {
-    match volume(shape)? {
-        volume if volume == len => Ok(()),
-        volume => Err(Error::argument(
-            "shape",
-            format_args!("the shape {shape:?} has {volume} elements, and there are {len}"),
-        )),
-    }
+    let volume = volume(shape)?;
+    ensure!(volume == len, "shape", "the shape {shape:?} has {volume} elements, and there are {len}");
+    Ok(())
 }
 
 impl fmt::Debug for Tensor {

@@ -3,7 +3,7 @@
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 
 use super::{Tensor, check_volume};
 use crate::layout::{Layout, Shape, axes_of, axis_of, volume};
@@ -23,12 +23,7 @@ impl Tensor {
 
     /// A view whose axes are these of this tensor, each named once.
     pub fn permute(&self, axes: &[isize]) -> Result<Self> {
-        if axes.len() != self.rank() {
-            return Err(Error::argument(
-                "permute",
-                format_args!("{axes:?} is not an order of the axes of {:?}", self.shape()),
-            ));
-        }
+        ensure!(axes.len() == self.rank(), "permute", "{axes:?} is not an order of the axes of {:?}", self.shape());
         during("permute", || Ok(self.view(self.layout.permuted(axes_of(axes, self.rank())?))))
     }
 
@@ -54,10 +49,7 @@ impl Tensor {
             Bound::Unbounded => self.shape()[axis],
         };
         if start > end || end > self.shape()[axis] {
-            return Err(Error::argument(
-                "slice",
-                format_args!("{start}..{end} is not within axis {axis} of {:?}", self.shape()),
-            ));
+            bail!("slice", "{start}..{end} is not within axis {axis} of {:?}", self.shape());
         }
         Ok(self.narrowed(axis, start..end))
     }
@@ -65,9 +57,7 @@ impl Tensor {
     /// A view of every `step`-th index of one axis: from the first, or with a negative step, back from the last.
     pub fn step_by(&self, axis: isize, step: isize) -> Result<Self> {
         let axis = during("step_by", || axis_of(axis, self.rank()))?;
-        if step == 0 {
-            return Err(Error::argument("step_by", "the step is 0"));
-        }
+        ensure!(step != 0, "step_by", "the step is 0");
         let size = self.shape()[axis];
         let mut layout = self.layout.clone().narrowed(axis, if step < 0 { size.saturating_sub(1) } else { 0 }..size);
         layout.shape[axis] = size.div_ceil(step.unsigned_abs());
@@ -93,12 +83,8 @@ impl Tensor {
     /// A view without an axis, whose size is 1.
     pub fn squeeze(&self, axis: isize) -> Result<Self> {
         let (mut shape, axis) = (self.layout.shape.clone(), during("squeeze", || axis_of(axis, self.rank()))?);
-        match shape.remove(axis) {
-            1 => self.reshape(&shape),
-            _ => {
-                Err(Error::argument("squeeze", format_args!("axis {axis} of {:?} does not have size 1", self.shape())))
-            }
-        }
+        ensure!(shape.remove(axis) == 1, "squeeze", "axis {axis} of {:?} does not have size 1", self.shape());
+        self.reshape(&shape)
     }
 
     pub(crate) fn view(&self, layout: Layout) -> Self {
@@ -113,12 +99,9 @@ impl Tensor {
     /// With size 1 along each axis on which it only repeats itself.
     pub(crate) fn unbroadcast(&self) -> Self {
         let mut layout = self.layout.clone();
-        layout
-            .shape
-            .iter_mut()
-            .zip(&layout.strides)
-            .filter(|(_, stride)| **stride == 0)
-            .for_each(|(size, _)| *size = 1.min(*size));
+        for (size, _) in layout.shape.iter_mut().zip(&layout.strides).filter(|(_, stride)| **stride == 0) {
+            *size = 1.min(*size);
+        }
         self.view(layout)
     }
 

@@ -27,15 +27,13 @@ pub(super) struct Element {
 impl Element {
     /// From a type string, such as `<f4`: an order of bytes, a letter and a size.
     pub fn new(stored: &str) -> Result<Self> {
-        let found =
-            match stored.strip_prefix(['<', '>']).or(stored.strip_prefix('|').filter(|kind| kind.ends_with('1'))) {
-                Some("i2") => Some((DType::I32, 2)),
-                Some("u2") => Some((DType::U32, 2)),
-                kind => DType::ALL
-                    .iter()
-                    .find(|&&dtype| type_string(dtype).is_some_and(|own| kind == Some(&own[1..])))
-                    .map(|&dtype| (dtype, dtype.size())),
-            };
+        let kind = stored.strip_prefix(['<', '>']).or(stored.strip_prefix('|').filter(|kind| kind.ends_with('1')));
+        let is_stored = |&dtype: &DType| type_string(dtype).is_some_and(|own| kind == Some(&own[1..]));
+        let found = match kind {
+            Some("i2") => Some((DType::I32, 2)),
+            Some("u2") => Some((DType::U32, 2)),
+            _ => DType::ALL.iter().copied().find(is_stored).map(|dtype| (dtype, dtype.size())),
+        };
         let (dtype, size) = found.ok_or_else(|| Self::unsupported(&format!("{stored:.32}")))?;
         Ok(Self { dtype, size, big_endian: stored.starts_with('>') })
     }

@@ -1,9 +1,9 @@
 //! The header of a `.npy` file, after NumPy's `numpy.lib.format`: a Python dictionary of a type, an order and a shape.
 
-use anylane_core::{Error, Result};
+use anylane_core::Result;
 
 use super::element::Element;
-use crate::files::{Source, damaged};
+use crate::files::source::{Source, TRUNCATED, damaged, malformed};
 use crate::layout::{MOST_AXES, volume};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -11,7 +11,6 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const LONGEST_HEADER: u64 = 1 << 20;
 
 const STRUCTURED: &str = "it holds a structured array; save one field of it instead";
-const TRUNCATED: &str = "the file is truncated: it ends inside its header";
 const TOO_LARGE: &str = "its header claims a shape too large for any memory";
 
 /// What a header says about the array after it.
@@ -25,33 +24,20 @@ pub(super) struct Header {
 impl Header {
     /// Reads a header, and leaves `source` at the first element.
     pub fn read(source: &mut Source) -> Result<Self> {
-        let length_bytes = match source.up_to(8)?.as_slice() {
-            [] => return Err(damaged("the file is empty")),
-            start => match start.strip_prefix(MAGIC) {
-                Some([1, 0]) => 2,
-                Some([2 | 3, 0]) => 4,
-                Some([major, minor]) => {
-                    return Err(damaged(format_args!("version {major}.{minor} of the .npy format is unknown")));
-                }
-                _ => return Err(damaged(describe_foreign(start))),
-            },
+        let start = source.up_to(8)?;
+        ensure!(!start.is_empty(), damaged, "the file is empty");
+        let length_bytes = match start.strip_prefix(MAGIC) {
+            Some([1, 0]) => 2,
+            Some([2 | 3, 0]) => 4,
+            Some([major, minor]) => bail!(damaged, "version {major}.{minor} of the .npy format is unknown"),
+            _ => return Err(damaged(describe_foreign(&start))),
         };
-        let field = source.up_to(length_bytes)?;
-        if (field.len() as u64) < length_bytes {
-            return Err(damaged(TRUNCATED));
-        }
-        let length = field.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
+        let length = source.header(length_bytes)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
         if length > LONGEST_HEADER {
-            return Err(damaged(format_args!(
-                "its header claims to be {length} bytes long, and the limit is {LONGEST_HEADER}"
-            )));
-        }
-        let text = source.up_to(length)?;
-        if (text.len() as u64) < length {
-            return Err(damaged(TRUNCATED));
+            bail!(damaged, "its header claims to be {length} bytes long, and the limit is {LONGEST_HEADER}");
         }
 
-        let (element, fortran_order, shape) = parse(&tokens(&text)?)?;
+        let (element, fortran_order, shape) = parse(&tokens(&source.header(length)?)?)?;
         let data_bytes =
             volume(&shape).ok().and_then(|count| count.checked_mul(element.size)).ok_or_else(|| damaged(TOO_LARGE))?;
         Ok(Self { element, shape, fortran_order, data_bytes })
@@ -81,10 +67,6 @@ fn describe_foreign(start: &[u8]) -> &'static str {
     }
 }
 
-fn malformed(cause: impl std::fmt::Display) -> Error {
-    damaged(format_args!("its header is malformed: {cause}"))
-}
-
 /// Its strings, each with its opening quote alone, and its words and marks.
 fn tokens(mut text: &[u8]) -> Result<Vec<&[u8]>> {
     let mut tokens = Vec::new();
@@ -112,10 +94,9 @@ fn parse(tokens: &[&[u8]]) -> Result<(Element, bool, Vec<usize>)> {
     let [b"{", entries @ .., b"}"] = tokens else { return Err(foreign()) };
     let (mut rest, mut element, mut order, mut shape) = (entries, None, None, None);
     while let [[b'\'' | b'"', key @ ..], b":", value @ ..] = rest {
-        let len = if let [b"(", ..] = value {
-            value.iter().position(|token| token == b")").ok_or_else(foreign)? + 1
-        } else {
-            1
+        let len = match value {
+            [b"(", ..] => value.iter().position(|token| token == b")").ok_or_else(foreign)? + 1,
+            _ => 1,
         };
         let (value, later) = value.split_at_checked(len).ok_or_else(foreign)?;
         match (key, value) {
@@ -124,27 +105,23 @@ fn parse(tokens: &[&[u8]]) -> Result<(Element, bool, Vec<usize>)> {
             (b"shape", [b"(", axes @ .., b")"]) if axes.len() != 1 => shape = Some(lengths(axes)?),
             _ => return Err(foreign()),
         }
-        rest = if let [b",", later @ ..] = later {
-            later
-        } else {
-            later.is_empty().then_some(later).ok_or_else(foreign)?
+        rest = match later {
+            [b",", later @ ..] | later @ [] => later,
+            _ => return Err(foreign()),
         };
     }
-    let lacks = |key| move || if rest.is_empty() { malformed(format_args!("it has no {key:?}")) } else { foreign() };
-    let found = (
-        element.ok_or_else(lacks("descr"))?,
-        order.ok_or_else(lacks("fortran_order"))?,
-        shape.ok_or_else(lacks("shape"))?,
-    );
-    rest.is_empty().then_some(found).ok_or_else(foreign)
+    if !rest.is_empty() {
+        return Err(foreign());
+    }
+    let lacks = |key| move || malformed(format_args!("it has no {key:?}"));
+    let (element, order) = (element.ok_or_else(lacks("descr"))?, order.ok_or_else(lacks("fortran_order"))?);
+    Ok((element, order, shape.ok_or_else(lacks("shape"))?))
 }
 
 /// Numbers with a comma after each, but perhaps the last. Python 2 wrote them with an `L`.
 fn lengths(tokens: &[&[u8]]) -> Result<Vec<usize>> {
     let count = tokens.len().div_ceil(2);
-    if count > MOST_AXES {
-        return Err(damaged(format_args!("its header claims {count} axes, and the limit is {MOST_AXES}")));
-    }
+    ensure!(count <= MOST_AXES, damaged, "its header claims {count} axes, and the limit is {MOST_AXES}");
     let length = |axis: &[&[u8]]| match (axis[0].strip_suffix(b"L").unwrap_or(axis[0]), &axis[1..]) {
         (digits @ [_, ..], [] | [b","]) if digits.iter().all(u8::is_ascii_digit) => {
             String::from_utf8_lossy(digits).parse().map_err(|_| damaged(TOO_LARGE))

@@ -4,14 +4,14 @@ mod element;
 mod header;
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 
 use self::header::Header;
-use super::{Source, unwritable, with_path, write};
+use super::{Source, unwritable, with_path, write, write_tensor};
 use crate::layout::Shape;
 use crate::{DType, Tensor};
 
@@ -59,9 +59,8 @@ impl NpyFile {
         }
         with_path("load_npy", &self.path, || {
             let stored: Shape = axes.iter().map(|&axis| shape[axis]).collect();
-            let tensor = self
-                .source
-                .converted(session, &stored, (element.dtype, element.size), |bytes| element.convert(bytes))?;
+            let convert = |bytes: &mut [u8]| element.convert(bytes);
+            let tensor = self.source.converted(session, &stored, (element.dtype, element.size), &convert)?;
             tensor.view(tensor.layout.permuted(axes)).contiguous()
         })
     }
@@ -82,21 +81,17 @@ impl Tensor {
     /// Writes a `.npy` file, which can hold every type but `bf16`. A failure leaves an existing file as it was.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let header = self.npy_header("save_npy")?;
-        write("save_npy", path.as_ref(), |file| self.write_after(&header, file))
+        write("save_npy", path.as_ref(), |mut file| write_tensor(&header, self, &mut file))
     }
 
     /// Writes the bytes of a `.npy` file to a stream.
-    pub fn write_npy(&self, stream: impl Write) -> Result<()> {
-        self.write_after(&self.npy_header("write_npy")?, stream).map_err(|error| unwritable(error).during("write_npy"))
+    pub fn write_npy(&self, mut stream: impl Write) -> Result<()> {
+        let header = self.npy_header("write_npy")?;
+        write_tensor(&header, self, &mut stream).map_err(|error| unwritable(error).during("write_npy"))
     }
 
     fn npy_header(&self, operation: &'static str) -> Result<Vec<u8>> {
         let lacking = || Error::argument(operation, "NumPy has no bf16: cast to f32, or save as safetensors");
         Ok(header::write(&element::type_string(self.dtype()).ok_or_else(lacking)?, self.shape()))
-    }
-
-    fn write_after(&self, header: &[u8], mut stream: impl Write) -> io::Result<()> {
-        self.with_bytes(|bytes| Ok(stream.write_all(header).and_then(|()| stream.write_all(bytes))))
-            .map_err(io::Error::other)?
     }
 }

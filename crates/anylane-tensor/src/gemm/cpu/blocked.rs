@@ -1,4 +1,5 @@
-//! The general product: loops that keep a block of B in the second-level cache while strips of A pass over it.
+//! The general GEMM, blocked after Goto and van de Geijn: a block of B stays in the second-level cache while strips of
+//! A pass over it.
 //!
 //! Tiles read a row-major A where it lies, so only B is packed unless A is transposed.
 
@@ -9,11 +10,11 @@ use super::piece::{Piece, View};
 use super::plan::{Blocks, steps};
 use super::tile::{self, Tile};
 use crate::cpu::scratch::Scratch;
-use crate::cpu::{Machine, Real};
+use crate::cpu::{Real, SimdFor};
 
 /// # Safety
 /// As for [`Piece::compute`], and `blocks` must fit the scratch memory.
-pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>, blocks: Blocks) -> Result<()> {
+pub(super) unsafe fn multiply<T: Real, S: SimdFor<T>>(simd: S, piece: &Piece<T>, blocks: Blocks) -> Result<()> {
     let mut scratch = Scratch::default();
     for index in 0..piece.batch {
         for rows in steps(piece.m, blocks.rows) {
@@ -49,7 +50,7 @@ pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>,
 
 /// Packs what it must of the block's B at the start of `scratch`, and runs every tile.
 #[inline(always)]
-unsafe fn multiply_block<T: Real, S: Machine<T>>(
+unsafe fn multiply_block<T: Real, S: SimdFor<T>>(
     simd: S,
     block: &Piece<T>,
     b_in_place: bool,

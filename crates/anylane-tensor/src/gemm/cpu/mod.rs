@@ -24,11 +24,9 @@ use self::plan::Path;
 
 pub(crate) use self::packed::{Epilogue, Packed};
 pub(crate) use self::piece::View;
-pub(crate) use self::plan::{Grid, steps};
+pub(crate) use self::plan::{Grid, even_step, fitting, steps};
 use super::problem::{Problem, Strides};
-use crate::cpu::{Machine, Real, Work};
-
-const OPERATION: &str = "matmul";
+use crate::cpu::{Real, SimdFor, Work};
 
 /// Computes `C = alpha * A * B + beta * C`.
 ///
@@ -61,14 +59,8 @@ pub(crate) fn multiply<T: Real>(
     };
 
     let whole = Piece::whole(&problem, Path::choose::<T>(&problem), a, b, c);
-    match Grid::for_threads::<T>(&problem, threads) {
-        // SAFETY: the lengths were checked above, and `c` is borrowed exclusively.
-        None => unsafe { whole.compute(level) },
-        Some(grid) => threads.for_each(grid.pieces(), &|index| {
-            // SAFETY: as above, and the cells of a grid lie inside C and do not overlap.
-            unsafe { whole.part(grid.cell(index)).compute(level) }
-        }),
-    }
+    // SAFETY: the lengths were checked above, `c` is borrowed exclusively, and the pieces do not overlap.
+    Grid::for_each::<T>(&problem, threads, &|ranges| unsafe { whole.part(ranges).compute(level) })
 }
 
 impl<T: Real> Piece<T> {
@@ -81,7 +73,7 @@ impl<T: Real> Piece<T> {
         impl<T: Real> Work<T> for Vouched<'_, T> {
             type Output = Result<()>;
 
-            fn run<S: Machine<T>>(self, simd: S) -> Result<()> {
+            fn run<S: SimdFor<T>>(self, simd: S) -> Result<()> {
                 // SAFETY: the caller of `compute` vouches for the piece.
                 unsafe {
                     match self.0.path {
@@ -113,8 +105,7 @@ fn checked_strides(name: &str, shape: [usize; 3], strides: Strides, length: usiz
     let row = if shape[1] == 1 { 1 } else { strides.row };
     let column = if shape[2] == 1 { 1 } else { strides.column };
     if row != 1 && column != 1 {
-        let message = format_args!("{name} has strides {row} and {column}, but its rows or columns must be contiguous");
-        return Err(Error::argument(OPERATION, message));
+        bail!("matmul", "{name} has strides {row} and {column}, but its rows or columns must be contiguous");
     }
     Ok(Strides { batch: if shape[0] == 1 { 0 } else { strides.batch }, row, column })
 }
@@ -122,9 +113,7 @@ fn checked_strides(name: &str, shape: [usize; 3], strides: Strides, length: usiz
 fn require(name: &str, shape: [usize; 3], length: usize, needed: Option<usize>) -> Result<usize> {
     match needed {
         Some(needed) if needed <= length => Ok(needed),
-        Some(needed) => {
-            Err(Error::argument(OPERATION, format_args!("{name} {shape:?} spans {needed} elements, but has {length}")))
-        }
-        None => Err(Error::limit(OPERATION, format_args!("{name} {shape:?} spans more than the address space"))),
+        Some(needed) => bail!("matmul", "{name} {shape:?} spans {needed} elements, but has {length}"),
+        None => Err(Error::limit("matmul", format_args!("{name} {shape:?} spans more than the address space"))),
     }
 }

@@ -3,7 +3,7 @@
 use super::piece::View;
 use super::plan::steps;
 use super::tile;
-use crate::cpu::{Machine, Real};
+use crate::cpu::{Real, SimdFor};
 
 /// Rows of B that are read side by side. On Zen 4, 4 to 16 were a tenth faster than 1 or 32 at 64 × 2048 × 2048.
 const ROWS_AT_ONCE: usize = 8;
@@ -14,7 +14,7 @@ const ROWS_AT_ONCE: usize = 8;
 /// # Safety
 /// The block must be readable, and the panels at `to` writable.
 #[inline(never)]
-pub(crate) unsafe fn panels<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
+pub(crate) unsafe fn panels<T: Real, S: SimdFor<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
     // SAFETY: the caller vouches for the block and its panels.
     simd.vectorize(
         #[inline(always)]
@@ -28,7 +28,7 @@ pub(crate) unsafe fn panels<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: 
 }
 
 #[inline(always)]
-unsafe fn panels_from_rows<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
+unsafe fn panels_from_rows<T: Real, S: SimdFor<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
     let width = tile::width::<T, S>();
     let (whole, rest) = (columns - columns % width, columns % width);
     let padded = rest.next_multiple_of(S::COUNT);
@@ -54,7 +54,7 @@ unsafe fn panels_from_rows<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: u
 }
 
 #[inline(always)]
-unsafe fn panels_from_columns<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
+unsafe fn panels_from_columns<T: Real, S: SimdFor<T>>(simd: S, b: View<T>, depth: usize, columns: usize, to: *mut T) {
     for panel in steps(columns, tile::width::<T, S>()) {
         let padded = panel.len().next_multiple_of(S::COUNT);
         // SAFETY: the panel lies inside the block and the memory at `to`, which the caller vouches for.
@@ -75,7 +75,7 @@ unsafe fn panels_from_columns<T: Real, S: Machine<T>>(simd: S, b: View<T>, depth
 /// # Safety
 /// Those elements must be readable in `from`, and writable in `to`.
 #[inline(never)]
-pub(crate) unsafe fn transpose<T: Real, S: Machine<T>>(
+pub(crate) unsafe fn transpose<T: Real, S: SimdFor<T>>(
     simd: S,
     from: View<T>,
     rows: usize,

@@ -7,13 +7,13 @@ use anylane_core::detect::level_2_cache_bytes;
 use anylane_core::memory::AlignedBytes;
 use anylane_core::simd::Level;
 use anylane_runtime::internal::Threads;
+use anylane_runtime::split::pieces;
 
 use super::super::problem::Problem;
-use super::plan::even_step;
 use super::tile::{self, Tile};
-use super::{Grid, View, pack, steps};
-use crate::cpu::{Machine, Real, Work, activate};
-use crate::smooth::Activation;
+use super::{Grid, View, even_step, fitting, pack, steps};
+use crate::activation::Activation;
+use crate::cpu::{Real, SimdFor, Work, activate};
 
 /// The terms that a tile sums between visits to C.
 const DEPTH: usize = 512;
@@ -45,7 +45,7 @@ impl Packed {
         impl Work<f32> for Pack<'_> {
             type Output = Result<()>;
 
-            fn run<S: Machine<f32>>(self, simd: S) -> Result<()> {
+            fn run<S: SimdFor<f32>>(self, simd: S) -> Result<()> {
                 let Self(packed, b) = self;
                 packed.panels =
                     AlignedBytes::zeroed(packed.k * packed.n.next_multiple_of(S::COUNT) * size_of::<f32>())?;
@@ -61,32 +61,25 @@ impl Packed {
         f32::dispatch(level, Pack(&mut packed, b)).map(|()| packed)
     }
 
-    fn panel<S: Machine<f32>>(&self, rows: &Range<usize>, column: usize) -> *mut f32 {
-        self.panels
-            .as_ptr()
-            .cast::<f32>()
-            .wrapping_add(rows.start * self.n.next_multiple_of(S::COUNT) + column * rows.len())
+    fn panel<S: SimdFor<f32>>(&self, rows: &Range<usize>, column: usize) -> *mut f32 {
+        let offset = rows.start * self.n.next_multiple_of(S::COUNT) + column * rows.len();
+        self.panels.as_ptr().cast::<f32>().wrapping_add(offset)
     }
 
     /// Multiplies the rows of `a` into those of `c`.
     pub fn multiply(&self, threads: Threads<'_>, a: &[f32], c: &mut [f32], epilogue: Epilogue<'_>) -> Result<()> {
         let m = c.len() / self.n;
         assert!(a.len() == m * self.k && epilogue.bias.len() == self.n);
-        let whole = Share { b: self, a, c: c.as_mut_ptr(), epilogue, rows: 0..m, columns: 0..self.n };
-        match Grid::for_threads::<f32>(&Problem::dense([m, self.n, self.k]), threads) {
-            None => f32::dispatch(self.level, whole),
-            Some(grid) => threads.for_each(grid.pieces(), &|index| {
-                let ([_, rows, columns], whole) = (grid.cell(index), &whole);
-                f32::dispatch(self.level, Share { rows, columns, ..*whole });
-                Ok(())
-            })?,
-        }
-        Ok(())
+        let whole = &Region { b: self, a, c: c.as_mut_ptr(), epilogue, rows: 0..m, columns: 0..self.n };
+        Grid::for_each::<f32>(&Problem::dense([m, self.n, self.k]), threads, &move |[_, rows, columns]| {
+            f32::dispatch(self.level, Region { rows, columns, ..*whole });
+            Ok(())
+        })
     }
 }
 
 /// A box of C that no other thread touches. Its columns start on a panel.
-struct Share<'a> {
+struct Region<'a> {
     b: &'a Packed,
     a: &'a [f32],
     c: *mut f32,
@@ -96,32 +89,26 @@ struct Share<'a> {
 }
 
 // SAFETY: only `run` follows the pointer, and only into its own box.
-unsafe impl Sync for Share<'_> {}
+unsafe impl Sync for Region<'_> {}
 
-impl Work<f32> for Share<'_> {
+impl Work<f32> for Region<'_> {
     type Output = ();
 
     /// A block of A stays in the second-level cache while blocks of B pass over it, each fetched during the last.
-    fn run<S: Machine<f32>>(self, simd: S) {
+    fn run<S: SimdFor<f32>>(self, simd: S) {
         let (Self { b, a, c, epilogue, .. }, width) = (&self, tile::width::<f32, S>());
-        let fitting = |share: usize, unit: usize| {
-            (level_2_cache_bytes() * share / 16 / size_of::<f32>() / b.depth / unit).max(1) * unit
-        };
-        let within = |all: &Range<usize>, step: usize| {
-            let first = all.start;
-            steps(all.len(), step).map(move |part| first + part.start..first + part.end)
-        };
-        let (height, across) =
-            (even_step(self.rows.len(), fitting(A_SHARE, tile::ROWS), tile::ROWS), fitting(B_SHARE, width));
-        for rows in within(&self.rows, height) {
+        let fitting = |share: usize, unit| fitting::<f32>(level_2_cache_bytes() * share / 16, b.depth, unit);
+        let height = even_step(self.rows.len(), fitting(A_SHARE, tile::ROWS), tile::ROWS);
+        let across = fitting(B_SHARE, width);
+        for rows in pieces(self.rows.clone(), height) {
             for depth in steps(b.k, b.depth) {
-                for columns in within(&self.columns, across) {
+                for columns in pieces(self.columns.clone(), across) {
                     let mut upcoming = b.panel::<S>(&depth, columns.end).cast_const();
                     let upcoming_stride = width.div_ceil(rows.len().div_ceil(tile::ROWS)).min(16);
                     let mut row = rows.start;
                     while row < rows.end {
                         let height = tile::height(rows.end - row);
-                        for panel in within(&columns, width) {
+                        for panel in pieces(columns.clone(), width) {
                             let (to, is_first) = (c.wrapping_add(row * b.n + panel.start), depth.start == 0);
                             let tile = Tile {
                                 depth: depth.len(),

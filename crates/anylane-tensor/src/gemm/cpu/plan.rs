@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use anylane_core::Result;
 use anylane_core::detect::level_2_cache_bytes;
 use anylane_runtime::internal::Threads;
 
@@ -33,13 +34,8 @@ const FETCH_COST: f64 = 16.0;
 /// A column and a row are the same in memory, so `C = A B` with one column is `Cᵀ = Bᵀ Aᵀ` with one row.
 pub(super) fn transposed_if_column(problem: Problem) -> Option<Problem> {
     let transposed = |Strides { batch, row, column }| Strides { batch, row: column, column: row };
-    (problem.n == 1).then(|| Problem {
-        m: 1,
-        n: problem.m,
-        a: transposed(problem.b),
-        b: transposed(problem.a),
-        ..problem
-    })
+    let (a, b) = (transposed(problem.b), transposed(problem.a));
+    (problem.n == 1).then_some(Problem { m: 1, n: problem.m, a, b, ..problem })
 }
 
 /// The code that computes a product.
@@ -110,12 +106,12 @@ impl Blocks {
 }
 
 /// How many lines of `depth` elements fit in `bytes`, in whole `unit`s.
-fn fitting<T>(bytes: usize, depth: usize, unit: usize) -> usize {
+pub(crate) fn fitting<T>(bytes: usize, depth: usize, unit: usize) -> usize {
     (bytes / (depth * size_of::<T>()) / unit).max(1) * unit
 }
 
 /// The multiple of `unit` that covers `length` in as few steps as `limit` does, with the last as long as can be.
-pub(super) fn even_step(length: usize, limit: usize, unit: usize) -> usize {
+pub(crate) fn even_step(length: usize, limit: usize, unit: usize) -> usize {
     length.div_ceil(length.div_ceil(limit)).next_multiple_of(unit)
 }
 
@@ -131,7 +127,10 @@ pub(crate) fn steps(length: usize, step: usize) -> impl Iterator<Item = Range<us
 }
 
 /// A cut of C's batches, rows and columns into pieces that threads compute independently.
+#[derive(Clone, Copy)]
 pub(crate) struct Grid([Axis; 3]);
+
+type PieceTask<'a> = &'a (dyn Fn([Range<usize>; 3]) -> Result<()> + Sync);
 
 /// `length` elements, cut at multiples of `unit` into `parts` that are as equal as can be.
 #[derive(Clone, Copy)]
@@ -188,10 +187,14 @@ impl Grid {
         self.0.iter().map(|axis| axis.parts).product()
     }
 
-    /// The batches, rows and columns of one piece.
-    pub fn cell(&self, index: usize) -> [Range<usize>; 3] {
-        let [batches, rows, columns] = self.0;
-        let band = index / columns.parts;
-        [batches.part(band / rows.parts), rows.part(band % rows.parts), columns.part(index % columns.parts)]
+    /// Gives `task` the batches, rows and columns of each piece of `problem`. They lie inside C, and do not overlap.
+    pub fn for_each<T>(problem: &Problem, threads: Threads<'_>, task: PieceTask<'_>) -> Result<()> {
+        let Some(grid @ Self([batches, rows, columns])) = Self::for_threads::<T>(problem, threads) else {
+            return task([0..problem.batch, 0..problem.m, 0..problem.n]);
+        };
+        threads.for_each(grid.pieces(), &|index| {
+            let band = index / columns.parts;
+            task([batches.part(band / rows.parts), rows.part(band % rows.parts), columns.part(index % columns.parts)])
+        })
     }
 }

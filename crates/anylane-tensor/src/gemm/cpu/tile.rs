@@ -1,17 +1,17 @@
-//! The register tile: a few rows of A times one panel of B, summed in registers and then added to C.
+//! The microkernel, or register tile: a few rows of A times one panel of B, summed in registers and then added to C.
 
 use std::hint::black_box;
 
 use anylane_core::memory::ALIGNMENT;
 use anylane_core::simd::prefetch;
 
-use crate::cpu::{Machine, Real};
+use crate::cpu::{Real, SimdFor};
 
 /// The height of a full tile.
 pub(crate) const ROWS: usize = 6;
 
 /// The width of a full tile. Its sums take three quarters of the registers: 6 × 4 of 32, or 6 × 2 of 16.
-pub(crate) const fn width<T, S: Machine<T>>() -> usize {
+pub(crate) const fn width<T, S: SimdFor<T>>() -> usize {
     S::REGISTERS / 8 * S::COUNT
 }
 
@@ -51,7 +51,7 @@ pub(crate) fn height(rows: usize) -> usize {
 /// # Safety
 /// The tile's A, B and addend must be readable, and its C writable.
 #[inline(always)]
-pub(crate) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, rows: usize, tile: &Tile<T>) {
+pub(crate) unsafe fn multiply<T: Real, S: SimdFor<T>>(simd: S, rows: usize, tile: &Tile<T>) {
     // SAFETY: the caller vouches for the tile.
     unsafe {
         match rows {
@@ -64,7 +64,7 @@ pub(crate) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, rows: usize, tile
 }
 
 #[inline(always)]
-unsafe fn of_height<T: Real, S: Machine<T>, const HEIGHT: usize>(simd: S, tile: &Tile<T>) {
+unsafe fn of_height<T: Real, S: SimdFor<T>, const HEIGHT: usize>(simd: S, tile: &Tile<T>) {
     // SAFETY: the caller vouches for the tile, and the arm taken has as many vectors as cover its columns.
     unsafe {
         if const { S::REGISTERS >= 32 } && tile.columns > 3 * S::COUNT {
@@ -81,7 +81,7 @@ unsafe fn of_height<T: Real, S: Machine<T>, const HEIGHT: usize>(simd: S, tile: 
 
 #[inline(never)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn of_size<T: Real, S: Machine<T>, const HEIGHT: usize, const VECTORS: usize>(simd: S, tile: &Tile<T>) {
+unsafe fn of_size<T: Real, S: SimdFor<T>, const HEIGHT: usize, const VECTORS: usize>(simd: S, tile: &Tile<T>) {
     // SAFETY: the caller vouches for `HEIGHT` rows of A and C, and `depth` rows of B; of C's last vector, only the
     // lanes below `columns` are touched.
     simd.vectorize(
@@ -130,11 +130,8 @@ unsafe fn of_size<T: Real, S: Machine<T>, const HEIGHT: usize, const VECTORS: us
                     if vector + 1 < VECTORS || last_lanes == S::COUNT {
                         simd.store(to, if reads_c { simd.mul_add(beta, simd.load(from), product) } else { product });
                     } else if reads_c {
-                        simd.store_first(
-                            to,
-                            last_lanes,
-                            simd.mul_add(beta, simd.load_first(from, last_lanes), product),
-                        );
+                        let sum = simd.mul_add(beta, simd.load_first(from, last_lanes), product);
+                        simd.store_first(to, last_lanes, sum);
                     } else {
                         simd.store_first(to, last_lanes, product);
                     }

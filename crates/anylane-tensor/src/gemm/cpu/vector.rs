@@ -1,4 +1,4 @@
-//! The matrix-vector product as dot products: one row of A times the contiguous columns of B.
+//! The matrix-vector product (GEMV) as dot products: one row of A times the contiguous columns of B.
 //!
 //! Where B's rows are contiguous instead, tiles one row high stream it.
 
@@ -7,7 +7,7 @@ use anylane_core::Result;
 use super::piece::Piece;
 use super::plan::steps;
 use crate::cpu::scratch::{self, Scratch};
-use crate::cpu::{Machine, Real};
+use crate::cpu::{Real, SimdFor};
 
 /// The most terms that one pass sums, so that its part of A's row fits the scratch memory and stays in cache.
 const DEPTH: usize = 16 << 10;
@@ -15,7 +15,7 @@ const _: () = assert!(DEPTH * size_of::<f64>() <= scratch::BYTES);
 
 /// # Safety
 /// As for [`Piece::compute`], and the piece must have one row, and a B with contiguous columns.
-pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>) -> Result<()> {
+pub(super) unsafe fn multiply<T: Real, S: SimdFor<T>>(simd: S, piece: &Piece<T>) -> Result<()> {
     let mut scratch = Scratch::default();
     for index in 0..piece.batch {
         for depth in steps(piece.k, DEPTH) {
@@ -57,7 +57,7 @@ pub(super) unsafe fn multiply<T: Real, S: Machine<T>>(simd: S, piece: &Piece<T>)
 
 /// Computes `COLUMNS` elements of C from `first` on, for a contiguous row of A. Two sums for each hide the latency.
 #[inline(always)]
-unsafe fn dots<T: Real, S: Machine<T>, const COLUMNS: usize>(simd: S, block: &Piece<T>, first: usize) {
+unsafe fn dots<T: Real, S: SimdFor<T>, const COLUMNS: usize>(simd: S, block: &Piece<T>, first: usize) {
     let (a, b, stride) = (block.a.start, block.b.at(0, 0, first).start, block.b.strides.column);
     let paired = block.k - block.k % (2 * S::COUNT);
     let mut sums = [[simd.splat(T::ZERO); 2]; COLUMNS];

@@ -38,8 +38,6 @@ pub(super) fn address(view: Val<View>, batch: Val<u32>, row: Val<u32>, column: V
 
 pub(super) fn finish<T: Float>(settings: Val<Settings<T>>, c: Output<T>, index: Val<u32>, sum: Val<T>) {
     let scaled = sum * settings.alpha;
-    c.write(
-        index,
-        when(settings.beta.ne(Val::<T>::zero()), || c.read(index).mul_add(settings.beta, scaled)).otherwise(|| scaled),
-    );
+    let reads_c = settings.beta.ne(Val::<T>::zero());
+    c.write(index, when(reads_c, || c.read(index).mul_add(settings.beta, scaled)).otherwise(|| scaled));
 }

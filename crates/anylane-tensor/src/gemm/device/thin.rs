@@ -33,8 +33,9 @@ pub(super) fn thin<T: Float>(settings: Val<Settings<T>>, group: Group, operands:
 pub(super) fn deep<T: Float>(settings: Val<Settings<T>>, group: Group, operands: Operands<T>) {
     let (place @ [batch, row, column], local, size) =
         (place(settings, group.index()), group.local_index(), group.size());
-    let turns = (settings.sizes[3] + size - 1 - local) / size;
-    let mut sum = sum_of(settings, operands, place, Seq::range(0u32, turns).map(move |turn| turn * size + local));
+    let iterations = (settings.sizes[3] + size - 1 - local) / size;
+    let mut sum =
+        sum_of(settings, operands, place, Seq::range(0u32, iterations).map(move |iteration| iteration * size + local));
     for step in 0..size.ilog2() {
         sum += group.shuffle_xor(sum, 1 << step);
     }

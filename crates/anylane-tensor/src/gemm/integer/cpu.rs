@@ -1,4 +1,4 @@
-//! The CPU body of the product of bytes.
+//! The CPU body of the int8 GEMM.
 //!
 //! Both operands are packed into the words that the chip's dot product takes, shifted by 128 where it wants the other
 //! signedness. The zero points are applied afterwards, from the sums of A's rows and B's columns.
@@ -9,12 +9,13 @@ use std::ops::Range;
 
 use anylane_core::Result;
 use anylane_core::detect::level_2_cache_bytes;
-use anylane_core::memory::{AlignedBytes, vec_with_capacity};
+use anylane_core::memory::{AlignedBytes, filled_vec};
 use anylane_core::simd::{Dot, DotTask, Level, Simd, Terms, prefetch};
 use anylane_runtime::internal::Threads;
+use anylane_runtime::split::pieces;
 
 use super::super::cpu::tile::ROWS;
-use super::super::cpu::{Epilogue, Grid, steps};
+use super::super::cpu::{Epilogue, Grid, even_step, fitting, steps};
 use super::super::problem::Problem;
 use crate::cpu::activate;
 use crate::{DType, Tensor};
@@ -22,22 +23,19 @@ use crate::{DType, Tensor};
 /// The columns whose sums are finished at once: whole tiles of every instruction set.
 const COLUMNS: usize = 64;
 
-/// A row-major matrix of bytes, with one zero point, or one for each line that is summed along.
+/// A row-major matrix of `i8` or `u8`, with one zero point, or one for each line that is summed along.
 #[derive(Clone, Copy)]
-pub(crate) struct Factor<'a> {
+pub(crate) struct Int8Matrix<'a> {
     values: &'a [u8],
     zeros: &'a [u8],
     is_signed: bool,
 }
 
-impl<'a> Factor<'a> {
+impl<'a> Int8Matrix<'a> {
     /// Both are dense, and in host memory.
     pub fn new(values: &'a Tensor, zeros: &'a Tensor) -> Result<Self> {
-        Ok(Self {
-            values: values.host_elements()?,
-            zeros: zeros.host_elements()?,
-            is_signed: values.dtype() == DType::I8,
-        })
+        let is_signed = values.dtype() == DType::I8;
+        Ok(Self { values: values.host_elements()?, zeros: zeros.host_elements()?, is_signed })
     }
 
     /// What turns a byte into the same number, or one that is 128 away, of the signedness `signed`.
@@ -46,12 +44,12 @@ impl<'a> Factor<'a> {
     }
 
     fn zero(&self, line: usize, signed: bool) -> i32 {
-        number(self.zeros[line % self.zeros.len()] ^ self.flip(signed), signed)
+        extend(self.zeros[line % self.zeros.len()] ^ self.flip(signed), signed)
     }
 }
 
 #[inline(always)]
-fn number(byte: u8, signed: bool) -> i32 {
+fn extend(byte: u8, signed: bool) -> i32 {
     if signed { byte.cast_signed().into() } else { byte.into() }
 }
 
@@ -59,7 +57,7 @@ const fn terms_in_word<D: Dot>() -> usize {
     if matches!(D::TERMS, Terms::Halves) { 2 } else { 4 }
 }
 
-/// As for floats, the sums take three quarters of the registers; with bytes on AVX2, a little less.
+/// As for floats, the sums take three quarters of the registers; with int8 terms on AVX2, a little less.
 const fn vectors<D: Dot>() -> usize {
     <D::Floats as Simd>::REGISTERS / 8
 }
@@ -70,10 +68,11 @@ pub(crate) enum Results<'a> {
     Scaled(&'a mut [f32], &'a [f32], Epilogue<'a>),
 }
 
-/// B as signed bytes, in panels one tile wide that run its whole depth.
+/// B as `i8`, in panels one tile wide that run its whole depth.
 pub(crate) struct Packed {
     panels: AlignedBytes,
     level: Level,
+    /// Whether every term lies from -64 to 64, so that a pair of products cannot saturate 16 bits.
     is_narrow: bool,
     k: usize,
     n: usize,
@@ -83,8 +82,8 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    pub fn new(level: Level, b: Factor<'_>, [k, n]: [usize; 2]) -> Result<Self> {
-        struct Pack<'a>(Packed, Factor<'a>);
+    pub fn new(level: Level, b: Int8Matrix<'_>, [k, n]: [usize; 2]) -> Result<Self> {
+        struct Pack<'a>(Packed, Int8Matrix<'a>);
         impl DotTask for Pack<'_> {
             type Output = Result<Packed>;
 
@@ -97,10 +96,9 @@ impl Packed {
                 let words = unsafe { std::slice::from_raw_parts_mut(packed.panels.as_ptr().cast::<u32>(), len) };
                 for (term, row) in b.values.chunks_exact(packed.n).enumerate() {
                     for (panel, (bytes, sums)) in row.chunks(width).zip(packed.sums.chunks_mut(width)).enumerate() {
-                        for ((word, sum), &byte) in
-                            words[(panel * depth + term / terms) * width..].iter_mut().zip(sums).zip(bytes)
-                        {
-                            let value = number(byte ^ flip, true);
+                        let words = &mut words[(panel * depth + term / terms) * width..];
+                        for ((word, sum), &byte) in words.iter_mut().zip(sums).zip(bytes) {
+                            let value = extend(byte ^ flip, true);
                             *word |= (value.cast_unsigned() & ((1 << bits) - 1)) << (term % terms * bits);
                             *sum = sum.wrapping_add(value);
                         }
@@ -109,15 +107,13 @@ impl Packed {
                 Ok(packed)
             }
         }
-        let is_narrow = b.values.iter().fold(true, |all, &byte| all & (number(byte ^ b.flip(true), true).abs() <= 64));
+        let is_narrow = b.values.iter().fold(true, |all, &byte| all & (extend(byte ^ b.flip(true), true).abs() <= 64));
         let (sums, zeros) = (vec![0; n], (0..n).map(|column| b.zero(column, true)).collect());
-        level.dispatch_dot(
-            is_narrow,
-            Pack(Self { panels: AlignedBytes::zeroed(0)?, level, is_narrow, k, n, sums, zeros }, b),
-        )
+        let empty = Self { panels: AlignedBytes::zeroed(0)?, level, is_narrow, k, n, sums, zeros };
+        level.dispatch_dot(is_narrow, Pack(empty, b))
     }
 
-    pub fn multiply(&self, threads: Threads<'_>, a: Factor<'_>, results: Results<'_>) -> Result<()> {
+    pub fn multiply(&self, threads: Threads<'_>, a: Int8Matrix<'_>, results: Results<'_>) -> Result<()> {
         let (c, len, scaled) = match results {
             Results::Sums(sums) => (sums.as_mut_ptr(), sums.len(), None),
             Results::Scaled(floats, scales, epilogue) => {
@@ -125,22 +121,18 @@ impl Packed {
             }
         };
         let m = len / self.n;
-        let whole = Share { b: self, a, c, scaled, rows: 0..m, columns: 0..self.n };
-        // A product of bytes takes about half as long as one of floats.
-        match Grid::for_threads::<f32>(&Problem::dense([m, self.n, self.k.div_ceil(2)]), threads) {
-            None => self.level.dispatch_dot(self.is_narrow, whole),
-            Some(grid) => threads.for_each(grid.pieces(), &|index| {
-                let ([_, rows, columns], whole) = (grid.cell(index), &whole);
-                self.level.dispatch_dot(self.is_narrow, Share { rows, columns, ..*whole })
-            }),
-        }
+        let whole = &Region { b: self, a, c, scaled, rows: 0..m, columns: 0..self.n };
+        // An int8 GEMM takes about half as long as one of `f32`.
+        Grid::for_each::<f32>(&Problem::dense([m, self.n, self.k.div_ceil(2)]), threads, &move |[_, rows, columns]| {
+            self.level.dispatch_dot(self.is_narrow, Region { rows, columns, ..*whole })
+        })
     }
 }
 
 /// A box of C that no other thread touches. Its columns start on a multiple of [`COLUMNS`].
-struct Share<'a> {
+struct Region<'a> {
     b: &'a Packed,
-    a: Factor<'a>,
+    a: Int8Matrix<'a>,
     c: *mut i32,
     scaled: Option<(&'a [f32], Epilogue<'a>)>,
     rows: Range<usize>,
@@ -148,31 +140,25 @@ struct Share<'a> {
 }
 
 // SAFETY: only `finish` follows the pointer, and only into its own box.
-unsafe impl Sync for Share<'_> {}
+unsafe impl Sync for Region<'_> {}
 
-impl DotTask for Share<'_> {
+impl DotTask for Region<'_> {
     type Output = Result<()>;
 
     fn run<D: Dot>(self, dot: D) -> Result<()> {
         let (b, depth, width) = (self.b, self.b.k.div_ceil(terms_in_word::<D>()), vectors::<D>() * D::COUNT);
-        let height = (level_2_cache_bytes() / 2 / size_of::<u32>() / depth / ROWS).max(1) * ROWS;
-        let height = self.rows.len().div_ceil(self.rows.len().div_ceil(height).max(1)).next_multiple_of(ROWS);
-        let (mut words, mut lines) = (vec_with_capacity(height * depth)?, vec![[0; 2]; height]);
-        words.resize(height * depth, 0u32);
-        for rows in steps(self.rows.len(), height) {
-            let first = self.rows.start + rows.start;
+        let height = even_step(self.rows.len(), fitting::<u32>(level_2_cache_bytes() / 2, depth, ROWS), ROWS);
+        let (mut words, mut lines) = (filled_vec(height * depth, 0u32)?, vec![[0; 2]; height]);
+        for rows in pieces(self.rows.clone(), height) {
             dot.vectorize(
                 #[inline(always)]
                 || {
-                    for ((row, words), line) in
-                        (first..first + rows.len()).zip(words.chunks_exact_mut(depth)).zip(&mut lines)
-                    {
+                    for ((row, words), line) in rows.clone().zip(words.chunks_exact_mut(depth)).zip(&mut lines) {
                         *line = self.pack_row::<D>(row, words);
                     }
                 },
             );
-            for columns in steps(self.columns.len(), COLUMNS) {
-                let columns = self.columns.start + columns.start..self.columns.start + columns.end;
+            for columns in pieces(self.columns.clone(), COLUMNS) {
                 let panel = |column: usize| b.panels.as_ptr().cast::<u32>().wrapping_add(column * depth).cast_const();
                 let (mut upcoming, stride) = (panel(columns.end), width.div_ceil(rows.len().div_ceil(ROWS)).min(16));
                 for strip in steps(rows.len(), ROWS) {
@@ -192,7 +178,7 @@ impl DotTask for Share<'_> {
                         #[inline(always)]
                         || {
                             for (row, sums) in strip.zip(&sums) {
-                                self.finish(dot, first + row, columns.clone(), sums, lines[row]);
+                                self.finish(dot, rows.start + row, columns.clone(), sums, lines[row]);
                             }
                         },
                     );
@@ -203,7 +189,7 @@ impl DotTask for Share<'_> {
     }
 }
 
-impl Share<'_> {
+impl Region<'_> {
     /// Gives the row's zero point, and the sum of its terms less that.
     #[inline(always)]
     fn pack_row<D: Dot>(&self, row: usize, words: &mut [u32]) -> [i32; 2] {
@@ -211,14 +197,12 @@ impl Share<'_> {
         let (bytes, flip, zero) =
             (&self.a.values[row * self.b.k..][..self.b.k], self.a.flip(signed), self.a.zero(row, signed));
         if D::TERMS == Terms::Halves {
-            bytemuck::cast_slice_mut::<_, u16>(words)
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(to, byte)| *to = (byte ^ flip).into());
+            let halves = bytemuck::cast_slice_mut::<_, u16>(words);
+            halves.iter_mut().zip(bytes).for_each(|(to, byte)| *to = (byte ^ flip).into());
         } else {
             bytemuck::cast_slice_mut::<_, u8>(words).iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte ^ flip);
         }
-        let sum = bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(number(byte ^ flip, signed)));
+        let sum = bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(extend(byte ^ flip, signed)));
         [zero, sum.wrapping_sub(zero.wrapping_mul(self.b.k as i32))]
     }
 
@@ -242,9 +226,8 @@ impl Share<'_> {
             return results.iter_mut().zip(centred).for_each(|(result, sum)| *result = sum);
         };
         let floats: &mut [f32] = bytemuck::cast_slice_mut(results);
-        for ((float, sum), (scale, bias)) in
-            floats.iter_mut().zip(centred).zip(scales[columns.clone()].iter().zip(&epilogue.bias[columns]))
-        {
+        let affine = scales[columns.clone()].iter().zip(&epilogue.bias[columns]);
+        for ((float, sum), (scale, bias)) in floats.iter_mut().zip(centred).zip(affine) {
             *float = sum as f32 * scale + bias;
         }
         if let Some(activation) = epilogue.activation {

@@ -1,4 +1,5 @@
-//! The CPU body of attention: blocks of keys stream past a block of queries, each with a running maximum and sum.
+//! The CPU body of attention, tiled as FlashAttention is (Dao et al., 2022): blocks of keys stream past a block of
+//! queries, each with the running maximum and sum of an online softmax.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -8,14 +9,14 @@ use anylane_runtime::internal::context;
 
 use super::{MOST_DEPTH, Problem, Sizes, Undefined};
 use crate::Tensor;
+use crate::activation::Arithmetic;
 use crate::cpu::scratch::{self, Scratch};
-use crate::cpu::{Machine, Real, Wide, Work, task_size};
+use crate::cpu::{Real, SimdFor, Wide, Work, task_size};
 use crate::dtype::with_real;
 use crate::gemm::cpu::tile::{self, Tile};
 use crate::gemm::cpu::{View, pack, steps};
 use crate::layout::Layout;
 use crate::nn::rows::cpu::{exponentials, greatest, scale};
-use crate::smooth::Arithmetic;
 
 /// The queries that share the packing of a block of keys, and the keys in that block.
 const QUERIES: usize = 384;
@@ -34,16 +35,13 @@ struct Matrices<T> {
 // SAFETY: only the result's are written, and each task writes its own rows.
 unsafe impl<T> Sync for Matrices<T> {}
 
-impl<T> Matrices<T> {
+impl<T: Copy> Matrices<T> {
     fn new(storage: *const T, layout: &Layout) -> Self {
         let rows = layout.shape.len() - 2;
         Self { storage: storage.cast_mut(), heads: layout.permuted(0..rows), stride: layout.strides[rows] as usize }
     }
 
-    fn of(&self, head: usize) -> View<T>
-    where
-        T: Copy,
-    {
+    fn of(&self, head: usize) -> View<T> {
         View::rows(self.storage.wrapping_add(self.heads.place(head)), self.stride)
     }
 }
@@ -98,7 +96,7 @@ struct Blocks<'a, T>(&'a Operands<'a, T>, usize, Range<usize>);
 impl<T: Real> Work<T> for Blocks<'_, T> {
     type Output = Result<()>;
 
-    fn run<S: Machine<T>>(self, simd: S) -> Result<()> {
+    fn run<S: SimdFor<T>>(self, simd: S) -> Result<()> {
         let (Self(operands, height, blocks), mut scratch) = (self, Scratch::default());
         let queries = operands.problem.sizes.queries;
         for block in blocks {
@@ -115,10 +113,10 @@ impl<T: Real> Work<T> for Blocks<'_, T> {
 /// # Safety
 /// The matrices have those sizes.
 #[inline(always)]
-unsafe fn multiply<T: Real, S: Machine<T>>(
+unsafe fn multiply<T: Real, S: SimdFor<T>>(
     simd: S,
     [m, n, k]: [usize; 3],
-    (a, b, c): (View<T>, *const T, View<T>),
+    (a, b, c): (View<T>, *mut T, View<T>),
     [alpha, beta]: [T; 2],
 ) {
     let mut row = 0;
@@ -152,15 +150,13 @@ unsafe fn multiply<T: Real, S: Machine<T>>(
 impl<T: Real> Operands<'_, T> {
     /// # Safety
     /// The head and the queries exist, nothing else uses their results, and `scratch` is a [`Scratch`]'s.
-    unsafe fn attend<S: Machine<T>>(&self, simd: S, head: usize, queries: Range<usize>, scratch: *mut T) {
+    unsafe fn attend<S: SimdFor<T>>(&self, simd: S, head: usize, queries: Range<usize>, scratch: *mut T) {
         let Sizes { keys, depth, value_depth, .. } = self.problem.sizes;
         let seen_by = |query: usize| (self.problem.seen_by_first + query as isize).clamp(0, keys as isize) as usize;
         let (query, key, value, result) =
             (self.query.of(head), self.key.of(head), self.value.of(head), self.result.of(head));
-        let (key, mask) = (
-            if self.keys_in_columns { key } else { View::columns(key.start, key.strides.row) },
-            self.mask.as_ref().map(|mask| mask.of(head)),
-        );
+        let key = if self.keys_in_columns { key } else { View::columns(key.start, key.strides.row) };
+        let mask = self.mask.as_ref().map(|mask| mask.of(head));
         let (scores, packed_keys) = (View::rows(scratch, KEYS), scratch.wrapping_add(STRIP * KEYS));
         let (packed_values, factor) = (packed_keys.wrapping_add(depth * KEYS), T::from_f64(self.problem.scale));
         let (mut greatests, mut sums) = ([T::LOWEST; QUERIES], [T::ZERO; QUERIES]);
@@ -179,12 +175,8 @@ impl<T: Real> Operands<'_, T> {
                         steps(queries.len(), STRIP).filter(|strip| seen_by(queries.start + strip.end - 1) > block.start)
                     {
                         let (first, mut before) = (queries.start + strip.start, [T::ZERO; STRIP]);
-                        multiply(
-                            simd,
-                            [strip.len(), block.len(), depth],
-                            (query.at(0, first, 0), packed_keys, scores),
-                            [factor, T::ZERO],
-                        );
+                        let operands = (query.at(0, first, 0), packed_keys, scores);
+                        multiply(simd, [strip.len(), block.len(), depth], operands, [factor, T::ZERO]);
                         for (row, running) in greatests[strip.clone()].iter_mut().enumerate() {
                             let scores = row_of(scores, row, block.len());
                             if let Some(mask) = mask.filter(|_| self.mask_is_column) {
@@ -205,18 +197,14 @@ impl<T: Real> Operands<'_, T> {
                             sums[strip.clone()].iter_mut().zip(&greatests[strip.clone()]).enumerate()
                         {
                             if block.start > 0 && before[row] != greatest {
-                                let shrink = Wide::splat(simd, before[row] - greatest).decay().greatest();
+                                let shrink = Wide::splat(simd, before[row] - greatest).exp_nonpositive().greatest();
                                 scale(row_of(result, first + row, value_depth), shrink);
                                 *sum = *sum * shrink;
                             }
                             *sum = *sum + exponentials(simd, None, greatest, row_of(scores, row, block.len()));
                         }
-                        multiply(
-                            simd,
-                            [strip.len(), value_depth, block.len()],
-                            (scores, packed_values, result.at(0, first, 0)),
-                            [T::ONE; 2],
-                        );
+                        let operands = (scores, packed_values, result.at(0, first, 0));
+                        multiply(simd, [strip.len(), value_depth, block.len()], operands, [T::ONE; 2]);
                     }
                 }
                 for (row, sum) in queries.zip(sums) {

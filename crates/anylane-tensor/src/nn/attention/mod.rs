@@ -95,13 +95,14 @@ pub(crate) struct Problem {
     shape: Shape,
 }
 
+/// Fills a region of the result.
+type StreamingBody = fn(&Problem, &mut Tensor, &Layout) -> Result<()>;
+
 /// `mask` as what is added to scores of `dtype`.
 pub(crate) fn additive(mask: &Tensor, dtype: DType) -> Result<Tensor> {
     if mask.dtype() != DType::Bool {
-        return dtype
-            .require_same(mask.dtype())
-            .and_then(|()| mask.widened())
-            .map_err(|error| error.within("the mask is bool or like the query"));
+        dtype.require_same(mask.dtype()).map_err(|error| error.within("the mask is bool or like the query"))?;
+        return mask.widened();
     }
     let additive = Formula::of([&mask.unbroadcast()], |formula, [is_seen]| {
         let (seen, hidden) =
@@ -112,28 +113,18 @@ pub(crate) fn additive(mask: &Tensor, dtype: DType) -> Result<Tensor> {
 }
 
 impl Problem {
-    pub fn new(
-        operands @ [query, key, value]: [&Tensor; 3],
-        mask: Option<&Tensor>,
-        scale: Option<f64>,
-    ) -> Result<Self> {
+    pub fn new(operands: [&Tensor; 3], mask: Option<&Tensor>, scale: Option<f64>) -> Result<Self> {
+        let [query, key, value] = operands;
         query.dtype().require_float().and(query.check_partner(key)).and(query.check_partner(value))?;
         let refuse = |cause: &str| {
             let [query, key, value] = operands.map(Tensor::shape);
-            Error::argument(
-                "attention",
-                format_args!("the query {query:?}, the key {key:?} and the value {value:?}: {cause}"),
-            )
+            let shapes = format_args!("the query {query:?}, the key {key:?} and the value {value:?}");
+            Error::argument("attention", cause).within(shapes)
         };
-        let split = operands.map(|tensor| tensor.shape().split_last_chunk());
-        let [
-            Some((of_query, &[queries, depth])),
-            Some((of_key, &[keys, key_depth])),
-            Some((of_value, &[values, value_depth])),
-        ] = split
-        else {
-            return Err(refuse("each needs an axis of tokens and one of depth"));
-        };
+        let flat = || refuse("each needs an axis of tokens and one of depth");
+        let (of_query, &[queries, depth]) = query.shape().split_last_chunk().ok_or_else(flat)?;
+        let (of_key, &[keys, key_depth]) = key.shape().split_last_chunk().ok_or_else(flat)?;
+        let (of_value, &[values, value_depth]) = value.shape().split_last_chunk().ok_or_else(flat)?;
         if depth != key_depth || keys != values {
             return Err(refuse("queries and keys need one depth, and keys and values one number of tokens"));
         }
@@ -173,11 +164,7 @@ impl Problem {
             sizes: Sizes { queries, keys, depth, value_depth },
             shape: ending(&batch, [queries, value_depth]),
         };
-        problem
-            .mask
-            .iter()
-            .try_for_each(|mask| anylane_runtime::internal::context(query.session()).owns(mask.session()))
-            .map(|()| problem)
+        problem.mask.iter().try_for_each(|mask| query.check_session(mask)).map(|()| problem)
     }
 
     /// The mask in contiguous rows, which have one element if it is the same for all keys.
@@ -206,16 +193,11 @@ impl Problem {
         if depth == 0 || depth.max(value_depth) > MOST_DEPTH {
             return stepwise::run(&self);
         }
-        Solve::run(session, (&self, heads_last))
+        StreamAttention::run(session, (&self, heads_last))
     }
 
     /// Lets a streaming `body` fill the result, as the type `computed`.
-    fn streamed(
-        &self,
-        heads_last: bool,
-        computed: DType,
-        body: fn(&Self, &mut Tensor, &Layout) -> Result<()>,
-    ) -> Result<Tensor> {
+    fn streamed(&self, heads_last: bool, computed: DType, body: StreamingBody) -> Result<Tensor> {
         let rank = self.shape.len();
         let mut order: Shape = (0..rank).collect();
         if heads_last && rank > 2 {
@@ -234,9 +216,9 @@ impl Problem {
 }
 
 /// Solves a problem that has keys, as [`Problem::solve`] does.
-pub(crate) struct Solve;
+pub(crate) struct StreamAttention;
 
-impl Operation for Solve {
+impl Operation for StreamAttention {
     type Operands<'a> = (&'a Problem, bool);
     type Output = Tensor;
 

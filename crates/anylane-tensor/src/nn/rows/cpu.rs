@@ -3,13 +3,12 @@
 use anylane_core::Result;
 use anylane_core::simd::prefetch;
 use anylane_kernel::math::norm::extreme_squares;
-use anylane_runtime::internal::context;
 
 use super::{Rows, Scaling};
 use crate::Tensor;
-use crate::cpu::{self, Machine, Real, Wide, Work, each_vector, fold_vectors};
+use crate::activation::Arithmetic;
+use crate::cpu::{self, Real, SimdFor, Wide, Work, each_vector, fold_vectors};
 use crate::dtype::with_real;
-use crate::smooth::Arithmetic;
 
 /// The sums of this many elements are added in `f64`, so that a long row loses nothing.
 const BLOCK: usize = 2048;
@@ -21,19 +20,16 @@ pub(super) fn run(rows: &Rows<'_>, matrix: &Tensor, weights: &[Tensor]) -> Resul
     let wide = |tensor: &Tensor| tensor.widened()?.dense();
     let (input, residual) = (wide(matrix)?, rows.residual.map(wide).transpose()?);
     let (weights, len) = (weights.iter().map(wide).collect::<Result<Vec<_>>>()?, matrix.shape()[1]);
-    let mut result = Tensor::blank(input.session(), input.shape(), input.dtype())?;
-    context(input.session()).run_natively(|cores| {
-        with_real!(input.dtype(), T => {
-            let (input, residual) = (input.host_elements::<T>()?, residual.as_ref().map(Tensor::host_elements).transpose()?);
-            let weights = &weights.iter().map(Tensor::host_elements).collect::<Result<Vec<_>>>()?;
-            cpu::share(cores.threads(), result.host_mut::<T>()?, len, 2 * len, &|first, results| {
-                let (input, residual) = (&input[first * len..], residual.map(|all: &[T]| &all[first * len..]));
-                T::dispatch(cores.level(), Part { rows, len, input, residual, weights, results });
-                Ok(())
-            })
+    let result = Tensor::blank(input.session(), input.shape(), input.dtype())?;
+    with_real!(input.dtype(), T => {
+        let input = input.host_elements::<T>()?;
+        let residual = residual.as_ref().map(Tensor::host_elements).transpose()?;
+        let weights = &weights.iter().map(Tensor::host_elements).collect::<Result<Vec<_>>>()?;
+        cpu::fill(result, len, 2 * len, &|level, first, results| {
+            let (input, residual) = (&input[first * len..], residual.map(|all: &[T]| &all[first * len..]));
+            T::dispatch(level, Part { rows, len, input, residual, weights, results });
         })
-    })?;
-    Ok(result)
+    })
 }
 
 struct Part<'a, T> {
@@ -48,7 +44,7 @@ struct Part<'a, T> {
 impl<T: Real> Work<T> for Part<'_, T> {
     type Output = ();
 
-    fn run<S: Machine<T>>(self, simd: S) {
+    fn run<S: SimdFor<T>>(self, simd: S) {
         let Self { rows, len, input, residual, weights, results } = self;
         simd.vectorize(
             #[inline(always)]
@@ -67,13 +63,13 @@ impl<T: Real> Work<T> for Part<'_, T> {
 
 /// The greatest element, or the least finite number if that is more. A NaN may be overlooked.
 #[inline(always)]
-pub(crate) fn greatest<T: Real, S: Machine<T>>(simd: S, row: &[T]) -> T {
+pub(crate) fn greatest<T: Real, S: SimdFor<T>>(simd: S, row: &[T]) -> T {
     fold_vectors((row, T::LOWEST), Wide::splat(simd, T::LOWEST), Wide::at_least, Wide::at_least).greatest()
 }
 
 /// Stores `exp(x - greatest)` for each element of `source`, or else of `results` itself, and gives their sum.
 #[inline(always)]
-pub(crate) fn exponentials<T: Real, S: Machine<T>>(simd: S, source: Option<&[T]>, greatest: T, results: &mut [T]) -> T {
+pub(crate) fn exponentials<T: Real, S: SimdFor<T>>(simd: S, source: Option<&[T]>, greatest: T, results: &mut [T]) -> T {
     let (greatest, mut sum) = (Wide::splat(simd, greatest), Wide::splat(simd, T::ZERO));
     each_vector(
         simd,
@@ -85,7 +81,7 @@ pub(crate) fn exponentials<T: Real, S: Machine<T>>(simd: S, source: Option<&[T]>
                 prefetch(results.as_ptr().wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
             }
             let x = Wide::load(simd, &source.unwrap_or(results)[lanes.clone()], T::from_f64(f64::NEG_INFINITY));
-            let exponential = (x - greatest).decay();
+            let exponential = (x - greatest).exp_nonpositive();
             exponential.store(&mut results[lanes]);
             sum = sum + exponential;
         },
@@ -99,7 +95,7 @@ pub(crate) fn scale<T: Real>(row: &mut [T], factor: T) {
 }
 
 #[inline(always)]
-fn softmax<T: Real, S: Machine<T>>(simd: S, row: &[T], result: &mut [T]) {
+fn softmax<T: Real, S: SimdFor<T>>(simd: S, row: &[T], result: &mut [T]) {
     let (greatest, mut sum) = (greatest(simd, row), 0.0);
     for (block, results) in row.chunks(BLOCK).zip(result.chunks_mut(BLOCK)) {
         sum += exponentials(simd, Some(block), greatest, results).into();
@@ -109,7 +105,7 @@ fn softmax<T: Real, S: Machine<T>>(simd: S, row: &[T], result: &mut [T]) {
 
 /// The mean of the differences from `centre`, or of their squares.
 #[inline(always)]
-fn moment<T: Real, S: Machine<T>, const SQUARED: bool>(simd: S, row: &[T], centre: T) -> f64 {
+fn moment<T: Real, S: SimdFor<T>, const SQUARED: bool>(simd: S, row: &[T], centre: T) -> f64 {
     let (mut sum, middle) = (0.0, Wide::splat(simd, centre));
     for block in row.chunks(BLOCK) {
         let sums = fold_vectors(
@@ -133,7 +129,7 @@ fn rescale<T: Real>(source: Option<&[T]>, origin: T, factor: f64, results: &mut 
 }
 
 #[inline(always)]
-fn norm<T: Real, S: Machine<T>>(
+fn norm<T: Real, S: SimdFor<T>>(
     simd: S,
     rows: &Rows<'_>,
     row: &[T],

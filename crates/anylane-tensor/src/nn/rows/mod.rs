@@ -3,10 +3,9 @@
 pub(crate) mod cpu;
 pub(crate) mod device;
 
-use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_core::{Result, during};
 
 use crate::Tensor;
-use crate::layout::axis_of;
 use crate::operation::Operation;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,14 +30,8 @@ pub(crate) struct Rows<'a> {
 /// The exponentials of floats, divided by their sum along `axis`. Half floats are computed in `f32`.
 pub fn softmax(input: &Tensor, axis: isize) -> Result<Tensor> {
     during("softmax", || {
-        axis_of(axis, input.rank())?;
-        let rows = Rows {
-            scaling: Scaling::Softmax,
-            input: &input.transpose(axis, -1)?,
-            residual: None,
-            weights: &[],
-            epsilon: 0.0,
-        };
+        let input = &input.transpose(axis, -1)?;
+        let rows = Rows { scaling: Scaling::Softmax, input, residual: None, weights: &[], epsilon: 0.0 };
         rows.run()?.transpose(axis, -1)?.contiguous()
     })
 }
@@ -59,20 +52,15 @@ pub fn rms_norm(input: &Tensor, gain: &Tensor, epsilon: f64) -> Result<Tensor> {
 
 impl Rows<'_> {
     pub fn run(&self) -> Result<Tensor> {
-        let (input, shape) = (self.input, self.input.shape());
+        let (input, shape, epsilon) = (self.input, self.input.shape(), self.epsilon);
         input.dtype().require_float()?;
-        if !(self.epsilon >= 0.0 && self.epsilon.is_finite()) {
-            return Err(Error::argument("norm", format_args!("epsilon is {}, and must be 0 or more", self.epsilon)));
-        }
+        ensure!((0.0..f64::INFINITY).contains(&epsilon), "norm", "epsilon is {epsilon}, and must be 0 or more");
         let axes = self.weights.first().map_or_else(|| &shape[shape.len() - 1..], |gain| gain.shape());
         for (name, weight) in ["gain", "bias"].into_iter().zip(self.weights) {
             input.check_partner(weight)?;
-            if weight.shape() != axes || axes.is_empty() || !shape.ends_with(axes) {
-                let cause = format_args!(
-                    "the {name} is {:?}; it and any other must be the same last axes of {shape:?}",
-                    weight.shape()
-                );
-                return Err(Error::argument("norm", cause));
+            let own = weight.shape();
+            if own != axes || axes.is_empty() || !shape.ends_with(axes) {
+                bail!("norm", "the {name} is {own:?}; it and any other must be the same last axes of {shape:?}");
             }
         }
         if input.is_empty() {
@@ -85,15 +73,18 @@ impl Rows<'_> {
             return moved.run()?.to_session(input.session());
         }
         let len = axes.iter().product();
-        if let Some(residual) =
-            self.residual.filter(|residual| residual.shape() != shape || residual.dtype() != input.dtype())
-        {
+        if let Some(residual) = self.residual.filter(|other| other.shape() != shape || other.dtype() != input.dtype()) {
             return Rows { input: &input.add(residual)?, residual: None, ..*self }.run();
         }
         let matrix = input.reshape(&[input.len() / len, len])?;
         let weights =
             self.weights.iter().map(|weight| weight.contiguous()?.reshape(&[len])).collect::<Result<Vec<_>>>()?;
         ScaleRows::run(input.session(), (self, &matrix, &weights))?.reshape(shape)
+    }
+
+    /// The input as a `matrix`, with the residual added.
+    pub fn plus_residual(&self, matrix: &Tensor) -> Result<Tensor> {
+        self.residual.map_or_else(|| Ok(matrix.clone()), |residual| matrix.add(&residual.reshape(matrix.shape())?))
     }
 }
 
@@ -105,8 +96,7 @@ impl Operation for ScaleRows {
     type Output = Tensor;
 
     fn portable((rows, matrix, weights): Self::Operands<'_>) -> Result<Tensor> {
-        let sum = rows.residual.map(|residual| matrix.add(&residual.reshape(matrix.shape())?)).transpose()?;
-        device::run(rows, &sum.as_ref().unwrap_or(matrix).in_rows()?, weights)
+        device::run(rows, &rows.plus_residual(matrix)?.in_rows()?, weights)
     }
 
     fn native((rows, matrix, weights): Self::Operands<'_>) -> Result<Tensor> {

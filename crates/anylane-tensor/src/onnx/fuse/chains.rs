@@ -1,6 +1,7 @@
 //! Element-wise nodes that feed only each other, as one formula.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anylane_core::Result;
 
@@ -8,7 +9,7 @@ use super::fused;
 use crate::dtype::Number;
 use crate::elementwise::{Formula, MOST_INPUTS, Step};
 use crate::onnx::graph::Graph;
-use crate::onnx::operators::{ABSENT, Body, CHAIN, Call, Id, Node, Point};
+use crate::onnx::operators::{ABSENT, CHAIN, Call, Compute, Id, Node, PointwiseCall};
 use crate::{DType, Tensor};
 
 /// A longer kernel would save little more, and take longer to compile.
@@ -50,14 +51,16 @@ impl Chain {
             terms.push((id, formula.number(dtype, number)?));
         }
         for node in &self.nodes {
-            let Body::Pointwise(body) = node.operator.body else { continue };
+            let Compute::Pointwise(body) = node.operator.body else { continue };
             let inputs: Vec<_> =
                 node.inputs.iter().map(|id| terms.iter().find(|term| term.0 == *id).map(|term| term.1)).collect();
-            terms.push((node.outputs[0], body(&mut Point { formula: &mut formula, node, terms: &inputs })?));
+            let result =
+                body(&mut PointwiseCall { formula: &mut formula, attributes: &node.attributes, terms: &inputs })?;
+            terms.push((node.outputs[0], result));
         }
-        match (&formula.steps.0[..], &formula.inputs[..]) {
+        match (&formula.steps[..], &formula.inputs[..]) {
             // Casts to the same type.
-            ([(Step::Input, _)], [only]) => Ok(only.clone()),
+            ([(Step::Input(_), _)], [only]) => Ok(only.clone()),
             _ => formula.evaluate(terms[terms.len() - 1].1),
         }
     }
@@ -66,26 +69,21 @@ impl Chain {
 pub(super) fn run(graph: &mut Graph) {
     let mut chains: HashMap<Id, Chain> = HashMap::new();
     for place in 0..graph.nodes.len() {
-        let Some(last) = graph.nodes[place].clone().filter(|node| matches!(node.operator.body, Body::Pointwise(_)))
-        else {
-            continue;
-        };
+        let is_pointwise = |node: &Node| matches!(node.operator.body, Compute::Pointwise(_));
+        let Some(last) = graph.nodes[place].clone().filter(is_pointwise) else { continue };
         let mut chain = Chain::new(graph, vec![last.clone()], &[]);
         for &id in &last.inputs {
-            let is_only_for_this = graph.values[id].uses == last.inputs.iter().filter(|&&input| input == id).count();
-            let Some(earlier) = chains.remove(&id).filter(|_| is_only_for_this) else { continue };
-            let longer = Chain::new(
-                graph,
-                [earlier.nodes, chain.nodes.clone()].concat(),
-                &[earlier.numbers, chain.numbers.clone()].concat(),
-            );
+            let is_fusable = graph.values[id].uses == last.inputs.iter().filter(|&&input| input == id).count();
+            let Some(earlier) = chains.remove(&id).filter(|_| is_fusable) else { continue };
+            let known = [earlier.numbers, chain.numbers.clone()].concat();
+            let longer = Chain::new(graph, [earlier.nodes, chain.nodes.clone()].concat(), &known);
             if longer.inputs.len() <= MOST_INPUTS && longer.nodes.len() <= MOST_NODES {
                 chain = longer;
             }
         }
         chains.insert(last.outputs[0], chain.clone());
         let label = if chain.nodes.len() == 1 { Some(last.label.clone()) } else { None };
-        let node = fused(&last, &CHAIN, chain.inputs.clone(), move |call| chain.run(call));
+        let node = fused(&last, &CHAIN, chain.inputs.clone(), Arc::new(move |call| chain.run(call)));
         graph.replace(place, Node { label: label.unwrap_or(node.label.clone()), ..node });
     }
 }

@@ -1,4 +1,4 @@
-//! Replaces the nodes that spell out one operation with a node for it.
+//! Operator fusion: replaces the nodes into which an operation was decomposed with one node for it.
 //!
 //! A pattern is matched backwards from its last node, and only that node is replaced: the others go when nothing else
 //! uses them.
@@ -8,23 +8,21 @@ mod chains;
 mod decomposed;
 mod linear;
 
-use std::sync::Arc;
-
 use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
 
+use self::attention::attention;
+use self::decomposed::{gelu, layer_norm, log_sum, residual};
 use super::graph::Graph;
-use super::operators::{Call, Id, Node, Operator};
-use crate::{DType, Tensor};
+use super::operators::{Attributes, Fused, Id, Node, Operator};
+use crate::DType;
 
 pub(super) fn run(graph: &mut Graph, session: &Session) -> Result<()> {
-    for pattern in
-        [decomposed::gelu, decomposed::layer_norm, decomposed::residual, decomposed::log_sum, attention::spelled]
-    {
+    for pattern in [gelu, layer_norm, residual, log_sum, attention] {
         rewrite(graph, |graph, node| Ok(pattern(graph, node)))?;
     }
-    let mut layers = linear::Layers::new(session);
-    rewrite(graph, |graph, node| layers.fuse(graph, node))?;
+    let mut layers = linear::Layers::new();
+    rewrite(graph, |graph, node| linear::fuse(graph, node, session, &mut layers))?;
     chains::run(graph);
     Ok(())
 }
@@ -41,14 +39,9 @@ fn rewrite(graph: &mut Graph, mut pattern: impl FnMut(&mut Graph, &Node) -> Resu
 }
 
 /// A node that takes the place of `last`.
-fn fused(
-    last: &Node,
-    operator: &'static Operator,
-    inputs: Vec<Id>,
-    body: impl Fn(&Call<'_>) -> Result<Tensor> + Send + Sync + 'static,
-) -> Node {
+fn fused(last: &Node, operator: &'static Operator, inputs: Vec<Id>, body: Fused) -> Node {
     let label = format!("{} that ends in {}", operator.name, last.label);
-    Node { operator, label, attributes: Vec::new(), inputs, fused: Some(Arc::new(body)), ..last.clone() }
+    Node { operator, label, attributes: Attributes::default(), inputs, fused: Some(body), ..last.clone() }
 }
 
 /// What `matches` finds in the two inputs of a node, in either order.
@@ -85,10 +78,9 @@ impl Coefficient {
 
 /// A value as a constant times another value.
 fn scaled(graph: &Graph, id: Id) -> (Coefficient, Id) {
-    let times =
-        graph.only_for_this(id, "Mul").and_then(|node| either(node, |x, by| Some((Coefficient::of(graph, by)?, x))));
+    let times = graph.fusable(id, "Mul").and_then(|node| either(node, |x, by| Some((Coefficient::of(graph, by)?, x))));
     let over = || {
-        let node = graph.only_for_this(id, "Div")?;
+        let node = graph.fusable(id, "Div")?;
         Coefficient::of(graph, node.input(1)).map(|by| (Coefficient { value: 1.0 / by.value, ..by }, node.input(0)))
     };
     times.or_else(over).unwrap_or((Coefficient::ONE, id))

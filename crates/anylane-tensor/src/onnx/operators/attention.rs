@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use anylane_core::Result;
-use smallvec::smallvec;
+use anylane_runtime::split::pieces;
 
 use super::call::invalid;
-use super::{Body, Call, Operator, Results};
+use super::{Call, Compute, Operator, Results};
 use crate::dtype::Number;
 use crate::elementwise::{Binary, Formula};
-use crate::gemm::cpu::steps;
 use crate::nn::attention::{Problem, additive};
 use crate::{DType, Tensor, nn};
 
@@ -19,7 +18,7 @@ const ATTRIBUTES: &str = "is_causal kv_num_heads left_window_size q_num_heads qk
 const MASKED: usize = 1 << 22;
 
 pub(super) static OPERATORS: &[Operator] =
-    &[Operator::new("Attention", [3, 7], ATTRIBUTES, 4, Body::Several(attention)).heavy()];
+    &[Operator::new("Attention", [3, 7], ATTRIBUTES, 4, Compute::Several(attention)).heavy()];
 
 /// An input as `[batch, heads, tokens, depth]`.
 fn in_heads(call: &Call<'_>, index: usize, attribute: &str) -> Result<Tensor> {
@@ -29,19 +28,17 @@ fn in_heads(call: &Call<'_>, index: usize, attribute: &str) -> Result<Tensor> {
         (&[batch, tokens, width], Some(heads @ 1..)) => {
             x.reshape(&[batch, tokens, heads, width / heads])?.transpose(1, 2)
         }
-        (shape, _) => {
-            Err(invalid(format_args!("input {index} is {shape:?}: it needs four axes, or three and {attribute}")))
-        }
+        (shape, _) => bail!(invalid, "input {index} is {shape:?}: it needs four axes, or three and {attribute}"),
     }
 }
 
 /// Adds a mask of `bool` to one that is added to the scores.
-fn also(mask: Option<Tensor>, is_seen: &Tensor, dtype: DType) -> Result<Tensor> {
+fn hide_unseen(mask: Option<Tensor>, is_seen: &Tensor, dtype: DType) -> Result<Tensor> {
     mask.map_or_else(|| additive(is_seen, dtype)?.cast(dtype), |mask| is_seen.select(&mask, f64::NEG_INFINITY))
 }
 
 /// The keys that a query sees, by their distance from its own place among them.
-struct Window {
+struct SlidingWindow {
     /// The most keys before that place, and after it.
     reach: [Option<i64>; 2],
     /// The place of the first query: one number, or one for each line of the batch.
@@ -49,7 +46,7 @@ struct Window {
     keys: usize,
 }
 
-impl Window {
+impl SlidingWindow {
     fn new(call: &Call<'_>, [queries, keys, past]: [usize; 3], lengths: Option<&Tensor>) -> Result<Option<Self>> {
         let size = |name| match call.int(name) {
             None | Some(-1) => Ok(None),
@@ -82,7 +79,7 @@ impl Window {
             Some(axis) if mask.shape()[axis] > 1 => mask.narrowed(axis, queries),
             _ => mask.clone(),
         });
-        also(rows, &is_seen, dtype)
+        hide_unseen(rows, &is_seen, dtype)
     }
 }
 
@@ -97,33 +94,30 @@ fn attention(call: &Call<'_>) -> Result<Results> {
     let padded = |mask: &Tensor| {
         // A mask that is too short hides the later keys. Before opset 24, one of a single key broadcasts.
         let mut pads = vec![[0; 2]; mask.rank()];
-        pads.iter_mut()
-            .zip(mask.shape())
-            .next_back()
-            .filter(|(_, len)| call.opset >= 24 || **len != 1)
-            .into_iter()
-            .for_each(|(pad, len)| pad[1] = keys.saturating_sub(*len));
+        if let Some(&len) = mask.shape().last().filter(|&&len| call.opset >= 24 || len != 1) {
+            pads[mask.rank() - 1][1] = keys.saturating_sub(len);
+        }
         let added = if mask.dtype() == DType::Bool { additive(mask, dtype)? } else { mask.clone() };
         added.cast(dtype)?.padded(&pads, f64::NEG_INFINITY.into())
     };
     let mut mask = call.optional(3).map(padded).transpose()?;
     let lengths = call.optional(6).map(|lengths| lengths.reshape(&[lengths.len(), 1, 1, 1])).transpose()?;
     if let Some(lengths) = &lengths {
-        mask = Some(also(mask, &Tensor::indices(call.session, DType::I64, keys)?.lt(lengths)?, dtype)?);
+        mask = Some(hide_unseen(mask, &Tensor::indices(call.session, DType::I64, keys)?.lt(lengths)?, dtype)?);
     }
-    let window = Window::new(call, [queries, keys, past], lengths.as_ref())?;
+    let window = SlidingWindow::new(call, [queries, keys, past], lengths.as_ref())?;
     let cap = call.float("softcap").filter(|&cap| cap > 0.0);
     let scale = call.float("scale").unwrap_or(1.0 / (query.shape()[3] as f64).sqrt());
     let mut problem = Problem::new([&query, &key, &value], mask.as_ref(), Some(scale))?;
     let (result, scores) = if cap.is_none() && !call.wants(3) {
         let result = match window.filter(|_| !query.is_empty() && keys > 0) {
             None => problem.solve(true)?,
-            Some(Window { reach: [None, Some(after)], .. }) if lengths.is_none() => {
+            Some(SlidingWindow { reach: [None, Some(after)], .. }) if lengths.is_none() => {
                 problem.seen_by_first = (past + keys.min(after as usize)) as isize + 1;
                 problem.solve(true)?
             }
             Some(window) => {
-                let parts = steps(queries, (MASKED / keys / lines).max(1)).map(|rows| {
+                let parts = pieces(0..queries, (MASKED / keys / lines).max(1)).map(|rows| {
                     let mask = window.narrow(mask.as_ref(), rows.clone(), dtype)?;
                     Problem::new([&query.narrowed(2, rows), &key, &value], Some(&mask), Some(scale))?.solve(false)
                 });
@@ -142,16 +136,13 @@ fn attention(call: &Call<'_>) -> Result<Results> {
         let masked = mask.map_or(Ok(capped.clone()), |mask| capped.add(&mask.widened()?))?;
         let weights = masked.eq(f64::NEG_INFINITY)?.select(0.0, &nn::softmax(&masked, -1)?)?;
         let result = weights.matmul(&for_each_head(&value)?)?.cast(dtype)?;
-        let stage = [products, capped, masked, weights]
-            .into_iter()
-            .nth(call.int("qk_matmul_output_mode").unwrap_or(0) as usize);
+        let mode = call.int("qk_matmul_output_mode").unwrap_or(0) as usize;
+        let stage = [products, capped, masked, weights].into_iter().nth(mode);
         (result, Some(stage.ok_or_else(|| invalid("qk_matmul_output_mode is not from 0 to 3"))?.cast(dtype)?))
     };
     let result = match (call.tensor(0)?.rank(), result.shape()) {
         (3, &[batch, heads, tokens, depth]) => result.transpose(1, 2)?.reshape(&[batch, tokens, heads * depth])?,
         _ => result,
     };
-    let mut results: Results = smallvec![result, key, value];
-    results.extend(scores);
-    Ok(results)
+    Ok([result, key, value].into_iter().chain(scores).collect())
 }

@@ -9,13 +9,13 @@ use crate::layout::{Shape, axes_of, axis_of};
 use crate::{DType, Tensor};
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::one("Gather", [2, 2], "axis", |call| call.tensor(0)?.taken(call.tensor(1)?, call.axis(0))).reading(1),
+    Operator::one("Gather", [2, 2], "axis", |call| call.tensor(0)?.taken(call.tensor(1)?, call.axis(0))).host_from(1),
     Operator::one("GatherElements", [2, 2], "axis", |call| call.tensor(0)?.taken_along(call.tensor(1)?, call.axis(0)))
-        .reading(1),
-    Operator::one("GatherND", [2, 2], "batch_dims", gather_nd).reading(1),
-    Operator::one("Pad", [2, 4], "mode", pad).reading(1),
-    Operator::one("Slice", [3, 5], "", slice).reading(1),
-    Operator::one("Trilu", [1, 2], "upper", triangle).reading(1),
+        .host_from(1),
+    Operator::one("GatherND", [2, 2], "batch_dims", gather_nd).host_from(1),
+    Operator::one("Pad", [2, 4], "mode", pad).host_from(1),
+    Operator::one("Slice", [3, 5], "", slice).host_from(1),
+    Operator::one("Trilu", [1, 2], "upper", triangle).host_from(1),
 ];
 
 fn gather_nd(call: &Call<'_>) -> Result<Tensor> {
@@ -69,9 +69,8 @@ fn pad(call: &Call<'_>) -> Result<Tensor> {
             ("reflect", place) if last > 0 => last - (place.rem_euclid(2 * last) - last).abs(),
             (_, place) => place.clamp(0, last),
         };
-        x = call.picked(&x, axis, x.shape()[axis].saturating_add(before).saturating_add(after), |place| {
-            source(place) as usize
-        })?;
+        let len = x.shape()[axis].saturating_add(before).saturating_add(after);
+        x = call.picked(&x, axis, len, |place| source(place) as usize)?;
     }
     Ok(x)
 }
@@ -81,7 +80,7 @@ fn slice(call: &Call<'_>) -> Result<Tensor> {
     let (named, steps) =
         (named_axes(call, 3, starts.len())?, call.list(4, "")?.unwrap_or_else(|| vec![1; starts.len()]));
     if [ends.len(), named.len(), steps.len()] != [starts.len(); 3] {
-        return Err(invalid("its starts, ends, axes and steps differ in number"));
+        bail!(invalid, "its starts, ends, axes and steps differ in number");
     }
     for (number, &axis) in named.iter().enumerate() {
         let (size, is_back) = (x.shape()[axis] as i64, steps[number] < 0);

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::call::invalid;
 use super::reductions::kept;
 use super::shapes::flattened;
-use super::{Body, Call, Node, Operator, Results};
+use super::{Attributes, Call, Compute, Operator, Results};
 use crate::elementwise::{Binary, Formula};
 use crate::layout::axis_of;
 use crate::nn::rows::{Rows, Scaling};
@@ -18,24 +18,22 @@ use crate::{Tensor, nn};
 pub(in crate::onnx) const RESIDUAL: usize = 3;
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::new("BatchNormalization", [5, 5], "epsilon momentum training_mode", 3, Body::Several(batch_norm)),
+    Operator::new("BatchNormalization", [5, 5], "epsilon momentum training_mode", 3, Compute::Several(batch_norm)),
     Operator::one("Gemm", [2, 3], "alpha beta transA transB", gemm).heavy(),
-    Operator::new("LayerNormalization", [2, 3], "axis epsilon stash_type", 3, Body::Several(layer_norm)),
+    Operator::new("LayerNormalization", [2, 3], "axis epsilon stash_type", 3, Compute::Several(layer_norm)),
     Operator::one("MatMul", [2, 2], "", |call| call.tensor(0)?.matmul(call.tensor(1)?)).heavy(),
     Operator::one("RMSNormalization", [2, 2], "axis epsilon stash_type", |call| norm(call, Scaling::RmsNorm)),
     Operator::one("Softmax", [1, 1], "axis", |call| softmax(call, call.tensor(0)?)),
 ];
 
-fn epsilon(node: &Node) -> f64 {
-    node.float("epsilon").unwrap_or(1e-5f32.into())
+fn epsilon(attributes: &Attributes) -> f64 {
+    attributes.float("epsilon").unwrap_or(1e-5f32.into())
 }
 
 fn gemm(call: &Call<'_>) -> Result<Tensor> {
     let matrix = |index, flag| match call.tensor(index)? {
         // From opset 29 on, A may be a vector or a stack of matrices.
-        matrix if matrix.rank() != 2 && index == 1 => {
-            Err(invalid(format_args!("{:?} is not a matrix", matrix.shape())))
-        }
+        matrix if matrix.rank() != 2 && index == 1 => bail!(invalid, "{:?} is not a matrix", matrix.shape()),
         matrix if matrix.rank() > 1 && call.flag(flag, false) => matrix.widened()?.transpose(-2, -1),
         matrix => matrix.widened(),
     };
@@ -52,13 +50,13 @@ fn gemm(call: &Call<'_>) -> Result<Tensor> {
 }
 
 /// The axis of a softmax. Before opset 13, all the later ones go with it.
-pub(in crate::onnx) fn softmax_axis(node: &Node) -> isize {
-    node.axis(if node.opset < 13 { 1 } else { -1 })
+pub(in crate::onnx) fn softmax_axis(attributes: &Attributes) -> isize {
+    attributes.axis(if attributes.opset < 13 { 1 } else { -1 })
 }
 
-pub(in crate::onnx) fn softmax(node: &Node, x: &Tensor) -> Result<Tensor> {
-    let axis = softmax_axis(node);
-    if node.opset < 13 { nn::softmax(&flattened(x, axis)?, 1)?.reshape(x.shape()) } else { nn::softmax(x, axis) }
+pub(in crate::onnx) fn softmax(attributes: &Attributes, x: &Tensor) -> Result<Tensor> {
+    let axis = softmax_axis(attributes);
+    if attributes.opset < 13 { nn::softmax(&flattened(x, axis)?, 1)?.reshape(x.shape()) } else { nn::softmax(x, axis) }
 }
 
 fn norm(call: &Call<'_>, scaling: Scaling) -> Result<Tensor> {
@@ -75,9 +73,8 @@ fn norm(call: &Call<'_>, scaling: Scaling) -> Result<Tensor> {
     if is_whole && weights.iter().all(|weight| weight.shape() == axes && weight.dtype() == input.dtype()) {
         return run(&weights);
     }
-    let scaled = run(&[&neutral(1.0)?, &neutral(0.0)?][..if scaling == Scaling::RmsNorm { 1 } else { 2 }])?
-        .cast(gain.dtype())?
-        .mul(gain)?;
+    let (ones, zeros, count) = (neutral(1.0)?, neutral(0.0)?, if scaling == Scaling::RmsNorm { 1 } else { 2 });
+    let scaled = run(&[&ones, &zeros][..count])?.cast(gain.dtype())?.mul(gain)?;
     bias.map_or(Ok(scaled.clone()), |bias| scaled.add(bias))
 }
 
@@ -122,9 +119,7 @@ fn batch_norm(call: &Call<'_>) -> Result<Results> {
     let (others, wide): (Vec<_>, _) = ((0..x.rank() as isize).filter(|&axis| axis != 1).collect(), x.dtype().widened());
     let of_channel = |index| call.tensor(index)?.cast(wide)?.reshape(&kept(x, &others)?);
     let (stored, is_training) = ([of_channel(3)?, of_channel(4)?], call.flag("training_mode", false));
-    if !is_training && call.outputs.len() > 1 {
-        return Err(invalid("it has one output, unless training_mode is set"));
-    }
+    ensure!(is_training || call.outputs.len() == 1, invalid, "it has one output, unless training_mode is set");
     let [mean, variance, spread] = if is_training {
         let [mean, deviation] = moments(x, &others)?;
         [mean, deviation.mul(&deviation)?, smoothed(&deviation, epsilon(call))?]
@@ -132,15 +127,13 @@ fn batch_norm(call: &Call<'_>) -> Result<Results> {
         [stored[0].clone(), stored[1].clone(), stored[1].add(epsilon(call))?.sqrt()?]
     };
     let factor = of_channel(1)?.div(&spread)?;
-    let mut results: Results =
-        smallvec![Formula::of([x, &mean, &factor, &of_channel(2)?], |formula, [element, mean, factor, bias]| {
-            let start = formula.cast(element, wide);
-            let steps = [(Binary::Sub, mean), (Binary::Mul, factor), (Binary::Add, bias)];
-            steps
-                .into_iter()
-                .try_fold(start, |x, (operation, term)| formula.binary(operation, x, term))
-                .map(|y| formula.cast(y, x.dtype()))
-        })?];
+    let normalized = Formula::of([x, &mean, &factor, &of_channel(2)?], |formula, [element, mean, factor, bias]| {
+        let element = formula.cast(element, wide);
+        let centred = formula.binary(Binary::Sub, element, mean)?;
+        let scaled = formula.binary(Binary::Mul, centred, factor)?;
+        formula.binary(Binary::Add, scaled, bias).map(|y| formula.cast(y, x.dtype()))
+    })?;
+    let mut results: Results = smallvec![normalized];
     let momentum = call.float("momentum").unwrap_or(0.9);
     for ((old, new), index) in stored.iter().zip([mean, variance]).zip(3..).filter(|_| is_training) {
         let like = call.tensor(index)?;

@@ -1,6 +1,7 @@
 //! The operators: what each takes, and how it is computed from tensor operations.
 
 mod attention;
+mod attributes;
 mod call;
 mod indexing;
 pub(super) mod layers;
@@ -13,16 +14,23 @@ mod windows;
 
 use anylane_core::Result;
 
-pub(super) use self::call::{Call, Point, Results};
-pub(super) use self::node::{ABSENT, Fused, Id, Node};
+pub(super) use self::attributes::Attributes;
+pub(super) use self::call::{ABSENT, Call, Id, PointwiseCall, Results};
+pub(super) use self::node::{Fused, Node};
 use crate::Tensor;
 use crate::elementwise::Term;
 
-pub(super) enum Body {
+type Pointwise = fn(&mut PointwiseCall<'_>) -> Result<Term>;
+type OneOutput = fn(&Call<'_>) -> Result<Tensor>;
+
+/// How an operator is computed.
+pub(super) enum Compute {
     /// It can be a step of a formula.
-    Pointwise(fn(&mut Point<'_>) -> Result<Term>),
-    One(fn(&Call<'_>) -> Result<Tensor>),
+    Pointwise(Pointwise),
+    One(OneOutput),
     Several(fn(&Call<'_>) -> Result<Results>),
+    /// Each node has its own.
+    Fused,
 }
 
 /// One definition serves all the opsets, with the inputs and attributes of any of them.
@@ -37,27 +45,28 @@ pub(super) struct Operator {
     parameters: u8,
     /// Whether it takes more than a few steps for each element. Such a one always runs on the device.
     pub is_heavy: bool,
-    pub body: Body,
+    pub body: Compute,
 }
 
 const ANY: usize = usize::MAX;
 
 impl Operator {
-    const fn new(name: &'static str, inputs: [usize; 2], attributes: &'static str, outputs: usize, body: Body) -> Self {
-        Self { name, inputs, outputs, attributes, parameters: 0, is_heavy: false, body }
-    }
-
-    const fn one(
+    const fn new(
         name: &'static str,
         inputs: [usize; 2],
         attributes: &'static str,
-        body: fn(&Call<'_>) -> Result<Tensor>,
+        outputs: usize,
+        body: Compute,
     ) -> Self {
-        Self::new(name, inputs, attributes, 1, Body::One(body))
+        Self { name, inputs, outputs, attributes, parameters: 0, is_heavy: false, body }
     }
 
-    /// Makes parameters of the inputs from `first` on.
-    const fn reading(self, first: usize) -> Self {
+    const fn one(name: &'static str, inputs: [usize; 2], attributes: &'static str, body: OneOutput) -> Self {
+        Self::new(name, inputs, attributes, 1, Compute::One(body))
+    }
+
+    /// Makes parameters of the inputs from `first` on, so that they may stay on the host.
+    const fn host_from(self, first: usize) -> Self {
         Self { parameters: u8::MAX << first, ..self }
     }
 
@@ -71,8 +80,8 @@ impl Operator {
 }
 
 /// What stands for a fused chain of element-wise nodes, and for any other fused nodes.
-pub(super) static CHAIN: Operator = Operator::one("a chain", [0, ANY], "", Call::run_fused);
-pub(super) static LAYER: Operator = Operator::one("a layer", [0, ANY], "", Call::run_fused).heavy();
+pub(super) static CHAIN: Operator = Operator::new("a chain", [0, ANY], "", 1, Compute::Fused);
+pub(super) static LAYER: Operator = Operator::new("a layer", [0, ANY], "", 1, Compute::Fused).heavy();
 
 pub(super) fn all() -> impl Iterator<Item = &'static Operator> {
     let tables = [

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use anylane_core::{Error, ErrorExt, Result};
+use anylane_runtime::Session;
+use smallvec::smallvec;
 
-use super::{Call, Operator};
+use super::{ABSENT, Attributes, Call, Compute, Id, Operator, PointwiseCall, Results};
 use crate::Tensor;
-use crate::proto::Attribute;
-
-pub(in crate::onnx) type Id = usize;
-/// Stands for an optional input or output that is left out.
-pub(in crate::onnx) const ABSENT: Id = 0;
+use crate::elementwise::Formula;
 
 /// What several nodes were fused into.
 pub(in crate::onnx) type Fused = Arc<dyn Fn(&Call<'_>) -> Result<Tensor> + Send + Sync>;
@@ -20,8 +18,7 @@ pub(in crate::onnx) struct Node {
     pub operator: &'static Operator,
     /// How errors name it.
     pub label: String,
-    pub opset: i64,
-    pub attributes: Vec<Attribute>,
+    pub attributes: Attributes,
     pub inputs: Vec<Id>,
     /// There is at least one.
     pub outputs: Vec<Id>,
@@ -37,40 +34,22 @@ impl Node {
         self.inputs.get(index).copied().unwrap_or(ABSENT)
     }
 
-    fn attribute(&self, name: &str) -> Option<&Attribute> {
-        self.attributes.iter().find(|attribute| attribute.name == name)
-    }
-
-    pub fn int(&self, name: &str) -> Option<i64> {
-        self.attribute(name).map(Attribute::single_int)
-    }
-
-    pub fn required(&self, name: &str) -> Result<i64> {
-        self.int(name).ok_or_else(|| Error::argument("run", format_args!("the attribute {name} is missing")))
-    }
-
-    pub fn flag(&self, name: &str, default: bool) -> bool {
-        self.int(name).map_or(default, |int| int != 0)
-    }
-
-    pub fn axis(&self, default: isize) -> isize {
-        self.int("axis").map_or(default, |axis| axis as isize)
-    }
-
-    pub fn float(&self, name: &str) -> Option<f64> {
-        self.attribute(name).map(|attribute| attribute.single_float().into())
-    }
-
-    pub fn ints(&self, name: &str) -> Option<&[i64]> {
-        self.attribute(name).map(|attribute| &attribute.ints[..])
-    }
-
-    /// The attribute, which is one of `choices`; without it, the first.
-    pub fn choice(&self, name: &str, choices: &[&'static str]) -> Result<&'static str> {
-        let Some(Attribute { text, .. }) = self.attribute(name) else { return Ok(choices[0]) };
-        let unknown = || {
-            Error::argument("run", format_args!("{name} is \"{}\", and not one of {choices:?}", text.escape_ascii()))
+    /// `session` is where the inputs are, apart from the parameters.
+    pub fn run(&self, inputs: &[Option<Tensor>], session: &Session, host: &Session) -> Result<Results> {
+        let Self { attributes, outputs, .. } = self;
+        let call = &Call { attributes, inputs, outputs, session, host };
+        let result = match self.operator.body {
+            Compute::Pointwise(body) => Formula::compute(session, &[], &|formula| {
+                let terms = inputs.iter().map(|input| input.as_ref().map(|input| formula.input(input)).transpose());
+                let terms = &terms.collect::<Result<Vec<_>>>()?;
+                body(&mut PointwiseCall { formula, attributes, terms })
+            }),
+            Compute::One(body) => body(call),
+            Compute::Several(body) => return body(call),
+            Compute::Fused => {
+                self.fused.as_ref().ok_or_else(|| Error::internal("run", "a fused node has no body"))?(call)
+            }
         };
-        choices.iter().copied().find(|choice| choice.as_bytes() == text).ok_or_else(unknown)
+        Ok(smallvec![result?])
     }
 }

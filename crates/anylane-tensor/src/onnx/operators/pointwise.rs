@@ -3,31 +3,26 @@
 use anylane_core::Result;
 
 use super::call::invalid;
-use super::{ANY, Body, Call, Node, Operator, Point};
+use super::{ANY, Attributes, Call, Compute, Operator, Pointwise, PointwiseCall};
+use crate::activation::Activation;
 use crate::elementwise::{Binary, Formula, Term, Unary};
 use crate::layout::{Shape, broadcast};
 use crate::proto::types::dtype_of;
-use crate::smooth::Activation;
 use crate::{DType, Tensor};
 
-const fn pointwise(
-    name: &'static str,
-    inputs: [usize; 2],
-    attributes: &'static str,
-    body: fn(&mut Point<'_>) -> Result<Term>,
-) -> Operator {
-    Operator::new(name, inputs, attributes, 1, Body::Pointwise(body))
+const fn pointwise(name: &'static str, inputs: [usize; 2], attributes: &'static str, body: Pointwise) -> Operator {
+    Operator::new(name, inputs, attributes, 1, Compute::Pointwise(body))
 }
 
 macro_rules! unary {
     ($name:literal, $operation:expr) => {
-        pointwise($name, [1, 1], "", |point| point.formula.unary($operation, point.term(0)?))
+        pointwise($name, [1, 1], "", |call| call.formula.unary($operation, call.term(0)?))
     };
 }
 
 macro_rules! binary {
     ($name:literal, $operation:ident) => {
-        pointwise($name, [2, 2], "", |point| point.formula.binary(Binary::$operation, point.term(0)?, point.term(1)?))
+        pointwise($name, [2, 2], "", |call| call.formula.binary(Binary::$operation, call.term(0)?, call.term(1)?))
     };
 }
 
@@ -62,37 +57,38 @@ pub(super) static OPERATORS: &[Operator] = &[
     binary!("Or", Or),
     binary!("Sub", Sub),
     binary!("Xor", Xor),
-    pointwise("Cast", [1, 1], "to saturate round_mode", |point| {
-        Ok(point.formula.cast(point.term(0)?, dtype_of(point.node.required("to")?)?))
+    pointwise("Cast", [1, 1], "to saturate round_mode", |call| {
+        Ok(call.formula.cast(call.term(0)?, dtype_of(call.attributes.required("to")?)?))
     }),
     pointwise("Clip", [1, 3], "", clip),
-    pointwise("Gelu", [1, 1], "approximate", |point| {
-        point.formula.unary(Unary::Activate(gelu_form(point.node)?), point.term(0)?)
+    pointwise("Gelu", [1, 1], "approximate", |call| {
+        call.formula.unary(Unary::Activate(gelu_form(call.attributes)?), call.term(0)?)
     }),
-    pointwise("HardSigmoid", [1, 1], "alpha beta", |point| {
-        point.hard_sigmoid(point.node.float("alpha").unwrap_or(0.2), point.node.float("beta").unwrap_or(0.5))
+    pointwise("HardSigmoid", [1, 1], "alpha beta", |call| {
+        call.hard_sigmoid(call.attributes.float("alpha").unwrap_or(0.2), call.attributes.float("beta").unwrap_or(0.5))
     }),
-    pointwise("HardSwish", [1, 1], "", |point| {
-        let gate = point.hard_sigmoid(1.0 / 6.0, 0.5)?;
-        point.formula.binary(Binary::Mul, point.term(0)?, gate)
+    pointwise("HardSwish", [1, 1], "", |call| {
+        let gate = call.hard_sigmoid(1.0 / 6.0, 0.5)?;
+        call.formula.binary(Binary::Mul, call.term(0)?, gate)
     }),
     pointwise("LeakyRelu", [1, 1], "alpha", leaky_relu),
     pointwise("Mod", [2, 2], "fmod", modulo),
     pointwise("Pow", [2, 2], "", power),
-    pointwise("Where", [3, 3], "", |point| point.formula.select(point.term(0)?, point.term(1)?, point.term(2)?)),
+    pointwise("Where", [3, 3], "", |call| call.formula.select(call.term(0)?, call.term(1)?, call.term(2)?)),
     Operator::one("CastLike", [2, 2], "saturate round_mode", |call| call.tensor(0)?.cast(call.tensor(1)?.dtype()))
-        .reading(1),
+        .host_from(1),
     Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max)),
     Operator::one("Mean", [1, ANY], "", mean),
     Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min)),
     Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add)),
 ];
 
-pub(in crate::onnx) fn gelu_form(node: &Node) -> Result<Activation> {
-    Ok(if node.choice("approximate", &["none", "tanh"])? == "tanh" { Activation::GeluTanh } else { Activation::Gelu })
+pub(in crate::onnx) fn gelu_form(attributes: &Attributes) -> Result<Activation> {
+    let form = attributes.choice("approximate", &["none", "tanh"])?;
+    Ok(if form == "tanh" { Activation::GeluTanh } else { Activation::Gelu })
 }
 
-impl Point<'_> {
+impl PointwiseCall<'_> {
     fn optional(&self, index: usize) -> Option<Term> {
         *self.terms.get(index)?
     }
@@ -107,24 +103,24 @@ impl Point<'_> {
     }
 }
 
-fn clip(point: &mut Point<'_>) -> Result<Term> {
-    let bounds = [(Binary::Max, point.optional(1)), (Binary::Min, point.optional(2))];
-    bounds.into_iter().try_fold(point.term(0)?, |x, (operation, bound)| {
-        bound.map_or(Ok(x), |bound| point.formula.binary(operation, x, bound))
+fn clip(call: &mut PointwiseCall<'_>) -> Result<Term> {
+    let bounds = [(Binary::Max, call.optional(1)), (Binary::Min, call.optional(2))];
+    bounds.into_iter().try_fold(call.term(0)?, |x, (operation, bound)| {
+        bound.map_or(Ok(x), |bound| call.formula.binary(operation, x, bound))
     })
 }
 
-fn leaky_relu(point: &mut Point<'_>) -> Result<Term> {
-    let (x, slope) = (point.term(0)?, point.node.float("alpha").unwrap_or(0.01));
-    let (is_negative, leak) = (point.formula.with(Binary::Lt, x, 0.0)?, point.formula.with(Binary::Mul, x, slope)?);
-    point.formula.select(is_negative, leak, x)
+fn leaky_relu(call: &mut PointwiseCall<'_>) -> Result<Term> {
+    let (x, slope) = (call.term(0)?, call.attributes.float("alpha").unwrap_or(0.01));
+    let (is_negative, leak) = (call.formula.with(Binary::Lt, x, 0.0)?, call.formula.with(Binary::Mul, x, slope)?);
+    call.formula.select(is_negative, leak, x)
 }
 
 /// Without `fmod`, the result has the divisor's sign.
-fn modulo(point: &mut Point<'_>) -> Result<Term> {
-    let (x, divisor, formula) = (point.term(0)?, point.term(1)?, &mut *point.formula);
+fn modulo(call: &mut PointwiseCall<'_>) -> Result<Term> {
+    let (x, divisor, formula) = (call.term(0)?, call.term(1)?, &mut *call.formula);
     let rest = formula.binary(Binary::Rem, x, divisor)?;
-    if point.node.flag("fmod", false) {
+    if call.attributes.flag("fmod", false) {
         return Ok(rest);
     }
     let signs = [formula.with(Binary::Lt, rest, 0.0)?, formula.with(Binary::Lt, divisor, 0.0)?];
@@ -142,8 +138,8 @@ fn modulo(point: &mut Point<'_>) -> Result<Term> {
 }
 
 /// The exponent may have another type.
-fn power(point: &mut Point<'_>) -> Result<Term> {
-    let (base, exponent, formula) = (point.term(0)?, point.term(1)?, &mut *point.formula);
+fn power(call: &mut PointwiseCall<'_>) -> Result<Term> {
+    let (base, exponent, formula) = (call.term(0)?, call.term(1)?, &mut *call.formula);
     let wide = match base.dtype.is_float() {
         false if exponent.dtype.is_float() => DType::F64,
         false if exponent.dtype.size() > base.dtype.size() => exponent.dtype,
@@ -151,14 +147,10 @@ fn power(point: &mut Point<'_>) -> Result<Term> {
         _ => base.dtype.widened(),
     };
     let x = formula.cast(base, wide);
-    let result = match formula.known(exponent).map(|number| number.to_f64()) {
-        Some(times @ (2.0 | 3.0)) => {
-            (1..times as usize).try_fold(x, |power, _| formula.binary(Binary::Mul, power, x))?
-        }
-        _ => match formula.known(exponent).filter(|_| wide.is_float()) {
-            Some(number) => formula.with_plain(Binary::Pow, x, number, false)?,
-            None => formula.power(x, exponent)?,
-        },
+    let result = match formula.known(exponent).map(|number| (number, number.to_f64())) {
+        Some((_, times @ (2.0 | 3.0))) => (1..times as usize).try_fold(x, |y, _| formula.binary(Binary::Mul, y, x))?,
+        Some((number, _)) if wide.is_float() => formula.with_scalar(Binary::Pow, x, number, false)?,
+        _ => formula.power(x, exponent)?,
     };
     Ok(formula.cast(result, base.dtype))
 }
@@ -175,7 +167,7 @@ fn joined(call: &Call<'_>, operation: Binary) -> Result<Tensor> {
 }
 
 fn mean(call: &Call<'_>) -> Result<Tensor> {
-    let terms = (0..call.inputs.len()).map(|index| call.tensor(index)).collect::<Result<Vec<_>>>()?;
+    let terms = call.tensors()?;
     let shape = terms.iter().try_fold(Shape::new(), |shape, term| broadcast(&shape, term.shape()))?;
     let layers = terms.iter().map(|term| term.broadcast_to(&shape)?.unsqueeze(0)).collect::<Result<Vec<_>>>()?;
     Tensor::concat(&layers, 0)?.mean(&[0])?.cast(terms[0].dtype())

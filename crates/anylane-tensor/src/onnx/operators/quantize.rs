@@ -3,16 +3,16 @@
 use anylane_core::Result;
 
 use super::call::invalid;
-use super::{Body, Call, Operator, Results};
+use super::{Call, Compute, Operator, Results};
 use crate::gemm::integer;
 use crate::layout::{Shape, axis_of};
-use crate::nn::quantize::restored;
+use crate::nn::quantize::dequantized;
 use crate::proto::types::dtype_of;
 use crate::{DType, Tensor, nn};
 
 pub(super) static OPERATORS: &[Operator] = &[
     Operator::one("DequantizeLinear", [2, 3], "axis block_size output_dtype", dequantize),
-    Operator::new("DynamicQuantizeLinear", [1, 1], "", 3, Body::Several(quantize_dynamically)),
+    Operator::new("DynamicQuantizeLinear", [1, 1], "", 3, Compute::Several(quantize_dynamically)),
     Operator::one("MatMulInteger", [2, 4], "", multiply).heavy(),
     Operator::one("QuantizeLinear", [2, 3], "axis block_size output_dtype precision saturate", quantize),
 ];
@@ -36,12 +36,7 @@ fn spread(call: &Call<'_>, numbers: &Tensor) -> Result<Tensor> {
         shape if block > 0 && shape.get(axis) == Some(&len.div_ceil(block)) => {
             call.picked(numbers, axis, len, |index| index / block)?
         }
-        shape => {
-            return Err(invalid(format_args!(
-                "scales or zero points of {shape:?} do not fit axis {axis} of {:?}",
-                x.shape()
-            )));
-        }
+        shape => bail!(invalid, "scales or zero points of {shape:?} do not fit axis {axis} of {:?}", x.shape()),
     };
     spread.broadcast_to(x.shape())
 }
@@ -61,7 +56,7 @@ fn dequantize(call: &Call<'_>) -> Result<Tensor> {
     let (x, scale) = (call.tensor(0)?, call.tensor(1)?);
     let dtype = named_type(call, "output_dtype")?.unwrap_or(scale.dtype());
     let scale = if dtype == scale.dtype() { scale.clone() } else { scale.widened()? };
-    restored(x, &spread(call, &scale)?, &zero_point(call, x.dtype())?)?.cast(dtype)
+    dequantized(x, &spread(call, &scale)?, &zero_point(call, x.dtype())?)?.cast(dtype)
 }
 
 fn quantize_dynamically(call: &Call<'_>) -> Result<Results> {
@@ -70,9 +65,7 @@ fn quantize_dynamically(call: &Call<'_>) -> Result<Results> {
 }
 
 fn multiply(call: &Call<'_>) -> Result<Tensor> {
-    let of_rows = call
-        .optional(2)
-        .map(|zeros| if zeros.rank() == 1 { zeros.unsqueeze(1) } else { Ok(zeros.clone()) })
-        .transpose()?;
+    let column = |zeros: &Tensor| if zeros.rank() == 1 { zeros.unsqueeze(1) } else { Ok(zeros.clone()) };
+    let of_rows = call.optional(2).map(column).transpose()?;
     integer::multiply([call.tensor(0)?, call.tensor(1)?], [of_rows.as_ref(), call.optional(3)])
 }

@@ -4,34 +4,30 @@ use anylane_core::Result;
 
 use super::call::axes;
 use super::{Call, Operator};
+use crate::Tensor;
 use crate::dtype::Number;
 use crate::layout::{Shape, axes_of, axis_of};
 use crate::nn::window::least;
 use crate::reduce::Reduction;
-use crate::{DType, Tensor};
 
 macro_rules! reduction {
     ($name:literal, $body:expr) => {
-        Operator::one($name, [1, 2], "axes keepdims noop_with_empty_axes", |call| reduce(call, $body)).reading(1)
+        Operator::one($name, [1, 2], "axes keepdims noop_with_empty_axes", |call| reduce(call, $body)).host_from(1)
     };
 }
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::one("ArgMax", [1, 1], "axis keepdims select_last_index", |call| place(call, Reduction::Max)),
-    Operator::one("ArgMin", [1, 1], "axis keepdims select_last_index", |call| place(call, Reduction::Min)),
-    Operator::one("CumSum", [2, 2], "exclusive reverse", running_sum).reading(1),
-    reduction!("ReduceL2", |x, axes| floats(x)?.reduced(Reduction::Norm, axes)),
-    reduction!("ReduceLogSum", |x, axes| floats(x)?.reduced(Reduction::Sum, axes)?.ln()),
+    Operator::one("ArgMax", [1, 1], "axis keepdims select_last_index", |call| arg_extreme(call, Reduction::Max)),
+    Operator::one("ArgMin", [1, 1], "axis keepdims select_last_index", |call| arg_extreme(call, Reduction::Min)),
+    Operator::one("CumSum", [2, 2], "exclusive reverse", cumulative_sum).host_from(1),
+    reduction!("ReduceL2", |x, axes| x.to_floats()?.reduced(Reduction::Norm, axes)),
+    reduction!("ReduceLogSum", |x, axes| x.to_floats()?.reduced(Reduction::Sum, axes)?.ln()),
     reduction!("ReduceMax", |x, axes| extreme(x, axes, Reduction::Max)),
     reduction!("ReduceMean", Tensor::mean),
     reduction!("ReduceMin", |x, axes| extreme(x, axes, Reduction::Min)),
     reduction!("ReduceProd", |x, axes| x.reduced(Reduction::Product, axes)),
     reduction!("ReduceSum", |x, axes| x.reduced(Reduction::Sum, axes)),
 ];
-
-fn floats(x: &Tensor) -> Result<Tensor> {
-    x.cast(if x.dtype().is_float() { x.dtype() } else { DType::F64 })
-}
 
 /// The shape of `x` with size 1 along `axes`.
 pub(super) fn kept(x: &Tensor, axes: &[isize]) -> Result<Shape> {
@@ -65,14 +61,14 @@ fn extreme(x: &Tensor, axes: &[isize], reduction: Reduction) -> Result<Tensor> {
     Tensor::filled(x.session(), x.sum(axes)?.shape(), x.dtype(), loser)
 }
 
-fn place(call: &Call<'_>, extreme: Reduction) -> Result<Tensor> {
+fn arg_extreme(call: &Call<'_>, extreme: Reduction) -> Result<Tensor> {
     let (axes, tie) =
         ([call.axis(0)], if call.flag("select_last_index", false) { Reduction::Max } else { Reduction::Min });
-    shaped(call, call.tensor(0)?.place_of(extreme, &axes, tie)?, &axes)
+    shaped(call, call.tensor(0)?.arg_extreme(extreme, &axes, tie)?, &axes)
 }
 
-/// Each round doubles the number of elements in a sum.
-fn running_sum(call: &Call<'_>) -> Result<Tensor> {
+/// Hillis and Steele's scan: each round doubles the number of elements in a sum.
+fn cumulative_sum(call: &Call<'_>) -> Result<Tensor> {
     let x = call.tensor(0)?;
     let axis = axis_of(call.number(1)?.to_f64() as isize, x.rank())?;
     let (len, step) = (x.shape()[axis], if call.flag("reverse", false) { -1 } else { 1 });

@@ -3,44 +3,39 @@
 use anylane_core::Result;
 
 use super::call::{axes, invalid, sizes};
-use super::{ANY, Body, Call, Operator, Results};
+use super::{ANY, Call, Compute, Operator, Results};
 use crate::layout::{Shape, axes_of, axis_of, broadcast, volume};
 use crate::{DType, Tensor};
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::one("Concat", [1, ANY], "axis", |call| {
-        Tensor::concat(
-            &(0..call.inputs.len()).map(|index| call.tensor(index)).collect::<Result<Vec<_>>>()?,
-            call.required("axis")? as isize,
-        )
-    }),
+    Operator::one("Concat", [1, ANY], "axis", |call| Tensor::concat(&call.tensors()?, call.required("axis")? as isize)),
     // The reader turns these into constants.
     Operator::one("Constant", [0, 0], "value value_float value_floats value_int value_ints", |call| {
         call.tensor(0).cloned()
     }),
-    Operator::one("ConstantOfShape", [1, 1], "value", constant_of_shape).reading(0),
+    Operator::one("ConstantOfShape", [1, 1], "value", constant_of_shape).host_from(0),
     Operator::one("Expand", [2, 2], "", |call| {
         call.tensor(0)?.broadcast_to(&broadcast(call.tensor(0)?.shape(), &sizes(&call.integers(1)?)?)?)
     })
-    .reading(1),
+    .host_from(1),
     Operator::one("Flatten", [1, 1], "axis", |call| flattened(call.tensor(0)?, call.axis(1))),
     Operator::one("Identity", [1, 1], "", |call| call.tensor(0).cloned()),
     Operator::one("Range", [3, 3], "stash_type", |call| {
-        Tensor::counting(call.session, call.tensor(0)?.dtype(), [call.number(0)?, call.number(1)?, call.number(2)?])
+        Tensor::range(call.session, call.tensor(0)?.dtype(), [call.number(0)?, call.number(1)?, call.number(2)?])
     })
-    .reading(0),
-    Operator::one("Reshape", [2, 2], "allowzero", reshape).reading(1),
-    Operator::one("Shape", [1, 1], "start end", shape).reading(0),
+    .host_from(0),
+    Operator::one("Reshape", [2, 2], "allowzero", reshape).host_from(1),
+    Operator::one("Shape", [1, 1], "start end", shape).host_from(0),
     Operator::one("Size", [1, 1], "", |call| Tensor::from_slice(call.host, &[call.tensor(0)?.len() as i64], &[]))
-        .reading(0),
-    Operator::new("Split", [1, 2], "axis split num_outputs", ANY, Body::Several(split)).reading(1),
-    Operator::one("Squeeze", [1, 2], "axes", squeeze).reading(1),
-    Operator::one("Tile", [2, 2], "", tile).reading(1),
+        .host_from(0),
+    Operator::new("Split", [1, 2], "axis split num_outputs", ANY, Compute::Several(split)).host_from(1),
+    Operator::one("Squeeze", [1, 2], "axes", squeeze).host_from(1),
+    Operator::one("Tile", [2, 2], "", tile).host_from(1),
     Operator::one("Transpose", [1, 1], "perm", |call| {
         let x = call.tensor(0)?;
         x.permute(&call.ints("perm").map_or_else(|| (0..x.rank() as isize).rev().collect(), axes))
     }),
-    Operator::one("Unsqueeze", [1, 2], "axes", unsqueeze).reading(1),
+    Operator::one("Unsqueeze", [1, 2], "axes", unsqueeze).host_from(1),
 ];
 
 fn constant_of_shape(call: &Call<'_>) -> Result<Tensor> {
@@ -88,7 +83,7 @@ fn shape(call: &Call<'_>) -> Result<Tensor> {
 fn split(call: &Call<'_>) -> Result<Results> {
     let (x, count) = (call.tensor(0)?, call.outputs.len());
     if let Some(stated) = call.int("num_outputs").filter(|&stated| stated != count as i64) {
-        return Err(invalid(format_args!("its num_outputs is {stated}, and it has {count} outputs")));
+        bail!(invalid, "its num_outputs is {stated}, and it has {count} outputs");
     }
     let axis = axis_of(call.axis(0), x.rank())?;
     let (len, even) = (x.shape()[axis], x.shape()[axis].div_ceil(count));
@@ -97,7 +92,7 @@ fn split(call: &Call<'_>) -> Result<Results> {
         None => (0..count).map(|part| even.min(len.saturating_sub(part * even))).collect(),
     };
     if parts.len() != count || parts.iter().copied().fold(0, usize::saturating_add) != len {
-        return Err(invalid(format_args!("{:?} is not a split of an axis of {len} into {count}", &parts[..])));
+        bail!(invalid, "{:?} is not a split of an axis of {len} into {count}", &parts[..]);
     }
     let mut end = 0;
     let part = |&size: &usize| {
@@ -109,27 +104,24 @@ fn split(call: &Call<'_>) -> Result<Results> {
 
 fn squeeze(call: &Call<'_>) -> Result<Tensor> {
     let x = call.tensor(0)?;
-    let mut dropped = match call.list(1, "axes")?.filter(|named| !named.is_empty()) {
+    let dropped = match call.list(1, "axes")?.filter(|named| !named.is_empty()) {
         Some(named) => axes_of(&axes(&named), x.rank())?,
         None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
     };
-    dropped.sort_unstable();
-    dropped.iter().rev().try_fold(x.clone(), |x, &axis| x.squeeze(axis as isize))
+    (0..x.rank()).rev().filter(|axis| dropped.contains(axis)).try_fold(x.clone(), |x, axis| x.squeeze(axis as isize))
 }
 
 fn unsqueeze(call: &Call<'_>) -> Result<Tensor> {
     let (x, named) = (call.tensor(0)?, call.list(1, "axes")?.ok_or_else(|| invalid("its axes are missing"))?);
-    volume(&vec![1; x.rank() + named.len()])?;
-    let mut added = axes_of(&axes(&named), x.rank() + named.len())?;
-    added.sort_unstable();
-    added.iter().try_fold(x.clone(), |x, &axis| x.unsqueeze(axis as isize))
+    let rank = x.rank() + named.len();
+    volume(&vec![1; rank])?;
+    let added = axes_of(&axes(&named), rank)?;
+    (0..rank).filter(|axis| added.contains(axis)).try_fold(x.clone(), |x, axis| x.unsqueeze(axis as isize))
 }
 
 fn tile(call: &Call<'_>) -> Result<Tensor> {
     let (x, repeats) = (call.tensor(0)?, sizes(&call.integers(1)?)?);
-    if repeats.len() != x.rank() {
-        return Err(invalid(format_args!("{:?} are not repeats for each axis of {:?}", &repeats[..], x.shape())));
-    }
+    ensure!(repeats.len() == x.rank(), invalid, "{:?} are not repeats for each axis of {:?}", &repeats[..], x.shape());
     let axes = || repeats.iter().zip(x.shape());
     let spaced = x.reshape(&axes().flat_map(|(_, &size)| [1, size]).collect::<Shape>())?;
     let repeated = spaced.broadcast_to(&axes().flat_map(|(&times, &size)| [times, size]).collect::<Shape>())?;

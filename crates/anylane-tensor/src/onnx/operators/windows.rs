@@ -5,30 +5,20 @@ use smallvec::smallvec;
 
 use super::call::{invalid, sizes};
 use super::reductions::kept;
-use super::{Body, Call, Operator, Results};
+use super::{Call, Compute, Operator, Results};
 use crate::Tensor;
 use crate::layout::{Layout, Shape};
 use crate::nn::window::{Slide, average_pool, convolve, for_windows, least, max_pool};
 
+const AVERAGE_POOL: &str = "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides";
+const MAX_POOL: &str = "auto_pad ceil_mode dilations kernel_shape pads storage_order strides";
+
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::one(
-        "AveragePool",
-        [1, 1],
-        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
-        average,
-    )
-    .heavy(),
+    Operator::one("AveragePool", [1, 1], AVERAGE_POOL, average).heavy(),
     Operator::one("Conv", [2, 3], "auto_pad dilations group kernel_shape pads strides", convolution).heavy(),
     Operator::one("GlobalAveragePool", [1, 1], "", |call| global(call, Tensor::mean)),
     Operator::one("GlobalMaxPool", [1, 1], "", |call| global(call, Tensor::max)),
-    Operator::new(
-        "MaxPool",
-        [1, 1],
-        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-        2,
-        Body::Several(greatest),
-    )
-    .heavy(),
+    Operator::new("MaxPool", [1, 1], MAX_POOL, 2, Compute::Several(greatest)).heavy(),
 ];
 
 fn global(call: &Call<'_>, reduce: fn(&Tensor, &[isize]) -> Result<Tensor>) -> Result<Tensor> {
@@ -42,12 +32,9 @@ fn slides(call: &Call<'_>, size: &[usize]) -> Result<Vec<Slide>> {
     let list = |name, len, default| call.ints(name).map_or(Ok(Shape::from_elem(default, len)), sizes);
     let (strides, dilations, pads) =
         (list("strides", count, 1)?, list("dilations", count, 1)?, list("pads", 2 * count, 0)?);
-    if [strides.len(), dilations.len(), pads.len(), shape.len()] != [count, count, 2 * count, count + 2]
-        || strides.contains(&0)
-    {
-        return Err(invalid(format_args!(
-            "a window of {size:?} with its strides, dilations and pads does not fit {shape:?}"
-        )));
+    let lengths = [strides.len(), dilations.len(), pads.len(), shape.len()];
+    if lengths != [count, count, 2 * count, count + 2] || strides.contains(&0) {
+        bail!(invalid, "a window of {size:?} with its strides, dilations and pads does not fit {shape:?}");
     }
     let mode = call.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
     let slide = |axis: usize| {
@@ -69,16 +56,11 @@ fn convolution(call: &Call<'_>) -> Result<Tensor> {
     let (x, weights, groups) = (call.tensor(0)?, call.tensor(1)?, call.int("group").unwrap_or(1));
     let slides = slides(call, weights.shape().get(2..).unwrap_or(&[]))?;
     if slides.is_empty() || weights.shape()[1].checked_mul(groups as usize) != Some(x.shape()[1]) {
-        return Err(invalid(format_args!(
-            "the weights {:?} in {groups} groups do not fit {:?}",
-            weights.shape(),
-            x.shape()
-        )));
+        bail!(invalid, "the weights {:?} in {groups} groups do not fit {:?}", weights.shape(), x.shape());
     }
-    if let Some(stated) =
-        call.ints("kernel_shape").filter(|&stated| sizes(stated).ok().as_deref() != Some(&weights.shape()[2..]))
-    {
-        return Err(invalid(format_args!("its kernel_shape is {stated:?}, and its weights are {:?}", weights.shape())));
+    if let Some(stated) = call.ints("kernel_shape") {
+        let agrees = sizes(stated).is_ok_and(|stated| stated[..] == weights.shape()[2..]);
+        ensure!(agrees, invalid, "its kernel_shape is {stated:?}, and its weights are {:?}", weights.shape());
     }
     convolve(x, weights, call.optional(2), &slides)
 }
@@ -103,11 +85,8 @@ fn pool(call: &Call<'_>) -> Result<(Vec<Slide>, Vec<[usize; 2]>)> {
 
 fn average(call: &Call<'_>) -> Result<Tensor> {
     let (slides, stated) = pool(call)?;
-    average_pool(
-        call.tensor(0)?,
-        &slides,
-        &if call.flag("count_include_pad", false) { stated } else { vec![[0; 2]; slides.len()] },
-    )
+    let counted = if call.flag("count_include_pad", false) { stated } else { vec![[0; 2]; slides.len()] };
+    average_pool(call.tensor(0)?, &slides, &counted)
 }
 
 fn greatest(call: &Call<'_>) -> Result<Results> {

@@ -1,56 +1,41 @@
-//! A plain number beside a tensor. It takes the tensor's type, unless that would change the answer.
+//! A scalar operand beside a tensor. It takes the tensor's type, unless that would change the answer.
 
-use anylane_core::{Error, ErrorExt, Result};
+use anylane_core::Result;
 
 use super::{Binary, Formula, Term, Unary};
 use crate::DType;
 use crate::dtype::Number;
 
-/// The float of `dtype` that is nearest to `number`, unless that overflows.
-fn nearest(number: Number, dtype: DType) -> Option<f64> {
-    number.bits(dtype).ok().map(|bits| Number::from_bits(dtype, bits).to_f64())
-}
-
 /// The first of `dtype` and the wider floats in whose range `number` lies.
 fn holder(number: Number, dtype: DType) -> DType {
     let (size, least) = (number.to_f64().abs(), half::f16::MIN_POSITIVE.to_f64());
-    let holds = |&dtype: &DType| match nearest(number, dtype) {
-        Some(nearest) => size == 0.0 || !(nearest == 0.0 || (dtype == DType::F16 && size < least)),
-        None => false,
-    };
+    let underflows = |dtype, nearest| size != 0.0 && (nearest == 0.0 || (dtype == DType::F16 && size < least));
+    let holds = |&dtype: &DType| number.nearest(dtype).is_some_and(|nearest| !underflows(dtype, nearest));
     [dtype, dtype.widened()].into_iter().find(holds).unwrap_or(DType::F64)
 }
 
 impl Formula {
     /// `x` with `number` on its right, or on its left if it `is_first`, which in a comparison it is not.
-    pub fn with_plain(&mut self, operation: Binary, x: Term, number: Number, is_first: bool) -> Result<Term> {
+    pub fn with_scalar(&mut self, operation: Binary, x: Term, number: Number, is_first: bool) -> Result<Term> {
         let is_float = x.dtype.is_float();
         if !is_float && operation.compares() {
             return self.compare_integers(operation, x, number);
         }
         if !is_float && matches!(number, Number::Float(_)) && !matches!(operation, Binary::Max | Binary::Min) {
-            let cause =
-                format_args!("{:?} is a float, and the tensor holds {}: `cast` it first", number.to_f64(), x.dtype);
-            return Err(Error::argument("check", cause));
+            bail!("check", "{:?} is a float, and the tensor holds {}: `cast` it first", number.to_f64(), x.dtype);
         }
         let dtype = if is_float { holder(number, x.dtype) } else { x.dtype };
         let wide = self.cast(x, dtype);
-        let result = match number.whole().filter(|whole| whole % 2 != 0 && whole.abs() >> 64 == 0) {
-            // Rounded, this exponent would be even.
-            Some(odd)
-                if is_float
-                    && operation == Binary::Pow
-                    && !is_first
-                    && nearest(number, dtype).map(|near| near as i128) != Some(odd) =>
-            {
-                let exponent = self.number(if odd < 0 { DType::I64 } else { DType::U64 }, number)?;
-                let base = self.cast(x, x.dtype.widened());
-                self.power(base, exponent)?
-            }
-            _ => {
-                let number = self.number(dtype, number)?;
-                if is_first { self.binary(operation, number, wide) } else { self.binary(operation, wide, number) }?
-            }
+        // An odd exponent that the type cannot hold would be rounded to an even one.
+        let is_inexact = |&whole: &i128| number.nearest(dtype).map(|near| near as i128) != Some(whole);
+        let exponent = number.whole().filter(|_| is_float && operation == Binary::Pow && !is_first);
+        let result = if let Some(odd) = exponent.filter(|odd| odd % 2 != 0 && odd.abs() >> 64 == 0 && is_inexact(odd)) {
+            let exponent = self.number(if odd < 0 { DType::I64 } else { DType::U64 }, number)?;
+            let base = self.cast(x, x.dtype.widened());
+            self.power(base, exponent)?
+        } else {
+            let number = self.number(dtype, number)?;
+            if is_first { self.binary(operation, number, wide) } else { self.binary(operation, wide, number) }?
         };
         Ok(if operation.compares() { result } else { self.cast(result, x.dtype) })
     }

@@ -1,4 +1,4 @@
-//! A graph that is ready to run.
+//! An execution plan: a graph that is ready to run.
 //!
 //! Beside a GPU, shapes and other small values stay on the host and are computed there, so that the run never waits for
 //! the device to learn a size.
@@ -9,7 +9,7 @@ use anylane_runtime::watch::Meter;
 use anylane_runtime::{Device, Session};
 
 use super::graph::Graph;
-use super::operators::{ABSENT, Call, Id, Node};
+use super::operators::{ABSENT, Id, Node};
 use super::{fuse, simplify};
 use crate::Tensor;
 
@@ -23,7 +23,7 @@ struct Copies {
     device: Option<Tensor>,
 }
 
-pub(super) struct Program {
+pub(super) struct Plan {
     session: Session,
     /// The same session, if that is on the CPU; then every value counts as on the device.
     host: Session,
@@ -34,7 +34,7 @@ pub(super) struct Program {
     outputs: Vec<Id>,
 }
 
-impl Program {
+impl Plan {
     pub fn new(session: &Session, mut graph: Graph) -> Result<Self> {
         simplify::run(&mut graph)?;
         fuse::run(&mut graph, session)?;
@@ -49,9 +49,8 @@ impl Program {
             for (index, &id) in node.inputs.iter().enumerate() {
                 (if node.operator.is_parameter(index) { &mut is_parameter } else { &mut is_data })[id] = true;
             }
-            last_uses.extend(
-                node.inputs.iter().chain(&node.outputs).filter(|&&id| !std::mem::replace(&mut is_needed[id], true)),
-            );
+            let touched = node.inputs.iter().chain(&node.outputs);
+            last_uses.extend(touched.filter(|&&id| !std::mem::replace(&mut is_needed[id], true)));
         }
         let mut constants = vec![Copies::default(); values.len()];
         for (id, constant) in values.into_iter().enumerate().filter_map(|(id, value)| Some((id, value.constant?))) {
@@ -65,7 +64,7 @@ impl Program {
 
     /// The inputs and the outputs are in the graph's order.
     pub fn run(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let mut run = Run { program: self, values: vec![None; self.constants.len()] };
+        let mut run = Run { plan: self, values: vec![None; self.constants.len()] };
         self.inputs.iter().zip(inputs).for_each(|(&id, input)| run.set(id, input));
         // For progress, a heavy node counts as this many others.
         let weight = |node: &Node| if node.operator.is_heavy { 16 } else { 1 };
@@ -83,23 +82,19 @@ impl Program {
 }
 
 struct Run<'a> {
-    program: &'a Program,
+    plan: &'a Plan,
     values: Vec<Option<Box<Copies>>>,
 }
 
 impl Run<'_> {
     fn get(&self, id: Id) -> &Copies {
-        self.values[id].as_deref().unwrap_or(&self.program.constants[id])
+        self.values[id].as_deref().unwrap_or(&self.plan.constants[id])
     }
 
     fn set(&mut self, id: Id, tensor: Tensor) {
-        let is_on_device = context(&self.program.session).owns(tensor.session()).is_ok();
-        let copies = if is_on_device {
-            Copies { host: None, device: Some(tensor) }
-        } else {
-            Copies { host: Some(tensor), device: None }
-        };
-        self.values[id] = Some(Box::new(copies));
+        let is_on_device = context(&self.plan.session).owns(tensor.session()).is_ok();
+        let (host, device) = if is_on_device { (None, Some(tensor)) } else { (Some(tensor), None) };
+        self.values[id] = Some(Box::new(Copies { host, device }));
     }
 
     /// On the host, if it is there.
@@ -112,7 +107,7 @@ impl Run<'_> {
         if let Some(tensor) = &self.get(id).device {
             return Ok(tensor.clone());
         }
-        let tensor = self.anywhere(id)?.to_session(&self.program.session)?;
+        let tensor = self.anywhere(id)?.to_session(&self.plan.session)?;
         self.values[id].iter_mut().for_each(|copies| copies.device = Some(tensor.clone()));
         Ok(tensor)
     }
@@ -128,13 +123,11 @@ impl Run<'_> {
             _ => self.anywhere(id).map(Some),
         };
         let inputs = node.inputs.iter().enumerate().map(fetch).collect::<Result<Vec<_>>>()?;
-        let Program { session, host, .. } = self.program;
-        let results = Call { node, inputs: &inputs, session: if on_host { host } else { session }, host }.run()?;
-        node.outputs
-            .iter()
-            .zip(results)
-            .filter(|(id, _)| **id != ABSENT)
-            .for_each(|(&id, result)| self.set(id, result));
+        let Plan { session, host, .. } = self.plan;
+        let results = node.run(&inputs, if on_host { host } else { session }, host)?;
+        for (&id, result) in node.outputs.iter().zip(results).filter(|(id, _)| **id != ABSENT) {
+            self.set(id, result);
+        }
         Ok(())
     }
 }

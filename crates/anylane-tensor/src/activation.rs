@@ -18,9 +18,9 @@ pub(crate) trait Arithmetic:
     fn at_most(self, high: Self) -> Self;
     fn abs(self) -> Self;
     /// The exponential of a number that is not above 0.
-    fn decay(self) -> Self;
+    fn exp_nonpositive(self) -> Self;
 
-    /// The coefficients start with the constant term.
+    /// By Horner's rule. The coefficients start with the constant term.
     #[inline(always)]
     fn polynomial(self, coefficients: &[f64]) -> Self {
         let mut sum = self.constant(coefficients[coefficients.len() - 1]);
@@ -52,7 +52,7 @@ impl Arithmetic for Node {
         Self::abs(self)
     }
 
-    fn decay(self) -> Self {
+    fn exp_nonpositive(self) -> Self {
         math::exp(self)
     }
 }
@@ -75,10 +75,10 @@ impl Activation {
         let (relu, size) = (x - x.at_most(x.constant(0.0)), x.abs().at_most(x.constant(far)));
         match self {
             Self::Relu => x.at_least(x.constant(0.0)),
-            Self::Gelu => relu - size * size.polynomial(NORMAL_TAIL).decay(),
+            Self::Gelu => relu - size * size.polynomial(NORMAL_TAIL).exp_nonpositive(),
             Self::GeluTanh => {
                 let slope = -2.0 * FRAC_2_PI.sqrt();
-                let odds = ((size * size).polynomial(&[slope, slope * 0.044715]) * size).decay();
+                let odds = ((size * size).polynomial(&[slope, slope * 0.044715]) * size).exp_nonpositive();
                 relu - size * odds / (odds + x.constant(1.0))
             }
         }
