@@ -33,7 +33,6 @@ pub(crate) trait Operation: Any + Sized {
 }
 
 /// Another way to do `O`. It gives `None` for operands that it leaves to the operation's own bodies.
-#[expect(clippy::type_complexity)]
 pub(crate) struct Offload<O: Operation>(pub for<'a> fn(&mut O::Operands<'a>) -> Result<Option<O::Output>>);
 
 /// An [`Offload`] for each of some operations.

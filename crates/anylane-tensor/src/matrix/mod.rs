@@ -36,6 +36,8 @@ fn check_shape(shape: &[usize]) -> Result<()> {
     })
 }
 
+type Writer<'a> = &'a dyn Fn(&mut Tensor) -> Result<()>;
+
 /// Runs an operation to its end, under its own name.
 fn finished<R>(operation: &'static str, session: &Session, work: impl FnOnce() -> Result<R>) -> Result<R> {
     during(operation, || work().and_then(|result| session.sync().map(|()| result)))
@@ -112,13 +114,7 @@ impl<T: MatrixElement> Matrix<T> {
     }
 
     /// Runs `work` into `result`, once the shapes are seen to fit.
-    fn write(
-        &self,
-        rule: Rule,
-        other: &Self,
-        result: &mut Self,
-        work: &dyn Fn(&mut Tensor) -> Result<()>,
-    ) -> Result<()> {
+    fn write(&self, rule: Rule, other: &Self, result: &mut Self, work: Writer<'_>) -> Result<()> {
         finished(rule.name, self.session(), || {
             let shape = rule.result_shape(&self.tensor, &other.tensor)?;
             ensure!(result.shape() == shape, "matrix", "the result is {shape:?}, and the output {:?}", result.shape());

@@ -87,7 +87,7 @@ impl<T: Accumulator> Task for &mut Segments<'_, T> {
         match self.reduction {
             Reduction::Max => self.join(simd, |x| x, |a, b| if (a > b) | (a != a) { a } else { b }),
             Reduction::Min => self.join(simd, |x| x, |a, b| if (a < b) | (a != a) { a } else { b }),
-            // The constant guards keep the loops of types that are no such accumulator from being compiled.
+            // With constant guards, the loops that never run on this type are not compiled.
             _ if const { matches!(T::DTYPE, I32 | U32) } => unreachable!("integers are accumulated in 64 bits"),
             Reduction::Norm if const { T::DTYPE.is_float() } => self.join(simd, |x| x.times(x), T::plus),
             Reduction::Product => self.join(simd, |x| x, T::times),
@@ -104,16 +104,12 @@ impl<T: Accumulator + Real> Segments<'_, T> {
             let terms = self.terms(self.first + at / inner)[at % inner..].iter().step_by(inner);
             terms.map(|&x| term(x.into())).sum::<f64>()
         };
-        let (partial_divisor, usual) = (divisor.recip(), bound.recip()..=bound);
+        let (scale, usual) = (divisor.recip(), bound.recip()..=bound);
         let results = results.iter_mut().enumerate();
         match self.reduction {
             Reduction::ScaledSum => results.for_each(|(at, sum)| {
                 let plain: f64 = (*sum).into();
-                *sum = T::from_f64(if plain.is_finite() {
-                    plain * partial_divisor
-                } else {
-                    again(at, &|x| x * partial_divisor)
-                });
+                *sum = T::from_f64(if plain.is_finite() { plain * scale } else { again(at, &|x| x * scale) });
             }),
             Reduction::Norm => results.for_each(|(at, sum)| {
                 let squares: f64 = (*sum).into();

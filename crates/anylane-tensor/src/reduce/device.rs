@@ -100,8 +100,9 @@ pub(super) fn reduce(elements: Tensor, reduction: Reduction, divisor: f64, dtype
     let room = Job::room(session, elements.dtype()) / 2 / (along * inner);
     let segment = (invocations * UNROLL * iterations).min(room.max(2)).min(vectors);
     let items = [outer, vectors.div_ceil(segment), inner / across];
-    let scale = if items[1] == 1 { divisor } else { super::divisor(segment * along) };
-    let factor = (reduction == Reduction::ScaledSum).then(|| Number::Float(scale.recip()).bits(dtype)).transpose()?;
+    let partial_divisor = if items[1] == 1 { divisor } else { super::divisor(segment * along) };
+    let factor =
+        (reduction == Reduction::ScaledSum).then(|| Number::Float(partial_divisor.recip()).bits(dtype)).transpose()?;
 
     let mut partial = Tensor::blank(session, &[outer, items[1], inner], dtype)?;
     let starts = |offset, strides: [usize; 3]| Layout {
@@ -120,5 +121,5 @@ pub(super) fn reduce(elements: Tensor, reduction: Reduction, divisor: f64, dtype
         .bits(factor)
         .shared_by(invocations)
         .run(&Reduce(reduction))?;
-    if items[1] == 1 { Ok(partial) } else { reduce(partial, reduction, divisor / scale, dtype) }
+    if items[1] == 1 { Ok(partial) } else { reduce(partial, reduction, divisor / partial_divisor, dtype) }
 }

@@ -30,9 +30,8 @@ impl Body for Scale {
         let ([epsilon], zero, invocations) = (frame.settings(ty), Node::zero(ty), frame.invocations as u32);
         let place = |iteration: Node| iteration * invocations + frame.local;
         let fetch = |place: Node| (place, input.read_all(input.start + place.min(vectors - 1)));
-        let held: Option<Vec<_>> = self
-            .held
-            .map(|held| (0..held as u32).map(|iteration| fetch(place(Node::number(Type::U32, iteration)))).collect());
+        let held: Option<Vec<_>> =
+            self.held.map(|held| (0..held as u32).map(|index| fetch(place(Node::number(Type::U32, index)))).collect());
         // One pass over this invocation's vectors. One beyond the row repeats its last.
         let pass = |start: Node, step: &dyn Fn(Node, Node, &[Node]) -> Node| match &held {
             Some(held) => held.iter().fold(start, |state, (place, values)| step(state, *place, values)),
@@ -93,9 +92,9 @@ pub(super) fn run(rows: &Rows<'_>, matrix: &Tensor, weights: &[Tensor]) -> Resul
     let (items, len, starts) = (&matrix.shape()[..1], matrix.shape()[1], matrix.layout.permuted([0]));
     let aligned = [len, starts.offset, starts.strides[0] as usize].iter().all(|count| count.is_multiple_of(VECTOR));
     let width = if aligned { VECTOR } else { 1 };
-    let invocations =
-        (len / width).div_ceil(HELD).next_power_of_two().clamp((len / width).next_power_of_two().min(8), GROUP);
-    let held = Some((len / width).div_ceil(invocations).next_power_of_two()).filter(|&held| held <= HELD);
+    let vectors = len / width;
+    let invocations = vectors.div_ceil(HELD).next_power_of_two().clamp(vectors.next_power_of_two().min(8), GROUP);
+    let held = Some(vectors.div_ceil(invocations).next_power_of_two()).filter(|&held| held <= HELD);
 
     let mut result = Tensor::blank(matrix.session(), matrix.shape(), matrix.dtype())?;
     let job = Job::new(matrix.session(), items).write(&mut result, &Layout::dense(matrix.shape()).permuted([0]))?;
@@ -104,6 +103,6 @@ pub(super) fn run(rows: &Rows<'_>, matrix: &Tensor, weights: &[Tensor]) -> Resul
         job = job.read(weight, &Layout::dense(&[]).broadcast_to(items)?).reaching(len - 1).by(width);
     }
     let epsilon = Number::Float(rows.epsilon).bits(matrix.dtype().widened())?;
-    job.settings([len / width]).bits([epsilon]).shared_by(invocations).run(&Scale { scaling: rows.scaling, held })?;
+    job.settings([vectors]).bits([epsilon]).shared_by(invocations).run(&Scale { scaling: rows.scaling, held })?;
     Ok(result)
 }

@@ -9,7 +9,7 @@ use super::fused;
 use crate::dtype::Number;
 use crate::elementwise::{Formula, MOST_INPUTS, Step};
 use crate::onnx::graph::Graph;
-use crate::onnx::operators::{ABSENT, CHAIN, Call, Compute, Id, Node, PointwiseCall};
+use crate::onnx::operators::{ABSENT, CHAIN, Call, Eval, Id, Node, PointwiseCall};
 use crate::{DType, Tensor};
 
 /// A longer kernel would save little more, and take longer to compile.
@@ -51,7 +51,7 @@ impl Chain {
             terms.push((id, formula.number(dtype, number)?));
         }
         for node in &self.nodes {
-            let Compute::Pointwise(body) = node.operator.body else { continue };
+            let Eval::Pointwise(body) = node.operator.body else { continue };
             let inputs: Vec<_> =
                 node.inputs.iter().map(|id| terms.iter().find(|term| term.0 == *id).map(|term| term.1)).collect();
             let result =
@@ -69,7 +69,7 @@ impl Chain {
 pub(super) fn run(graph: &mut Graph) {
     let mut chains: HashMap<Id, Chain> = HashMap::new();
     for place in 0..graph.nodes.len() {
-        let is_pointwise = |node: &Node| matches!(node.operator.body, Compute::Pointwise(_));
+        let is_pointwise = |node: &Node| matches!(node.operator.body, Eval::Pointwise(_));
         let Some(last) = graph.nodes[place].clone().filter(is_pointwise) else { continue };
         let mut chain = Chain::new(graph, vec![last.clone()], &[]);
         for &id in &last.inputs {

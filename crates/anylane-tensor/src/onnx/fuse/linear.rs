@@ -44,10 +44,8 @@ fn product(graph: &Graph, node: &Node) -> Option<(Vec<Id>, Constants)> {
             let is_to_f32 = |cast: &&Node| cast.attributes.int("to") == Some(code(DType::F32).into());
             let cast = graph.fusable(floats, "Cast").filter(is_to_f32)?;
             let integers = graph.fusable(cast.input(0), "MatMulInteger")?;
-            let &[values, scale, zero] = &graph.producer(integers.input(0), "DynamicQuantizeLinear")?.outputs[..]
-            else {
-                return None;
-            };
+            let quantize = graph.producer(integers.input(0), "DynamicQuantizeLinear")?;
+            let &[values, scale, zero] = &quantize.outputs[..] else { return None };
             let scales =
                 either(graph.producer(both_scales, "Mul")?, |of_input, scales| (of_input == scale).then_some(scales))?;
             let constants =
@@ -64,11 +62,8 @@ fn before(graph: &Graph, id: Id) -> Option<&Node> {
 }
 
 fn layer(graph: &Graph, last: &Node) -> Option<(Vec<Id>, Constants)> {
-    let activation = if last.is("Gelu") {
-        Some(gelu_form(&last.attributes).ok()?)
-    } else {
-        last.is("Relu").then_some(Activation::Relu)
-    };
+    let relu = last.is("Relu").then_some(Activation::Relu);
+    let activation = if last.is("Gelu") { Some(gelu_form(&last.attributes).ok()?) } else { relu };
     let node = if activation.is_some() { before(graph, last.input(0))? } else { last };
     let biased = |x: Id, bias: Id| {
         let (inputs, constants) =

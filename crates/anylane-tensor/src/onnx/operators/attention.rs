@@ -6,7 +6,7 @@ use anylane_core::Result;
 use anylane_runtime::split::pieces;
 
 use super::call::invalid;
-use super::{Call, Compute, Operator, Results};
+use super::{Call, Eval, Operator, Results};
 use crate::dtype::Number;
 use crate::elementwise::{Binary, Formula};
 use crate::nn::attention::{Problem, additive};
@@ -18,7 +18,7 @@ const ATTRIBUTES: &str = "is_causal kv_num_heads left_window_size q_num_heads qk
 const MASKED: usize = 1 << 22;
 
 pub(super) static OPERATORS: &[Operator] =
-    &[Operator::new("Attention", [3, 7], ATTRIBUTES, 4, Compute::Several(attention)).heavy()];
+    &[Operator::new("Attention", [3, 7], ATTRIBUTES, 4, Eval::Several(attention)).heavy()];
 
 /// An input as `[batch, heads, tokens, depth]`.
 fn in_heads(call: &Call<'_>, index: usize, attribute: &str) -> Result<Tensor> {

@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::call::invalid;
 use super::reductions::kept;
 use super::shapes::flattened;
-use super::{Attributes, Call, Compute, Operator, Results};
+use super::{Attributes, Call, Eval, Operator, Results};
 use crate::elementwise::{Binary, Formula};
 use crate::layout::axis_of;
 use crate::nn::rows::{Rows, Scaling};
@@ -18,9 +18,9 @@ use crate::{Tensor, nn};
 pub(in crate::onnx) const RESIDUAL: usize = 3;
 
 pub(super) static OPERATORS: &[Operator] = &[
-    Operator::new("BatchNormalization", [5, 5], "epsilon momentum training_mode", 3, Compute::Several(batch_norm)),
+    Operator::new("BatchNormalization", [5, 5], "epsilon momentum training_mode", 3, Eval::Several(batch_norm)),
     Operator::one("Gemm", [2, 3], "alpha beta transA transB", gemm).heavy(),
-    Operator::new("LayerNormalization", [2, 3], "axis epsilon stash_type", 3, Compute::Several(layer_norm)),
+    Operator::new("LayerNormalization", [2, 3], "axis epsilon stash_type", 3, Eval::Several(layer_norm)),
     Operator::one("MatMul", [2, 2], "", |call| call.tensor(0)?.matmul(call.tensor(1)?)).heavy(),
     Operator::one("RMSNormalization", [2, 2], "axis epsilon stash_type", |call| norm(call, Scaling::RmsNorm)),
     Operator::one("Softmax", [1, 1], "axis", |call| softmax(call, call.tensor(0)?)),

@@ -24,7 +24,7 @@ type Pointwise = fn(&mut PointwiseCall<'_>) -> Result<Term>;
 type OneOutput = fn(&Call<'_>) -> Result<Tensor>;
 
 /// How an operator is computed.
-pub(super) enum Compute {
+pub(super) enum Eval {
     /// It can be a step of a formula.
     Pointwise(Pointwise),
     One(OneOutput),
@@ -45,24 +45,18 @@ pub(super) struct Operator {
     parameters: u8,
     /// Whether it takes more than a few steps for each element. Such a one always runs on the device.
     pub is_heavy: bool,
-    pub body: Compute,
+    pub body: Eval,
 }
 
 const ANY: usize = usize::MAX;
 
 impl Operator {
-    const fn new(
-        name: &'static str,
-        inputs: [usize; 2],
-        attributes: &'static str,
-        outputs: usize,
-        body: Compute,
-    ) -> Self {
+    const fn new(name: &'static str, inputs: [usize; 2], attributes: &'static str, outputs: usize, body: Eval) -> Self {
         Self { name, inputs, outputs, attributes, parameters: 0, is_heavy: false, body }
     }
 
     const fn one(name: &'static str, inputs: [usize; 2], attributes: &'static str, body: OneOutput) -> Self {
-        Self::new(name, inputs, attributes, 1, Compute::One(body))
+        Self::new(name, inputs, attributes, 1, Eval::One(body))
     }
 
     /// Makes parameters of the inputs from `first` on, so that they may stay on the host.
@@ -80,8 +74,8 @@ impl Operator {
 }
 
 /// What stands for a fused chain of element-wise nodes, and for any other fused nodes.
-pub(super) static CHAIN: Operator = Operator::new("a chain", [0, ANY], "", 1, Compute::Fused);
-pub(super) static LAYER: Operator = Operator::new("a layer", [0, ANY], "", 1, Compute::Fused).heavy();
+pub(super) static CHAIN: Operator = Operator::new("a chain", [0, ANY], "", 1, Eval::Fused);
+pub(super) static LAYER: Operator = Operator::new("a layer", [0, ANY], "", 1, Eval::Fused).heavy();
 
 pub(super) fn all() -> impl Iterator<Item = &'static Operator> {
     let tables = [

@@ -6,7 +6,7 @@ use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
 use smallvec::smallvec;
 
-use super::{ABSENT, Attributes, Call, Compute, Id, Operator, PointwiseCall, Results};
+use super::{ABSENT, Attributes, Call, Eval, Id, Operator, PointwiseCall, Results};
 use crate::Tensor;
 use crate::elementwise::Formula;
 
@@ -39,16 +39,14 @@ impl Node {
         let Self { attributes, outputs, .. } = self;
         let call = &Call { attributes, inputs, outputs, session, host };
         let result = match self.operator.body {
-            Compute::Pointwise(body) => Formula::compute(session, &[], &|formula| {
+            Eval::Pointwise(body) => Formula::compute(session, &[], &|formula| {
                 let terms = inputs.iter().map(|input| input.as_ref().map(|input| formula.input(input)).transpose());
                 let terms = &terms.collect::<Result<Vec<_>>>()?;
                 body(&mut PointwiseCall { formula, attributes, terms })
             }),
-            Compute::One(body) => body(call),
-            Compute::Several(body) => return body(call),
-            Compute::Fused => {
-                self.fused.as_ref().ok_or_else(|| Error::internal("run", "a fused node has no body"))?(call)
-            }
+            Eval::One(body) => body(call),
+            Eval::Several(body) => return body(call),
+            Eval::Fused => self.fused.as_ref().ok_or_else(|| Error::internal("run", "a fused node has no body"))?(call),
         };
         Ok(smallvec![result?])
     }

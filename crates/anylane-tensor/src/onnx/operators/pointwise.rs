@@ -3,7 +3,7 @@
 use anylane_core::Result;
 
 use super::call::invalid;
-use super::{ANY, Attributes, Call, Compute, Operator, Pointwise, PointwiseCall};
+use super::{ANY, Attributes, Call, Eval, Operator, Pointwise, PointwiseCall};
 use crate::activation::Activation;
 use crate::elementwise::{Binary, Formula, Term, Unary};
 use crate::layout::{Shape, broadcast};
@@ -11,7 +11,7 @@ use crate::proto::types::dtype_of;
 use crate::{DType, Tensor};
 
 const fn pointwise(name: &'static str, inputs: [usize; 2], attributes: &'static str, body: Pointwise) -> Operator {
-    Operator::new(name, inputs, attributes, 1, Compute::Pointwise(body))
+    Operator::new(name, inputs, attributes, 1, Eval::Pointwise(body))
 }
 
 macro_rules! unary {

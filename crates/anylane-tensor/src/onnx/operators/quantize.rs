@@ -3,7 +3,7 @@
 use anylane_core::Result;
 
 use super::call::invalid;
-use super::{Call, Compute, Operator, Results};
+use super::{Call, Eval, Operator, Results};
 use crate::gemm::integer;
 use crate::layout::{Shape, axis_of};
 use crate::nn::quantize::dequantized;
@@ -12,7 +12,7 @@ use crate::{DType, Tensor, nn};
 
 pub(super) static OPERATORS: &[Operator] = &[
     Operator::one("DequantizeLinear", [2, 3], "axis block_size output_dtype", dequantize),
-    Operator::new("DynamicQuantizeLinear", [1, 1], "", 3, Compute::Several(quantize_dynamically)),
+    Operator::new("DynamicQuantizeLinear", [1, 1], "", 3, Eval::Several(quantize_dynamically)),
     Operator::one("MatMulInteger", [2, 4], "", multiply).heavy(),
     Operator::one("QuantizeLinear", [2, 3], "axis block_size output_dtype precision saturate", quantize),
 ];

@@ -3,7 +3,7 @@
 use anylane_core::Result;
 
 use super::call::{axes, invalid, sizes};
-use super::{ANY, Call, Compute, Operator, Results};
+use super::{ANY, Call, Eval, Operator, Results};
 use crate::layout::{Shape, axes_of, axis_of, broadcast, volume};
 use crate::{DType, Tensor};
 
@@ -28,7 +28,7 @@ pub(super) static OPERATORS: &[Operator] = &[
     Operator::one("Shape", [1, 1], "start end", shape).host_from(0),
     Operator::one("Size", [1, 1], "", |call| Tensor::from_slice(call.host, &[call.tensor(0)?.len() as i64], &[]))
         .host_from(0),
-    Operator::new("Split", [1, 2], "axis split num_outputs", ANY, Compute::Several(split)).host_from(1),
+    Operator::new("Split", [1, 2], "axis split num_outputs", ANY, Eval::Several(split)).host_from(1),
     Operator::one("Squeeze", [1, 2], "axes", squeeze).host_from(1),
     Operator::one("Tile", [2, 2], "", tile).host_from(1),
     Operator::one("Transpose", [1, 1], "perm", |call| {

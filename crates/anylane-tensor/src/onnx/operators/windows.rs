@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::call::{invalid, sizes};
 use super::reductions::kept;
-use super::{Call, Compute, Operator, Results};
+use super::{Call, Eval, Operator, Results};
 use crate::Tensor;
 use crate::layout::{Layout, Shape};
 use crate::nn::window::{Slide, average_pool, convolve, for_windows, least, max_pool};
@@ -18,7 +18,7 @@ pub(super) static OPERATORS: &[Operator] = &[
     Operator::one("Conv", [2, 3], "auto_pad dilations group kernel_shape pads strides", convolution).heavy(),
     Operator::one("GlobalAveragePool", [1, 1], "", |call| global(call, Tensor::mean)),
     Operator::one("GlobalMaxPool", [1, 1], "", |call| global(call, Tensor::max)),
-    Operator::new("MaxPool", [1, 1], MAX_POOL, 2, Compute::Several(greatest)).heavy(),
+    Operator::new("MaxPool", [1, 1], MAX_POOL, 2, Eval::Several(greatest)).heavy(),
 ];
 
 fn global(call: &Call<'_>, reduce: fn(&Tensor, &[isize]) -> Result<Tensor>) -> Result<Tensor> {
