@@ -25,6 +25,7 @@ mod driver;
 mod exports;
 mod install;
 mod memory;
+mod pointers;
 mod ptx;
 mod status;
 

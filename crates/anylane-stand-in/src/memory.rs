@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What new memory holds: no byte is zero, and it is a NaN in single and double precision.
-pub const GARBAGE: u64 = 0xfff7_a5cd_fff7_a5cd;
+pub const POISON: u64 = 0xfff7_a5cd_fff7_a5cd;
 
-pub fn spoil(bytes: &mut [u8]) {
+pub fn poison(bytes: &mut [u8]) {
     let (words, rest) = bytes.as_chunks_mut();
-    words.fill(GARBAGE.to_le_bytes());
-    rest.copy_from_slice(&GARBAGE.to_le_bytes()[..rest.len()]);
+    words.fill(POISON.to_le_bytes());
+    rest.copy_from_slice(&POISON.to_le_bytes()[..rest.len()]);
 }
 
 pub fn is_dirty(bytes: &[u8]) -> bool {
@@ -65,12 +65,12 @@ impl Memory {
     }
 
     #[inline(never)]
-    fn turn_to(&mut self, address: u64, length: usize) -> Option<()> {
+    fn select_block(&mut self, address: u64, length: usize) -> Option<()> {
         self.latest = self.find(address, length)?;
         let block = &mut self.blocks[self.latest];
         if block.bytes.is_empty() {
             block.bytes = vec![0; block.size];
-            spoil(&mut block.bytes);
+            poison(&mut block.bytes);
         }
         Some(())
     }
@@ -79,7 +79,7 @@ impl Memory {
     pub fn bytes(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
         let near = |block: &Block| address.wrapping_sub(block.address) < block.bytes.len() as u64;
         if !self.blocks.get(self.latest).is_some_and(near) {
-            self.turn_to(address, length)?;
+            self.select_block(address, length)?;
         }
         let block = &mut self.blocks[self.latest];
         block.bytes.get_mut(address.wrapping_sub(block.address) as usize..)?.get_mut(..length)

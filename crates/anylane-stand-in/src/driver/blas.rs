@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Mul, Range};
 
-use super::transfer::reach;
+use super::transfer::resolve;
 use super::{Driver, Object};
 use crate::memory::Memory;
 use crate::status::*;
@@ -14,8 +14,10 @@ const FULL_REDUCTION: i32 = 16;
 pub trait Element: Copy + Default + PartialEq + Add<Output = Self> + Mul<Output = Self> + Send + 'static {
     fn read(bytes: &[u8]) -> Self;
     fn write(self, bytes: &mut [u8]);
-    /// As an input of a tensor core.
-    fn shortened(self) -> Self;
+    /// As a tensor core takes it. Only `f32` is rounded, to 10 bits of fraction.
+    fn rounded_to_tf32(self) -> Self {
+        self
+    }
 }
 
 impl Element for f32 {
@@ -27,7 +29,7 @@ impl Element for f32 {
         bytes.copy_from_slice(&self.to_le_bytes());
     }
 
-    fn shortened(self) -> Self {
+    fn rounded_to_tf32(self) -> Self {
         if self.is_finite() { Self::from_bits((self.to_bits() + 0x1000) & !0x1fff) } else { self }
     }
 }
@@ -39,10 +41,6 @@ impl Element for f64 {
 
     fn write(self, bytes: &mut [u8]) {
         bytes.copy_from_slice(&self.to_le_bytes());
-    }
-
-    fn shortened(self) -> Self {
-        self
     }
 }
 
@@ -57,7 +55,7 @@ pub struct Matrix {
 }
 
 /// `C = alpha * op(A) * op(B) + beta * C`, for each of a batch.
-pub struct Product<T> {
+pub struct Gemm<T> {
     /// `m`, `n` and `k`.
     pub sizes: [i32; 3],
     pub alpha: T,
@@ -84,7 +82,7 @@ impl Matrix {
 
     fn bytes<T>(self, memory: &mut Memory, batch: i32, rows: usize, columns: usize) -> Outcome<&mut [u8]> {
         let span = self.span::<T>(batch, rows, columns)?;
-        reach(memory, span.start, (span.end - span.start) as usize)
+        resolve(memory, span.start, (span.end - span.start) as usize)
     }
 
     /// `op(X)`, packed by columns.
@@ -96,7 +94,7 @@ impl Matrix {
     }
 }
 
-impl<T: Element> Product<T> {
+impl<T: Element> Gemm<T> {
     fn check(&self) -> Outcome {
         let [m, n, k] = self.sizes;
         ensure(m >= 0 && n >= 0 && k >= 0 && self.batches >= 0, "a size is negative")?;
@@ -112,7 +110,7 @@ impl<T: Element> Product<T> {
         ensure(apart || self.batches <= 1 || n == 0, "the matrices of C overlap")
     }
 
-    fn run(&self, memory: &mut Memory, batch: i32, shortens: bool) -> Outcome {
+    fn run(&self, memory: &mut Memory, batch: i32, uses_tf32: bool) -> Outcome {
         let ([m, n, k], [a, b, c], zero) = (self.sizes.map(|size| size as usize), self.matrices, T::default());
         let output = c.span::<T>(batch, m, n)?;
         c.bytes::<T>(memory, batch, m, n)?;
@@ -121,17 +119,14 @@ impl<T: Element> Product<T> {
             for (matrix, rows, columns) in [(a, m, k), (b, k, n)] {
                 let input = matrix.span::<T>(batch, rows, columns)?;
                 let dense = c.leading as usize == m || input.start == output.start;
-                if dense
-                    && matrix.leading as usize == matrix.stored(rows, columns).0
-                    && input.start < output.end
-                    && output.start < input.end
-                {
+                let input_dense = matrix.leading as usize == matrix.stored(rows, columns).0;
+                if dense && input_dense && input.start < output.end && output.start < input.end {
                     return Err(Fault::new(LAUNCH_FAILED, "C overlaps an input"));
                 }
             }
             let (mut a, mut b) = (a.gather::<T>(memory, batch, m, k)?, b.gather::<T>(memory, batch, k, n)?);
-            if shortens {
-                a.iter_mut().chain(&mut b).for_each(|value| *value = value.shortened());
+            if uses_tf32 {
+                a.iter_mut().chain(&mut b).for_each(|value| *value = value.rounded_to_tf32());
             }
             for (sums, factors) in sums.chunks_exact_mut(m).zip(b.chunks_exact(k)) {
                 for (column, &factor) in a.chunks_exact(m).zip(factors) {
@@ -169,18 +164,18 @@ impl Driver {
         self.blas(handle).map(|(_, current)| *current = mode)
     }
 
-    pub fn multiply<T: Element>(&mut self, handle: usize, product: Product<T>) -> Outcome {
+    pub fn gemm<T: Element>(&mut self, handle: usize, gemm: Gemm<T>) -> Outcome {
         let (&mut stream, &mut mode) = self.blas(handle)?;
-        product.check()?;
+        gemm.check()?;
         self.math_mode = Some(mode);
-        if product.sizes[..2].contains(&0) {
+        if gemm.sizes[..2].contains(&0) {
             return Ok(());
         }
-        let shortens = mode & !FULL_REDUCTION == TF32_MATH && self.current()?.device.capability >= 80;
-        let job = move |memory: &mut Memory| {
-            let outcome = (0..product.batches).try_for_each(|batch| product.run(memory, batch, shortens));
+        let uses_tf32 = mode & !FULL_REDUCTION == TF32_MATH && self.current()?.device.capability >= 80;
+        let command = move |memory: &mut Memory| {
+            let outcome = (0..gemm.batches).try_for_each(|batch| gemm.run(memory, batch, uses_tf32));
             outcome.map_err(|fault| fault.within("a matrix product"))
         };
-        self.enqueue(stream, true, Box::new(job)).map(drop)
+        self.enqueue(stream, true, Box::new(command)).map(drop)
     }
 }

@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::stream::Queued;
 use super::{Device, Driver, Library};
 use crate::Live;
 use crate::memory::Memory;
+use crate::pointers::JitLog;
 use crate::ptx::Kernel;
 use crate::status::*;
 
 const FIRST_HANDLE: usize = 0x0c0d_e000;
+
+/// `CU_STREAM_LEGACY`, another name for the null stream.
+const LEGACY: usize = 1;
 
 thread_local! {
     // It has no destructor, so that the destructors of other thread-local values can still push and pop.
@@ -43,8 +46,8 @@ pub enum Object {
     Stream {
         blocking: bool,
     },
-    /// The serial number of its latest record.
     Event {
+        /// The serial number of its latest record.
         recorded: Option<usize>,
     },
     Module {
@@ -55,7 +58,7 @@ pub enum Object {
     Link {
         text: Option<String>,
         image: Option<Vec<u8>>,
-        log: crate::exports::JitLog,
+        log: JitLog,
     },
     Blas {
         stream: usize,
@@ -76,6 +79,30 @@ impl Object {
     }
 }
 
+/// A copy, a fill or a kernel that waits on a stream.
+pub type Command = Box<dyn FnOnce(&mut Memory) -> Outcome + Send>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stream {
+    handle: usize,
+    /// It synchronises with the null stream, or is that.
+    blocking: bool,
+}
+
+impl Stream {
+    /// Whether its work must wait for what was queued on `earlier` before it.
+    pub fn follows(self, earlier: Stream) -> bool {
+        self == earlier || (self.blocking && earlier.blocking && (self.handle == 0 || earlier.handle == 0))
+    }
+}
+
+pub struct Queued {
+    pub serial: usize,
+    pub stream: Stream,
+    pub is_kernel: bool,
+    pub command: Command,
+}
+
 pub struct Context {
     pub device: Device,
     retains: usize,
@@ -88,7 +115,7 @@ pub struct Context {
     pub queue: Vec<Queued>,
 }
 
-pub fn unknown_handle(handle: usize, kind: &str) -> Fault {
+fn unknown_handle(handle: usize, kind: &str) -> Fault {
     Fault::new(INVALID_HANDLE, format!("{handle:#x} is not a live {kind} of the current context or device"))
 }
 
@@ -98,7 +125,8 @@ impl Context {
         Self { device, retains: 0, sticky: None, memory, allocations, objects, queue }
     }
 
-    pub fn health(&self) -> Outcome {
+    /// Fails with the sticky error, if there is one.
+    pub fn check_sticky(&self) -> Outcome {
         self.sticky.map_or(Ok(()), |status| Err(Fault::blameless(status, "an earlier kernel faulted")))
     }
 
@@ -108,6 +136,14 @@ impl Context {
 
     pub fn object(&mut self, handle: usize, kind: &str) -> Outcome<&mut Object> {
         self.objects.get_mut(&handle).filter(|object| object.kind() == kind).ok_or_else(|| unknown_handle(handle, kind))
+    }
+
+    pub fn stream(&self, handle: usize) -> Outcome<Stream> {
+        match self.objects.get(&handle) {
+            Some(&Object::Stream { blocking }) => Ok(Stream { handle, blocking }),
+            _ if handle == 0 || handle == LEGACY => Ok(Stream { handle: 0, blocking: true }),
+            _ => Err(unknown_handle(handle, "stream")),
+        }
     }
 
     fn count(&self, live: &mut Live) {
@@ -193,10 +229,6 @@ impl Driver {
         with_stack(Vec::pop).ok_or_else(|| Fault::new(INVALID_CONTEXT, "this thread has no context to pop"))
     }
 
-    pub fn current_handle(&self) -> Outcome<usize> {
-        self.devices().map(|_| top().unwrap_or(0))
-    }
-
     /// Replaces the top of this thread's stack, or pops it for a null handle.
     pub fn set_current(&self, handle: usize) -> Outcome {
         self.devices()?;
@@ -229,7 +261,7 @@ impl Driver {
     /// This thread's context, if it can still be used.
     pub fn current(&mut self) -> Outcome<&mut Context> {
         let index = self.current_index()?;
-        self.contexts[index].health().map(|()| &mut self.contexts[index])
+        self.contexts[index].check_sticky().map(|()| &mut self.contexts[index])
     }
 
     pub fn create(&mut self, object: Object) -> Outcome<usize> {
@@ -248,7 +280,7 @@ impl Driver {
             functions.iter().for_each(|(_, function)| drop(context.objects.remove(function)));
             globals.into_iter().for_each(|address| context.memory.remove(address));
         }
-        waited.and(context.health())
+        waited.and(context.check_sticky())
     }
 
     pub fn set_memory(&mut self, bytes: u64) {

@@ -25,7 +25,7 @@ pub struct Device {
     memory_clock: u32,
 }
 
-pub const MOST_THREADS: u32 = 1024;
+pub const MAX_THREADS: u32 = 1024;
 
 impl Device {
     /// A card like the H100 from compute capability 9.0, like the A10 from 8.0, and otherwise like the T4.
@@ -77,21 +77,21 @@ impl Device {
         })
     }
 
-    pub fn most_block(&self) -> [u32; 3] {
-        [MOST_THREADS, MOST_THREADS, if self.amd { MOST_THREADS } else { 64 }]
+    pub fn max_block(&self) -> [u32; 3] {
+        [MAX_THREADS, MAX_THREADS, if self.amd { MAX_THREADS } else { 64 }]
     }
 
-    pub fn most_grid(&self) -> [u32; 3] {
+    pub fn max_grid(&self) -> [u32; 3] {
         [i32::MAX as u32, 65535, 65535]
     }
 
     /// The value of a `CUdevice_attribute`, or on AMD of a `hipDeviceAttribute_t`.
     pub fn attribute(&self, attribute: i32) -> Outcome<i32> {
-        let (block, grid) = (self.most_block(), self.most_grid());
+        let (block, grid) = (self.max_block(), self.max_grid());
         let reserved = if self.capability >= 80 && !self.amd { 1024 } else { 0 };
         // CUDA's number, HIP's number, and the value.
         let table = [
-            (1, 56, MOST_THREADS),
+            (1, 56, MAX_THREADS),
             (2, 26, block[0]),
             (3, 27, block[1]),
             (4, 28, block[2]),

@@ -1,7 +1,7 @@
 //! Links and loads modules. A binary image is PTX in a checksummed wrapper that names one architecture.
 
 use super::{Driver, Object};
-use crate::exports::JitLog;
+use crate::pointers::JitLog;
 use crate::ptx::{self, Module, Options};
 use crate::status::*;
 

@@ -1,25 +1,13 @@
 //! Checks a kernel launch, captures its arguments and queues it.
 #![allow(unsafe_code)]
 
-use std::sync::Arc;
-
-use super::device::MOST_THREADS;
+use super::device::MAX_THREADS;
 use super::{Driver, Library, Object};
-use crate::ptx::{Kernel, Launch};
+use crate::ptx::{Kernel, Launch, Shape, volume};
 use crate::status::*;
 
-pub struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub dynamic_shared: u32,
-}
-
-fn volume(extents: [u32; 3]) -> u64 {
-    extents.map(u64::from).iter().product()
-}
-
-fn most_threads(kernel: &Kernel) -> u64 {
-    kernel.most_threads.or(kernel.required_threads.map(volume)).unwrap_or(u64::MAX).min(MOST_THREADS.into())
+fn max_threads(kernel: &Kernel) -> u64 {
+    kernel.max_threads.or(kernel.required_threads.map(volume)).unwrap_or(u64::MAX).min(MAX_THREADS.into())
 }
 
 /// The block of arguments that a list of `extra` options holds.
@@ -39,54 +27,24 @@ unsafe fn packed_arguments(mut extra: *const usize, end: usize, size: usize) -> 
             extra = extra.add(2);
         }
         ensure(buffer != 0 || size == 0, "`extra` has no buffer")?;
-        if given != Some(size) {
-            return Err(Fault::new(
-                INVALID_VALUE,
-                format!("`extra` gives the size {given:?}, not the kernel's {size}"),
-            ));
-        }
+        ensure(given == Some(size), &format!("`extra` gives the size {given:?}, not the kernel's {size}"))?;
         Ok(if size == 0 { Vec::new() } else { std::slice::from_raw_parts(buffer as *const u8, size).to_vec() })
     }
 }
 
 impl Driver {
-    fn kernel(&mut self, function: usize) -> Outcome<Arc<Kernel>> {
-        let Object::Function(kernel) = self.current()?.object(function, "function")? else { unreachable!() };
-        Ok(kernel.clone())
-    }
-
-    /// The value of a `CUfunction_attribute`.
-    pub fn function_attribute(&mut self, function: usize, attribute: i32) -> Outcome<i32> {
-        let kernel = self.kernel(function)?;
-        let device = &self.current()?.device;
-        Ok(match attribute {
-            0 => most_threads(&kernel) as i32,
-            1 => kernel.shared_size as i32,
-            2 => kernel.constants.len() as i32,
-            3 => kernel.local_size as i32,
-            // Registers are not allocated, so their count is nominal.
-            4 => 32,
-            5 => kernel.target as i32,
-            6 => device.capability as i32,
-            8 => device.shared_memory as i32 - kernel.shared_size as i32,
-            _ => return Err(Fault::new(INVALID_VALUE, format!("the stand-in does not know attribute {attribute}"))),
-        })
-    }
-
     fn check_shape(&mut self, kernel: &Kernel, &Shape { grid, block, dynamic_shared }: &Shape) -> Outcome {
         let device = &self.current()?.device;
         let within = |extents: [u32; 3], most: [u32; 3]| (0..3).all(|axis| (1..=most[axis]).contains(&extents[axis]));
         let check = || {
-            ensure(within(grid, device.most_grid()), "the grid is empty or too large")?;
-            ensure(within(block, device.most_block()), "the block is empty or too large")?;
-            ensure(volume(block) <= most_threads(kernel), "the block has more threads than the kernel allows")?;
+            ensure(within(grid, device.max_grid()), "the grid is empty or too large")?;
+            ensure(within(block, device.max_block()), "the block is empty or too large")?;
+            ensure(volume(block) <= max_threads(kernel), "the block has more threads than the kernel allows")?;
             ensure(kernel.required_threads.is_none_or(|required| required == block), "the block is not the .reqntid")?;
             let counted = (0..3).all(|axis| grid[axis].checked_mul(block[axis]).is_some());
             ensure(counted || !device.amd, "HIP counts the threads along an axis in 32 bits")?;
-            ensure(
-                kernel.shared_size + dynamic_shared as usize <= device.shared_memory as usize,
-                "too much shared memory",
-            )
+            let shared = kernel.shared_size + dynamic_shared as usize;
+            ensure(shared <= device.shared_memory as usize, "too much shared memory")
         };
         check().map_err(|fault| fault.within(&format!("kernel {}, grid {grid:?}, block {block:?}", kernel.name)))
     }
@@ -101,7 +59,8 @@ impl Driver {
         pointers: *const *const u8,
         extra: *const usize,
     ) -> Outcome {
-        let kernel = self.kernel(function)?;
+        let Object::Function(kernel) = self.current()?.object(function, "function")? else { unreachable!() };
+        let kernel = kernel.clone();
         self.check_shape(&kernel, &shape)?;
         let mut arguments = vec![0; kernel.parameter_size];
         if extra.is_null() {
@@ -119,8 +78,7 @@ impl Driver {
             // SAFETY: the caller's promise.
             arguments = unsafe { packed_arguments(extra, end, kernel.parameter_size) }?;
         }
-        let Shape { grid, block, dynamic_shared } = shape;
-        let launch = Launch { kernel, grid, block, dynamic_shared: dynamic_shared as usize, arguments };
+        let launch = Launch { kernel, shape, arguments };
         let seed = self.serial as u64;
         self.enqueue(stream, true, Box::new(move |memory| launch.run(memory, seed))).map(drop)
     }

@@ -8,22 +8,22 @@ mod launch;
 mod stream;
 mod transfer;
 
-use crate::Live;
-use crate::status::{self, Fault, Outcome};
-pub use blas::{Element, Matrix, Product};
-use context::Context;
-pub use context::{Object, current_context};
-pub use device::Device;
-pub use image::{Image, wrap};
-pub use launch::Shape;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use crate::Live;
+use crate::status::{self, Fault, Outcome};
+pub use blas::{Gemm, Matrix};
+use context::Context;
+pub use context::{Object, current_context};
+pub use device::Device;
+pub use image::{Image, wrap};
 use transfer::Pinned;
 
-const MOST_CALLS: usize = 1 << 16;
-const MOST_MISUSES: usize = 1 << 10;
+const MAX_CALLS: usize = 1 << 16;
+const MAX_MISUSES: usize = 1 << 10;
 
 #[derive(Clone, Copy, PartialEq, Default)]
 pub enum Library {
@@ -31,12 +31,12 @@ pub enum Library {
     Cuda,
     Blas,
     Hip,
-    Compiler,
+    Hiprtc,
 }
 
 impl Library {
     fn of(function: &str) -> Self {
-        let prefixes = [("cublas", Self::Blas), ("hiprtc", Self::Compiler), ("hip", Self::Hip)];
+        let prefixes = [("cublas", Self::Blas), ("hiprtc", Self::Hiprtc), ("hip", Self::Hip)];
         prefixes.into_iter().find(|(prefix, _)| function.starts_with(prefix)).map_or(Self::Cuda, |found| found.1)
     }
 
@@ -51,8 +51,8 @@ impl Library {
             (Self::Blas, NOT_INITIALIZED | INVALID_CONTEXT | INVALID_HANDLE | CONTEXT_IS_DESTROYED) => 1,
             (Self::Blas, _) => 13,
             // HIPRTC_ERROR_INVALID_PROGRAM and INVALID_INPUT.
-            (Self::Compiler, INVALID_HANDLE) => 4,
-            (Self::Compiler, _) => 3,
+            (Self::Hiprtc, INVALID_HANDLE) => 4,
+            (Self::Hiprtc, _) => 3,
         }
     }
 }
@@ -66,7 +66,7 @@ pub enum Trigger {
 
 /// A source for hiprtc, and what compiling it gave.
 #[derive(Clone, Default)]
-pub struct Program {
+pub struct RtcProgram {
     pub source: String,
     pub name: String,
     /// Each header's name and text.
@@ -84,7 +84,7 @@ pub struct Driver {
     contexts: Vec<Context>,
     /// By address.
     pinned: BTreeMap<usize, Pinned>,
-    pub programs: BTreeMap<usize, Program>,
+    pub programs: BTreeMap<usize, RtcProgram>,
     /// What a context still held at its last release.
     leaked: Live,
     /// Counts handles and queued work alike.
@@ -133,7 +133,7 @@ impl Driver {
     }
 
     fn injected_failure(&mut self, function: &'static str) -> Option<i32> {
-        if self.calls.len() < MOST_CALLS {
+        if self.calls.len() < MAX_CALLS {
             self.calls.push(function);
         }
         self.call_count += 1;
@@ -148,7 +148,7 @@ impl Driver {
         if fault.misuse {
             let line = format!("{function}: {}", fault.cause.replace('\n', " "));
             let _ = writeln!(std::io::stderr(), "stand-in: {line}");
-            if self.misuses.len() < MOST_MISUSES {
+            if self.misuses.len() < MAX_MISUSES {
                 self.misuses.push(line);
             }
         }
@@ -161,19 +161,19 @@ pub fn lock() -> MutexGuard<'static, Driver> {
 }
 
 thread_local! {
-    static UNHEARD: Cell<bool> = const { Cell::new(false) };
+    static HIDDEN: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs NVRTC, which looks for a CUDA driver to cache its work. Its calls find no device, and are not recorded.
-pub fn unheard<T>(action: impl FnOnce() -> T) -> T {
-    UNHEARD.set(true);
+pub fn hidden<T>(action: impl FnOnce() -> T) -> T {
+    HIDDEN.set(true);
     let result = action();
-    UNHEARD.set(false);
+    HIDDEN.set(false);
     result
 }
 
 fn enter(function: &'static str, releases: bool, body: impl FnOnce(&mut Driver) -> Outcome) -> i32 {
-    if UNHEARD.get() {
+    if HIDDEN.get() {
         return status::NO_DEVICE;
     }
     let mut driver = lock();

@@ -1,44 +1,8 @@
 //! Streams and events: work is queued, and runs only when a wait cannot end without it.
 
-use super::context::{Context, unknown_handle};
+use super::context::{Command, Queued, Stream};
 use super::{Driver, Object};
-use crate::memory::Memory;
 use crate::status::*;
-
-/// `CU_STREAM_LEGACY`, another name for the null stream.
-const LEGACY: usize = 1;
-
-pub type Job = Box<dyn FnOnce(&mut Memory) -> Outcome + Send>;
-
-#[derive(Clone, Copy, PartialEq)]
-struct Stream {
-    handle: usize,
-    /// It takes turns with the null stream, or is that.
-    blocking: bool,
-}
-
-impl Stream {
-    fn follows(self, earlier: Stream) -> bool {
-        self == earlier || (self.blocking && earlier.blocking && (self.handle == 0 || earlier.handle == 0))
-    }
-}
-
-pub struct Queued {
-    serial: usize,
-    stream: Stream,
-    is_kernel: bool,
-    job: Job,
-}
-
-impl Context {
-    fn stream(&self, handle: usize) -> Outcome<Stream> {
-        match self.objects.get(&handle) {
-            Some(&Object::Stream { blocking }) => Ok(Stream { handle, blocking }),
-            _ if handle == 0 || handle == LEGACY => Ok(Stream { handle: 0, blocking: true }),
-            _ => Err(unknown_handle(handle, "stream")),
-        }
-    }
-}
 
 impl Driver {
     pub fn create_stream(&mut self, flags: u32) -> Outcome<usize> {
@@ -55,23 +19,23 @@ impl Driver {
         self.current()?.stream(handle).map(drop)
     }
 
-    /// Queues a job, and gives its serial number.
-    pub(super) fn enqueue(&mut self, stream: usize, is_kernel: bool, job: Job) -> Outcome<usize> {
+    /// Queues a command, and gives its serial number.
+    pub(super) fn enqueue(&mut self, stream: usize, is_kernel: bool, command: Command) -> Outcome<usize> {
         self.serial += 1;
         let serial = self.serial;
         let context = self.current()?;
-        context.queue.push(Queued { serial, stream: context.stream(stream)?, is_kernel, job });
+        context.queue.push(Queued { serial, stream: context.stream(stream)?, is_kernel, command });
         Ok(serial)
     }
 
-    fn run(&mut self, index: usize, jobs: Vec<Queued>) -> Outcome {
+    fn run(&mut self, index: usize, commands: Vec<Queued>) -> Outcome {
         let context = &mut self.contexts[index];
-        context.health()?;
-        for queued in jobs {
+        context.check_sticky()?;
+        for queued in commands {
             let outcome = if queued.is_kernel && std::mem::take(&mut self.fault_next_kernel) {
                 Err(Fault::blameless(ILLEGAL_ADDRESS, "an injected fault"))
             } else {
-                (queued.job)(&mut context.memory)
+                (queued.command)(&mut context.memory)
             };
             if let Err(fault) = outcome {
                 context.sticky = Some(fault.status);
@@ -84,11 +48,11 @@ impl Driver {
 
     /// Runs all the work of a context.
     pub(super) fn drain(&mut self, index: usize) -> Outcome {
-        let jobs = std::mem::take(&mut self.contexts[index].queue);
-        self.run(index, jobs)
+        let commands = std::mem::take(&mut self.contexts[index].queue);
+        self.run(index, commands)
     }
 
-    /// Runs the job of this serial number, if it has not run, after just those that it must follow.
+    /// Runs the command of this serial number, if it has not run, after just those that it must follow.
     pub(super) fn wait_for(&mut self, serial: usize) -> Outcome {
         let queue = &mut self.current()?.queue;
         let (mut needed, mut streams) = (Vec::new(), Vec::<Stream>::new());

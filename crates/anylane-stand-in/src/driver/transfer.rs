@@ -20,8 +20,8 @@ fn outside(status: i32, address: u64, length: usize) -> Fault {
     Fault::new(status, format!("{length} bytes at {address:#x} are not within an allocation of the current context"))
 }
 
-/// The bytes that a job needs when it runs.
-pub fn reach(memory: &mut Memory, address: u64, length: usize) -> Outcome<&mut [u8]> {
+/// The bytes that a command needs when it runs.
+pub fn resolve(memory: &mut Memory, address: u64, length: usize) -> Outcome<&mut [u8]> {
     memory.bytes(address, length).ok_or_else(|| outside(ILLEGAL_ADDRESS, address, length))
 }
 
@@ -66,7 +66,7 @@ impl Driver {
         // SAFETY: the size is not zero.
         let block = std::ptr::NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) }).ok_or_else(full)?.as_ptr();
         // SAFETY: the block is new, initialised, and of this size.
-        memory::spoil(unsafe { std::slice::from_raw_parts_mut(block, size) });
+        memory::poison(unsafe { std::slice::from_raw_parts_mut(block, size) });
         self.pinned.insert(block as usize, Pinned { layout, owner: Some(self.current_index()?) });
         Ok(block as usize)
     }
@@ -81,8 +81,8 @@ impl Driver {
         let (layout, waited) = (layout.ok_or_else(unknown)?, self.drain(index));
         self.pinned.remove(&address);
         // SAFETY: the block is alive, initialised, and of this size.
-        self.unwiped +=
-            usize::from(memory::is_dirty(unsafe { std::slice::from_raw_parts(address as _, layout.size()) }));
+        let bytes = unsafe { std::slice::from_raw_parts(address as _, layout.size()) };
+        self.unwiped += usize::from(memory::is_dirty(bytes));
         // SAFETY: the block came from this layout. Only its owner queues copies with it, and that queue is now empty.
         unsafe { std::alloc::dealloc(address as *mut u8, layout) };
         waited
@@ -101,7 +101,7 @@ impl Driver {
     }
 
     /// Checks the stream and device ranges of a transfer. False if there is nothing to move.
-    fn begin(&mut self, stream: usize, addresses: &[u64], length: usize) -> Outcome<bool> {
+    fn check_transfer(&mut self, stream: usize, addresses: &[u64], length: usize) -> Outcome<bool> {
         self.check_stream(stream)?;
         let memory = &self.current()?.memory;
         match addresses.iter().find(|address| length != 0 && !memory.holds(**address, length)) {
@@ -111,21 +111,21 @@ impl Driver {
     }
 
     pub fn fill(&mut self, address: u64, value: u8, length: usize, stream: usize) -> Outcome {
-        if self.begin(stream, &[address], length)? {
-            let job = move |memory: &mut Memory| reach(memory, address, length).map(|bytes| bytes.fill(value));
-            self.enqueue(stream, false, Box::new(job))?;
+        if self.check_transfer(stream, &[address], length)? {
+            let command = move |memory: &mut Memory| resolve(memory, address, length).map(|bytes| bytes.fill(value));
+            self.enqueue(stream, false, Box::new(command))?;
         }
         Ok(())
     }
 
     pub fn copy_within(&mut self, to: u64, from: u64, length: usize, stream: usize) -> Outcome {
-        if self.begin(stream, &[to, from], length)? {
+        if self.check_transfer(stream, &[to, from], length)? {
             ensure(to.abs_diff(from) >= length as u64, "the ranges overlap")?;
-            let job = move |memory: &mut Memory| {
-                let bytes = reach(memory, from, length)?.to_vec();
-                reach(memory, to, length).map(|target| target.copy_from_slice(&bytes))
+            let command = move |memory: &mut Memory| {
+                let bytes = resolve(memory, from, length)?.to_vec();
+                resolve(memory, to, length).map(|target| target.copy_from_slice(&bytes))
             };
-            self.enqueue(stream, false, Box::new(job))?;
+            self.enqueue(stream, false, Box::new(command))?;
         }
         Ok(())
     }
@@ -135,15 +135,15 @@ impl Driver {
     /// # Safety
     /// `from` must be the address of `length` readable bytes.
     pub unsafe fn upload(&mut self, to: u64, from: usize, length: usize, stream: usize) -> Outcome {
-        if self.begin(stream, &[to], length)? {
-            // SAFETY: the caller vouches for the bytes now, and a pinned block is not freed while a job needs it.
+        if self.check_transfer(stream, &[to], length)? {
+            // SAFETY: the caller vouches for the bytes now, and a pinned block is not freed while a command needs it.
             let host = move || unsafe { std::slice::from_raw_parts(from as *const u8, length) };
             let staged = (!self.is_pinned(from, length)?).then(|| host().to_vec());
-            let job = move |memory: &mut Memory| {
-                reach(memory, to, length)
+            let command = move |memory: &mut Memory| {
+                resolve(memory, to, length)
                     .map(|target| target.copy_from_slice(staged.as_deref().unwrap_or_else(|| host())))
             };
-            self.enqueue(stream, false, Box::new(job))?;
+            self.enqueue(stream, false, Box::new(command))?;
         }
         Ok(())
     }
@@ -153,16 +153,16 @@ impl Driver {
     /// # Safety
     /// `to` must be the address of `length` writable bytes.
     pub unsafe fn download(&mut self, to: usize, from: u64, length: usize, stream: usize) -> Outcome {
-        if self.begin(stream, &[from], length)? {
+        if self.check_transfer(stream, &[from], length)? {
             let pinned = self.is_pinned(to, length)?;
-            let job = move |memory: &mut Memory| {
-                let bytes = reach(memory, from, length)?;
-                // SAFETY: the job runs or is dropped within this call, unless the block is pinned, and then the block
-                // is not freed while the job needs it.
+            let command = move |memory: &mut Memory| {
+                let bytes = resolve(memory, from, length)?;
+                // SAFETY: the command runs or is dropped within this call, unless the block is pinned, and then the
+                // block is not freed while the command needs it.
                 unsafe { bytes.as_ptr().copy_to_nonoverlapping(to as *mut u8, length) };
                 Ok(())
             };
-            let serial = self.enqueue(stream, false, Box::new(job))?;
+            let serial = self.enqueue(stream, false, Box::new(command))?;
             if !pinned {
                 self.wait_for(serial)?;
             }

@@ -1,133 +1,49 @@
 //! The functions of cuBLAS.
 
-use super::{In, Out};
-use crate::driver::{Element, Matrix, Object, Product, call, release};
+use super::export;
+use crate::driver::{Gemm, Matrix, Object, call, release};
+use crate::pointers::{In, Out};
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasCreate_v2(handle: Out<usize>) -> i32 {
-    call("cublasCreate_v2", |driver| handle.fill(|| driver.create(Object::Blas { stream: 0, math_mode: 0 })))
+export! {
+    cublasCreate_v2(handle: Out<usize>)
+        => call(|driver| handle.fill(|| driver.create(Object::Blas { stream: 0, math_mode: 0 })));
+    cublasDestroy_v2(handle: usize)
+        => release(|driver| driver.destroy(handle, "cuBLAS handle"));
+    cublasSetStream_v2(handle: usize, stream: usize)
+        => call(|driver| driver.set_blas_stream(handle, stream));
+    cublasSetMathMode(handle: usize, mode: i32)
+        => call(|driver| driver.set_math_mode(handle, mode));
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasDestroy_v2(handle: usize) -> i32 {
-    release("cublasDestroy_v2", |driver| driver.destroy(handle, "cuBLAS handle"))
+/// Exports the plain GEMM and the strided, batched one of a float type.
+macro_rules! export_gemm {
+    ($float:ty, $plain:ident, $batched:ident) => {
+        export! {
+            $plain(
+                handle: usize, transa: i32, transb: i32, m: i32, n: i32, k: i32,
+                alpha: In<$float>, a: u64, lda: i32, b: u64, ldb: i32,
+                beta: In<$float>, c: u64, ldc: i32,
+            ) => call(|driver| {
+                let (sizes, alpha, beta) = ([m, n, k], alpha.one()?, beta.one()?);
+                let matrices = [(transa, a, lda, 0), (transb, b, ldb, 0), (0, c, ldc, 0)].map(matrix);
+                driver.gemm(handle, Gemm { sizes, alpha, beta, matrices, batches: 1 })
+            });
+            $batched(
+                handle: usize, transa: i32, transb: i32, m: i32, n: i32, k: i32,
+                alpha: In<$float>, a: u64, lda: i32, stride_a: i64, b: u64, ldb: i32, stride_b: i64,
+                beta: In<$float>, c: u64, ldc: i32, stride_c: i64, batches: i32,
+            ) => call(|driver| {
+                let (sizes, alpha, beta) = ([m, n, k], alpha.one()?, beta.one()?);
+                let matrices = [(transa, a, lda, stride_a), (transb, b, ldb, stride_b), (0, c, ldc, stride_c)];
+                driver.gemm(handle, Gemm { sizes, alpha, beta, matrices: matrices.map(matrix), batches })
+            });
+        }
+    };
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasSetStream_v2(handle: usize, stream: usize) -> i32 {
-    call("cublasSetStream_v2", |driver| driver.set_blas_stream(handle, stream))
-}
+export_gemm!(f32, cublasSgemm_v2, cublasSgemmStridedBatched);
+export_gemm!(f64, cublasDgemm_v2, cublasDgemmStridedBatched);
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasSetMathMode(handle: usize, mode: i32) -> i32 {
-    call("cublasSetMathMode", |driver| driver.set_math_mode(handle, mode))
-}
-
-/// Each operand is its operation, address, leading dimension and stride.
-fn multiply<T: Element>(
-    function: &'static str,
-    handle: usize,
-    sizes: [i32; 3],
-    [alpha, beta]: [In<T>; 2],
-    operands: [(i32, u64, i32, i64); 3],
-    batches: i32,
-) -> i32 {
-    let matrices = operands.map(|(operation, address, leading, stride)| Matrix { operation, address, leading, stride });
-    call(function, |driver| {
-        driver.multiply(handle, Product { sizes, alpha: alpha.one()?, beta: beta.one()?, matrices, batches })
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasSgemm_v2(
-    handle: usize,
-    operation_a: i32,
-    operation_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<f32>,
-    a: u64,
-    leading_a: i32,
-    b: u64,
-    leading_b: i32,
-    beta: In<f32>,
-    c: u64,
-    leading_c: i32,
-) -> i32 {
-    let operands = [(operation_a, a, leading_a, 0), (operation_b, b, leading_b, 0), (0, c, leading_c, 0)];
-    multiply("cublasSgemm_v2", handle, [m, n, k], [alpha, beta], operands, 1)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasSgemmStridedBatched(
-    handle: usize,
-    operation_a: i32,
-    operation_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<f32>,
-    a: u64,
-    leading_a: i32,
-    stride_a: i64,
-    b: u64,
-    leading_b: i32,
-    stride_b: i64,
-    beta: In<f32>,
-    c: u64,
-    leading_c: i32,
-    stride_c: i64,
-    batches: i32,
-) -> i32 {
-    let operands =
-        [(operation_a, a, leading_a, stride_a), (operation_b, b, leading_b, stride_b), (0, c, leading_c, stride_c)];
-    multiply("cublasSgemmStridedBatched", handle, [m, n, k], [alpha, beta], operands, batches)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasDgemm_v2(
-    handle: usize,
-    operation_a: i32,
-    operation_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<f64>,
-    a: u64,
-    leading_a: i32,
-    b: u64,
-    leading_b: i32,
-    beta: In<f64>,
-    c: u64,
-    leading_c: i32,
-) -> i32 {
-    let operands = [(operation_a, a, leading_a, 0), (operation_b, b, leading_b, 0), (0, c, leading_c, 0)];
-    multiply("cublasDgemm_v2", handle, [m, n, k], [alpha, beta], operands, 1)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasDgemmStridedBatched(
-    handle: usize,
-    operation_a: i32,
-    operation_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<f64>,
-    a: u64,
-    leading_a: i32,
-    stride_a: i64,
-    b: u64,
-    leading_b: i32,
-    stride_b: i64,
-    beta: In<f64>,
-    c: u64,
-    leading_c: i32,
-    stride_c: i64,
-    batches: i32,
-) -> i32 {
-    let operands =
-        [(operation_a, a, leading_a, stride_a), (operation_b, b, leading_b, stride_b), (0, c, leading_c, stride_c)];
-    multiply("cublasDgemmStridedBatched", handle, [m, n, k], [alpha, beta], operands, batches)
+fn matrix((operation, address, leading, stride): (i32, u64, i32, i64)) -> Matrix {
+    Matrix { operation, address, leading, stride }
 }

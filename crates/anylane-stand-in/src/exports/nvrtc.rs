@@ -3,9 +3,9 @@
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
 
-use libloading::Library;
+use libloading::{Error, Library};
 
-use crate::driver::{Device, Program, wrap};
+use crate::driver::{Device, RtcProgram, wrap};
 
 const PRELUDE: &str = include_str!("prelude.h");
 
@@ -28,7 +28,7 @@ fn strings<'a>(texts: impl IntoIterator<Item = &'a String>) -> (Vec<CString>, Ve
 }
 
 /// The PTX, or else the log.
-fn run(library: &Library, program: &Program, options: &[String]) -> Result<Result<String, String>, libloading::Error> {
+fn run(library: &Library, program: &RtcProgram, options: &[String]) -> Result<Result<String, String>, Error> {
     let (_main, main) = strings([&format!("{PRELUDE}{}", program.source), &program.name]);
     let (_names, names) = strings(program.headers.iter().map(|header| &header.0));
     let (_headers, headers) = strings(program.headers.iter().map(|header| &header.1));
@@ -55,7 +55,7 @@ fn run(library: &Library, program: &Program, options: &[String]) -> Result<Resul
 }
 
 /// The code object, or else the log. With no architecture among the options, it is for the first device.
-pub fn compile(program: &Program, options: &[String]) -> Result<Vec<u8>, String> {
+pub fn compile(program: &RtcProgram, options: &[String]) -> Result<Vec<u8>, String> {
     let devices = Device::amd();
     let mut device = &devices[0];
     let mut passed = Vec::from(["--gpu-architecture=compute_75", "--fmad=false", "--std=c++17"].map(String::from));

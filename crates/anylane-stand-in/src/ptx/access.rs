@@ -3,7 +3,7 @@
 use super::Checked;
 use super::builder::{Builder, Place, Symbol};
 use super::float::{single, single_result};
-use super::lanes::{LANES, Mask, Register, SINK, Target, Work, each};
+use super::lanes::{LANES, Mask, Register, Target, Work, each};
 use super::rounding::Format;
 use super::spaces::Access;
 use super::statement::{Operand, Statement};
@@ -229,9 +229,8 @@ impl Builder<'_> {
             Type { width: 16, .. } => self.require(63, 70)?,
             _ => {}
         }
-        let sink = Target { register: SINK, keep: 0 };
         let (target, address, b, c) = match (&statement.operands[..], returns, operation == "cas") {
-            ([address, b], false, _) => (sink, address, b, b),
+            ([address, b], false, _) => (Target::SINK, address, b, b),
             ([target, address, b], true, false) => (self.target_or_sink(target, kind, false)?, address, b, b),
             ([target, address, b, c], true, true) => (self.target_or_sink(target, kind, false)?, address, b, c),
             _ => return Err("has the wrong number of operands".into()),

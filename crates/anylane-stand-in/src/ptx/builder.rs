@@ -80,7 +80,6 @@ impl<'a> Builder<'a> {
         let kernel = Kernel {
             register_names: register_names.map(String::from).into(),
             warp_size: options.warp_size,
-            target: source.target,
             ..Kernel::default()
         };
         let (callees, module_scope, presets) = Default::default();
@@ -228,7 +227,7 @@ impl<'a> Builder<'a> {
     /// A destination that may be `_`.
     pub fn target_or_sink(&mut self, operand: &Operand<'_>, kind: Type, wider: bool) -> Checked<Target> {
         match operand {
-            Operand::Name("_") => Ok(Target { register: SINK, keep: 0 }),
+            Operand::Name("_") => Ok(Target::SINK),
             _ => self.relaxed_target(operand, kind, wider),
         }
     }
@@ -236,7 +235,7 @@ impl<'a> Builder<'a> {
     /// A destination with an optional predicate after a bar.
     pub fn target_pair(&mut self, operand: &Operand<'_>, kind: Type) -> Checked<[Target; 2]> {
         let Operand::Pair(first, second) = *operand else {
-            return Ok([self.target(operand, kind)?, Target { register: SINK, keep: 0 }]);
+            return Ok([self.target(operand, kind)?, Target::SINK]);
         };
         let first = self.target_or_sink(&Operand::Name(first), kind, false)?;
         Ok([first, self.target_or_sink(&Operand::Name(second), PREDICATE, false)?])

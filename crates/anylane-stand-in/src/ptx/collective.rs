@@ -2,7 +2,7 @@
 
 use super::Checked;
 use super::builder::Builder;
-use super::lanes::{LANES, each};
+use super::lanes::{LANES, Work, each};
 use super::program::Action;
 use super::statement::{Operand, Statement};
 use super::tokens::Literal;
@@ -82,7 +82,7 @@ impl Builder<'_> {
         let [value, b, c, members] = self.sources(statement, [B32; 4])?;
         let [target, valid] = self.target_pair(&statement.operands[0], B32)?;
         let wide = self.options.warp_size == LANES;
-        let work = Box::new(move |batch: &mut super::lanes::Batch, _: &mut super::spaces::Spaces<'_>, active| {
+        let work: Work = Box::new(move |batch, _, active| {
             let (values, mut defined) = (batch.values[value], 0);
             for lane in each(active) {
                 let (b, c) = (batch.values[b][lane] as i64, batch.values[c][lane] as i64);
@@ -107,22 +107,20 @@ impl Builder<'_> {
         let mode = statement.required("all any uni ballot")?;
         let kind = statement.kind(if mode == "ballot" { "b32" } else { "pred" })?;
         let tally: fn(u64, u64) -> u64 = match mode {
-            "all" => |ayes, voters| (ayes == voters).into(),
-            "any" => |ayes, _| (ayes != 0).into(),
-            "uni" => |ayes, voters| (ayes == 0 || ayes == voters).into(),
-            _ => |ayes, _| ayes | ayes >> 32,
+            "all" => |ballot, voters| (ballot == voters).into(),
+            "any" => |ballot, _| (ballot != 0).into(),
+            "uni" => |ballot, voters| (ballot == 0 || ballot == voters).into(),
+            _ => |ballot, _| ballot | ballot >> 32,
         };
         let [predicate, members] = self.sources(statement, [PREDICATE, B32])?;
         let target = self.target(&statement.operands[0], kind)?;
-        self.push(Action::Collective {
-            members,
-            work: Box::new(move |batch, _, active| {
-                let result = tally(batch.truths(predicate) & active, active);
-                each(active).for_each(|lane| batch.set(target, lane, result));
-                batch.written[target.register] |= active;
-                Ok(())
-            }),
+        let work: Work = Box::new(move |batch, _, active| {
+            let result = tally(batch.truths(predicate) & active, active);
+            each(active).for_each(|lane| batch.set(target, lane, result));
+            batch.written[target.register] |= active;
+            Ok(())
         });
+        self.push(Action::Collective { members, work });
         Ok(())
     }
 }

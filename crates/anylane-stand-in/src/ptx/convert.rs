@@ -94,21 +94,21 @@ impl Conversion {
 impl Builder<'_> {
     pub fn convert(&mut self, statement: &mut Statement<'_>) -> Checked<()> {
         let (to, from) = (statement.kind(TYPES)?, statement.kind(TYPES)?);
-        let brain = to.kind == Kind::Brain || from.kind == Kind::Brain;
+        let bfloat = to.kind == Kind::BFloat || from.kind == Kind::BFloat;
         match (to, from) {
-            (_, F32) if brain => self.require(70, 80)?,
-            (F32, _) if brain => self.require(71, 80)?,
-            _ if brain => self.require(78, 90)?,
+            (_, F32) if bfloat => self.require(70, 80)?,
+            (F32, _) if bfloat => self.require(71, 80)?,
+            _ if bfloat => self.require(78, 90)?,
             _ => {}
         }
         let [target, source] = statement.exactly()?;
-        let target = self.relaxed_target(target, to, !brain)?;
+        let target = self.relaxed_target(target, to, !bfloat)?;
         let source = match self.special(source, from).filter(|_| to.is_integer()) {
             Some(register) => register,
-            None => self.relaxed_source(source, from, !brain)?,
+            None => self.relaxed_source(source, from, !bfloat)?,
         };
         let flushes = (to == F32 || from == F32) && statement.flag("ftz");
-        let conversion = Conversion { target, source, to, from, flushes, saturates: !brain && statement.flag("sat") };
+        let conversion = Conversion { target, source, to, from, flushes, saturates: !bfloat && statement.flag("sat") };
         let (integral, fractional) = ("rni rzi rmi rpi", "rn rz rm rp");
         self.emit(match (to.is_float(), from.is_float()) {
             (false, false) => conversion.between_integers()?,

@@ -1,8 +1,8 @@
 //! Parses what a module declares: its header, variables and the signatures of its functions.
 
-use super::Checked;
 use super::tokens::Cursor;
 use super::types::{Kind, PREDICATE, Space, Type};
+use super::{Checked, volume};
 
 /// A register, when it has no space, or a variable.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct Function<'a> {
     pub entry: bool,
     pub results: Vec<Declaration<'a>>,
     pub parameters: Vec<Declaration<'a>>,
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     pub required_threads: Option<[u32; 3]>,
     /// Just after the opening brace. A prototype has none.
     pub body: Option<Cursor<'a>>,
@@ -61,7 +61,7 @@ pub fn element(cursor: &mut Cursor<'_>) -> Checked<(Option<usize>, Type)> {
         return Err("an alignment is a power of two".into());
     }
     let word = cursor.take()?;
-    let element = word.strip_prefix('.').and_then(Type::parse).filter(|element| element.kind != Kind::Brain);
+    let element = word.strip_prefix('.').and_then(Type::parse).filter(|element| element.kind != Kind::BFloat);
     Ok((alignment, element.ok_or_else(|| format!("`{word}` is not a type that the stand-in knows"))?))
 }
 
@@ -138,10 +138,10 @@ fn function<'a>(cursor: &mut Cursor<'a>, entry: bool) -> Checked<Function<'a>> {
         return Err("a kernel's parameters are in .param".into());
     }
     let mut function =
-        Function { name, entry, results, parameters, most_threads: None, required_threads: None, body: None };
+        Function { name, entry, results, parameters, max_threads: None, required_threads: None, body: None };
     loop {
         match cursor.take()? {
-            ".maxntid" if entry => function.most_threads = Some(extents(cursor)?.map(u64::from).iter().product()),
+            ".maxntid" if entry => function.max_threads = Some(volume(extents(cursor)?)),
             ".reqntid" if entry => function.required_threads = Some(extents(cursor)?),
             ".minnctapersm" | ".maxnreg" if entry => drop(cursor.count()?),
             ".noreturn" if !entry => {}
@@ -150,7 +150,7 @@ fn function<'a>(cursor: &mut Cursor<'a>, entry: bool) -> Checked<Function<'a>> {
             other => return Err(format!("unexpected `{other}` after the parameters of `{name}`")),
         }
     }
-    if function.most_threads.is_some() && function.required_threads.is_some() {
+    if function.max_threads.is_some() && function.required_threads.is_some() {
         return Err(".maxntid and .reqntid exclude each other".into());
     }
     function.body = Some(*cursor);

@@ -21,7 +21,7 @@ pub fn single_result(value: f32) -> u64 {
 
 /// The modifiers that act before and after an operation.
 #[derive(Clone, Copy)]
-struct Edges {
+struct Flags {
     flushes: bool,
     saturates: bool,
 }
@@ -87,8 +87,8 @@ impl Builder<'_> {
                     _ => return Err("the stand-in does not know this instruction".into()),
                 };
                 statement.required("approx")?;
-                let edges = Edges { flushes, saturates: false };
-                self.exactly(statement, kind, edges, move |[a]| format.encode(function(a), Rounding::Nearest))
+                let flags = Flags { flushes, saturates: false };
+                self.soft_float(statement, kind, flags, move |[a]| format.encode(function(a), Rounding::Nearest))
             }
         }
     }
@@ -112,23 +112,24 @@ impl Builder<'_> {
         if rounding == Rounding::Nearest && !flushes && !saturates {
             return self.nearest(statement, kind);
         }
-        let edges = Edges { flushes, saturates };
+        let flags = Flags { flushes, saturates };
         match opcode {
-            "add" => self.exactly(statement, kind, edges, move |[a, b]| format.multiply_add(a, 1.0, b, rounding)),
-            "sub" => self.exactly(statement, kind, edges, move |[a, b]| format.multiply_add(a, 1.0, -b, rounding)),
-            "mul" => self.exactly(statement, kind, edges, move |[a, b]| format.multiply(a, b, rounding)),
-            "div" => self.exactly(statement, kind, edges, move |[a, b]| format.divide(a, b, rounding)),
-            "rcp" => self.exactly(statement, kind, edges, move |[a]| format.divide(1.0, a, rounding)),
-            "sqrt" => self.exactly(statement, kind, edges, move |[a]| format.square_root(a, rounding)),
-            _ => self.exactly(statement, kind, edges, move |[a, b, c]| format.multiply_add(a, b, c, rounding)),
+            "add" => self.soft_float(statement, kind, flags, move |[a, b]| format.multiply_add(a, 1.0, b, rounding)),
+            "sub" => self.soft_float(statement, kind, flags, move |[a, b]| format.multiply_add(a, 1.0, -b, rounding)),
+            "mul" => self.soft_float(statement, kind, flags, move |[a, b]| format.multiply(a, b, rounding)),
+            "div" => self.soft_float(statement, kind, flags, move |[a, b]| format.divide(a, b, rounding)),
+            "rcp" => self.soft_float(statement, kind, flags, move |[a]| format.divide(1.0, a, rounding)),
+            "sqrt" => self.soft_float(statement, kind, flags, move |[a]| format.square_root(a, rounding)),
+            _ => self.soft_float(statement, kind, flags, move |[a, b, c]| format.multiply_add(a, b, c, rounding)),
         }
     }
 
-    fn exactly<const IN: usize>(
+    /// Lowers an operation that [`Format`] rounds in software.
+    fn soft_float<const IN: usize>(
         &mut self,
         statement: &Statement<'_>,
         kind: Type,
-        Edges { flushes, saturates }: Edges,
+        Flags { flushes, saturates }: Flags,
         operation: impl Fn([f64; IN]) -> u64 + Send + Sync + 'static,
     ) -> Checked<()> {
         let format = Format::of(kind);

@@ -10,8 +10,9 @@ use super::program::Action;
 use super::statement::{Operand, Statement};
 use super::tokens::Cursor;
 use super::types::{PREDICATE, Space};
+use crate::status::{Fault, LAUNCH_FAILED};
 
-const MOST_REGISTERS: usize = 1 << 20;
+const MAX_REGISTERS: usize = 1 << 20;
 
 /// A branch that waits for its label, which any of the enclosing `blocks` may hold.
 struct Jump<'a> {
@@ -71,7 +72,7 @@ impl<'a> Builder<'a> {
                 return self.declare_register(name.into(), kind).map(drop);
             }
             let count = cursor.count()?;
-            if count > MOST_REGISTERS {
+            if count > MAX_REGISTERS {
                 return Err("more registers than the stand-in holds".into());
             }
             for number in 0..count {
@@ -155,9 +156,7 @@ impl<'a> Builder<'a> {
                 let _ = statement.opcode == "ret" && statement.flag("uni");
                 self.push(if statement.opcode == "ret" { leave() } else { Action::Exit });
             }
-            "trap" => {
-                self.emit(Box::new(|_, _, _| Err(crate::status::Fault::new(crate::status::LAUNCH_FAILED, "trap"))))
-            }
+            "trap" => self.emit(Box::new(|_, _, _| Err(Fault::new(LAUNCH_FAILED, "trap")))),
             "call" => self.call(statement)?,
             "mov" => self.mov(statement)?,
             "selp" => self.select(statement)?,
@@ -216,12 +215,12 @@ impl<'a> Builder<'a> {
         for (actual, formal) in arguments.iter().zip(&callee.parameters) {
             self.pass(actual, *formal, true)?;
         }
-        self.emit(lanes::forget(vec![CARRY, BORROW]));
+        self.emit(lanes::undefine(vec![CARRY, BORROW]));
         self.push(Action::Call { target: callee.start, link: callee.link });
         for (actual, formal) in results.iter().zip(&callee.results) {
             self.pass(actual, *formal, false)?;
         }
-        self.emit(lanes::forget(callee.registers));
+        self.emit(lanes::undefine(callee.registers));
         if let Some(skip) = skip {
             self.frame.code[skip].action = Action::Branch { target: self.frame.code.len(), uniform: false };
         }
@@ -246,13 +245,13 @@ impl<'a> Builder<'a> {
                     (self.target(actual, kind)?, register)
                 };
                 self.frame.reads.clear();
-                self.emit(lanes::moving([target], [source], |values| values));
+                self.emit(lanes::map_moving([target], [source], |values| values));
             }
             (Some(actual), Symbol::Variable(formal)) if of_call(actual) && actual.size == formal.size => {
                 let (from, to) = if inwards { (actual, formal) } else { (formal, actual) };
                 self.emit(Box::new(move |batch, spaces, active| {
                     for lane in each(active) {
-                        let local = &mut batch.local[lane * spaces.kernel.local_size..];
+                        let local = &mut batch.local[lane * spaces.local_size..];
                         local.copy_within(from.offset..from.offset + from.size, to.offset);
                     }
                     Ok(())

@@ -127,7 +127,7 @@ impl Builder<'_> {
         };
         self.emit(work);
         if sets {
-            self.emit(lanes::forget(vec![other]));
+            self.emit(lanes::undefine(vec![other]));
         }
         Ok(())
     }

@@ -37,6 +37,10 @@ pub struct Target {
     pub keep: u64,
 }
 
+impl Target {
+    pub const SINK: Self = Self { register: SINK, keep: 0 };
+}
+
 pub type Work = Box<dyn Fn(&mut Batch, &mut Spaces<'_>, Mask) -> Result<(), Fault> + Send + Sync>;
 
 #[inline(always)]
@@ -162,7 +166,7 @@ pub fn map_active<const IN: usize>(
 }
 
 /// Work that moves values. Compilers move undefined values about, so these stay undefined and fail at their use.
-pub fn moving<const IN: usize, const OUT: usize>(
+pub fn map_moving<const IN: usize, const OUT: usize>(
     targets: [Target; OUT],
     sources: [Register; IN],
     operation: impl Fn([u64; IN]) -> [u64; OUT] + Send + Sync + 'static,
@@ -177,7 +181,7 @@ pub fn moving<const IN: usize, const OUT: usize>(
 }
 
 /// Work that makes registers undefined.
-pub fn forget(registers: Vec<Register>) -> Work {
+pub fn undefine(registers: Vec<Register>) -> Work {
     Box::new(move |batch, _, active| {
         registers.iter().for_each(|register| batch.written[*register] &= !active);
         Ok(())

@@ -1,24 +1,29 @@
 //! Runs a grid: schedules its blocks and threads in shuffled order, and holds them at barriers.
 //!
 //! The threads of a batch that are at one instruction execute it together. So that no program can lean on that, a
-//! batch is cut into two random parts, and one runs to its next barrier before the other starts.
+//! batch is split into two random parts, and one runs to its next barrier before the other starts.
 
 use std::sync::Arc;
 
 use super::lanes::{Batch, LANES, Mask, Register, each};
 use super::program::{Action, Kernel, Preset};
 use super::spaces::Spaces;
-use crate::memory::{GARBAGE, Memory, spoil};
+use super::volume;
+use crate::memory::{Memory, POISON, poison};
 use crate::status::{Fault, LAUNCH_FAILED};
 
-/// Cutting batches costs time, so after this many blocks of a grid only one block in eight is cut.
-const ALWAYS_CUT: u64 = 32;
+/// Splitting batches costs time, so after this many blocks of a grid only one block in eight is split.
+const ALWAYS_SPLIT: u64 = 32;
+
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+}
 
 pub struct Launch {
     pub kernel: Arc<Kernel>,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub dynamic_shared: usize,
+    pub shape: Shape,
     pub arguments: Vec<u8>,
 }
 
@@ -53,7 +58,9 @@ impl Groups {
     }
 }
 
-struct Runner {
+/// Schedules the threads of one batch.
+struct Runner<'a> {
+    kernel: &'a Kernel,
     batch: Batch,
     ready: Groups,
     running: Groups,
@@ -73,30 +80,29 @@ fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u64; 3] {
     [index % u64::from(x), index / u64::from(x) % u64::from(y), index / u64::from(x) / u64::from(y)]
 }
 
-impl Runner {
-    fn new(launch: &Launch) -> Self {
-        let kernel = &launch.kernel;
+impl<'a> Runner<'a> {
+    fn new(Launch { kernel, shape, .. }: &'a Launch) -> Self {
         let count = kernel.register_names.len();
-        let mut values = vec![[GARBAGE; LANES]; count];
+        let mut values = vec![[POISON; LANES]; count];
         for &(register, preset) in &kernel.presets {
             values[register] = match preset {
                 Preset::Constant(value) => [value; LANES],
-                Preset::BlockSize(axis) => [launch.block[axis].into(); LANES],
-                Preset::GridSize(axis) => [launch.grid[axis].into(); LANES],
+                Preset::BlockSize(axis) => [shape.block[axis].into(); LANES],
+                Preset::GridSize(axis) => [shape.grid[axis].into(); LANES],
                 Preset::Lane => std::array::from_fn(|lane| (lane % kernel.warp_size) as u64),
                 _ => continue,
             };
         }
         let batch = Batch { values, written: vec![0; count], local: vec![0; kernel.local_size * LANES], existing: 0 };
-        Self { batch, ready: Groups::default(), running: Groups::default(), waiting: Groups::default() }
+        Self { kernel, batch, ready: Groups::default(), running: Groups::default(), waiting: Groups::default() }
     }
 
     /// Starts the threads from `first` on. `threads` holds the coordinates of all the block's threads by axis.
-    fn start(&mut self, kernel: &Kernel, block: [u64; 3], threads: &[Vec<u64>; 3], first: usize) {
-        let (batch, count) = (&mut self.batch, LANES.min(threads[0].len() - first));
+    fn start(&mut self, block: [u64; 3], threads: &[Vec<u64>; 3], first: usize) {
+        let (kernel, batch, count) = (self.kernel, &mut self.batch, LANES.min(threads[0].len() - first));
         batch.existing = Mask::MAX >> (LANES - count);
         batch.written.fill(0);
-        spoil(&mut batch.local);
+        poison(&mut batch.local);
         for &(register, preset) in &kernel.presets {
             batch.written[register] = Mask::MAX;
             let values = &mut batch.values[register];
@@ -113,7 +119,7 @@ impl Runner {
     /// Executes one instruction, and gives the threads that go on to the next.
     #[inline(always)]
     fn step(&mut self, spaces: &mut Spaces<'_>, address: usize, threads: Mask) -> Result<Mask, Fault> {
-        let (kernel, batch) = (spaces.kernel, &mut self.batch);
+        let (kernel, batch) = (self.kernel, &mut self.batch);
         let instruction = &kernel.code[address];
         let active = match instruction.guard {
             None => threads,
@@ -129,8 +135,8 @@ impl Runner {
         match instruction.action {
             Action::Compute(ref work) => return work(batch, spaces, active).map(|()| threads),
             Action::Branch { target, uniform } => {
-                let divides = |warp: Mask| active & warp != 0 && threads & !active & warp != 0;
-                if uniform && (divides(Mask::MAX >> 32) || divides(Mask::MAX << 32)) {
+                let diverges = |warp: Mask| active & warp != 0 && threads & !active & warp != 0;
+                if uniform && (diverges(Mask::MAX >> 32) || diverges(Mask::MAX << 32)) {
                     return Err(Fault::new(LAUNCH_FAILED, "the threads of a warp part at bra.uni"));
                 }
                 self.running.add(target, active);
@@ -153,8 +159,7 @@ impl Runner {
         self.ready.0.iter().for_each(|(address, threads)| self.running.add(*address, threads & part));
         while let Some((mut address, mut threads)) = self.running.0.pop() {
             while threads != 0 && address < self.running.lowest() {
-                threads =
-                    self.step(spaces, address, threads).map_err(|fault| at_line(spaces.kernel, address, fault))?;
+                threads = self.step(spaces, address, threads).map_err(|fault| at_line(self.kernel, address, fault))?;
                 address += 1;
             }
             self.running.add(address, threads);
@@ -163,8 +168,8 @@ impl Runner {
     }
 
     /// Executes each shuffle or vote whose members have all arrived.
-    fn meet(&mut self, spaces: &mut Spaces<'_>) -> Result<(), Fault> {
-        let (kernel, batch) = (spaces.kernel, &mut self.batch);
+    fn run_collectives(&mut self, spaces: &mut Spaces<'_>) -> Result<(), Fault> {
+        let (kernel, batch) = (self.kernel, &mut self.batch);
         for (address, arrived) in &mut self.waiting.0 {
             let Action::Collective { members, work } = &kernel.code[*address].action else { continue };
             let mut unseen = *arrived;
@@ -173,18 +178,18 @@ impl Runner {
                     LANES => batch.existing,
                     _ => batch.values[*members][lane] << (lane & 32) & batch.existing,
                 };
-                let team = named(lane);
+                let expected = named(lane);
                 let present =
-                    each(unseen).filter(|other| named(*other) == team).fold(0, |mask, other| mask | 1 << other);
-                if present & !team != 0 {
+                    each(unseen).filter(|other| named(*other) == expected).fold(0, |mask, other| mask | 1 << other);
+                if present & !expected != 0 {
                     let fault = Fault::new(LAUNCH_FAILED, "a thread is missing from its own member mask");
                     return Err(at_line(kernel, *address, fault));
                 }
                 unseen &= !present;
-                if present == team {
-                    work(batch, spaces, team)?;
-                    *arrived &= !team;
-                    self.ready.add(*address + 1, team);
+                if present == expected {
+                    work(batch, spaces, expected)?;
+                    *arrived &= !expected;
+                    self.ready.add(*address + 1, expected);
                 }
             }
         }
@@ -193,20 +198,20 @@ impl Runner {
     }
 
     /// Runs until every thread has exited or waits at a barrier of the block.
-    fn run(&mut self, spaces: &mut Spaces<'_>, random: &mut Random, cut: bool) -> Result<(), Fault> {
+    fn run(&mut self, spaces: &mut Spaces<'_>, random: &mut Random, split: bool) -> Result<(), Fault> {
         while !self.ready.0.is_empty() {
-            let part = if cut { random.next() } else { Mask::MAX };
+            let part = if split { random.next() } else { Mask::MAX };
             spaces.first_lane = random.next() as u32 % LANES as u32;
             self.run_part(spaces, part)?;
             self.run_part(spaces, !part)?;
             self.ready.0.clear();
-            self.meet(spaces)?;
+            self.run_collectives(spaces)?;
         }
-        let code = &spaces.kernel.code;
+        let code = &self.kernel.code;
         match self.waiting.0.iter().find(|group| matches!(code[group.0].action, Action::Collective { .. })) {
             Some(group) => {
                 let fault = Fault::new(LAUNCH_FAILED, "not all the threads in the member mask reach this instruction");
-                Err(at_line(spaces.kernel, group.0, fault))
+                Err(at_line(self.kernel, group.0, fault))
             }
             None => Ok(()),
         }
@@ -214,7 +219,7 @@ impl Runner {
 }
 
 /// Lets a block past the barrier at which it waits. False once all its threads have exited.
-fn release(kernel: &Kernel, runners: &mut [Runner]) -> Result<bool, Fault> {
+fn release_barrier(kernel: &Kernel, runners: &mut [Runner<'_>]) -> Result<bool, Fault> {
     let Some(first) = runners.iter().find_map(|runner| runner.waiting.0.first()).map(|group| group.0) else {
         return Ok(false);
     };
@@ -235,8 +240,8 @@ fn release(kernel: &Kernel, runners: &mut [Runner]) -> Result<bool, Fault> {
     Ok(true)
 }
 
-/// Every number below `count` once, in an order that jumps about.
-fn scattered(count: u64, random: &mut Random) -> impl Iterator<Item = u64> + use<> {
+/// Every number below `count` once, from a random start by a random stride that is coprime to `count`.
+fn shuffled(count: u64, random: &mut Random) -> impl Iterator<Item = u64> + use<> {
     let coprime = |mut a: u64| {
         let mut b = count;
         while a != 0 {
@@ -250,29 +255,35 @@ fn scattered(count: u64, random: &mut Random) -> impl Iterator<Item = u64> + use
 
 impl Launch {
     pub fn run(&self, global: &mut Memory, seed: u64) -> Result<(), Fault> {
-        let (kernel, random) = (&*self.kernel, &mut Random(seed));
-        let shared = vec![0; kernel.shared_size + self.dynamic_shared];
-        let (constants, parameters) = (kernel.constants.clone(), self.arguments.clone());
-        let spaces = &mut Spaces { kernel, global, shared, constants, parameters, first_lane: 0 };
-        let volume = |extents: [u32; 3]| extents.map(u64::from).iter().product::<u64>();
+        let (kernel, shape, random) = (&*self.kernel, &self.shape, &mut Random(seed));
+        let spaces = &mut Spaces {
+            variables: &kernel.variables,
+            local_size: kernel.local_size,
+            shared_size: kernel.shared_size,
+            global,
+            shared: vec![0; kernel.shared_size + shape.dynamic_shared as usize],
+            constants: kernel.constants.clone(),
+            parameters: self.arguments.clone(),
+            first_lane: 0,
+        };
         let threads: [Vec<u64>; 3] =
-            [0, 1, 2].map(|axis| (0..volume(self.block)).map(|index| coordinates(index, self.block)[axis]).collect());
-        let batches = volume(self.block).div_ceil(LANES as u64);
+            [0, 1, 2].map(|axis| (0..volume(shape.block)).map(|index| coordinates(index, shape.block)[axis]).collect());
+        let batches = volume(shape.block).div_ceil(LANES as u64);
         // Without barriers each batch runs to its end, so all can use one set of registers.
         let mut runners: Vec<_> =
             (0..if kernel.has_barrier { batches } else { 1 }).map(|_| Runner::new(self)).collect();
-        for (turn, index) in (0..).zip(scattered(volume(self.grid), random)) {
-            let (block, cut) = (coordinates(index, self.grid), turn < ALWAYS_CUT || turn % 8 == 0);
+        for (turn, index) in (0..).zip(shuffled(volume(shape.grid), random)) {
+            let (block, split) = (coordinates(index, shape.grid), turn < ALWAYS_SPLIT || turn % 8 == 0);
             let mut run_block = || {
-                spoil(&mut spaces.shared);
+                poison(&mut spaces.shared);
                 let mut started = false;
-                while !started || release(kernel, &mut runners)? {
-                    for batch in scattered(batches, random) {
+                while !started || release_barrier(kernel, &mut runners)? {
+                    for batch in shuffled(batches, random) {
                         let runner = &mut runners[if kernel.has_barrier { batch as usize } else { 0 }];
                         if !started {
-                            runner.start(kernel, block, &threads, batch as usize * LANES);
+                            runner.start(block, &threads, batch as usize * LANES);
                         }
-                        runner.run(spaces, random, cut)?;
+                        runner.run(spaces, random, split)?;
                     }
                     started = true;
                 }

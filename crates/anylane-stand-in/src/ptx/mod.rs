@@ -19,17 +19,23 @@ mod statement;
 mod tokens;
 mod types;
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use crate::status::{Fault, INVALID_PTX, UNSUPPORTED_PTX_VERSION};
 use builder::{Builder, Symbol};
 use declarations::Source;
-pub use machine::Launch;
+pub use machine::{Launch, Shape};
 pub use program::Kernel;
-use std::collections::HashSet;
-use std::sync::Arc;
 use tokens::Cursor;
 
 /// A value, or why the text is refused.
 type Checked<T> = Result<T, String>;
+
+/// The threads of a block, or the blocks of a grid.
+pub fn volume(extents: [u32; 3]) -> u64 {
+    extents.map(u64::from).iter().product()
+}
 
 pub struct Options {
     /// The device's compute capability, times ten.
@@ -90,7 +96,7 @@ fn lower(source: &Source<'_>, options: &Options) -> Checked<Module> {
                 name: function.name.into(),
                 start: callee.start,
                 parameters: parameters.collect(),
-                most_threads: function.most_threads,
+                max_threads: function.max_threads,
                 required_threads: function.required_threads,
                 ..builder.kernel
             };

@@ -57,12 +57,12 @@ impl Builder<'_> {
         };
         let work = match statement.exactly()? {
             [Operand::Vector(pieces), whole] => {
-                let (piece, mut targets) = (piece(pieces.len())?, [Target { register: SINK, keep: 0 }; 4]);
+                let (piece, mut targets) = (piece(pieces.len())?, [Target::SINK; 4]);
                 for (target, operand) in targets.iter_mut().zip(pieces) {
                     *target = self.target_or_sink(operand, piece, false)?;
                 }
                 let split = move |[whole]: [u64; 1]| [0, 1, 2, 3].map(|index| whole.wrapping_shr(index * piece.width));
-                lanes::moving(targets, [self.source(whole, kind)?], split)
+                lanes::map_moving(targets, [self.source(whole, kind)?], split)
             }
             [whole, Operand::Vector(pieces)] => {
                 let (piece, target) = (piece(pieces.len())?, [self.target(whole, kind)?]);
@@ -71,9 +71,9 @@ impl Builder<'_> {
                 let join = move |low: u64, high: u64| low & mask | high << width;
                 match sources.collect::<Checked<Vec<Register>>>()?[..] {
                     [a, b, c, d] => {
-                        lanes::moving(target, [a, b, c, d], move |[a, b, c, d]| [join(a, join(b, join(c, d)))])
+                        lanes::map_moving(target, [a, b, c, d], move |[a, b, c, d]| [join(a, join(b, join(c, d)))])
                     }
-                    ref two => lanes::moving(target, [two[0], two[1]], move |[a, b]| [join(a, b)]),
+                    ref two => lanes::map_moving(target, [two[0], two[1]], move |[a, b]| [join(a, b)]),
                 }
             }
             [target, source] => {
@@ -85,7 +85,7 @@ impl Builder<'_> {
                     (_, Some(place)) => self.constant(place.address),
                     _ => self.source(source, kind)?,
                 };
-                lanes::moving([self.target(target, kind)?], [source], |values| values)
+                lanes::map_moving([self.target(target, kind)?], [source], |values| values)
             }
         };
         self.frame.reads.clear();

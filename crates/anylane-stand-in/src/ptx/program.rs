@@ -67,9 +67,8 @@ pub struct Kernel {
     pub constants: Vec<u8>,
     pub shared_size: usize,
     pub local_size: usize,
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     pub required_threads: Option<[u32; 3]>,
     pub has_barrier: bool,
     pub warp_size: usize,
-    pub target: u32,
 }

@@ -31,7 +31,7 @@ impl Rounding {
     }
 }
 
-/// `magnitude * 2^exponent`. The lowest bit of an inexact result is set, far below any that is kept.
+/// `magnitude * 2^exponent`. An inexact result has its lowest bit set, far below any that is kept: a sticky bit.
 #[derive(Clone, Copy)]
 pub struct Exact {
     pub negative: bool,
@@ -71,7 +71,7 @@ pub struct Format {
 impl Format {
     pub fn of(kind: Type) -> Self {
         let fraction_bits = match (kind.kind, kind.width) {
-            (Kind::Brain, _) => 7,
+            (Kind::BFloat, _) => 7,
             (_, 16) => 10,
             (_, 32) => 23,
             _ => 52,

@@ -1,6 +1,5 @@
 //! Turns an address in any state space into bytes, checking its bounds and alignment.
 
-use super::program::Kernel;
 use super::types::Space;
 use crate::memory::Memory;
 use crate::status::{Fault, ILLEGAL_ADDRESS, MISALIGNED_ADDRESS};
@@ -25,7 +24,11 @@ pub fn variable_address(index: usize, alignment: usize) -> u64 {
 
 /// The memory that a block can reach, short of its threads' own.
 pub struct Spaces<'a> {
-    pub kernel: &'a Kernel,
+    pub variables: &'a [Variable],
+    /// The bytes of a thread's local memory.
+    pub local_size: usize,
+    /// The bytes of static shared memory, which the dynamic ones follow.
+    pub shared_size: usize,
     pub global: &'a mut Memory,
     pub shared: Vec<u8>,
     pub constants: Vec<u8>,
@@ -69,16 +72,16 @@ impl Spaces<'_> {
         let bytes = match space {
             Space::Global | Space::Generic => return self.global.bytes(address, access.size).ok_or_else(outside),
             Space::Shared => &mut self.shared[..],
-            Space::Local => &mut local[lane * self.kernel.local_size..],
+            Space::Local => &mut local[lane * self.local_size..],
             _ if access.writes => return Err(refusal(ILLEGAL_ADDRESS, "to read-only memory", access, address)),
             Space::Constant => &mut self.constants[..],
             Space::Parameter => &mut self.parameters[..],
         };
-        let variable = self.kernel.variables.get(((address >> RANGE_BITS) as usize).wrapping_sub(1));
+        let variable = self.variables.get(((address >> RANGE_BITS) as usize).wrapping_sub(1));
         let variable = variable.filter(|variable| variable.space == space).ok_or_else(outside)?;
         let bytes = match variable.size {
             Some(size) => &mut bytes[variable.offset..][..size],
-            None => &mut bytes[self.kernel.shared_size..],
+            None => &mut bytes[self.shared_size..],
         };
         let start = address.wrapping_sub(variable.address) as usize;
         bytes.get_mut(start..).and_then(|bytes| bytes.get_mut(..access.size)).ok_or_else(outside)

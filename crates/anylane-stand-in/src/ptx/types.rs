@@ -11,7 +11,7 @@ pub enum Kind {
     Unsigned,
     Signed,
     Float,
-    Brain,
+    BFloat,
     Predicate,
 }
 
@@ -31,7 +31,7 @@ impl Type {
     pub fn parse(name: &str) -> Option<Self> {
         let (kind, width) = match (name, name.split_at_checked(1)?) {
             ("pred", _) => return Some(PREDICATE),
-            ("bf16", _) => (Kind::Brain, "16"),
+            ("bf16", _) => (Kind::BFloat, "16"),
             (_, ("b", width)) => (Kind::Bits, width),
             (_, ("u", width)) => (Kind::Unsigned, width),
             (_, ("s", width)) => (Kind::Signed, width),
@@ -50,7 +50,7 @@ impl Type {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self.kind, Kind::Float | Kind::Brain)
+        matches!(self.kind, Kind::Float | Kind::BFloat)
     }
 
     pub fn is_integer(self) -> bool {
@@ -68,7 +68,7 @@ impl Type {
             return self == register;
         }
         let untyped = self.kind == Kind::Bits || register.kind == Kind::Bits;
-        let fits = register.width == self.width || (wider && register.width > self.width && self.kind != Kind::Brain);
+        let fits = register.width == self.width || (wider && register.width > self.width && self.kind != Kind::BFloat);
         self == register || (fits && (untyped || (self.is_integer() && register.is_integer())))
     }
 
@@ -99,7 +99,7 @@ impl fmt::Display for Type {
             Kind::Unsigned => "u",
             Kind::Signed => "s",
             Kind::Float => "f",
-            Kind::Brain => "bf",
+            Kind::BFloat => "bf",
         };
         write!(formatter, ".{letter}{}", self.width)
     }
