@@ -6,7 +6,6 @@ use std::fmt;
 
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_field::Modulus;
-use anylane_field::curve::Curve;
 use anylane_field::foreign::{AnyField, Point, PrimeField, Visitor};
 use anylane_kernel::ir::Program;
 use anylane_kernel::lang::Part;
@@ -33,13 +32,13 @@ impl Library {
         Ok(())
     }
 
-    fn curve<C: Curve>(&mut self, _: &str, _: &str, _: &str) -> Result<()> {
+    fn curve<C: anylane_field::curve::Curve>(&mut self, _: &str, _: &str, _: &str) -> Result<()> {
         Ok(())
     }
 }
 
 /// A traced kernel of the user's: the program, and the parts of its type.
-pub(crate) type Named = (Program, Vec<Vec<Part>>);
+pub(crate) type UserKernel = (Program, Vec<Vec<Part>>);
 
 /// The kernels that [`generate`](crate::generate) is to make. Asking for one twice makes it once, and whatever is wrong
 /// is reported there.
@@ -47,7 +46,7 @@ pub(crate) type Named = (Program, Vec<Vec<Part>>);
 #[must_use]
 pub struct SourceBuilder {
     pub(crate) built_in: BTreeMap<Vec<u8>, Program>,
-    pub(crate) named: BTreeMap<String, Named>,
+    pub(crate) named: BTreeMap<String, UserKernel>,
     pub(crate) library: Library,
     /// Each piece, for one language or for both.
     pub(crate) sources: Vec<(Option<Language>, String)>,
@@ -68,6 +67,7 @@ impl SourceBuilder {
         type_name::<T>().replace(|character: char| !character.is_ascii_alphanumeric(), "_")
     }
 
+    /// Runs `work` unless an earlier call has failed, and keeps the first error for `generate` to report.
     fn attempt(mut self, call: &'static str, work: impl FnOnce(&mut Self) -> Result<()>) -> Self {
         if self.error.is_none() {
             self.error = work(&mut self).err().map(|error| error.during(call));
@@ -87,12 +87,12 @@ impl SourceBuilder {
 
     /// As [`add_field`](Self::add_field), under a name of your own.
     pub fn add_field_as<F: AnyField>(self, name: &str) -> Self {
-        self.attempt("add_field", |builder| F::visit(Adding { builder, name, fft: false }))
+        self.attempt("add_field", |builder| F::visit(AddField { builder, name, fft: false }))
     }
 
     /// Adds the FFT over a field, and its arithmetic.
     pub fn add_fft<F: AnyField>(self) -> Self {
-        self.attempt("add_fft", |builder| F::visit(Adding { builder, name: &Self::name::<F::Element>(), fft: true }))
+        self.attempt("add_fft", |builder| F::visit(AddField { builder, name: &Self::name::<F::Element>(), fft: true }))
     }
 
     /// Adds the arithmetic of the affine point `P` under `name`, with that of its coordinates as `name_base` and of its
@@ -104,20 +104,17 @@ impl SourceBuilder {
 
     /// Adds the MSM of the affine point `P`, and its arithmetic with that of its scalars.
     pub fn add_multiexp<P: Point>(self) -> Self {
-        fn kernels<C: Curve>(builder: &mut SourceBuilder) -> Result<()> {
-            builder
-                .prebuild(Msm::<C>::count())
-                .and(builder.prebuild(Msm::<C>::reserve()))
-                .and(builder.prebuild(Msm::<C>::place()))?;
-            builder
-                .prebuild(Msm::<C>::accumulate())
-                .and(builder.prebuild(Msm::<C>::merge()))
-                .and(builder.prebuild(Msm::<C>::fold()))?;
-            builder.prebuild(Msm::<C>::collect()).and(builder.prebuild(Msm::<C>::precompute()))
-        }
         let (name, scalar) = (Self::name::<P>(), Self::name::<P::Scalar>());
         self.attempt("add_multiexp", |builder| {
-            builder.library.curve::<P::Curve>(&name, &format!("{name}_base"), &scalar).and(kernels::<P::Curve>(builder))
+            builder.library.curve::<P::Curve>(&name, &format!("{name}_base"), &scalar)?;
+            builder.prebuild(Msm::<P::Curve>::count())?;
+            builder.prebuild(Msm::<P::Curve>::reserve())?;
+            builder.prebuild(Msm::<P::Curve>::place())?;
+            builder.prebuild(Msm::<P::Curve>::accumulate())?;
+            builder.prebuild(Msm::<P::Curve>::merge())?;
+            builder.prebuild(Msm::<P::Curve>::fold())?;
+            builder.prebuild(Msm::<P::Curve>::collect())?;
+            builder.prebuild(Msm::<P::Curve>::precompute())
         })
     }
 
@@ -168,22 +165,18 @@ impl SourceBuilder {
 
 impl fmt::Debug for SourceBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "SourceBuilder of {} kernels and {} sources",
-            self.built_in.len() + self.named.len(),
-            self.sources.len()
-        )
+        let kernels = self.built_in.len() + self.named.len();
+        write!(f, "SourceBuilder of {kernels} kernels and {} sources", self.sources.len())
     }
 }
 
-struct Adding<'a> {
+struct AddField<'a> {
     builder: &'a mut SourceBuilder,
     name: &'a str,
     fft: bool,
 }
 
-impl<T> Visitor<T> for Adding<'_> {
+impl<T> Visitor<T> for AddField<'_> {
     type Output = ();
 
     fn visit<F: PrimeField>(self, _: fn(&mut [T]) -> &mut [F]) -> Result<()> {

@@ -20,9 +20,8 @@ struct Tools {
 /// What the command prints, or why it failed.
 fn run(command: &mut Command) -> Result<String, String> {
     let output = command.output().map_err(|cause| format!("{}: {cause}", command.get_program().display()))?;
-    let [printed, complaints] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    if output.status.success() { Ok(printed) } else { Err(complaints + &printed) }
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    if output.status.success() { Ok(stdout) } else { Err(stderr + &stdout) }
 }
 
 impl Tools {
@@ -43,13 +42,13 @@ impl Tools {
         })
     }
 
-    /// The fatbin of `ptx`, which is kept under `directory` for the next build. The tools are given only plain names,
+    /// The fatbin of `ptx`, which is cached under `directory` for the next build. The tools are given only plain names,
     /// since they write those into it.
     fn assemble(&self, ptx: &str, directory: &Path) -> Result<Vec<u8>, String> {
         let directory = directory.join(hex::encode(&Sha256::digest([&*self.version, ptx].concat())[..16]));
-        let (tool, kept) = (|name| Command::new(self.directory.join(name)), directory.join("whole.fatbin"));
+        let (tool, cached) = (|name| Command::new(self.directory.join(name)), directory.join("whole.fatbin"));
         let failed = |cause: std::io::Error| format!("{}: {cause}", directory.display());
-        if !kept.exists() {
+        if !cached.exists() {
             std::fs::create_dir_all(&directory)
                 .and_then(|()| std::fs::write(directory.join("kernel.ptx"), ptx))
                 .map_err(failed)?;
@@ -60,9 +59,9 @@ impl Tools {
             };
             let images = self.architectures.par_iter().map(image).collect::<Result<Vec<_>, String>>()?;
             run(tool("fatbinary").current_dir(&directory).args(["--64", "--create", "kernel.fatbin"]).args(images))?;
-            std::fs::rename(directory.join("kernel.fatbin"), &kept).map_err(failed)?;
+            std::fs::rename(directory.join("kernel.fatbin"), &cached).map_err(failed)?;
         }
-        std::fs::read(&kept).map_err(failed)
+        std::fs::read(&cached).map_err(failed)
     }
 }
 

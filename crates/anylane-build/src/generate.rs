@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 #[cfg(feature = "opencl")]
 use anylane_codegen::c_family;
+#[cfg(feature = "webgpu")]
+use anylane_codegen::wgsl;
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_kernel::ir::Program;
 use anylane_runtime::internal::bundle::{Appended, Bundle, Entry, Forms};
@@ -12,7 +14,7 @@ use crate::SourceBuilder;
 use crate::language::Language;
 
 /// What `anylane::program!` reads the file's path from.
-const VARIABLE: &str = "ANYLANE_PROGRAM";
+const PATH_VARIABLE: &str = "ANYLANE_PROGRAM";
 
 /// What a build gives.
 pub struct Built {
@@ -27,18 +29,10 @@ fn print(#[allow(unused_variables)] program: &Program) -> Result<Forms, String> 
         #[cfg(feature = "cuda")]
         ptx: Some(anylane_codegen::ptx::print(program)?),
         #[cfg(feature = "opencl")]
-        opencl: Some(c_family::print(
-            program,
-            c_family::Dialect::OpenCl,
-            c_family::Features { float64: true, int64: true, shuffle_width: 0 },
-        )?),
+        opencl: Some(c_family::print(program, c_family::Dialect::OpenCl, crate::arithmetic::FEATURES)?),
         // What WGSL cannot express is refused only where it is run.
         #[cfg(feature = "webgpu")]
-        wgsl: anylane_codegen::wgsl::print(
-            program,
-            anylane_codegen::wgsl::Features { float64: true, int64: true, subgroups: None },
-        )
-        .ok(),
+        wgsl: wgsl::print(program, wgsl::Features { float64: true, int64: true, subgroups: None }).ok(),
         ..Forms::default()
     })
 }
@@ -51,7 +45,7 @@ impl SourceBuilder {
 
     /// The arithmetic and the appended source, whose lines keep their numbers in a compiler's messages.
     #[cfg(any(feature = "cuda", feature = "opencl"))]
-    fn unit(&self, language: Language) -> Result<String> {
+    fn translation_unit(&self, language: Language) -> Result<String> {
         let pieces =
             self.pieces(language).map(|(number, text)| format!("\n#line 1 \"appended source {number}\"\n{text}\n"));
         Ok(self.library.print(language, self.limbs)? + &pieces.collect::<String>())
@@ -64,7 +58,7 @@ impl SourceBuilder {
             appended.ptx = Err("anylane-build lacked its feature `cuda`".into());
             #[cfg(feature = "cuda")]
             match crate::nvrtc::Compiler::find() {
-                Ok(compiler) => appended.ptx = Ok(compiler.compile(&self.unit(Language::Cuda)?)?),
+                Ok(compiler) => appended.ptx = Ok(compiler.compile(&self.translation_unit(Language::Cuda)?)?),
                 Err(cause) => {
                     let cause =
                         format!("the appended CUDA source was not compiled, as the build found no NVRTC: {cause}");
@@ -77,7 +71,7 @@ impl SourceBuilder {
             appended.opencl = Err("anylane-build lacked its feature `opencl`".into());
             #[cfg(feature = "opencl")]
             {
-                let unit = self.unit(Language::OpenCl)?;
+                let unit = self.translation_unit(Language::OpenCl)?;
                 if !crate::opencl::check(&unit)? {
                     warnings
                         .push("the appended OpenCL source was not checked, as the build found no OpenCL device".into());
@@ -118,7 +112,7 @@ fn write(source: &SourceBuilder) -> Result<()> {
     std::fs::write(&file, bytes)
         .map_err(|cause| Error::file("generate", format_args!("{}: {cause}", file.display())))?;
     warnings.iter().flat_map(|warning| warning.lines()).for_each(|line| println!("cargo::warning={line}"));
-    println!("cargo::rustc-env={VARIABLE}={}", file.display());
+    println!("cargo::rustc-env={PATH_VARIABLE}={}", file.display());
     Ok(())
 }
 

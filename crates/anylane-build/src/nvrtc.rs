@@ -50,13 +50,10 @@ impl Compiler {
         let mut program = 0;
         // SAFETY: the pointers are to locals, and each buffer has the size that the compiler asked for.
         unsafe {
-            if let status @ 1.. =
-                (self.create.function)(&mut program, source.as_ptr(), c"arithmetic.cu".as_ptr(), 0, null(), null())
-            {
-                return Err(Error::unavailable(
-                    "generate",
-                    format_args!("{} failed with status {status}", self.create.name),
-                ));
+            let (create, name) = (self.create, c"arithmetic.cu");
+            if let status @ 1.. = (create.function)(&mut program, source.as_ptr(), name.as_ptr(), 0, null(), null()) {
+                let cause = format_args!("{} failed with status {status}", create.name);
+                return Err(Error::unavailable("generate", cause));
             }
             let fetch = |size: Call<unsafe extern "C" fn(_, _) -> _>,
                          get: Call<unsafe extern "C" fn(_, *mut c_char) -> _>| {
@@ -68,10 +65,8 @@ impl Compiler {
             let status = (self.compile.function)(program, options.len() as c_int, options.as_ptr());
             let ptx = (status == 0).then(|| fetch(self.ptx_size, self.ptx)).flatten().ok_or_else(|| {
                 let log = fetch(self.log_size, self.log).unwrap_or_default();
-                Error::argument(
-                    "generate",
-                    format_args!("the CUDA source does not compile (status {status}):\n{}", log.trim()),
-                )
+                let cause = format!("the CUDA source does not compile (status {status}):\n{}", log.trim());
+                Error::argument("generate", cause)
             });
             (self.destroy.function)(&mut program);
             ptx

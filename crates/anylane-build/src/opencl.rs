@@ -17,10 +17,8 @@ pub(crate) fn check(source: &str) -> Result<bool> {
             Ok(()) => return Ok(true),
             Err(CL_BUILD_PROGRAM_FAILURE) => {
                 let log = program.get_build_log(device).unwrap_or_default();
-                return Err(Error::argument(
-                    "generate",
-                    format_args!("the OpenCL source does not compile:\n{}", log.trim()),
-                ));
+                let cause = format!("the OpenCL source does not compile:\n{}", log.trim());
+                return Err(Error::argument("generate", cause));
             }
             Err(_) => {}
         }

@@ -8,7 +8,7 @@ use anylane_kernel::lang::{self, Flatten, Residue, Seq, Traced, TracedForm, Val}
 use anylane_kernel::trace::{self, Nodes};
 use anylane_zk_kernels::recipes::Msm;
 
-use super::{Library, Shape};
+use super::{CType, Library};
 
 type Word = Val<u32>;
 type Binary<F> = fn(Traced<F>, Traced<F>) -> Traced<F>;
@@ -36,7 +36,7 @@ fn residues<F: Field>(values: &[F]) -> Vec<u32> {
     primes.flat_map(|prime| constant(prime.residue().as_ref())).collect()
 }
 
-/// By squaring, from the exponent's lowest bit up.
+/// Right-to-left binary exponentiation.
 fn power<F: Field>(base: &[Word], exponent: Word) -> Vec<Word> {
     let nodes = |power, base, rest: Word| {
         words::<F>(&[power, base]).into_iter().chain([rest]).map(Val::traced).collect::<Nodes>()
@@ -66,7 +66,7 @@ fn from_jacobian<C: Curve>(words: &[Word]) -> Projective<C, Traced<C::Base>> {
     Projective::from_raw([x, y, zz, zz * z])
 }
 
-/// With `zzz` for `z`, whose square is the cube of `zz`.
+/// From XYZZ coordinates, with `zzz` for `z`: its square is the cube of `zz`.
 fn to_jacobian<C: Curve>(point: Projective<C, Traced<C::Base>>) -> Vec<Word> {
     let ([x, y, zz, zzz], identity) = (point.raw(), jacobian_identity::<C::Base>().map(Algebra::splat));
     words::<C::Base>(&select(point.is_identity(), identity, [x * zz.square(), y * zzz.square(), zzz]))
@@ -78,55 +78,50 @@ fn jacobian_identity<F: Field>() -> [F; 3] {
 
 impl Library {
     /// What a field of either degree has.
-    fn algebra<F: Field>(&mut self, shape: &Shape) {
-        let name = |suffix: &str| format!("{}_{suffix}", shape.name());
-        self.structs.push(shape.clone());
+    fn algebra<F: Field>(&mut self, ctype: &CType) {
+        let name = |suffix: &str| format!("{}_{suffix}", ctype.name());
+        self.structs.push(ctype.clone());
         self.constants.extend(
-            [("ZERO", F::ZERO), ("ONE", F::ONE)].map(|(what, value)| (name(what), shape.clone(), residues(&[value]))),
+            [("ZERO", F::ZERO), ("ONE", F::ONE)].map(|(what, value)| (name(what), ctype.clone(), residues(&[value]))),
         );
         let binary: [(_, Binary<F>); _] = [("add", |a, b| a + b), ("sub", |a, b| a - b), ("mul", |a, b| a * b)];
         for (what, formula) in binary {
-            self.function(name(what), &[shape, shape], shape, move |of| {
+            self.function(name(what), &[ctype, ctype], ctype, move |of| {
                 words::<F>(&[formula(element::<F>(of[0]), element::<F>(of[1]))])
             });
         }
-        self.function(name("sqr"), &[shape], shape, |of| words::<F>(&[element::<F>(of[0]).square()]));
-        self.function(name("double"), &[shape], shape, |of| words::<F>(&[element::<F>(of[0]).double()]));
-        self.function(name("pow"), &[shape, &Shape::Word], shape, |of| power::<F>(of[0], of[1][0]));
-        self.function(name("eq"), &[shape, shape], &Shape::Truth, |of| {
+        self.function(name("sqr"), &[ctype], ctype, |of| words::<F>(&[element::<F>(of[0]).square()]));
+        self.function(name("double"), &[ctype], ctype, |of| words::<F>(&[element::<F>(of[0]).double()]));
+        self.function(name("pow"), &[ctype, &CType::Word], ctype, |of| power::<F>(of[0], of[1][0]));
+        self.function(name("eq"), &[ctype, ctype], &CType::Bool, |of| {
             vec![of[0].iter().zip(of[1]).fold(Word::zero(), |any, (&a, &b)| any | (a ^ b)).eq(0).cast()]
         });
     }
 
-    fn prime<M: Modulus>(&mut self, name: &str) -> Result<Shape> {
+    fn prime<M: Modulus>(&mut self, name: &str) -> Result<CType> {
         let (len, named) = (M::FIELD.len, |suffix: &str| format!("{name}_{suffix}"));
-        let shape = Shape::Prime(name.into(), 2 * len);
+        let ctype = CType::Prime(name.into(), 2 * len);
         if !self.claim(name, format!("{:?}", M::FIELD.modulus))? {
-            return Ok(shape);
+            return Ok(ctype);
         }
-        self.algebra::<Fp<M>>(&shape);
+        self.algebra::<Fp<M>>(&ctype);
         let integers = [("P", M::FIELD.modulus), ("R2", M::FIELD.radix)];
-        self.constants.extend(integers.map(|(what, value)| (named(what), shape.clone(), constant(&value[..len]))));
-        self.function(named("mont"), &[&shape], &shape, |of| {
+        self.constants.extend(integers.map(|(what, value)| (named(what), ctype.clone(), constant(&value[..len]))));
+        self.function(named("mont"), &[&ctype], &ctype, |of| {
             (Val::from(Fp::<M>::from_residue(limbs::narrow(&M::FIELD.radix))) * element::<Fp<M>>(of[0])).words()
         });
-        self.function(named("unmont"), &[&shape], &shape, |of| element::<Fp<M>>(of[0]).to_words());
-        self.function(named("gte"), &[&shape, &shape], &Shape::Truth, |of| {
-            vec![
-                of[0]
-                    .iter()
-                    .zip(of[1])
-                    .fold(Word::from(1), |below, (&a, &b)| lang::select(a.eq(b), below, a.gt(b).cast::<u32>())),
-            ]
+        self.function(named("unmont"), &[&ctype], &ctype, |of| element::<Fp<M>>(of[0]).to_words());
+        self.function(named("gte"), &[&ctype, &ctype], &CType::Bool, |of| {
+            // From the lowest word up, so that the highest one that differs decides.
+            let pairs = of[0].iter().zip(of[1]);
+            vec![pairs.fold(Word::from(1), |below, (&a, &b)| lang::select(a.eq(b), below, a.gt(b).cast::<u32>()))]
         });
-        self.function(named("get_bit"), &[&shape, &Shape::Word], &Shape::Truth, |of| vec![bit(of[0], of[1][0])]);
-        self.function(named("get_bits"), &[&shape, &Shape::Word, &Shape::Word], &Shape::Word, |of| {
-            vec![
-                Seq::range(0u32, of[2][0])
-                    .fold(Word::zero(), |high, index| high << 1u32 | bit(of[0], of[1][0] + index)),
-            ]
+        self.function(named("get_bit"), &[&ctype, &CType::Word], &CType::Bool, |of| vec![bit(of[0], of[1][0])]);
+        self.function(named("get_bits"), &[&ctype, &CType::Word, &CType::Word], &CType::Word, |of| {
+            let (words, skip, count) = (of[0], of[1][0], of[2][0]);
+            vec![Seq::range(0u32, count).fold(Word::zero(), |high, index| high << 1u32 | bit(words, skip + index))]
         });
-        Ok(shape)
+        Ok(ctype)
     }
 
     pub fn field<M: Modulus>(&mut self, name: &str) -> Result<()> {
@@ -144,12 +139,12 @@ impl Library {
         }
         if !is_prime {
             self.claim(base, format!("the base of {meaning}"))?;
-            coordinate = Shape::Struct(base.into(), &["c0", "c1"], Box::new(coordinate));
+            coordinate = CType::Struct(base.into(), &["c0", "c1"], Box::new(coordinate));
             self.algebra::<C::Base>(&coordinate);
         }
         let named = |suffix: &str| format!("{name}_{suffix}");
-        let affine = Shape::Struct(named("affine"), &["x", "y"], Box::new(coordinate.clone()));
-        let sum = Shape::Struct(named("jacobian"), &["x", "y", "z"], Box::new(coordinate));
+        let affine = CType::Struct(named("affine"), &["x", "y"], Box::new(coordinate.clone()));
+        let sum = CType::Struct(named("jacobian"), &["x", "y", "z"], Box::new(coordinate));
         self.structs.extend([affine.clone(), sum.clone()]);
         self.constants.push((named("ZERO"), sum.clone(), residues(&jacobian_identity::<C::Base>())));
         self.function(named("double"), &[&sum], &sum, |of| to_jacobian(from_jacobian::<C>(of[0]).double()));

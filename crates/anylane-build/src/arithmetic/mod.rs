@@ -16,7 +16,10 @@ use anylane_kernel::trace::{self, FunctionKey, Node, Nodes};
 
 use crate::Limbs;
 use crate::language::Language;
-use structs::Shape;
+use structs::CType;
+
+/// What printed C may assume of a device.
+pub(crate) const FEATURES: Features = Features { float64: true, int64: true, shuffle_width: 0 };
 
 const CUDA: &str = "#define CUDA
 #define KERNEL extern \"C\" __global__
@@ -51,8 +54,8 @@ type Formula = Box<dyn Fn(&[&[Val<u32>]]) -> Vec<Val<u32>>>;
 
 struct Function {
     name: String,
-    parameters: Vec<Shape>,
-    result: Shape,
+    parameters: Vec<CType>,
+    result: CType,
     formula: Formula,
 }
 
@@ -62,18 +65,16 @@ pub(crate) struct Library {
     /// What each name stands for.
     meanings: BTreeMap<String, String>,
     /// Each comes after those that it is made of.
-    structs: Vec<Shape>,
-    constants: Vec<(String, Shape, Vec<u32>)>,
+    structs: Vec<CType>,
+    constants: Vec<(String, CType, Vec<u32>)>,
     functions: Vec<Function>,
 }
 
 impl Library {
     /// Takes `name` for `meaning`, and says whether that is new.
     fn claim(&mut self, name: &str, meaning: String) -> Result<bool> {
-        let is_letter = |character: char| character.is_ascii_alphabetic() || character == '_';
-        if !name.starts_with(is_letter)
-            || !name.chars().all(|character| is_letter(character) || character.is_ascii_digit())
-        {
+        let is_allowed = |character: char| character.is_ascii_alphanumeric() || character == '_';
+        if !name.starts_with(|first: char| !first.is_ascii_digit()) || !name.chars().all(is_allowed) {
             return Err(Error::argument("add", format_args!("{name:?} is not a name in C")));
         }
         match self.meanings.insert(name.into(), meaning.clone()) {
@@ -87,11 +88,11 @@ impl Library {
     fn function(
         &mut self,
         name: String,
-        parameters: &[&Shape],
-        result: &Shape,
+        parameters: &[&CType],
+        result: &CType,
         formula: impl Fn(&[&[Val<u32>]]) -> Vec<Val<u32>> + 'static,
     ) {
-        let parameters = parameters.iter().map(|&shape| shape.clone()).collect();
+        let parameters = parameters.iter().map(|&ctype| ctype.clone()).collect();
         self.functions.push(Function { name, parameters, result: result.clone(), formula: Box::new(formula) });
     }
 
@@ -100,12 +101,12 @@ impl Library {
         let body = || {
             let (input, output) = <(Input<u32>, Output<u32>)>::declare(Location::caller());
             for (number, Function { parameters, formula, .. }) in (0..).zip(&self.functions) {
-                let words = parameters.iter().map(Shape::words).sum::<usize>() as u32;
+                let words = parameters.iter().map(CType::words).sum::<usize>() as u32;
                 let arguments: Nodes = (0..words).map(|word| input.read(word).traced()).collect();
                 let function = |arguments: &[Node]| {
                     let words: Vec<Val<u32>> = arguments.iter().map(|&node| Val::from_nodes(&[node])).collect();
                     let mut rest = &words[..];
-                    let each: Vec<_> = parameters.iter().filter_map(|shape| rest.split_off(..shape.words())).collect();
+                    let each: Vec<_> = parameters.iter().filter_map(|ctype| rest.split_off(..ctype.words())).collect();
                     formula(&each).into_iter().map(Val::traced).collect()
                 };
                 for (word, result) in (0u32..).zip(trace::call(FunctionKey::User(number), &arguments, function)) {
@@ -122,10 +123,10 @@ impl Library {
             Language::Cuda => (Dialect::Cuda, CUDA, Limbs::Bits32),
             Language::OpenCl => (Dialect::OpenCl, OPENCL, Limbs::Bits64),
         };
-        let (limbs, features) = (limbs.unwrap_or(usual), Features { float64: true, int64: true, shuffle_width: 0 });
+        let limbs = limbs.unwrap_or(usual);
         let Functions { text: printed, calls } = self
             .trace()
-            .and_then(|program| c_family::print_functions(&program, dialect, features))
+            .and_then(|program| c_family::print_functions(&program, dialect, FEATURES))
             .map_err(|cause| Error::argument("generate", cause))?;
 
         // The printer's names for types are hidden, so that the user's source may define them.
@@ -133,15 +134,15 @@ impl Library {
         text.extend(TYPES.map(|name| format!("#define {name} anylane_{name}\n")));
         text += &printed;
         text.extend(TYPES.map(|name| format!("#undef {name}\n")));
-        text.extend(self.structs.iter().map(|shape| shape.declaration(limbs)));
-        for (name, shape, words) in &self.constants {
-            let value = shape.value(limbs, &mut words.iter().map(|word| format!("{word:#x}u")));
-            _ = writeln!(text, "CONSTANT {} {name} = {value};", shape.name());
+        text.extend(self.structs.iter().map(|ctype| ctype.declaration(limbs)));
+        for (name, ctype, words) in &self.constants {
+            let value = ctype.value(limbs, &mut words.iter().map(|word| format!("{word:#x}u")));
+            _ = writeln!(text, "CONSTANT {} {name} = {value};", ctype.name());
         }
         for (Function { name, parameters, result, .. }, [callee, results]) in self.functions.iter().zip(calls) {
             let named = || parameters.iter().zip(["a", "b", "c"]);
-            let declared: Vec<_> = named().map(|(shape, argument)| format!("{} {argument}", shape.name())).collect();
-            let words: Vec<_> = named().flat_map(|(shape, argument)| shape.read(limbs, argument)).collect();
+            let declared: Vec<_> = named().map(|(ctype, argument)| format!("{} {argument}", ctype.name())).collect();
+            let words: Vec<_> = named().flat_map(|(ctype, argument)| ctype.read(limbs, argument)).collect();
             let (ty, value) = (result.name(), result.value(limbs, &mut (0..).map(|word| format!("words.r{word}"))));
             _ = writeln!(text, "static DEVICE inline {ty} {name}({}) {{", declared.join(", "));
             _ = writeln!(text, "    const {results} words = {callee}({});", words.join(", "));

@@ -3,35 +3,35 @@
 use crate::Limbs;
 
 #[derive(Clone)]
-pub(super) enum Shape {
+pub(super) enum CType {
     Word,
-    Truth,
+    Bool,
     /// An element of the prime field of this name, in this many words.
     Prime(String, usize),
-    /// A struct of this name, with these members of one shape.
-    Struct(String, &'static [&'static str], Box<Shape>),
+    /// A struct of this name, with these members of one type.
+    Struct(String, &'static [&'static str], Box<CType>),
 }
 
-impl Shape {
+impl CType {
     pub fn name(&self) -> &str {
         match self {
             Self::Word => "uint",
-            Self::Truth => "bool",
+            Self::Bool => "bool",
             Self::Prime(name, _) | Self::Struct(name, ..) => name,
         }
     }
 
     pub fn words(&self) -> usize {
         match self {
-            Self::Word | Self::Truth => 1,
+            Self::Word | Self::Bool => 1,
             Self::Prime(_, words) => *words,
-            Self::Struct(_, members, shape) => members.len() * shape.words(),
+            Self::Struct(_, members, ctype) => members.len() * ctype.words(),
         }
     }
 
     pub fn declaration(&self, limbs: Limbs) -> String {
         match self {
-            Self::Word | Self::Truth => String::new(),
+            Self::Word | Self::Bool => String::new(),
             Self::Prime(name, words) => {
                 let (limb, bits) = if limbs == Limbs::Bits32 { ("uint", 32) } else { ("ulong", 64) };
                 let sizes = [("LIMB_BITS", bits), ("LIMBS", 32 * words / bits), ("BITS", 32 * words)];
@@ -40,8 +40,8 @@ impl Shape {
                     "{macros}typedef {limb} {name}_limb;\ntypedef struct {{ {limb} val[{name}_LIMBS]; }} {name};\ntypedef {name} {name}_repr;\n"
                 )
             }
-            Self::Struct(name, members, shape) => {
-                format!("typedef struct {{ {} {}; }} {name};\n", shape.name(), members.join(", "))
+            Self::Struct(name, members, ctype) => {
+                format!("typedef struct {{ {} {}; }} {name};\n", ctype.name(), members.join(", "))
             }
         }
     }
@@ -53,10 +53,10 @@ impl Shape {
             Limbs::Bits64 => format!("(uint)({place}.val[{}] >> {})", index / 2, index % 2 * 32),
         };
         match self {
-            Self::Word | Self::Truth => vec![place.into()],
+            Self::Word | Self::Bool => vec![place.into()],
             Self::Prime(_, words) => (0..*words).map(word).collect(),
-            Self::Struct(_, members, shape) => {
-                members.iter().flat_map(|member| shape.read(limbs, &format!("{place}.{member}"))).collect()
+            Self::Struct(_, members, ctype) => {
+                members.iter().flat_map(|member| ctype.read(limbs, &format!("{place}.{member}"))).collect()
             }
         }
     }
@@ -66,7 +66,7 @@ impl Shape {
         let mut next = || words.next().unwrap_or_default();
         match self {
             Self::Word => next(),
-            Self::Truth => format!("{} != 0u", next()),
+            Self::Bool => format!("{} != 0u", next()),
             Self::Prime(_, count) => {
                 let parts: Vec<_> = match limbs {
                     Limbs::Bits32 => (0..*count).map(|_| next()).collect(),
@@ -74,8 +74,8 @@ impl Shape {
                 };
                 format!("{{{{{}}}}}", parts.join(", "))
             }
-            Self::Struct(_, members, shape) => {
-                format!("{{{}}}", members.iter().map(|_| shape.value(limbs, words)).collect::<Vec<_>>().join(", "))
+            Self::Struct(_, members, ctype) => {
+                format!("{{{}}}", members.iter().map(|_| ctype.value(limbs, words)).collect::<Vec<_>>().join(", "))
             }
         }
     }
