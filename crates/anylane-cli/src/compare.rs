@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use anylane::kernel::{Element, Float, Function, Val};
 use anylane::prelude::*;
-use anylane::tensor::TensorElement;
+use anylane::tensor::{Tensor, TensorElement};
 
 use crate::failure::Outcome;
 
@@ -60,6 +60,11 @@ pub fn each<F: Debug, E: Debug>(
 
 pub fn equal<T: Debug + PartialEq>(found: &[T], expected: impl IntoIterator<Item = T>) -> Outcome {
     each(found, expected, T::eq)
+}
+
+pub fn shape(found: &Tensor, expected: &[usize]) -> Outcome {
+    let found = found.shape();
+    if found == expected { Ok(()) } else { Err(format!("the shape is {found:?}, and should be {expected:?}").into()) }
 }
 
 /// Maps `inputs` on the device, and fails at the first input whose result `accept` refuses.

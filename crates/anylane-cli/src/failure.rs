@@ -8,9 +8,9 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 #[derive(Debug)]
 pub enum Failure {
     /// The program was called wrongly.
-    Call(String),
+    Usage(String),
     /// A file was unusable, or a result was wrong.
-    Job(String),
+    Message(String),
     /// The library refused or failed.
     Library(anylane::Error),
     /// The case was not run.
@@ -19,7 +19,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if matches!(self, Self::Call(_)) { 2 } else { 1 })
+        ExitCode::from(if matches!(self, Self::Usage(_)) { 2 } else { 1 })
     }
 
     /// Whether the job needs `f64` and the device has none.
@@ -41,14 +41,14 @@ impl From<anylane::Error> for Failure {
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self::Job(message)
+        Self::Message(message)
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Call(message) | Self::Job(message) => f.write_str(message),
+            Self::Usage(message) | Self::Message(message) => f.write_str(message),
             Self::TooSlow => f.write_str("it would take too long on this device"),
             // A driver's message may have several lines, and each case of a command has one.
             Self::Library(error) => f.write_str(&error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")),

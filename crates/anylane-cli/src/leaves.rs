@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::path::Path;
 
 use anylane::curve::bn254::Fr;
+use anylane::field::{Fp, Modulus};
 use serde_json::value::RawValue;
 
 use crate::console;
@@ -20,7 +21,8 @@ pub fn read(path: &Path) -> Outcome<Vec<Fr>> {
     if leaves.is_empty() { Err(about(path, "it holds no leaves")) } else { Ok(leaves) }
 }
 
-fn leaf(cell: &str) -> Result<Fr, String> {
+/// A field element in decimal or 0x hexadecimal, perhaps in quotes.
+pub fn scalar<M: Modulus>(cell: &str) -> Result<Fp<M>, String> {
     unquoted(cell).parse().map_err(|error: anylane::Error| error.message().into())
 }
 
@@ -32,7 +34,7 @@ fn from_json(path: &Path, contents: impl BufRead) -> Outcome<Vec<Fr>> {
         nested if nested.starts_with(['[', '{']) => {
             Err(about(path, format_args!("entry {index} is a list or an object, and a leaf is one number")))
         }
-        written => leaf(written).map_err(|cause| about(path, format_args!("entry {index}: {cause}"))),
+        written => scalar(written).map_err(|cause| about(path, format_args!("entry {index}: {cause}"))),
     };
     entries.iter().map(Box::as_ref).enumerate().map(entry).collect()
 }
@@ -55,7 +57,7 @@ fn from_column(path: &Path, contents: impl BufRead) -> Outcome<Vec<Fr>> {
         }
         let may_be_header = std::mem::take(&mut is_first);
         leaves.try_reserve(1).map_err(|_| "the host has no memory for more leaves")?;
-        match leaf(cell) {
+        match scalar(cell) {
             Ok(leaf) => leaves.push(leaf),
             Err(_) if cell.contains(SEPARATORS) => {
                 return Err("it has several columns, or a separator within a number; keep one leaf on each line".into());

@@ -1,4 +1,4 @@
-//! The `anylane` program: parses the call, runs one command, and turns its outcome into an exit status.
+//! The `anylane` program: parses the arguments, runs one command, and turns its outcome into an exit status.
 
 mod command;
 mod compare;
@@ -20,7 +20,7 @@ use clap::Parser;
 /// Accelerated computing on CPU SIMD and GPUs
 #[derive(Parser)]
 #[command(name = "anylane", version, after_help = AFTER_HELP)]
-struct Call {
+struct Cli {
     #[command(subcommand)]
     command: command::Command,
     #[command(flatten)]
@@ -36,7 +36,7 @@ Environment:
 The exit status is 0 on success, 1 for a failed job or check, and 2 for a wrong call.";
 
 fn main() -> ExitCode {
-    let Call { command, options } = Call::parse();
+    let Cli { command, options } = Cli::parse();
     memory::exit_when_refused();
     console::show_library_warnings();
     match command.run(&options) {

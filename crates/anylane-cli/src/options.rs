@@ -53,7 +53,7 @@ impl Options {
             builder = builder.threads(threads.into());
         }
         builder.open().map_err(|error| match error.category() {
-            ErrorCategory::Validation => Failure::Call(error.message().to_owned()),
+            ErrorCategory::Validation => Failure::Usage(error.message().to_owned()),
             _ => error.into(),
         })
     }

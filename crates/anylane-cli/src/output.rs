@@ -12,79 +12,84 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 use tempfile::NamedTempFile;
 
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::text::{about, is_standard};
 
+#[derive(Default)]
 struct Signals {
     /// Whether one ends the program at once.
     are_fatal: Arc<AtomicBool>,
-    /// The one that has had to wait, or 0.
-    waiting: Arc<AtomicUsize>,
+    /// The one that is pending, or 0.
+    pending: Arc<AtomicUsize>,
 }
 
 /// Runs `write` to its end, and only then lets a request to stop take effect. A second request is not kept waiting.
 pub fn uninterrupted<T>(write: impl FnOnce() -> T) -> T {
     static SIGNALS: LazyLock<Signals> = LazyLock::new(|| {
-        let Signals { are_fatal, waiting } = &Signals { are_fatal: Arc::default(), waiting: Arc::default() };
+        let Signals { are_fatal, pending } = Signals::default();
         for signal in [SIGINT, SIGTERM] {
             // Without a handler, an interrupted write only leaves a hidden file behind.
             _ = flag::register_conditional_default(signal, are_fatal.clone())
                 .and_then(|_| flag::register(signal, are_fatal.clone()))
-                .and_then(|_| flag::register_usize(signal, waiting.clone(), signal as usize));
+                .and_then(|_| flag::register_usize(signal, pending.clone(), signal as usize));
         }
-        Signals { are_fatal: are_fatal.clone(), waiting: waiting.clone() }
+        Signals { are_fatal, pending }
     });
     SIGNALS.are_fatal.store(false, Ordering::SeqCst);
     let outcome = write();
     SIGNALS.are_fatal.store(true, Ordering::SeqCst);
-    if let signal @ 1.. = SIGNALS.waiting.load(Ordering::SeqCst) {
+    if let signal @ 1.. = SIGNALS.pending.load(Ordering::SeqCst) {
         _ = low_level::emulate_default_handler(signal as i32);
     }
     outcome
 }
 
 /// What a command writes.
-pub struct Kind {
+pub struct Format {
     name: &'static str,
     magic: &'static [u8],
     /// A file whose name ends so is meant for this, whatever it holds.
     extension: Option<&'static str>,
 }
 
-pub const ARRAY: Kind = Kind { name: "a NumPy array", magic: b"\x93NUMPY", extension: Some("npy") };
-pub const NUMBERS: Kind = Kind { name: "encrypted numbers", magic: b"ANYLANE\0TFHE-BIT", extension: None };
+pub const ARRAY: Format = Format { name: "a NumPy array", magic: b"\x93NUMPY", extension: Some("npy") };
+pub const NUMBERS: Format = Format { name: "encrypted numbers", magic: b"ANYLANE\0TFHE-BIT", extension: None };
+
+pub fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Failure {
+    about(path, format_args!("cannot write it: {cause}"))
+}
+
+pub fn create_directory(path: &Path) -> Outcome {
+    std::fs::create_dir_all(path).map_err(|error| about(path, format_args!("cannot make it a directory: {error}")))
+}
 
 /// An empty hidden file beside `path`, which shows that one can be made there.
 pub fn file_beside(path: &Path) -> Outcome<NamedTempFile> {
-    let made = match path.is_dir() {
-        true => Err(io::Error::other("it is a directory")),
-        false => {
-            tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(path), |name| File::create_new(name))
-        }
-    };
-    made.map_err(|error| about(path, format_args!("cannot write it: {error}")))
+    if path.is_dir() {
+        return Err(unwritable(path, "it is a directory"));
+    }
+    let made = tempfile::Builder::new().prefix(".anylane-").make_in(directory_of(path), |name| File::create_new(name));
+    made.map_err(|error| unwritable(path, error))
 }
 
 /// A file, or standard output for `-`. The work may take hours, so what would refuse its result is found out first.
 pub struct Output<'a>(&'a Path);
 
 impl<'a> Output<'a> {
-    pub fn new(path: &'a Path, kind: &Kind) -> Outcome<Self> {
+    pub fn new(path: &'a Path, format: &Format) -> Outcome<Self> {
         if is_standard(path) {
             return Ok(Self(path));
         }
         if path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) {
             let mut start = Vec::new();
             file::check_no_key(path)
-                .and_then(|()| File::open(path)?.take(kind.magic.len() as u64).read_to_end(&mut start))
-                .map_err(|error| about(path, format_args!("cannot write it: {error}")))?;
+                .and_then(|()| File::open(path)?.take(format.magic.len() as u64).read_to_end(&mut start))
+                .map_err(|error| unwritable(path, error))?;
             let is_named_so =
-                kind.extension.zip(path.extension()).is_some_and(|(own, its)| its.eq_ignore_ascii_case(own));
-            if start != kind.magic && !is_named_so {
-                return Err(about(
-                    path,
-                    format_args!("it holds something other than {}, and is not overwritten", kind.name),
-                ));
+                format.extension.zip(path.extension()).is_some_and(|(own, its)| its.eq_ignore_ascii_case(own));
+            if start != format.magic && !is_named_so {
+                let cause = format_args!("it holds something other than {}, and is not overwritten", format.name);
+                return Err(about(path, cause));
             }
         }
         // A link may lead elsewhere, and a device is written where it is.
@@ -95,19 +100,18 @@ impl<'a> Output<'a> {
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
-        let written =
-            if is_standard(self.0) { fill(&mut Standard) } else { replace(self.0, |mut file| fill(&mut file)) };
+        let written = if is_standard(self.0) { fill(&mut Stdout) } else { replace(self.0, |mut file| fill(&mut file)) };
         written.map_err(|error| match error.downcast::<anylane::Error>() {
             Ok(error) => about(self.0, error.message()),
-            Err(error) => about(self.0, format_args!("cannot write it: {error}")),
+            Err(error) => unwritable(self.0, error),
         })
     }
 }
 
 /// Standard output, whose reader may go without failing the job.
-struct Standard;
+struct Stdout;
 
-impl Write for Standard {
+impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error),

@@ -34,7 +34,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Outcome {
         .collect();
     if chosen.is_empty() {
         let names: Vec<_> = all().flat_map(|one| one.sizes.iter().map(|&size| one.name_at(size))).collect();
-        return Err(Failure::Call(format!("no name contains {filter:?}; the names are\n  {}", names.join("\n  "))));
+        return Err(Failure::Usage(format!("no name contains {filter:?}; the names are\n  {}", names.join("\n  "))));
     }
 
     let session = options.open_pinned()?;

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 
 use crate::failure::Outcome;
-use crate::{Call, console};
+use crate::{Cli, console};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,6 +13,6 @@ pub struct Arguments {
 
 pub fn run(&Arguments { shell }: &Arguments) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Call::command(), "anylane", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "anylane", &mut script);
     console::result(String::from_utf8_lossy(&script).trim_end())
 }

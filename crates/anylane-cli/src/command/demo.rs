@@ -6,6 +6,7 @@ use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
 use crate::family::FAMILIES;
 use crate::options::{Options, describe};
+use crate::output;
 use crate::timing::Seconds;
 
 #[derive(clap::Args)]
@@ -17,7 +18,7 @@ pub struct Arguments {
 
 pub fn run(options: &Options, Arguments { out }: &Arguments) -> Outcome {
     let session = options.open_pinned()?;
-    std::fs::create_dir_all(out).map_err(|error| format!("{}: cannot make it a directory: {error}", out.display()))?;
+    output::create_directory(out)?;
     console::result(format_args!("Running on {}", describe(&session)))?;
 
     let demos: Vec<_> = FAMILIES.iter().flat_map(|family| family.demos).collect();

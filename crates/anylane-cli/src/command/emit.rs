@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::console;
 use crate::failure::{Failure, Outcome};
-use crate::family::{FAMILIES, Printer};
+use crate::family::FAMILIES;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,32 +27,22 @@ fn targets() -> impl TypedValueParser<Value = Target> {
     PossibleValuesParser::new(Target::ALL.iter().map(|target| target.name())).try_map(|name| name.parse::<Target>())
 }
 
-enum Kernel {
-    Library(Builtin),
-    Own(Printer),
-}
-
-/// The kernels that have a form for the type asked for.
-fn kernels(f64: bool) -> Vec<(&'static str, Kernel)> {
-    let library = Builtin::all().into_iter().filter_map(|kernel| if f64 { kernel.for_f64() } else { Some(kernel) });
-    let own = FAMILIES.iter().flat_map(|family| family.kernels).filter(|_| !f64);
-    let own = own.map(|&(name, printer)| (name, Kernel::Own(printer)));
-    own.chain(library.map(|kernel| (kernel.name(), Kernel::Library(kernel)))).collect()
-}
-
-pub fn run(arguments: &Arguments) -> Outcome {
-    let kernels = kernels(arguments.f64);
-    let names: Vec<_> = kernels.iter().map(|&(name, _)| name).collect();
-    let (Some(wanted), Some(target)) = (&arguments.kernel, arguments.target) else {
+pub fn run(&Arguments { ref kernel, target, f64, .. }: &Arguments) -> Outcome {
+    // The program's own kernels have no form for f64.
+    let own: Vec<_> = FAMILIES.iter().flat_map(|family| family.kernels).filter(|_| !f64).collect();
+    let of_type = |kernel: Builtin| if f64 { kernel.for_f64() } else { Some(kernel) };
+    let library: Vec<_> = Builtin::all().into_iter().filter_map(of_type).collect();
+    let names: Vec<_> = own.iter().map(|(name, _)| *name).chain(library.iter().map(Builtin::name)).collect();
+    let (Some(wanted), Some(target)) = (kernel, target) else {
         return names.iter().try_for_each(console::result);
     };
-    let source = match kernels.iter().find(|(name, _)| name == wanted) {
-        Some((_, Kernel::Library(kernel))) => kernel.source(target)?,
-        Some((_, Kernel::Own(printer))) => printer(target)?,
-        None => {
-            let (form, names) = (if arguments.f64 { " with a form for f64" } else { "" }, names.join(", "));
-            return Err(Failure::Call(format!("{wanted:?} is not a kernel{form}; the names are {names}")));
-        }
+    let source = if let Some((_, printer)) = own.iter().find(|(name, _)| name == wanted) {
+        printer(target)?
+    } else if let Some(kernel) = library.iter().find(|kernel| kernel.name() == wanted) {
+        kernel.source(target)?
+    } else {
+        let (form, names) = (if f64 { " with a form for f64" } else { "" }, names.join(", "));
+        return Err(Failure::Usage(format!("{wanted:?} is not a kernel{form}; the names are {names}")));
     };
     console::result(source.trim_end())
 }

@@ -13,7 +13,7 @@ use num_bigint::BigUint;
 use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
 use crate::options::Options;
-use crate::output::{NUMBERS, Output, file_beside, uninterrupted};
+use crate::output::{NUMBERS, Output, file_beside, uninterrupted, unwritable};
 use crate::text::{self, input_path};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ enum Step {
         server_key: PathBuf,
         /// The parameter set
         #[arg(long, ignore_case = true, default_value = "default")]
-        params: Set,
+        params: ParameterSet,
         /// Replace existing files; what the old keys encrypted is then lost
         #[arg(long)]
         force: bool,
@@ -82,7 +82,7 @@ enum Step {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Set {
+enum ParameterSet {
     /// 132 bits of security
     Default,
     /// At least 128 bits, with polynomials of 1024
@@ -103,15 +103,15 @@ pub fn run(options: &Options, Arguments { step }: &Arguments) -> Outcome {
     }
 }
 
-fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Outcome {
+fn keygen(paths: [&PathBuf; 2], set: ParameterSet, force: bool, options: &Options) -> Outcome {
     let places = paths.map(|path| (fs::canonicalize(directory_of(path)).unwrap_or(path.clone()), path.file_name()));
     // Some file systems take no notice of case.
     let places = places.map(|(directory, name)| (directory, name.map(|name| name.to_string_lossy().to_lowercase())));
     if places[0] == places[1] {
-        return Err(Failure::Call("the two keys need different files".into()));
+        return Err(Failure::Usage("the two keys need different files".into()));
     }
     let check = |path: &PathBuf| match path.symlink_metadata() {
-        _ if text::is_standard(path) => Err(Failure::Call("a key goes to a file, and not to standard output".into())),
+        _ if text::is_standard(path) => Err(Failure::Usage("a key goes to a file, and not to standard output".into())),
         Ok(_) if !force => Err(text::about(path, "it exists; --force replaces it")),
         Ok(_) if path.exists() && !path.is_file() => Err(text::about(path, "it is not a plain file")),
         _ => file_beside(path),
@@ -124,7 +124,6 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
     let (client, server) = tfhe::keygen(&session, [Params::DEFAULT, Params::N1024, Params::TFHE_LIB][set as usize])?;
     // The large key is whole before an old one goes, and the secret is never written under another name.
     uninterrupted(|| -> Outcome {
-        let unwritable = |path, error: std::io::Error| text::about(path, format_args!("cannot write it: {error}"));
         let staged = check(paths[0]).and(check(paths[1]))?.into_temp_path();
         server.save(&staged).map_err(|error| text::about(paths[1], error.message()))?;
         if force && paths[0].symlink_metadata().is_ok() {
@@ -134,11 +133,8 @@ fn keygen(paths: [&PathBuf; 2], set: Set, force: bool, options: &Options) -> Out
         let named = if force { staged.persist(paths[1]) } else { staged.persist_noclobber(paths[1]) };
         named.map_err(|failure| unwritable(paths[1], failure.error))
     })?;
-    console::message(format_args!(
-        "Keep {} secret, and give {} to the server.",
-        paths[0].display(),
-        paths[1].display()
-    ));
+    let [secret, public] = paths.map(|path| path.display());
+    console::message(format_args!("Keep {secret} secret, and give {public} to the server."));
     Ok(())
 }
 
@@ -158,24 +154,21 @@ fn encrypt(key: &Path, words: &[String], bits: &[u32], output: &Path) -> Outcome
             "-" => text::for_each_line(input, text::decoded(text::open(input)?), |line| {
                 number(line).map(|number| numbers.push(number))
             })?,
-            word => numbers.push(number(word).map_err(|cause| Failure::Call(format!("number {place}: {cause}")))?),
+            word => numbers.push(number(word).map_err(|cause| Failure::Usage(format!("number {place}: {cause}")))?),
         }
     }
-    if numbers.is_empty() || (bits.len() != 1 && bits.len() != numbers.len()) {
-        return Err(Failure::Call(format!(
-            "there are {} numbers, and --bits has {} widths",
-            numbers.len(),
-            bits.len()
-        )));
+    let (count, widths) = (numbers.len(), bits.len());
+    if count == 0 || (widths != 1 && widths != count) {
+        return Err(Failure::Usage(format!("there are {count} numbers, and --bits has {widths} widths")));
     }
     // Each bit is held once as it is made, and once as it is stored.
-    let total: usize = bits.iter().cycle().take(numbers.len()).map(|&bits| bits as usize).sum();
+    let total: usize = bits.iter().cycle().take(count).map(|&bits| bits as usize).sum();
     memory::require(total.saturating_mul(2 * client.encrypt(false).to_bytes()?.len()))
         .map_err(|error| format!("{total} encrypted bits do not fit in memory: {}", error.message()))?;
     let encrypted =
         numbers.iter().zip(bits.iter().cycle()).zip(1..).map(|((number, &bits), place)| match number.bits() {
             needed if needed > bits.into() => {
-                Err(Failure::Call(format!("number {place} needs {needed} bits, and --bits gives it {bits}")))
+                Err(Failure::Usage(format!("number {place} needs {needed} bits, and --bits gives it {bits}")))
             }
             _ => Ok((0..bits).map(|bit| client.encrypt(number.bit(bit.into()))).collect()),
         });
@@ -194,11 +187,10 @@ fn eval(options: &Options, circuit: &Path, inputs: &[PathBuf], key: &Path, outpu
     let output = Output::new(output, &NUMBERS)?;
     let server = ServerKey::load(&options.open()?, key)?;
     for (file, path) in files.iter().zip(inputs) {
-        file.iter()
-            .flatten()
-            .take(1)
-            .try_for_each(|bit| server.not(bit).map(drop))
-            .map_err(|error| text::about(path, error.message()))?;
+        // A NOT needs no bootstrap, and fails if the bit is not for this key.
+        if let Some(bit) = file.iter().flatten().next() {
+            server.not(bit).map_err(|error| text::about(path, error.message()))?;
+        }
     }
     progress.name(format_args!("{} gates in {} levels", circuit.gates(), circuit.depth()));
     let numbers: Vec<_> = files.into_iter().flatten().collect();

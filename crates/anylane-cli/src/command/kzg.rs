@@ -3,17 +3,18 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anylane::curve::bls12_381::Fr;
+use anylane::curve::bls12_381::{Fr, FrModulus};
 use anylane::kzg::Ethereum;
 
 use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
+use crate::leaves::scalar;
 use crate::options::Options;
 use crate::text;
 
 const BLOB_BYTES: usize = 131_072;
 /// From this many blobs on, precomputing the tables pays.
-const MANY: usize = 16;
+const PRECOMPUTE_FROM: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +41,7 @@ enum Action {
         /// A file of 131,072 bytes, raw or in hexadecimal; - for standard input
         blob: PathBuf,
         /// A scalar, in decimal or 0x hexadecimal
-        #[arg(long, value_name = "Z", value_parser = scalar)]
+        #[arg(long, value_name = "Z", value_parser = scalar::<FrModulus>)]
         at: Option<Fr>,
     },
     /// Print "valid", or print "invalid" and fail: for the proof of a blob, or with --at that of a value
@@ -55,16 +56,12 @@ enum Action {
         #[arg(long, value_name = "HEX", value_parser = point)]
         proof: [u8; 48],
         /// A scalar, in decimal or 0x hexadecimal
-        #[arg(long, value_name = "Z", value_parser = scalar, requires = "value")]
+        #[arg(long, value_name = "Z", value_parser = scalar::<FrModulus>, requires = "value")]
         at: Option<Fr>,
         /// The value there
-        #[arg(long, value_name = "Y", value_parser = scalar, requires = "at")]
+        #[arg(long, value_name = "Y", value_parser = scalar::<FrModulus>, requires = "at")]
         value: Option<Fr>,
     },
-}
-
-fn scalar(text: &str) -> Result<Fr, String> {
-    text::unquoted(text).parse().map_err(|error: anylane::Error| error.message().into())
 }
 
 fn point(text: &str) -> Result<[u8; 48], String> {
@@ -78,12 +75,9 @@ fn unhex(path: &Path, contents: &[u8]) -> Outcome<Vec<u8>> {
     text::for_each_line(path, text::decoded(contents), |line| {
         let start = digits.len();
         digits.extend(line.split_whitespace().map(|word| text::digits(word.trim_matches(text::QUOTES))));
-        digits[start..].chars().find(|digit| !digit.is_ascii_hexdigit()).map_or(Ok(()), |stray| {
-            Err(format!(
-                "{stray:?} is not a hexadecimal digit, and a raw blob has {BLOB_BYTES} bytes, not {}",
-                contents.len()
-            ))
-        })
+        let Some(stray) = digits[start..].chars().find(|digit| !digit.is_ascii_hexdigit()) else { return Ok(()) };
+        let len = contents.len();
+        Err(format!("{stray:?} is not a hexadecimal digit, and a raw blob has {BLOB_BYTES} bytes, not {len}"))
     })?;
     hex::decode(digits).map_err(|_| text::about(path, "it has an odd number of hexadecimal digits"))
 }
@@ -117,7 +111,7 @@ pub fn run(options: &Options, Arguments { action, setup, raw }: &Arguments) -> O
     let kzg = setup
         .as_ref()
         .map_or_else(|| Ethereum::mainnet(&session), |path| Ethereum::load(&session, text::input_path(path)))?;
-    let kzg = kzg.precompute(matches!(action, Action::Commit { blobs } if blobs.len() >= MANY));
+    let kzg = kzg.precompute(matches!(action, Action::Commit { blobs } if blobs.len() >= PRECOMPUTE_FROM));
     let named = |path: &Path, error: anylane::Error| text::about(path, Failure::from(error));
     match action {
         Action::Commit { blobs } => {
@@ -149,7 +143,7 @@ pub fn run(options: &Options, Arguments { action, setup, raw }: &Arguments) -> O
                 }
             };
             console::result(if is_valid { "valid" } else { "invalid" })?;
-            if is_valid { Ok(()) } else { Err(Failure::Job("the proof does not hold".into())) }
+            if is_valid { Ok(()) } else { Err(Failure::Message("the proof does not hold".into())) }
         }
     }
 }

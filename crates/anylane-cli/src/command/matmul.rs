@@ -30,8 +30,8 @@ pub struct Arguments {
 pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> Outcome {
     let (session, target) = (options.open()?, Output::new(output, &ARRAY)?);
     let (a, b) = (NpyFile::open(input_path(left))?, NpyFile::open(input_path(right))?);
-    let task = format!("{} {:?} x {} {:?}", left.display(), a.shape(), right.display(), b.shape());
-    check_shapes(a.shape(), b.shape()).map_err(|cause| format!("{task}: {cause}"))?;
+    let label = format!("{} {:?} x {} {:?}", left.display(), a.shape(), right.display(), b.shape());
+    check_shapes(a.shape(), b.shape()).map_err(|cause| format!("{label}: {cause}"))?;
 
     let (dtype, progress) = (promoted(&a, &b), Progress::new(3));
     let host =
@@ -41,15 +41,14 @@ pub fn run(options: &Options, Arguments { left, right, output }: &Arguments) -> 
 
     progress.begin("multiplying");
     let start = Instant::now();
-    let product =
-        if dtype.is_float() { multiply(&session, [&a, &b], dtype) } else { exactly(&session, [&a, &b], dtype) };
-    let product = product.map_err(|failure| format!("{task}: {failure}"))?;
+    let multiply = if dtype.is_float() { multiply } else { multiply_exactly };
+    let product = multiply(&session, [&a, &b], dtype).map_err(|failure| format!("{label}: {failure}"))?;
     let time = Seconds(start.elapsed().as_secs_f64());
 
     progress.begin("writing");
     target.write(|file| product.write_npy(file).map_err(io::Error::other))?;
     let (output, shape) = (output.display(), product.shape());
-    console::message(format_args!("{task} = {output} {shape:?}: {dtype} in {time} on {}", describe(&session)));
+    console::message(format_args!("{label} = {output} {shape:?}: {dtype} in {time} on {}", describe(&session)));
     Ok(())
 }
 
@@ -71,14 +70,10 @@ fn check_shapes(a: &[usize], b: &[usize]) -> Result<(), String> {
 /// NumPy's `result_type` where that is a float, with `f16` computed as `f32`; and otherwise an integer of 64 bits.
 fn promoted(a: &NpyFile, b: &NpyFile) -> DType {
     let fits_f32 = |file: &NpyFile| file.element_size() <= if file.dtype().is_float() { 4 } else { 2 };
+    let has_float = a.dtype().is_float() || b.dtype().is_float();
     match [a.dtype(), b.dtype()] {
-        [x, y] if x.is_float() || y.is_float() => {
-            if fits_f32(a) && fits_f32(b) {
-                DType::F32
-            } else {
-                DType::F64
-            }
-        }
+        _ if has_float && fits_f32(a) && fits_f32(b) => DType::F32,
+        _ if has_float => DType::F64,
         [DType::U64, other] | [other, DType::U64] if !matches!(other, DType::I8 | DType::I32 | DType::I64) => {
             DType::U64
         }
@@ -94,14 +89,14 @@ fn multiply(session: &Session, operands: [&Tensor; 2], dtype: DType) -> Outcome<
     Ok(product)
 }
 
-fn largest(tensor: &Tensor) -> Result<f64> {
+fn max_abs(tensor: &Tensor) -> Result<f64> {
     if tensor.is_empty() { Ok(0.0) } else { tensor.cast(DType::F64)?.abs()?.max_all()?.to_scalar() }
 }
 
 /// The product of integers on the host, unless a sum does not fit in `dtype`.
-fn exactly(session: &Session, operands @ [a, b]: [&Tensor; 2], dtype: DType) -> Outcome<Tensor> {
+fn multiply_exactly(session: &Session, operands @ [a, b]: [&Tensor; 2], dtype: DType) -> Outcome<Tensor> {
     let (host, depth) = (a.session(), a.shape()[a.rank() - 1] as f64);
-    let bound = largest(a)? * largest(b)? * depth;
+    let bound = max_abs(a)? * max_abs(b)? * depth;
     // Floats are faster, and below this they round nothing.
     let fastest = if bound < 2f64.powi(53) && session.device().supports_f64() { DType::F64 } else { dtype };
     let product = multiply(session, operands, fastest)?.to_session(host)?.cast(dtype)?;
@@ -110,8 +105,8 @@ fn exactly(session: &Session, operands @ [a, b]: [&Tensor; 2], dtype: DType) -> 
     }
     // A sum that has wrapped is 2^64 or more from the true one, which floats give to within a quarter of that.
     let (a, b) = (a.cast(DType::F64)?, b.cast(DType::F64)?);
-    let rounding = largest(&a.abs()?.matmul(&b.abs()?)?)? * (depth + 2.0) * f64::EPSILON;
-    if rounding > 2f64.powi(62) || largest(&a.matmul(&b)?.sub(&product.cast(DType::F64)?)?)? > 2f64.powi(63) {
+    let rounding = max_abs(&a.abs()?.matmul(&b.abs()?)?)? * (depth + 2.0) * f64::EPSILON;
+    if rounding > 2f64.powi(62) || max_abs(&a.matmul(&b)?.sub(&product.cast(DType::F64)?)?)? > 2f64.powi(63) {
         return Err(format!("the product overflows {dtype}; save an operand as floats for an approximate one").into());
     }
     Ok(product)

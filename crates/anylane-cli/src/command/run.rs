@@ -13,7 +13,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use crate::console::{self, Progress};
 use crate::failure::{Failure, Outcome};
 use crate::options::{Options, describe};
-use crate::output::{ARRAY, Output};
+use crate::output::{ARRAY, Output, create_directory};
 use crate::text::{input_path, is_standard};
 use crate::timing::Seconds;
 
@@ -54,20 +54,13 @@ pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) ->
     let tensors =
         input.iter().map(|(_, file)| Tensor::load_npy(&session, input_path(file))).collect::<Result<Vec<_>, _>>()?;
     let loaded = Model::load(&session, model)?;
-    if is_standard(output) && loaded.outputs().len() > 1 {
-        return Err(Failure::Call(format!(
-            "standard output takes one array, and the model has {} outputs",
-            loaded.outputs().len()
-        )));
+    let count = loaded.outputs().len();
+    if is_standard(output) && count > 1 {
+        return Err(Failure::Usage(format!("standard output takes one array, and the model has {count} outputs")));
     }
     // NumPy has no bf16, so that travels as f32.
-    let takes_bf16 = |name: &str| {
-        loaded
-            .inputs()
-            .iter()
-            .chain(loaded.optional_inputs())
-            .any(|port| port.name() == name && port.dtype() == DType::BF16)
-    };
+    let ports = || loaded.inputs().iter().chain(loaded.optional_inputs());
+    let takes_bf16 = |name: &str| ports().any(|port| port.name() == name && port.dtype() == DType::BF16);
     let typed = |((name, _), tensor): (&(String, _), Tensor)| {
         if takes_bf16(name) && tensor.dtype() == DType::F32 { tensor.cast(DType::BF16) } else { Ok(tensor) }
     };
@@ -78,12 +71,8 @@ pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) ->
     let start = Instant::now();
     let results = loaded.run(&input.iter().map(|(name, _)| name.as_str()).zip(&tensors).collect::<Vec<_>>())?;
     session.sync()?;
-    console::message(format_args!(
-        "{} ran in {} on {}",
-        model.display(),
-        Seconds(start.elapsed().as_secs_f64()),
-        describe(&session)
-    ));
+    let time = Seconds(start.elapsed().as_secs_f64());
+    console::message(format_args!("{} ran in {time} on {}", model.display(), describe(&session)));
 
     progress.begin("writing");
     let save = |path: &Path, result: &Tensor| {
@@ -94,19 +83,13 @@ pub fn run(options: &Options, Arguments { model, input, output }: &Arguments) ->
     if is_standard(output) {
         return results.iter().try_for_each(|(_, result)| save(output, &stored(result)?));
     }
-    std::fs::create_dir_all(output)
-        .map_err(|error| format!("{}: cannot make it a directory: {error}", output.display()))?;
+    create_directory(output)?;
     let mut taken = HashSet::new();
     for (name, result) in results.iter() {
         let (path, result) = (output.join(file_name(name, &mut taken)), stored(result)?);
         save(&path, &result)?;
-        console::result(format_args!(
-            "{}: {}{:?} in {}",
-            name.escape_debug(),
-            result.dtype(),
-            result.shape(),
-            path.display()
-        ))?;
+        let (dtype, shape) = (result.dtype(), result.shape());
+        console::result(format_args!("{}: {dtype}{shape:?} in {}", name.escape_debug(), path.display()))?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The most that a device can do: its copy bandwidth and its peak rate of arithmetic.
+//! The ceilings of the roofline model: a device's copy bandwidth and peak rate of arithmetic.
 
 use std::fmt;
 
@@ -54,25 +54,25 @@ fn bandwidth(session: &Session, bytes: usize) -> Result<f64> {
 }
 
 fn peak<T: Real, const CHAINS: usize>(session: &Session) -> Result<f64> {
-    const TURNS: u32 = 64;
-    const STEPS_IN_A_TURN: u32 = 16;
+    const ITERATIONS: u32 = 64;
+    const UNROLL: u32 = 16;
     /// Seconds, beside which the cost of a launch is small.
     const LONG_ENOUGH: f64 = 0.01;
 
     // The operands come from the configuration, so that no compiler can fold the steps together.
     let chains = Function::generate(|operands: Val<[T; 2]>, index| {
         let starts: [Val<T>; CHAINS] = std::array::from_fn(|chain| (index + chain as u32).cast::<T>());
-        let turn = |chains: Val<[T; CHAINS]>, _| {
-            (0..STEPS_IN_A_TURN).fold(chains, |chains, _| chains.map(|x| x.mul_add(operands.x, operands.y)))
+        let iteration = |chains: Val<[T; CHAINS]>, _| {
+            (0..UNROLL).fold(chains, |chains, _| chains.map(|x| x.mul_add(operands.x, operands.y)))
         };
-        Seq::range(0u32, TURNS).fold(starts, turn).into_iter().sum::<Val<T>>()
+        Seq::range(0u32, ITERATIONS).fold(starts, iteration).into_iter().sum::<Val<T>>()
     });
     let mut invocations = 1 << 10;
     loop {
         let (operands, mut sums) = ([0.5, 1.0].map(T::nearest), Buffer::<T>::zeros(session, invocations)?);
         let seconds = measure(session, || chains.run_with_into(session, invocations, &operands, &mut sums))?.best;
         if seconds >= LONG_ENOUGH || invocations >= 1 << 24 {
-            return Ok(2.0 * f64::from(TURNS * STEPS_IN_A_TURN) * CHAINS as f64 * invocations as f64 / 1e9 / seconds);
+            return Ok(2.0 * f64::from(ITERATIONS * UNROLL) * CHAINS as f64 * invocations as f64 / 1e9 / seconds);
         }
         invocations = (invocations * ((2.0 * LONG_ENOUGH / seconds).min(256.0) as usize)).min(1 << 24);
     }

@@ -6,7 +6,7 @@ use anylane::fhe::tfhe::{self, Gate};
 use anylane::fhe::{Ntt, Word, Wrap, ckks};
 use anylane::prelude::*;
 
-use super::scale::{each, few, refuse_if_slow, size_for};
+use super::scale::{per_entry, per_item, refuse_if_slow, size_for};
 use super::{Benchmark, Demonstrated, Family};
 use crate::failure::Outcome;
 use crate::timing::{Timing, measure};
@@ -19,21 +19,20 @@ pub const FAMILY: Family = Family {
         ("ntt/50", |session| products::<u64>(session, 50, Wrap::Negacyclic)),
         ("ntt/62/cyclic", |session| products::<u64>(session, 62, Wrap::Cyclic)),
         ("tfhe/gates", gates),
-        ("ckks", |session| neighbours(session, |_, _| Ok(()))),
+        ("ckks", |session| rotate_multiply_add(session, |_, _| Ok(()))),
     ]],
     benchmarks: &[
-        each("ntt/4096/resident", &[1 << 12, 1 << 16, 1 << 20, 1 << 24], time_transforms),
-        few("tfhe/gates", &[1, 64, 1024, 8192], time_gates),
-        Benchmark { work: |_| 1.0, ..few("ckks/multiply", &[8192, 16_384], time_product) },
+        per_entry("ntt/4096/resident", &[1 << 12, 1 << 16, 1 << 20, 1 << 24], time_transforms),
+        per_item("tfhe/gates", &[1, 64, 1024, 8192], time_gates),
+        Benchmark { work: |_| 1.0, ..per_item("ckks/multiply", &[8192, 16_384], time_product) },
     ],
     kernels: &[],
 };
 
 /// The second factor has two terms, so that the reference is quick at any length.
 fn products<W: Word + TryFrom<u64>>(session: &Session, bits: u32, wrap: Wrap) -> Outcome {
-    let (len, narrow) = (size_for(session, [64, 1 << 13, 1 << 17])?, |words: &[u64]| {
-        Vec::from_iter(words.iter().flat_map(|&word| W::try_from(word)))
-    });
+    let len = size_for(session, [64, 1 << 13, 1 << 17])?;
+    let narrow = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|&word| W::try_from(word)));
     let primes = Ntt::primes(len, bits, 2)?;
     let (a, mut b) = (Vec::from_iter(random::words(1).take(2 * len).map(|word| word % primes[1])), vec![0; 2 * len]);
     [b[0], b[3], b[len], b[len + 3]] = [5, 1, 5, 1];
@@ -61,7 +60,7 @@ fn gates(session: &Session) -> Outcome {
 }
 
 /// Checks `x * rotate(x) + x`, and gives `afterwards` the number of slots and that computation.
-fn neighbours<T>(
+fn rotate_multiply_add<T>(
     session: &Session,
     afterwards: impl FnOnce(usize, &dyn Fn() -> Result<ckks::Ciphertext>) -> Outcome<T>,
 ) -> Outcome<T> {
@@ -86,7 +85,7 @@ fn demonstrate_gate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
 }
 
 fn demonstrate_product(session: &Session, _: &Path) -> Outcome<Demonstrated> {
-    neighbours(session, |slots, compute| {
+    rotate_multiply_add(session, |slots, compute| {
         let job = format!("a rotation, a product and a sum of {slots} encrypted numbers");
         Ok(Demonstrated { job, timing: measure(session, compute)? })
     })

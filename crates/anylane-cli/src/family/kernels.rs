@@ -11,7 +11,7 @@ use std::path::Path;
 use anylane::kernel::{Function, Val};
 use anylane::prelude::*;
 
-use super::{Benchmark, Ceiling, Demonstrated, Family};
+use super::{Benchmark, Ceiling, Demonstrated, Family, Timer};
 use crate::compare;
 use crate::failure::Outcome;
 use crate::timing::{Timing, measure};
@@ -55,7 +55,7 @@ fn gigabytes(words: usize) -> f64 {
 }
 
 /// An operation that passes once over as many 32-bit words as its size.
-const fn streaming(name: &'static str, run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
+const fn streaming(name: &'static str, run: Timer) -> Benchmark {
     Benchmark {
         name,
         sizes: &[1 << 16, 1 << 20, 1 << 24, 1 << 26],
@@ -67,7 +67,7 @@ const fn streaming(name: &'static str, run: fn(&Session, usize) -> Result<Timing
 }
 
 /// An operation on one element, where only the fixed costs count.
-const fn latency(name: &'static str, run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
+const fn latency(name: &'static str, run: Timer) -> Benchmark {
     Benchmark { name, sizes: &[1], work: |_| 1e-3, unit: "thousand/s", ceiling: |_| None, run }
 }
 

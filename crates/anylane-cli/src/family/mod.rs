@@ -36,6 +36,9 @@ pub type Check = (&'static str, fn(&Session) -> Outcome);
 
 pub type Printer = fn(Target) -> Result<String>;
 
+/// Times an operation at one size.
+pub type Timer = fn(&Session, usize) -> Result<Timing>;
+
 pub struct Demonstrated {
     /// What was done, in words.
     pub job: String,
@@ -52,7 +55,7 @@ pub struct Benchmark {
     pub unit: &'static str,
     /// What bounds the rate at a size. Its unit is the same.
     pub ceiling: fn(usize) -> Option<Ceiling>,
-    pub run: fn(&Session, usize) -> Result<Timing>,
+    pub run: Timer,
 }
 
 impl Benchmark {

@@ -9,7 +9,7 @@ use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 
 use super::tensors::Operand;
-use super::{Benchmark, Ceiling, Family};
+use super::{Benchmark, Ceiling, Family, Timer};
 use crate::compare;
 use crate::failure::Outcome;
 use crate::timing::{Timing, measure};
@@ -46,7 +46,7 @@ pub const FAMILY: Family = Family {
 };
 
 /// An operation that passes so many times over as many `f32` as its size.
-const fn streaming<const PASSES: usize>(name: &'static str, run: fn(&Session, usize) -> Result<Timing>) -> Benchmark {
+const fn streaming<const PASSES: usize>(name: &'static str, run: Timer) -> Benchmark {
     Benchmark {
         name,
         sizes: &[1 << 16, 1 << 22, 1 << 26, 1 << 28],
@@ -66,9 +66,7 @@ fn time(session: &Session, len: usize, operation: fn(&Tensor, &Tensor) -> Result
 
 /// Compares a tensor of any type with `f64`, allowing a few roundings of `f32` on numbers of about 1.
 fn verify(found: &Tensor, shape: &[usize], expected: impl IntoIterator<Item = f64>) -> Outcome {
-    if found.shape() != shape {
-        return Err(format!("the shape is {:?}, and should be {shape:?}", found.shape()).into());
-    }
+    compare::shape(found, shape)?;
     let accept = |&found: &f32, &exact: &f64| (f64::from(found) - exact).abs() <= 4e-6 * exact.abs().max(1.0);
     compare::each(&found.cast(DType::F32)?.to_vec()?, expected, accept)
 }

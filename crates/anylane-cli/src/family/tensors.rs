@@ -6,7 +6,7 @@ use anylane::Blas;
 use anylane::prelude::*;
 use anylane::tensor::{Gemm, Tensor};
 
-use super::{Benchmark, Ceiling, Check, Demonstrated, Family};
+use super::{Benchmark, Ceiling, Check, Demonstrated, Family, Timer};
 use crate::compare::{self, Real};
 use crate::failure::Outcome;
 use crate::random;
@@ -14,7 +14,7 @@ use crate::timing::{Timing, measure};
 
 pub const FAMILY: Family = Family {
     demos: &[("matmul", demonstrate)],
-    checks: &[checks!(f32), checks!(f64)],
+    checks: &[CHECKS],
     benchmarks: &[
         Benchmark {
             work: |side| (3 * side * side * size_of::<f32>()) as f64 / 1e9,
@@ -31,18 +31,16 @@ pub const FAMILY: Family = Family {
     kernels: &[],
 };
 
-macro_rules! checks {
-    ($float:ty) => {{
-        const CHECKS: &[Check] = &[
-            (concat!("matmul/", stringify!($float), "/matrices"), matrices::<$float>),
-            (concat!("matmul/", stringify!($float), "/vectors"), vectors::<$float>),
-            (concat!("matmul/", stringify!($float), "/batches"), batches::<$float>),
-            (concat!("gemm/", stringify!($float), "/transposes"), transposes::<$float>),
-        ];
-        CHECKS
-    }};
-}
-use checks;
+const CHECKS: &[Check] = &[
+    ("matmul/f32/matrices", matrices::<f32>),
+    ("matmul/f32/vectors", vectors::<f32>),
+    ("matmul/f32/batches", batches::<f32>),
+    ("gemm/f32/transposes", transposes::<f32>),
+    ("matmul/f64/matrices", matrices::<f64>),
+    ("matmul/f64/vectors", vectors::<f64>),
+    ("matmul/f64/batches", batches::<f64>),
+    ("gemm/f64/transposes", transposes::<f64>),
+];
 
 /// A tensor of random numbers, with a copy on the host.
 pub struct Operand {
@@ -81,9 +79,7 @@ fn reference(a: &Operand, b: &Operand, [batch, m, k, n]: [usize; 4], transposed:
 
 /// The errors of terms with random signs mostly cancel, so a few roundings of the magnitude bound a sum of any length.
 fn verify<T: Real>(found: &Tensor, shape: &[usize], expected: impl IntoIterator<Item = Sum>) -> Outcome {
-    if found.shape() != shape {
-        return Err(format!("the shape is {:?}, and should be {shape:?}", found.shape()).into());
-    }
+    compare::shape(found, shape)?;
     let accept = |&found: &T, sum: &Sum| (found.into() - sum.value).abs() <= 8.0 * T::EPSILON * sum.magnitude;
     compare::each(&found.to_vec::<T>()?, expected, accept)
 }
@@ -129,7 +125,7 @@ fn transposes<T: Real>(session: &Session) -> Outcome {
     Ok(())
 }
 
-fn billions_of_operations(side: usize) -> f64 {
+fn gigaflop(side: usize) -> f64 {
     2.0 * (side as f64).powi(3) / 1e9
 }
 
@@ -143,23 +139,12 @@ fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
     let mut c = Tensor::zeros(session, &[side, side], a.tensor.dtype())?;
     let timing = measure(session, || a.tensor.matmul_into(&b.tensor, &mut c))?;
     verify::<f32>(&c, &[side, side], reference(&a, &b, [1, side, side, side], [false; 2]))?;
-    let rate = billions_of_operations(side) / timing.best;
+    let rate = gigaflop(side) / timing.best;
     Ok(Demonstrated { job: format!("two {side} x {side} matrices of f32, at {rate:.2} GFLOP/s"), timing })
 }
 
-const fn product(
-    name: &'static str,
-    ceiling: fn(usize) -> Option<Ceiling>,
-    run: fn(&Session, usize) -> Result<Timing>,
-) -> Benchmark {
-    Benchmark {
-        name,
-        sizes: &[64, 256, 1024, 2048, 4096, 8192],
-        work: billions_of_operations,
-        unit: "GFLOP/s",
-        ceiling,
-        run,
-    }
+const fn product(name: &'static str, ceiling: fn(usize) -> Option<Ceiling>, run: Timer) -> Benchmark {
+    Benchmark { name, sizes: &[64, 256, 1024, 2048, 4096, 8192], work: gigaflop, unit: "GFLOP/s", ceiling, run }
 }
 
 fn time_reusing<T: Real>(session: &Session, side: usize) -> Result<Timing> {
@@ -169,10 +154,8 @@ fn time_reusing<T: Real>(session: &Session, side: usize) -> Result<Timing> {
 
 /// Anylane's own kernel, even where a vendor's library would take the product.
 fn time_without_blas<T: Real>(session: &Session, side: usize) -> Result<Timing> {
-    time_reusing::<T>(
-        &Session::builder().device(session.device()).threads(session.threads()).blas(Blas::Off).open()?,
-        side,
-    )
+    let builder = Session::builder().device(session.device()).threads(session.threads());
+    time_reusing::<T>(&builder.blas(Blas::Off).open()?, side)
 }
 
 fn time_allocating<T: Real>(session: &Session, side: usize) -> Result<Timing> {

@@ -32,10 +32,8 @@ fn sum() -> Kernel<Words> {
     Kernel::new(GROUP_SIZE, |group, (words, total): Words| {
         let (sums, local) = (group.shared::<u32>(GROUP_SIZE), group.local_index());
         let first = group.index() * (GROUP_SIZE * RUN) as u32 + local;
-        sums.write(
-            local,
-            Seq::range(0u32, RUN as u32).map(|step| words.read_or_zero(first + step * group.size())).sum(),
-        );
+        let run = Seq::range(0u32, RUN as u32).map(|step| words.read_or_zero(first + step * group.size()));
+        sums.write(local, run.sum());
         for half in (0..GROUP_SIZE.ilog2()).rev().map(|level| 1u32 << level) {
             group.barrier();
             when(local.lt(half), || sums.write(local, sums.read(local) + sums.read(local + half)));

@@ -6,17 +6,17 @@ use std::path::Path;
 use anylane::kernel::{Function, Seq, Struct, Val, vec2};
 use anylane::prelude::*;
 
-use crate::compare;
 use crate::failure::Outcome;
 use crate::family::{Check, Demonstrated};
 use crate::timing::{Timing, measure};
+use crate::{compare, output};
 
 pub const CHECKS: &[Check] = &[("kernel/julia", |session| {
     let julia = Julia::new(100);
     julia.verify(session, &function().run_with(session, julia.pixels(), &julia)?)
 })];
 
-const MOST_STEPS: u32 = 256;
+const MAX_STEPS: u32 = 256;
 
 /// The orbits are chaotic: fusing the multiplications and additions, as a GPU may, changes 1% of the counts.
 const SHARE_THAT_MAY_DIFFER: f64 = 0.03;
@@ -33,7 +33,7 @@ pub fn function() -> Function<usize, u32, Julia> {
         let axis = |n: Val<u32>| n.cast::<f32>() / config.side.cast::<f32>() * 3.0 - 1.5;
         let start = vec2(axis(pixel % config.side), axis(pixel / config.side));
         Seq::iterate(start, move |z| vec2(z.x * z.x - z.y * z.y, z.x * z.y * 2.0) + config.c)
-            .limit(MOST_STEPS)
+            .limit(MAX_STEPS)
             .take_while(|z| z.dot(z).lt(4.0))
             .count()
     })
@@ -51,7 +51,7 @@ impl Julia {
     fn reference(self, pixel: u32) -> u32 {
         let axis = |n: u32| n as f32 / self.side as f32 * 3.0 - 1.5;
         let (mut x, mut y, mut steps) = (axis(pixel % self.side), axis(pixel / self.side), 0);
-        while steps < MOST_STEPS && x * x + y * y < 4.0 {
+        while steps < MAX_STEPS && x * x + y * y < 4.0 {
             (x, y, steps) = (x * x - y * y + self.c[0], x * y * 2.0 + self.c[1], steps + 1);
         }
         steps
@@ -74,7 +74,7 @@ impl Julia {
 
     fn save(self, path: &Path, steps: &[u32]) -> io::Result<()> {
         let color = |&steps: &u32| {
-            let t = steps as f32 / MOST_STEPS as f32;
+            let t = steps as f32 / MAX_STEPS as f32;
             [t * t, t, t.sqrt()].map(|channel| (channel * 255.0).round() as u8)
         };
         let mut image = Vec::new();
@@ -83,7 +83,7 @@ impl Julia {
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&steps.iter().flat_map(color).collect::<Vec<_>>())?;
         writer.finish()?;
-        crate::output::replace(path, |mut file| io::Write::write_all(&mut file, &image))
+        output::replace(path, |mut file| io::Write::write_all(&mut file, &image))
     }
 }
 
@@ -93,7 +93,7 @@ pub fn demonstrate(session: &Session, directory: &Path) -> Outcome<Demonstrated>
     let (timing, steps) = julia.draw(session)?;
     let steps = steps.to_vec()?;
     julia.verify(session, &steps)?;
-    julia.save(&path, &steps).map_err(|error| format!("{}: cannot write it: {error}", path.display()))?;
+    julia.save(&path, &steps).map_err(|error| output::unwritable(&path, error))?;
     Ok(Demonstrated { job: format!("a Julia set of {side} x {side} pixels, written to {}", path.display()), timing })
 }
 

@@ -14,10 +14,10 @@ use crate::timing::measure;
 
 pub const CHECKS: &[Check] = &[
     ("nn/activations", activations),
-    ("nn/softmax", softmax),
+    ("nn/softmax", softmax_rows),
     ("nn/norms", norms),
     ("nn/attention", |session| attention(session, [2, 29, 64], |_| Ok(()))),
-    ("nn/windows", windows),
+    ("nn/windows", convolution_and_pooling),
 ];
 
 /// Rows that fit in a GPU's registers, and rows that do not.
@@ -27,7 +27,7 @@ pub fn gelu(x: f64) -> f64 {
     x / 2.0 * libm::erfc(-x * FRAC_1_SQRT_2)
 }
 
-pub fn shares(scores: &[f64]) -> Vec<f64> {
+pub fn softmax(scores: &[f64]) -> Vec<f64> {
     let total: f64 = scores.iter().map(|score| score.exp()).sum();
     scores.iter().map(|score| score.exp() / total).collect()
 }
@@ -39,14 +39,11 @@ fn activations(session: &Session) -> Outcome {
     verify(&nn::silu(&wide)?, &SHAPES[0], values().map(|x| x / (1.0 + (-x).exp())))
 }
 
-fn softmax(session: &Session) -> Outcome {
+fn softmax_rows(session: &Session) -> Outcome {
     SHAPES.into_iter().try_for_each(|shape| {
         let (x, len) = (Operand::new::<f32>(session, 1, &shape)?, shape[1] as f64);
-        verify(
-            &nn::softmax(&x.tensor, -1)?.mul(len)?,
-            &shape,
-            x.values.chunks(shape[1]).flat_map(shares).map(|share| share * len),
-        )
+        let expected = x.values.chunks(shape[1]).flat_map(softmax).map(|weight| weight * len);
+        verify(&nn::softmax(&x.tensor, -1)?.mul(len)?, &shape, expected)
     })
 }
 
@@ -55,19 +52,14 @@ fn norms(session: &Session) -> Outcome {
     let (x, weights) = (Operand::new::<f32>(session, 1, &shape)?, Operand::new::<f32>(session, 2, &[len])?);
     let normalised = |row: &[f64], is_centred: bool| -> Vec<f64> {
         let mean = if is_centred { row.iter().sum::<f64>() / len as f64 } else { 0.0 };
-        let size = (row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / len as f64 + epsilon).sqrt();
-        row.iter()
-            .zip(&weights.values)
-            .map(|(x, weight)| ((x - mean) / size + f64::from(is_centred)) * weight)
-            .collect()
+        let deviation = (row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / len as f64 + epsilon).sqrt();
+        let shifted = row.iter().map(|x| (x - mean) / deviation + f64::from(is_centred));
+        shifted.zip(&weights.values).map(|(x, weight)| x * weight).collect()
     };
     let found = nn::layer_norm(&x.tensor, &weights.tensor, &weights.tensor, epsilon)?;
     verify(&found, &shape, x.values.chunks(len).flat_map(|row| normalised(row, true)))?;
-    verify(
-        &nn::rms_norm(&x.tensor, &weights.tensor, epsilon)?,
-        &shape,
-        x.values.chunks(len).flat_map(|row| normalised(row, false)),
-    )
+    let found = nn::rms_norm(&x.tensor, &weights.tensor, epsilon)?;
+    verify(&found, &shape, x.values.chunks(len).flat_map(|row| normalised(row, false)))
 }
 
 /// Checks causal attention, and gives `afterwards` that computation.
@@ -82,12 +74,9 @@ fn attention<T>(
     let attended = |(row, query): (usize, &[f64])| -> Vec<f64> {
         let seen = row / tokens * tokens * depth..(row + 1) * depth;
         let score = |key: &[f64]| key.iter().zip(query).map(|(x, y)| x * y).sum::<f64>() / (depth as f64).sqrt();
-        let shares = shares(&key.values[seen.clone()].chunks(depth).map(score).collect::<Vec<_>>());
-        (0..depth)
-            .map(|axis| {
-                value.values[seen.clone()].chunks(depth).zip(&shares).map(|(value, share)| value[axis] * share).sum()
-            })
-            .collect()
+        let weights = softmax(&key.values[seen.clone()].chunks(depth).map(score).collect::<Vec<_>>());
+        let weighted = || value.values[seen.clone()].chunks(depth).zip(&weights);
+        (0..depth).map(|axis| weighted().map(|(value, weight)| value[axis] * weight).sum()).collect()
     };
     let compute = || Attention::new().causal(true).apply(&query.tensor, &key.tensor, &value.tensor, None);
     verify(&compute()?, &shape, query.values.chunks(depth).enumerate().flat_map(attended))?;
@@ -100,17 +89,14 @@ pub fn demonstrate_attention(session: &Session, _: &Path) -> Outcome<Demonstrate
     Ok(Demonstrated { job: format!("{heads} causal heads over {tokens} tokens"), timing })
 }
 
-fn windows(session: &Session) -> Outcome {
+fn convolution_and_pooling(session: &Session) -> Outcome {
     let (x, weights) =
         (Operand::new::<f32>(session, 1, &[1, 1, 8, 10])?, Operand::new::<f32>(session, 2, &[1, 1, 2, 2])?);
-    let squares =
+    let patches =
         || (0..20).map(|place| [0, 1, 10, 11].map(|offset| x.values[place / 5 * 20 + place % 5 * 2 + offset]));
     let (window, shape) = (Window::new().stride([2, 2]), [1, 1, 4, 5]);
-    let filtered = squares().map(|square| square.iter().zip(&weights.values).map(|(x, weight)| x * weight).sum());
+    let filtered = patches().map(|patch| patch.iter().zip(&weights.values).map(|(x, weight)| x * weight).sum());
     verify(&nn::conv2d(&x.tensor, &weights.tensor, None, window)?, &shape, filtered)?;
-    verify(
-        &nn::max_pool2d(&x.tensor, [2, 2], window)?,
-        &shape,
-        squares().map(|square| square.into_iter().fold(f64::MIN, f64::max)),
-    )
+    let pooled = patches().map(|patch| patch.into_iter().fold(f64::MIN, f64::max));
+    verify(&nn::max_pool2d(&x.tensor, [2, 2], window)?, &shape, pooled)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anylane::onnx::Model;
 use anylane::prelude::*;
 
-use super::layers::{gelu, shares};
+use super::layers::{gelu, softmax};
 use super::{Operand, verify};
 use crate::failure::Outcome;
 use crate::family::{Check, Demonstrated};
@@ -17,14 +17,14 @@ pub const CHECKS: &[Check] = &[("model/onnx", |session| demonstrate(session, Pat
 const ROWS: usize = 200;
 const SIDE: usize = 40;
 
-/// A field of Protocol Buffers that holds text or a message, of under 16 KiB.
+/// A length-delimited field of Protocol Buffers, of under 16 KiB so that two bytes hold its length.
 fn field(number: u8, parts: &[&[u8]]) -> Vec<u8> {
     let contents = parts.concat();
     [&[number << 3 | 2, contents.len() as u8 | 0x80, (contents.len() >> 7) as u8], &contents[..]].concat()
 }
 
-/// A field that holds a number below 128.
-fn small(number: u8, value: usize) -> [u8; 2] {
+/// A varint field whose value is below 128, and so takes one byte.
+fn varint(number: u8, value: usize) -> [u8; 2] {
     [number << 3, value as u8]
 }
 
@@ -32,29 +32,21 @@ fn small(number: u8, value: usize) -> [u8; 2] {
 fn file(weights: &[f64]) -> Vec<u8> {
     let text = |number, text: &str| field(number, &[text.as_bytes()]);
     let node = |operator, inputs: &[&str], output| {
-        field(
-            1,
-            &[
-                &inputs.iter().flat_map(|input| text(1, input)).collect::<Vec<_>>(),
-                &text(2, output),
-                &text(4, operator),
-            ],
-        )
+        let inputs: Vec<u8> = inputs.iter().flat_map(|input| text(1, input)).collect();
+        field(1, &[&inputs, &text(2, output), &text(4, operator)])
     };
-    let port = |number, name| field(number, &[&text(1, name), &field(2, &[&field(1, &[&small(1, 1)])])]);
+    let port = |number, name| field(number, &[&text(1, name), &field(2, &[&field(1, &[&varint(1, 1)])])]);
     let bytes: Vec<u8> = weights.iter().flat_map(|&weight| (weight as f32).to_le_bytes()).collect();
-    let stored = field(5, &[&small(1, SIDE), &small(1, SIDE), &small(2, 1), &text(8, "weights"), &field(9, &[&bytes])]);
+    let initializer =
+        field(5, &[&varint(1, SIDE), &varint(1, SIDE), &varint(2, 1), &text(8, "weights"), &field(9, &[&bytes])]);
     let nodes = [
         node("MatMul", &["x", "weights"], "sums"),
         node("Gelu", &["sums"], "scores"),
         node("Softmax", &["scores"], "y"),
     ];
-    [
-        &small(1, 9)[..],
-        &field(7, &[&nodes.concat(), &stored, &port(11, "x"), &port(12, "y")]),
-        &field(8, &[&small(2, 20)]),
-    ]
-    .concat()
+    let graph = field(7, &[&nodes.concat(), &initializer, &port(11, "x"), &port(12, "y")]);
+    let (ir_version, opset) = (varint(1, 9), field(8, &[&varint(2, 20)]));
+    [&ir_version[..], &graph, &opset].concat()
 }
 
 pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
@@ -69,7 +61,7 @@ pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
         gelu(row.iter().zip(weights.values[column..].iter().step_by(SIDE)).map(|(x, weight)| x * weight).sum())
     };
     let expected =
-        x.values.chunks(SIDE).flat_map(|row| shares(&(0..SIDE).map(|column| score(row, column)).collect::<Vec<_>>()));
+        x.values.chunks(SIDE).flat_map(|row| softmax(&(0..SIDE).map(|column| score(row, column)).collect::<Vec<_>>()));
     verify(&run()?["y"], &[ROWS, SIDE], expected)?;
     Ok(Demonstrated { job: format!("an ONNX model of a linear layer, GELU and softmax, on {ROWS} rows"), timing })
 }

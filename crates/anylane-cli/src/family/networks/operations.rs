@@ -40,31 +40,25 @@ fn types(session: &Session) -> Outcome {
 
 fn views(session: &Session) -> Outcome {
     let (x, [rows, columns]) = (Operand::new::<f32>(session, 1, &SHAPE)?, SHAPE);
-    let turned = x.tensor.transpose(0, 1)?;
-    let joined = Tensor::concat(&[turned.slice(0, 5..)?, turned.slice(0, ..5)?], 0)?;
-    verify(
-        &joined,
-        &[columns, rows],
-        (0..rows * columns).map(|at| x.values[at % rows * columns + (at / rows + 5) % columns]),
-    )?;
+    let transposed = x.tensor.transpose(0, 1)?;
+    let joined = Tensor::concat(&[transposed.slice(0, 5..)?, transposed.slice(0, ..5)?], 0)?;
+    let rolled = (0..rows * columns).map(|at| x.values[at % rows * columns + (at / rows + 5) % columns]);
+    verify(&joined, &[columns, rows], rolled)?;
     let picked = x.tensor.gather(&Tensor::from_slice(session, &[-1, 0], &[2])?, 0)?;
     verify(&picked, &[2, columns], [&x.values[(rows - 1) * columns..], &x.values[..columns]].concat())
 }
 
 fn reductions(session: &Session) -> Outcome {
     let (x, [rows, columns]) = (Operand::new::<f32>(session, 1, &SHAPE)?, SHAPE);
-    verify(
-        &x.tensor.sum(&[0])?,
-        &[columns],
-        (0..columns).map(|first| x.values[first..].iter().step_by(columns).sum()),
-    )?;
+    let column_sums = (0..columns).map(|first| x.values[first..].iter().step_by(columns).sum());
+    verify(&x.tensor.sum(&[0])?, &[columns], column_sums)?;
     verify(&x.tensor.mean_all()?, &[], [x.values.iter().sum::<f64>() / x.values.len() as f64])?;
     let greatest = |row: &[f64]| (0..columns).fold(0, |best, at| if row[at] > row[best] { at } else { best }) as f64;
     verify(&x.tensor.argmax(&[1])?, &[rows], x.values.chunks(columns).map(greatest))
 }
 
-/// The sum of `term` over each two rows of `values`.
-fn each_two_rows(values: &[f64], term: fn(f64, f64) -> f64) -> impl Iterator<Item = f64> {
+/// The sum of `term` over each pair of rows of `values`.
+fn pairwise_sums(values: &[f64], term: fn(f64, f64) -> f64) -> impl Iterator<Item = f64> {
     let rows = || values.chunks(SHAPE[1]);
     rows().flat_map(move |a| rows().map(move |b| a.iter().zip(b).map(|(&x, &y)| term(x, y)).sum()))
 }
@@ -75,14 +69,12 @@ fn quantized(session: &Session) -> Outcome {
     let x = Tensor::from_slice(session, &steps.iter().map(|&step| step as f32 / 4.0).collect::<Vec<_>>(), &SHAPE)?;
     let (rows, columns) = (nn::quantize(&x, 8)?, nn::quantize(&x.transpose(0, 1)?, 8)?);
     verify(&nn::dequantize(&rows)?, &SHAPE, steps.iter().map(|step| step / 4.0))?;
-    crate::compare::equal(
-        &nn::integer_matmul(&rows, &columns)?.to_vec()?,
-        each_two_rows(&steps, |x, y| x * y).map(|sum| sum as i32),
-    )
+    let dot_products = pairwise_sums(&steps, |x, y| x * y).map(|sum| sum as i32);
+    crate::compare::equal(&nn::integer_matmul(&rows, &columns)?.to_vec()?, dot_products)
 }
 
 fn distances(session: &Session) -> Outcome {
     let x = Operand::new::<f32>(session, 1, &SHAPE)?;
     let found = nn::distances(&x.tensor, &x.tensor, Metric::Euclidean)?;
-    verify(&found, &[SHAPE[0]; 2], each_two_rows(&x.values, |x, y| (x - y).powi(2)).map(f64::sqrt))
+    verify(&found, &[SHAPE[0]; 2], pairwise_sums(&x.values, |x, y| (x - y).powi(2)).map(f64::sqrt))
 }

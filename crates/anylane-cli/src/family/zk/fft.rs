@@ -7,17 +7,13 @@ use anylane::field::{Fp, Modulus};
 use anylane::prelude::*;
 use anylane::zk::{Fft, Order, Transform, polynomial};
 
-use super::{elements, size_for};
+use super::{elements, horner, size_for};
 use crate::failure::Outcome;
 use crate::family::{Check, Demonstrated};
 use crate::timing::{Timing, measure};
 use crate::{compare, random};
 
 pub const CHECKS: &[Check] = &[("fft/sizes", sizes), ("fft/options", options), ("polynomial", polynomials)];
-
-fn horner(coefficients: &[Fr], x: Fr) -> Fr {
-    coefficients.iter().rev().fold(Fr::ZERO, |sum, &coefficient| sum * x + coefficient)
-}
 
 /// Compares some of `values`, and then a random combination of all, with the polynomial on the coset of `shift`.
 fn verify(fft: &Fft<Fr>, coefficients: &[Fr], shift: Fr, values: &[Fr]) -> Outcome {
@@ -64,10 +60,8 @@ fn polynomials(session: &Session) -> Outcome {
     let (coefficients, z) = (elements(1, size_for(session, [300, 5000, 1_000_003])?), elements(2, 1)[0]);
     let buffer = Buffer::from_slice(session, &coefficients)?;
     let mixed = polynomial::multiply(&polynomial::add(&buffer, &polynomial::scale(&buffer, z)?)?, &buffer)?;
-    compare::equal(
-        &polynomial::subtract(&mixed, &buffer)?.to_vec()?,
-        coefficients.iter().map(|&c| (c + c * z) * c - c),
-    )?;
+    let expected = coefficients.iter().map(|&c| (c + c * z) * c - c);
+    compare::equal(&polynomial::subtract(&mixed, &buffer)?.to_vec()?, expected)?;
 
     let (quotient, remainder) = polynomial::divide_by_linear(&buffer, z)?;
     compare::equal(&[remainder, polynomial::evaluate(&buffer, z)?], [horner(&coefficients, z); 2])?;

@@ -2,7 +2,6 @@
 
 use anylane::curve::{bls12_381, bn254};
 use anylane::field::{Fp, Modulus};
-use anylane::kernel::{Function, Seq, Val};
 use anylane::prelude::*;
 use num_bigint::BigUint;
 
@@ -10,7 +9,6 @@ use super::elements;
 use crate::compare;
 use crate::failure::Outcome;
 use crate::family::Check;
-use crate::timing::{Timing, measure};
 
 // Neither has a bit to spare in its top limb.
 anylane::prime_field!(
@@ -33,15 +31,12 @@ pub const CHECKS: &[Check] = &[
     ("field/381", arithmetic::<bls12_381::FqModulus>),
 ];
 
-/// The products that are timed for each element.
-pub const CHAIN: usize = 256;
-
 fn integer<M: Modulus>(element: Fp<M>) -> BigUint {
     BigUint::from_bytes_le(element.to_le_bytes().as_ref())
 }
 
 fn arithmetic<M: Modulus>(session: &Session) -> Outcome {
-    // The inverse of the radix is held as 1, and its opposite as the largest residue.
+    // In Montgomery form the inverse of the radix is stored as 1, and its negation as the largest residue.
     let least = Fp::<M>::from(2).pow([8 * size_of::<Fp<M>>() as u64]).inverse().unwrap_or_default();
     let values = [vec![Fp::ZERO, Fp::ONE, -Fp::ONE, least, -least], elements(1, 12)].concat();
     let pairs: Vec<[Fp<M>; 2]> = values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect();
@@ -56,10 +51,4 @@ fn arithmetic<M: Modulus>(session: &Session) -> Outcome {
         },
         |found, expected| found.map(integer) == *expected,
     )
-}
-
-pub fn time<M: Modulus>(session: &Session, len: usize) -> Result<Timing> {
-    let chain = Function::map(|x: Val<Fp<M>>| Seq::range(0u32, CHAIN as u32).fold(x, |product, _| product * x));
-    let (values, mut products) = (Buffer::from_slice(session, &elements(1, len))?, Buffer::zeros(session, len)?);
-    measure(session, || chain.run_into(session, &values, &mut products))
 }

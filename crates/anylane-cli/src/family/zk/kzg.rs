@@ -6,7 +6,7 @@ use anylane::curve::bls12_381::{Fr, G1Affine, G1Projective};
 use anylane::kzg::{Ethereum, Opening, Polynomial, ReferenceString};
 use anylane::prelude::*;
 
-use super::{elements, size_for};
+use super::{elements, horner, size_for};
 use crate::compare;
 use crate::failure::Outcome;
 use crate::family::scale::refuse_if_slow;
@@ -15,20 +15,16 @@ use crate::timing::{Timing, measure};
 
 pub const CHECKS: &[Check] = &[("kzg/openings", openings), ("kzg/blobs", blobs), ("kzg/cells", cells)];
 
-fn evaluate(coefficients: &[Fr], point: Fr) -> Fr {
-    coefficients.iter().rfold(Fr::ZERO, |sum, &coefficient| sum * point + coefficient)
-}
-
 fn openings(session: &Session) -> Outcome {
     let (len, [secret, point]) = (size_for(session, [4, 256, 1024])?, [Fr::from(1234), Fr::from(99)]);
     let (string, coefficients) =
         (ReferenceString::insecure_from_secret(session, secret, len)?.precompute(len > 4), elements(1, len));
     let commitment = string.commit(Polynomial::Coefficients(&coefficients))?;
-    compare::equal(&[commitment], [(G1Affine::generator() * evaluate(&coefficients, secret)).into()])?;
+    compare::equal(&[commitment], [(G1Affine::generator() * horner(&coefficients, secret)).into()])?;
     let opening = string.prove(Polynomial::Coefficients(&coefficients), point)?;
-    compare::equal(&[opening.value], [evaluate(&coefficients, point)])?;
+    compare::equal(&[opening.value], [horner(&coefficients, point)])?;
     let root = Fr::root_of_unity(len).unwrap_or_default();
-    let values: Vec<_> = (0..len as u64).map(|power| evaluate(&coefficients, root.pow([power]))).collect();
+    let values: Vec<_> = (0..len as u64).map(|power| horner(&coefficients, root.pow([power]))).collect();
     let (other, wrong) =
         (string.prove(Polynomial::Evaluations(&values), root)?, Opening { value: opening.value + Fr::ONE, ..opening });
     let verdicts = [opening, wrong].map(|opening| string.verify_batch(&[commitment; 2], &[other, opening]));

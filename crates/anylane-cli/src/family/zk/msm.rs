@@ -20,10 +20,10 @@ pub const CHECKS: &[Check] = &[
     ("msm/bases", bases::<pallas::G1>),
 ];
 
-/// Points, and the multiple of the generator that each is.
+/// Points, and their discrete logarithms to the generator.
 struct Multiples<C: Curve> {
     points: Vec<Affine<C>>,
-    factors: Vec<Fp<C::Order>>,
+    logs: Vec<Fp<C::Order>>,
 }
 
 impl<C: Curve> Multiples<C> {
@@ -34,15 +34,14 @@ impl<C: Curve> Multiples<C> {
             std::iter::successors(Some(Projective::from(point)), |&sum| Some(sum + point)).take(len).collect();
         Ok(Self {
             points: Projective::batch_to_affine(&sums)?,
-            factors: (1..=len as u64).map(|count| step * Fp::from(count)).collect(),
+            logs: (1..=len as u64).map(|count| step * Fp::from(count)).collect(),
         })
     }
 
     /// Compares `found` with the sum of the points from `first` on times `scalars`.
     fn verify(&self, found: Affine<C>, first: usize, scalars: &[Fp<C::Order>]) -> Outcome {
-        let factor: Fp<C::Order> =
-            self.factors[first..].iter().zip(scalars).map(|(&factor, &scalar)| factor * scalar).sum();
-        compare::equal(&[found], [(Affine::<C>::generator() * factor).to_affine()])
+        let log: Fp<C::Order> = self.logs[first..].iter().zip(scalars).map(|(&log, &scalar)| log * scalar).sum();
+        compare::equal(&[found], [(Affine::<C>::generator() * log).to_affine()])
     }
 }
 
@@ -55,9 +54,9 @@ fn witness<C: Curve>(len: usize) -> Vec<Fp<C::Order>> {
 fn sums<C: Curve>(session: &Session, len: usize) -> Outcome {
     let (mut multiples, mut scalars) = (Multiples::<C>::new(len)?, elements(1, len));
     // Equal points, opposite points and the identity meet in every bucket of the first scalar.
-    let (point, factor) = (multiples.points[0], multiples.factors[0]);
+    let (point, log) = (multiples.points[0], multiples.logs[0]);
     multiples.points[1..4].copy_from_slice(&[point, -point, Affine::identity()]);
-    multiples.factors[1..4].copy_from_slice(&[factor, -factor, Fp::ZERO]);
+    multiples.logs[1..4].copy_from_slice(&[log, -log, Fp::ZERO]);
     scalars[..4].fill(-Fp::from(5));
     for scalars in [scalars, witness::<C>(len)] {
         multiples.verify(zk::msm(session, &multiples.points, &scalars)?, 0, &scalars)?;
@@ -69,11 +68,9 @@ fn bases<C: Curve>(session: &Session) -> Outcome {
     let len = size_for(session, [20, 1000, 20_000])?;
     let (multiples, vectors) = (Multiples::<C>::new(len)?, [elements(1, len), witness::<C>(len)]);
     let bases = Bases::builder().memory(4 * size_of_val(&*multiples.points)).build(session, &multiples.points)?;
-    bases
-        .msm_many(&vectors)?
-        .into_iter()
-        .zip(&vectors)
-        .try_for_each(|(sum, scalars)| multiples.verify(sum, 0, scalars))?;
+    for (sum, scalars) in bases.msm_many(&vectors)?.into_iter().zip(&vectors) {
+        multiples.verify(sum, 0, scalars)?;
+    }
     let scalars = &vectors[0][..len / 2];
     multiples.verify(bases.msm_range(3..3 + len / 2, &Buffer::from_slice(session, scalars)?)?, 3, scalars)
 }
@@ -86,23 +83,22 @@ pub fn demonstrate(session: &Session, _: &Path) -> Outcome<Demonstrated> {
     Ok(Demonstrated { job: format!("{len} points of BLS12-381"), timing })
 }
 
-/// What is on the device before the clock starts.
-pub enum Held {
-    Nothing,
-    Bases,
-    Both,
+pub fn time_from_host<C: Curve>(session: &Session, len: usize) -> Result<Timing> {
+    let (points, scalars) = (Multiples::<C>::new(len)?.points, elements(1, len));
+    measure(session, || zk::msm(session, &points, &scalars))
 }
 
-pub fn time<C: Curve>(session: &Session, len: usize, held: Held) -> Result<Timing> {
-    let (points, scalars) = (Multiples::<C>::new(len)?.points, elements(1, len));
-    match held {
-        Held::Nothing => measure(session, || zk::msm(session, &points, &scalars)),
-        Held::Bases => Bases::new(session, &points).and_then(|bases| measure(session, || bases.msm(&scalars))),
-        Held::Both => {
-            let (bases, scalars) = (Bases::new(session, &points)?, Buffer::from_slice(session, &scalars)?);
-            measure(session, || bases.msm(&scalars))
-        }
-    }
+/// The bases are on the device before the clock starts.
+pub fn time_bases<C: Curve>(session: &Session, len: usize) -> Result<Timing> {
+    let (bases, scalars) = (Bases::new(session, &Multiples::<C>::new(len)?.points)?, elements(1, len));
+    measure(session, || bases.msm(&scalars))
+}
+
+/// So are the scalars.
+pub fn time_resident<C: Curve>(session: &Session, len: usize) -> Result<Timing> {
+    let bases = Bases::new(session, &Multiples::<C>::new(len)?.points)?;
+    let scalars = Buffer::from_slice(session, &elements(1, len))?;
+    measure(session, || bases.msm(&scalars))
 }
 
 pub fn time_witness<C: Curve>(session: &Session, len: usize) -> Result<Timing> {

@@ -24,17 +24,10 @@ struct Signed {
 impl Signed {
     fn new(len: usize) -> Result<Self> {
         let secrets = elements(1, len).into_iter().map(|secret: Fr| SecretKey::from_bytes(&secret.to_be_bytes()));
-        let (secrets, messages) =
-            (secrets.collect::<Result<Vec<_>>>()?, (0..len).map(|item| format!("message {item}")));
-        Ok(Self {
-            keys: secrets.iter().map(SecretKey::public_key).collect(),
-            signatures: secrets
-                .iter()
-                .zip(messages.clone())
-                .map(|(secret, text)| secret.sign(text.as_bytes()))
-                .collect(),
-            messages: messages.collect(),
-        })
+        let secrets = secrets.collect::<Result<Vec<_>>>()?;
+        let messages: Vec<_> = (0..len).map(|item| format!("message {item}")).collect();
+        let signatures = secrets.iter().zip(&messages).map(|(secret, text)| secret.sign(text.as_bytes())).collect();
+        Ok(Self { keys: secrets.iter().map(SecretKey::public_key).collect(), messages, signatures })
     }
 
     fn verify(&self, session: &Session) -> Result<Vec<bool>> {
@@ -47,12 +40,10 @@ fn batch(session: &Session) -> Outcome {
     let encodings: Vec<_> = signed.signatures.iter().map(Signature::to_bytes).collect();
     let decoded = Signature::from_bytes_batch(session, &encodings)?.into_iter().collect::<Result<Vec<_>>>()?;
     compare::equal(&decoded, signed.signatures.clone())?;
-    // Their plain sum stays right.
+    // Two swapped signatures each fail, and their aggregate still verifies.
     signed.signatures.swap(3, 4);
-    compare::equal(
-        &[bls::aggregate_verify(session, &signed.keys, &signed.messages, &bls::aggregate(&signed.signatures)?)?],
-        [true],
-    )?;
+    let aggregate = bls::aggregate(&signed.signatures)?;
+    compare::equal(&[bls::aggregate_verify(session, &signed.keys, &signed.messages, &aggregate)?], [true])?;
     compare::equal(&signed.verify(session)?, (0..21).map(|item| item != 3 && item != 4))
 }
 
@@ -64,10 +55,8 @@ fn committees(session: &Session) -> Outcome {
     compare::equal(&[0, 1].map(|key| bls::verify_possession(&keys[key], &proof)), [true, false])?;
     let (committees, signature) = ([&keys[..], &keys[1..]], bls::aggregate(&votes)?);
     compare::equal(&committees.map(|keys| bls::fast_aggregate_verify(keys, b"head", &signature)), [true, false])?;
-    compare::equal(
-        &bls::fast_aggregate_verify_batch(session, &committees, &["head"; 2], &[signature; 2])?,
-        [true, false],
-    )
+    let verdicts = bls::fast_aggregate_verify_batch(session, &committees, &["head"; 2], &[signature; 2])?;
+    compare::equal(&verdicts, [true, false])
 }
 
 fn hashing(session: &Session) -> Outcome {
