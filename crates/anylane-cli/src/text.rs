@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use eolify::{LF, ReadExt};
 
 use crate::failure::{Failure, Outcome};
 
@@ -40,36 +41,24 @@ pub fn decoded(bytes: impl Read) -> impl BufRead {
 }
 
 /// Gives `visit` each line that is not blank, trimmed, and puts the line's number in front of its error.
-pub fn for_each_line(
-    path: &Path,
-    mut text: impl BufRead,
-    mut visit: impl FnMut(&str) -> Result<(), String>,
-) -> Outcome {
-    let mut line = Vec::new();
-    let (mut number, mut after_return) = (1u64, false);
-    loop {
-        let bytes = text.fill_buf().map_err(|error| about(path, format_args!("cannot read it: {error}")))?;
-        let (len, is_last) = (bytes.iter().take_while(|byte| !b"\r\n".contains(byte)).count(), bytes.is_empty());
-        let (end, refuse) = (bytes.get(len).copied(), |cause| about(path, format_args!("line {number}: {cause}")));
-        line.extend_from_slice(&bytes[..len]);
-        text.consume(len + usize::from(end.is_some()));
-        if line.len() > LONGEST_LINE {
-            return Err(refuse(format!("it is longer than {LONGEST_LINE} bytes")));
+pub fn for_each_line(path: &Path, text: impl Read, mut visit: impl FnMut(&str) -> Result<(), String>) -> Outcome {
+    let (mut text, mut line) = (BufReader::new(text.normalize_newlines(LF)), Vec::new());
+    for number in 1u64.. {
+        let refuse = |cause| about(path, format_args!("line {number}: {cause}"));
+        line.clear();
+        let read = text.by_ref().take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut line);
+        if read.map_err(|error| about(path, format_args!("cannot read it: {error}")))? == 0 {
+            break;
         }
-        if end.is_none() && !is_last {
-            continue;
+        if line.len() > LONGEST_LINE && !line.ends_with(b"\n") {
+            return Err(refuse(format!("it is longer than {LONGEST_LINE} bytes")));
         }
         match String::from_utf8_lossy(&line).trim() {
             "" => {}
             words => visit(words).map_err(refuse)?,
         }
-        if is_last {
-            return Ok(());
-        }
-        number += u64::from(!(after_return && line.is_empty() && end == Some(b'\n')));
-        after_return = end == Some(b'\r');
-        line.clear();
     }
+    Ok(())
 }
 
 pub const QUOTES: [char; 2] = ['"', '\''];

@@ -55,6 +55,10 @@ impl UntypedKernel {
         let verified = |program| match verify(&program) {
             Ok(()) => Ok(Arc::new(Traced::new(program, Forms::default(), None))),
             Err(Invalid::Malformed(cause)) => Err(Error::internal("trace", format_args!("malformed IR: {cause}"))),
+            Err(Invalid::TooDeep) => Err(Error::limit(
+                "trace",
+                format_args!("its calls nest beyond the limit of {} levels", Program::DEEPEST),
+            )),
             Err(Invalid::Divergent(site)) => Err(Error::argument(
                 "trace",
                 format_args!(
@@ -83,6 +87,20 @@ impl UntypedKernel {
 
     /// Runs so many invocations, which are whole workgroups. `config` has the bits of each scalar that it reads.
     pub fn launch(&self, session: &Session, invocations: usize, list: &List<'_>, config: &[u64]) -> Result<()> {
+        if self.traced()?.source.is_some() {
+            return Err(Error::argument("launch", "appended source is unchecked, and runs only through `Call`"));
+        }
+        self.launch_any(session, invocations, list, config)
+    }
+
+    /// As [`launch`](Self::launch), for appended source too, which the caller has vouched for.
+    pub(crate) fn launch_any(
+        &self,
+        session: &Session,
+        invocations: usize,
+        list: &List<'_>,
+        config: &[u64],
+    ) -> Result<()> {
         Launch { context: &session.0, traced: self.traced()?, config, list, invocations }.run()
     }
 

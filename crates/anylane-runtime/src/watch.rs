@@ -45,7 +45,8 @@ impl<'a> Watch<'a> {
         if self.cancel.is_none() && self.progress.is_none() {
             return work();
         }
-        let state = State { watch: self, done: Mutex::new(Some(0.0)), outer: CURRENT.get() };
+        let state =
+            State { watch: self, done: Mutex::new(Some(0.0)), reported: Mutex::new(-1.0), outer: CURRENT.get() };
         let result = Meter { state: Some(&state), share: 1.0 }.scope(work)?;
         unwatched(|| self.progress.iter().for_each(|progress| progress(1.0)));
         Ok(result)
@@ -62,6 +63,8 @@ struct State<'a> {
     watch: &'a Watch<'a>,
     /// The share of the whole call that is done, until it is cancelled.
     done: Mutex<Option<f64>>,
+    /// The share that `progress` was last told. Whoever holds this calls the hooks.
+    reported: Mutex<f64>,
     /// A watch around this one, which can cancel it too.
     outer: Meter<'a>,
 }
@@ -138,14 +141,19 @@ impl Meter<'_> {
 impl State<'_> {
     fn advance(&self, share: f64) -> Result<()> {
         self.outer.poll()?;
-        // A hook may call the library, which must not come back here.
+        let cancelled = || Error::new(ErrorKind::Cancelled, "cancel", &"the caller cancelled it");
+        *lock(&self.done).as_mut().ok_or_else(cancelled)? += share;
+        // No thread waits for a hook, which may be slow, or may itself wait for the pool.
+        let Ok(mut reported) = self.reported.try_lock() else { return Ok(()) };
         unwatched(|| {
-            let mut done = lock(&self.done);
-            *done = done.filter(|_| !self.watch.cancel.as_ref().is_some_and(|cancel| cancel()));
-            let done =
-                done.as_mut().ok_or_else(|| Error::new(ErrorKind::Cancelled, "cancel", &"the caller cancelled it"))?;
-            *done = (*done + share).min(1f64.next_down());
-            self.watch.progress.iter().for_each(|progress| progress(*done));
+            let done = lock(&self.done).ok_or_else(cancelled)?.min(1f64.next_down());
+            if self.watch.cancel.as_ref().is_some_and(|cancel| cancel()) {
+                *lock(&self.done) = None;
+                return Err(cancelled());
+            }
+            if std::mem::replace(&mut *reported, done) < done {
+                self.watch.progress.iter().for_each(|progress| progress(done));
+            }
             Ok(())
         })
     }

@@ -60,8 +60,7 @@ impl Tensor {
         if dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
             return Self::from_bytes(session, bytes, shape, DType::U8)?.cast(dtype);
         }
-        let bytes =
-            with_word!(dtype, W => Buffer::from_slice(session, bytes.as_chunks::<{ size_of::<W>() }>().0)?.into());
+        let bytes = with_word!(dtype, W => Bytes::upload(session, bytes.as_chunks::<{ size_of::<W>() }>().0)?);
         Ok(Self::new(bytes, shape, dtype))
     }
 

@@ -63,7 +63,7 @@ impl Poly {
 }
 
 fn misplaced() -> Error {
-    Error::internal("ckks", "a row is not where it is needed")
+    Error::internal("ckks", "an RNS limb is not where it is needed")
 }
 
 /// An integer in RNS: its residue for each prime, by that prime's place in the chain.

@@ -12,6 +12,8 @@ use super::{
 pub enum Invalid {
     /// It breaks a rule of the IR, as no closure can.
     Malformed(String),
+    /// Its calls nest so deeply that an executor might run out of stack.
+    TooDeep,
     /// Only some invocations of a workgroup may reach the barrier or shuffle at this line.
     Divergent(Site),
 }
@@ -21,14 +23,29 @@ pub fn verify(program: &Program) -> Result<(), Invalid> {
     check_declarations(program).map_err(|cause| Invalid::Malformed(cause.into()))?;
     let (values, users) = (vec![State::Undefined; program.value_count as usize], vec![None; program.arrays.len()]);
     let mut verifier = Verifier { program, values, users, function: 0, invocation: None };
+    let mut depths = Vec::new();
     for block in program.functions.iter().chain([&program.body]) {
         verifier.block(block, false).map_err(Invalid::Malformed)?;
         verifier.function += 1;
+        depths.push(depth(block, &depths));
+    }
+    // Passes add a few levels to those that were traced.
+    if depths.iter().any(|&depth| depth > 2 * Program::DEEPEST) {
+        return Err(Invalid::TooDeep);
     }
     if program.is_cooperative() {
         check_barriers(&program.body, &Uniformity::within_group(program), true)?;
     }
     Ok(())
+}
+
+/// The levels of branches, loops and calls in `block`, given those of each function.
+fn depth(block: &Block, functions: &[usize]) -> usize {
+    let inner = |instruction: &Instruction| match instruction.op {
+        Op::Call(index) => Some(functions[index as usize]),
+        _ => instruction.blocks().iter().map(|nested| depth(nested, functions)).max(),
+    };
+    block.instructions.iter().filter_map(inner).max().map_or(0, |deepest| deepest + 1)
 }
 
 fn check_declarations(program: &Program) -> Result<(), &'static str> {

@@ -22,12 +22,19 @@ pub trait Planes: Declare {
 }
 
 /// An [`Element`], or a tuple of up to eight: what a `Function` gives for each index.
-pub trait Columns {
+pub trait Columns: sealed::Columns {
     /// One collection for each member.
     type In<F: Collections>;
 
     #[doc(hidden)]
     fn allocate<F: Allocate<R>, R>(request: &mut R) -> Result<Self::In<F>>;
+}
+
+/// A launch writes to whatever `allocate` has allocated, so no other crate may implement that.
+mod sealed {
+    pub trait Columns {}
+
+    impl<T: super::Element> Columns for T {}
 }
 
 /// A kind of collection of elements.
@@ -70,6 +77,8 @@ macro_rules! tuple {
                 ($($member::declare(site),)*)
             }
         }
+
+        impl<$($member: Columns),*> sealed::Columns for ($($member,)*) {}
 
         impl<$($member: Columns),*> Columns for ($($member,)*) {
             type In<K: Collections> = ($($member::In<K>,)*);

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anylane_core::Result;
-use anylane_kernel::lang::Element;
+use anylane_kernel::lang::{Element, Scalar};
 
 use super::Buffer;
 use crate::Session;
@@ -17,14 +17,24 @@ pub struct Bytes {
     element_bytes: usize,
 }
 
-impl<T> From<Buffer<T>> for Bytes {
-    fn from(Buffer { allocation, len, .. }: Buffer<T>) -> Self {
-        Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes: size_of::<T>() }
+/// Its bytes can be read, so its elements have no padding.
+impl<T: Scalar> From<Buffer<T>> for Bytes {
+    fn from(buffer: Buffer<T>) -> Self {
+        Self::erase(buffer)
     }
 }
 
 #[expect(clippy::len_without_is_empty)]
 impl Bytes {
+    fn erase<T>(Buffer { allocation, len, .. }: Buffer<T>) -> Self {
+        Self { buffer: Buffer { allocation, len, element: PhantomData }, element_bytes: size_of::<T>() }
+    }
+
+    /// A copy of elements of `N` bytes each.
+    pub fn upload<const N: usize>(session: &Session, elements: &[[u8; N]]) -> Result<Self> {
+        Buffer::from_slice(session, elements).map(Self::erase)
+    }
+
     /// `len` elements whose bytes are initialised, and may be anything. Dropping it keeps the memory for another.
     pub fn blank(session: &Session, len: usize, element_bytes: usize) -> Result<Self> {
         let (storage, size) = session.0.reuse(len, element_bytes)?;

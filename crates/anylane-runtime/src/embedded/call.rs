@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
         during("launch", || {
             let invocations = self.invocations(groups, group_size)?;
             let kernel = self.kernel(group_size as u32, words.len() as u32);
-            kernel.launch(&self.program.session, invocations, &list.collect(), &words)
+            kernel.launch_any(&self.program.session, invocations, &list.collect(), &words)
         })
     }
 

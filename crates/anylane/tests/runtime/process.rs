@@ -61,6 +61,16 @@ fn what_is_too_large_is_refused_quickly() -> Result<()> {
     assert_refused(Function::map(|x| nested(1_000_000, x)).run(&session, &[1]), -2, &["limit of 100"]);
     assert_refused(Function::map(endless).run(&session, &[1]), -2, &["limit of 100"]);
     assert_eq!(Function::map(|x| nested(90, x)).run(&session, &[1000])?, [40]);
+    // Each is traced before the next calls it, so tracing never goes deep.
+    let chain = Function::map(|x: Val<u32>| {
+        let first = Subroutine::new(|x: Val<u32>| Seq::range(0u32, x).fold(x, |x, _| x * x + 1));
+        let link = |(inner, x): (Subroutine<_, _>, _), _| {
+            let x = inner.call(x);
+            (Subroutine::new(move |x: Val<u32>| Seq::range(0u32, x).fold(x, |x, _| inner.call(x))), x)
+        };
+        (0..300).fold((first, x), link).1
+    });
+    assert_refused(chain.run(&session, &[0]), -2, &["limit of 100"]);
     // Each calls the one before twice, so the last stands for 2^60 operations.
     let first = Subroutine::new(|x: Val<u32>| Seq::range(0u32, x).fold(x, |x, _| x * x + 1));
     let last = (0..60).fold(first, |inner, _| Subroutine::new(move |x: Val<u32>| inner.call(inner.call(x))));

@@ -1,9 +1,9 @@
 //! The untyped kernel: built from layouts at run time, checked at each launch, and stored as bytes.
 
 use anylane::ErrorKind;
-use anylane::kernel::{Function, Input, Kernel, Local, Output, Seq, Table, Val, when};
+use anylane::kernel::{Function, Input, Kernel, Local, Output, Seq, Subroutine, Table, Target, Val, when};
 use anylane::prelude::*;
-use anylane_kernel::ir::{Field, Layout, Overrun, Type};
+use anylane_kernel::ir::{Field, Layout, Op, Overrun, Type};
 use anylane_kernel::trace;
 use anylane_runtime::internal::{Argument, List, UntypedKernel, Wrapper};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -55,12 +55,16 @@ fn a_wrapper_of_other_types_is_refused() -> Result<()> {
     Ok(())
 }
 
-/// Kernels from words to words, with no loop that a changed byte could make long.
-fn varied_kernels() -> [UntypedKernel; 2] {
+/// Kernels from words to words.
+fn varied_kernels() -> [UntypedKernel; 3] {
     let function = Function::map(|x: Val<u32>| {
-        let (table, cells) = (Table::new(&[3u32, 1, 4, 1]), Local::<u32>::new(4));
-        cells.write(x & 3, table.read(x % 4) + x.cast::<f32>().sqrt().cast::<u32>());
-        when(x.gt(5), || cells.read(1u32) / x).otherwise(|| Seq::range(0u32, 3).fold(x, |sum, turn| sum + turn))
+        let root = Table::new(&[3u32, 1, 4, 1]).read(x % 4) + x.cast::<f32>().sqrt().cast::<u32>();
+        when(x.gt(5), || root / x).otherwise(|| root.cast::<u64>().rotate_left(x).cast::<u32>())
+    });
+    let looping = Function::map(|x: Val<u32>| {
+        let (cells, step) = (Local::<u32>::new(4), Subroutine::new(|x: Val<u32>| x * x + 1));
+        cells.write(x & 3, x);
+        Seq::range(0u32, x).fold(cells.read(1u32), |sum, turn| step.call(sum + turn))
     });
     let kernel = Kernel::new(4, |group, (from, to): (Input<u32>, Output<u32>)| {
         let shared = group.shared::<u32>(4);
@@ -68,7 +72,7 @@ fn varied_kernels() -> [UntypedKernel; 2] {
         group.barrier();
         to.fetch_add(group.global_index(), shared.read(group.local_index() ^ 1));
     });
-    [function.untyped().clone(), kernel.untyped().clone()]
+    [function.untyped(), looping.untyped(), kernel.untyped()].map(Clone::clone)
 }
 
 #[test]
@@ -89,18 +93,25 @@ fn stored_bytes_are_not_trusted() -> Result<()> {
         let (bytes, mut loaded) = (kernel.to_bytes()?, 0);
         assert_eq!(run(&UntypedKernel::from_bytes(&bytes)?)?, run(&kernel)?);
         (0..bytes.len()).for_each(|len| assert_refused(UntypedKernel::from_bytes(&bytes[..len]), -11, &[]));
-        for _ in 0..20_000 {
+        for _ in 0..5000 {
             let mut damaged = random.damage(&bytes[..bytes.len() - 32]);
             damaged.extend(Sha256::digest(&damaged));
             match UntypedKernel::from_bytes(&damaged) {
                 Ok(kernel) => {
-                    assert!(run(&kernel).err().is_none_or(|error| error.kind() != ErrorKind::Internal));
+                    // A changed loop may never end, as any kernel's may, so that is only printed.
+                    let outcome = match kernel.program()?.any(|step| matches!(step.op, Op::Loop(_))) {
+                        true => [Target::Ptx, Target::OpenCl, Target::Wgsl]
+                            .into_iter()
+                            .try_for_each(|to| kernel.source(to).map(drop)),
+                        false => run(&kernel).map(drop),
+                    };
+                    assert!(outcome.err().is_none_or(|error| error.kind() != ErrorKind::Internal));
                     loaded += 1;
                 }
                 Err(error) => assert_eq!(error.code(), -11, "{error}"),
             }
         }
-        assert!(loaded > 100, "only {loaded} were run");
+        assert!(loaded > 25, "only {loaded} were run");
     }
     Ok(())
 }

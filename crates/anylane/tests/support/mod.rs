@@ -263,7 +263,7 @@ pub fn allocated_bytes() -> usize {
     0
 }
 
-/// Follows `call` to its end, and then cancels it at its first, second and last poll.
+/// Follows `call` to its end, and then cancels it at its first, second and middle poll.
 #[track_caller]
 pub fn watched(call: impl Fn(&Watch<'_>) -> Result<()>) -> Result<()> {
     let (reports, polls) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
@@ -277,7 +277,7 @@ pub fn watched(call: impl Fn(&Watch<'_>) -> Result<()>) -> Result<()> {
     let [0.0, ref between @ .., 1.0] = reports[..] else { panic!("{reports:?}") };
     assert!(reports.is_sorted() && between.last() > Some(&0.9) && between.last() < Some(&1.0), "{reports:?}");
     assert!(between.iter().any(|done| (0.1..0.9).contains(done)), "{reports:?}");
-    for poll in [0, 1, all - 1] {
+    for poll in [0, 1, all / 2] {
         let error = call(&stops_at(poll)).unwrap_err();
         assert_eq!((error.code(), error.kind(), polls.load(Ordering::Relaxed)), (-7, ErrorKind::Cancelled, poll + 1));
     }

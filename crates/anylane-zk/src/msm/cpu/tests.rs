@@ -271,6 +271,13 @@ fn any_poll_cancels() {
         };
         let (_, polls) = run(usize::MAX);
         assert!(polls > 10);
-        (0..polls).step_by(polls / 10).for_each(|last| assert_eq!(run(last), (Some(-7), last + 1)));
+        for last in (0..polls).step_by(polls / 10) {
+            // A thread does not poll while another does, so a run on several may have fewer polls.
+            let (code, polled) = run(last);
+            assert!(
+                (code, polled) == (Some(-7), last + 1)
+                    || engine.threads.count() > 1 && code.is_none() && polled <= last
+            );
+        }
     }
 }

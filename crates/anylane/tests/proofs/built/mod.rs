@@ -116,7 +116,8 @@ fn traced_kernels(executor: &Executor) -> Result<()> {
 }
 
 fn what_was_printed_is_what_runs(executor: &Executor) -> Result<()> {
-    anylane::prime_field!(Small, modulus = "0xffffffff00000001", generator = 7);
+    // No other test has this field, whose kernels are spoilt for the whole process.
+    anylane::prime_field!(Small, modulus = "0x3a00000000000001", generator = 3);
     let mut bundle = Bundle::from_bytes(&build(&SourceBuilder::new().add_fft::<Small>(), None)?.bytes)?;
     // Each pass keeps what was traced, and is given the text of a pass that writes nothing.
     for Entry { program, forms, .. } in bundle.built_in.values_mut() {
@@ -131,8 +132,9 @@ fn what_was_printed_is_what_runs(executor: &Executor) -> Result<()> {
         let mut values = [Small::ONE; 2];
         anylane::zk::Fft::new(session, 2)?.forward(&mut values).map(|()| values)
     };
-    assert_eq!(transformed(embed(bundle.to_bytes()?).open(&executor.reopen()?)?.session())?, [Small::ONE; 2]);
     assert_eq!(transformed(executor)?, [Small::from(2), Small::ZERO]);
+    assert_eq!(transformed(embed(bundle.to_bytes()?).open(&executor.reopen()?)?.session())?, [Small::ONE; 2]);
+    assert_eq!(transformed(executor)?, [Small::ONE; 2], "the cache serves every session");
     Ok(())
 }
 
