@@ -36,6 +36,12 @@ Environment:
 The exit status is 0 on success, 1 for a failed job or check, and 2 for a wrong call.";
 
 fn main() -> ExitCode {
+    // A release build would abort, and its core dump might hold a secret key.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(101);
+    }));
     let Cli { command, options } = Cli::parse();
     memory::exit_when_refused();
     console::show_library_warnings();

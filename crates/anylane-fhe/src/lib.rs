@@ -17,8 +17,7 @@ mod words;
 use anylane_core::Result;
 use anylane_runtime::Target;
 
-pub use self::ntt::{Ntt, Spectrum, Wrap};
-pub use self::words::Word;
+pub use self::ntt::{Ntt, Spectrum, Word, Wrap};
 
 /// The name of each device kernel, with its printer. That of the bootstrap is for the default parameters.
 #[expect(clippy::type_complexity)]

@@ -51,12 +51,14 @@ pub(crate) trait Network: Copy {
     fn finish<const INVERSE: bool>(self, value: Self::Value, is_in_first_half: bool) -> Self::Value;
 }
 
-/// Calls `step` with each number below `count`, which is at most 8, with no loop: so arrays stay in registers.
+/// Calls `step` with each number below `count`, with no loop: so arrays stay in registers. `step` is compiled `MOST`
+/// times, which is at least `count` and at most 8.
 #[inline(always)]
-pub(crate) fn unrolled(count: usize, mut step: impl FnMut(usize)) {
+pub(crate) fn unrolled<const MOST: usize>(count: usize, mut step: impl FnMut(usize)) {
     macro_rules! steps {
-        ($($index:literal)*) => {$(if $index < count { step($index) })*};
+        ($($index:literal)*) => {$(if const { $index < MOST } && $index < count { step($index) })*};
     }
+    debug_assert!(count <= MOST);
     steps!(0 1 2 3 4 5 6 7);
 }
 
@@ -81,13 +83,13 @@ pub(crate) fn stages<B: Butterflies>(
     twiddle: impl Fn(usize, usize) -> B::Twiddle,
 ) {
     let (len, count) = (values.len(), values.len().ilog2() as usize);
-    unrolled(
+    unrolled::<3>(
         count,
         #[inline(always)]
         |stage| {
             let depth = if is_inverse { count - 1 - stage } else { stage };
             let half = len >> (depth + 1);
-            unrolled(
+            unrolled::<4>(
                 len / 2,
                 #[inline(always)]
                 |pair| {
@@ -131,8 +133,8 @@ unsafe fn descend<N: Network, const K: usize, const PAIRS: usize, const INVERSE:
         let own = || match (radix, size == network.len()) {
             (2, false) => pass::<N, 2, INVERSE, false>(network, range.clone(), size),
             (2, true) => pass::<N, 2, INVERSE, true>(network, range.clone(), size),
-            (_, false) if radix == K => pass::<N, K, INVERSE, false>(network, range.clone(), size),
-            (_, true) if radix == K => pass::<N, K, INVERSE, true>(network, range.clone(), size),
+            (_, false) if const { K == 4 } || radix == K => pass::<N, K, INVERSE, false>(network, range.clone(), size),
+            (_, true) if const { K == 4 } || radix == K => pass::<N, K, INVERSE, true>(network, range.clone(), size),
             (_, false) => pass::<N, 4, INVERSE, false>(network, range.clone(), size),
             (_, true) => pass::<N, 4, INVERSE, true>(network, range.clone(), size),
         };
@@ -163,7 +165,7 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const ROOT: bool
             let (mut start, mut node) = (range.start, (network.len() + range.start) >> size.trailing_zeros());
             while start < range.end {
                 let mut twiddles = [network.twiddles(node, 1); K];
-                unrolled(
+                unrolled::<K>(
                     K - 1,
                     #[inline(always)]
                     |index| {
@@ -174,7 +176,7 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const ROOT: bool
                 let mut at = start;
                 while at < start + stride {
                     let mut values = [network.load(at); K];
-                    unrolled(
+                    unrolled::<K>(
                         K,
                         #[inline(always)]
                         |row| values[row] = network.load(at + row * stride),
@@ -186,7 +188,7 @@ unsafe fn pass<N: Network, const K: usize, const INVERSE: bool, const ROOT: bool
                         #[inline(always)]
                         |depth, index| twiddles[(1 << depth) - 1 + index],
                     );
-                    unrolled(
+                    unrolled::<K>(
                         K,
                         #[inline(always)]
                         |row| {
@@ -216,18 +218,18 @@ unsafe fn leaves<N: Network, const PAIRS: usize, const INVERSE: bool>(network: N
             let (arithmetic, width, mut at) = (network.arithmetic(), 2 * N::LANES, range.start);
             while at < range.end {
                 let (node, mut pairs) = ((network.len() + at) / width, [[network.load(at); 2]; PAIRS]);
-                unrolled(
+                unrolled::<PAIRS>(
                     PAIRS,
                     #[inline(always)]
                     |pair| pairs[pair] = [network.load(at + pair * width), network.load(at + pair * width + N::LANES)],
                 );
-                unrolled(
+                unrolled::<4>(
                     N::LANES.ilog2() as usize,
                     #[inline(always)]
                     |stage| {
                         let count = if INVERSE { N::LANES >> stage } else { 2 << stage };
                         let is_outermost = N::ORDERED && count == N::LANES;
-                        unrolled(
+                        unrolled::<PAIRS>(
                             PAIRS,
                             #[inline(always)]
                             |pair| {
@@ -246,7 +248,7 @@ unsafe fn leaves<N: Network, const PAIRS: usize, const INVERSE: bool>(network: N
                         );
                     },
                 );
-                unrolled(
+                unrolled::<PAIRS>(
                     PAIRS,
                     #[inline(always)]
                     |pair| {

@@ -14,16 +14,39 @@ use crate::words::Word;
 const TASK_ENTRIES: usize = 1 << 15;
 
 #[derive(Clone, Copy)]
-pub(super) struct Steps<'a, W> {
+pub struct Steps<'a, W> {
     pub forward: bool,
     /// What the entries are then multiplied by, and whether it is transformed first.
     pub factor: Option<(Data<'a, W>, bool)>,
     pub inverse: bool,
 }
 
-impl<W: Word> Ntt<W> {
+/// The transforms are compiled here, once for each word, and not in each user's crate.
+pub trait Precompiled: Word {
+    fn prepare(ntt: &Ntt<Self>) -> Result<()>;
+    fn run(ntt: &Ntt<Self>, values: DataMut<'_, Self>, steps: Steps<'_, Self>) -> Result<()>;
+}
+
+macro_rules! precompiled {
+    ($($word:ty),*) => {$(
+        impl Precompiled for $word {
+            #[inline(never)]
+            fn prepare(ntt: &Ntt<Self>) -> Result<()> {
+                ntt.prepare()
+            }
+
+            #[inline(never)]
+            fn run(ntt: &Ntt<Self>, values: DataMut<'_, Self>, steps: Steps<'_, Self>) -> Result<()> {
+                ntt.run(values, steps)
+            }
+        }
+    )*};
+}
+precompiled!(u32, u64);
+
+impl<W: super::Word> Ntt<W> {
     /// Nothing is changed unless all the operands are right.
-    pub(super) fn run(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
+    fn run(&self, mut values: DataMut<'_, W>, steps: Steps<'_, W>) -> Result<()> {
         let (other, total) = (steps.factor.map(|(other, _)| other), values.shared().len());
         if let Some(other) = other.filter(|other| other.len() != total) {
             return refuse(format_args!("one operand has {total} coefficients, and the other {}", other.len()));
@@ -69,7 +92,7 @@ impl<W: Word> Ntt<W> {
     }
 
     /// Makes the tables that most calls will use.
-    pub(super) fn prepare(&self) -> Result<()> {
+    fn prepare(&self) -> Result<()> {
         let is_on_host = context(self.session()).keeps_on_host(None);
         if is_on_host { self.cpu_plans().map(drop) } else { self.device_plans().map(drop) }
     }

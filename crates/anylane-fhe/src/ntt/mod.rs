@@ -15,12 +15,18 @@ use anylane_runtime::internal::context;
 use anylane_runtime::values::{Data, DataMut, Values, ValuesMut};
 use anylane_runtime::{Buffer, Session};
 
-use self::batch::Steps;
+use self::batch::{Precompiled, Steps};
 pub(crate) use self::tables::Domain;
 use crate::modular;
-use crate::words::{Prime, Word};
+use crate::words::Prime;
 
 const LONGEST: usize = 1 << 17;
+
+/// What holds a coefficient: `u64`, or `u32` for a prime below 2^30.
+pub trait Word: Precompiled {}
+
+impl Word for u32 {}
+impl Word for u64 {}
 
 /// What `X^len` is in the ring of polynomials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,7 +130,7 @@ impl<W: Word> Ntt<W> {
             let primes = domains.iter().map(|domain| Prime::new(domain.modulus, 0, len, level)).collect();
             let (cpu, device) = Default::default();
             let ntt = Self(Arc::new(Inner { session: session.clone(), domains, level, primes, cpu, device }));
-            ntt.prepare().map(|()| ntt)
+            W::prepare(&ntt).map(|()| ntt)
         })
     }
 
@@ -149,12 +155,16 @@ impl<W: Word> Ntt<W> {
     /// With `r` as the bit reversal of its index, an entry becomes the value at `root^(2r + 1)`; or at `root^r`, if the
     /// ring is cyclic.
     pub fn forward(&self, polynomials: &mut (impl ValuesMut<W> + ?Sized)) -> Result<()> {
-        during("forward", || self.run(polynomials.data_mut(), Steps { forward: true, factor: None, inverse: false }))
+        during("forward", || {
+            W::run(self, polynomials.data_mut(), Steps { forward: true, factor: None, inverse: false })
+        })
     }
 
     /// Undoes [`forward`](Self::forward), with the division by the length.
     pub fn inverse(&self, polynomials: &mut (impl ValuesMut<W> + ?Sized)) -> Result<()> {
-        during("inverse", || self.run(polynomials.data_mut(), Steps { forward: false, factor: None, inverse: true }))
+        during("inverse", || {
+            W::run(self, polynomials.data_mut(), Steps { forward: false, factor: None, inverse: true })
+        })
     }
 
     /// The product in the ring of each polynomial of `a` and that of `b` in its place. All are coefficients.
@@ -170,14 +180,14 @@ impl<W: Word> Ntt<W> {
     /// As [`multiply`](Self::multiply), into `a`.
     pub fn multiply_assign(&self, a: &mut (impl ValuesMut<W> + ?Sized), b: &(impl Values<W> + ?Sized)) -> Result<()> {
         during("multiply", || {
-            self.run(a.data_mut(), Steps { forward: true, factor: Some((b.data(), true)), inverse: true })
+            W::run(self, a.data_mut(), Steps { forward: true, factor: Some((b.data(), true)), inverse: true })
         })
     }
 
     /// Multiplies each entry of `a` by that of `b` in its place, modulo its prime.
     pub fn multiply_entries(&self, a: &mut (impl ValuesMut<W> + ?Sized), b: &(impl Values<W> + ?Sized)) -> Result<()> {
         during("multiply_entries", || {
-            self.run(a.data_mut(), Steps { forward: false, factor: Some((b.data(), false)), inverse: false })
+            W::run(self, a.data_mut(), Steps { forward: false, factor: Some((b.data(), false)), inverse: false })
         })
     }
 
@@ -188,7 +198,7 @@ impl<W: Word> Ntt<W> {
                 Data::Host(values) => Buffer::from_slice(self.session(), values),
                 Data::Device(buffer) => buffer.try_clone(),
             }?;
-            self.run(DataMut::Device(&mut values), Steps { forward: true, factor: None, inverse: false })?;
+            W::run(self, DataMut::Device(&mut values), Steps { forward: true, factor: None, inverse: false })?;
             Ok(Spectrum { domains: self.0.domains.clone(), values })
         })
     }
@@ -200,7 +210,7 @@ impl<W: Word> Ntt<W> {
                 return refuse("the spectrum is from a plan with another length, ring or modulus");
             }
             let factor = Some((Data::Device(&b.values), false));
-            self.run(a.data_mut(), Steps { forward: true, factor, inverse: true })
+            W::run(self, a.data_mut(), Steps { forward: true, factor, inverse: true })
         })
     }
 }

@@ -198,7 +198,7 @@ fn external_product<S: Simd, const COLUMNS: usize>(simd: S, params: &Params, flo
         unsafe {
             for row in 0..rows {
                 let digits = complexes.load(floats.add(row * stride + at), half);
-                unrolled(
+                unrolled::<COLUMNS>(
                     COLUMNS,
                     #[inline(always)]
                     |column| {
@@ -208,7 +208,7 @@ fn external_product<S: Simd, const COLUMNS: usize>(simd: S, params: &Params, flo
                 );
                 key = key.add(2 * lanes * COLUMNS);
             }
-            unrolled(
+            unrolled::<COLUMNS>(
                 COLUMNS,
                 #[inline(always)]
                 |column| complexes.store(floats.add(column * stride + at), half, sums[column]),

@@ -16,13 +16,8 @@ use anylane_kernel::lang::Unsigned;
 use crate::modular;
 use crate::network::Butterflies;
 
-/// What holds a coefficient: `u64`, or `u32` for a prime below 2^30.
-pub trait Word: Sealed {}
-
-impl Word for u32 {}
-impl Word for u64 {}
-
-pub trait Sealed: Unsigned + Ord + Default + Into<u64> {
+/// An unsigned word that holds a residue.
+pub trait Word: Unsigned + Ord + Default + Into<u64> {
     const BITS: u32 = 8 * size_of::<Self>() as u32;
 
     fn low_bits_of(wide: u64) -> Self;
@@ -317,7 +312,7 @@ impl Multiplier {
 
 macro_rules! words {
     ($($word:ty: $($kind:ident => $token:ident),*;)*) => {$(
-        impl Sealed for $word {
+        impl Word for $word {
             #[inline(always)]
             fn low_bits_of(wide: u64) -> Self {
                 wide as Self
