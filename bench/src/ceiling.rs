@@ -112,5 +112,5 @@ fn products<M: Modulus>(_: Fp<M>, allowed: Capabilities) -> usize {
             )
         }
     }
-    packed::dispatch(allowed, Products::<M>(PhantomData))
+    packed::dispatch(Level::best(allowed), Products::<M>(PhantomData))
 }

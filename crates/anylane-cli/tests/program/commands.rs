@@ -61,8 +61,10 @@ fn check_passes_on_the_simulator() {
 
 #[test]
 fn check_skips_the_cases_that_it_is_told_to() {
-    let results = anylane("check --backend cpu --skip long-launch --skip matmul/").exits(0).results;
-    let named = |line: &str| line.contains("long-launch") || line.contains("matmul/");
+    let skipped = ["long-launch", "matmul/", "msm/", "fft/", "kzg/", "bls/", "tfhe/", "ckks/"];
+    let results = anylane(&format!("check --backend cpu --skip {}", skipped.join(" --skip "))).exits(0).results;
+    let named =
+        |line: &str| skipped.iter().any(|text| line.split_whitespace().nth(1).is_some_and(|name| name.contains(text)));
     assert!(results.lines().all(|line| line.starts_with("skip ") == named(line)), "{results}");
     assert!(results.contains("skip  kernel/long-launch") && results.contains("ok    kernel/map"), "{results}");
 }

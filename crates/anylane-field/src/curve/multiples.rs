@@ -61,26 +61,32 @@ fn double_jacobian<A: Algebra>([x, twice_y, z]: [A; 3]) -> [A; 3] {
 /// Where `a` is zero, the sum stays in the form of `double_jacobian`: a sum takes a square more, and a doubling two
 /// products less.
 pub fn horner<C: Curve>(terms: impl Iterator<Item = (usize, Affine<C>)>) -> Projective<C> {
-    if !C::A_IS_ZERO {
-        return terms.fold(Projective::identity(), |sum, (count, point)| point + doubled(&sum, count));
+    if const { !C::A_IS_ZERO } {
+        return terms.fold(Projective::identity(), |total, (count, point)| sum(&point.into(), &doubled(&total, count)));
     }
     let projective = |[x, twice_y, z]: [C::Base; 3]| {
         let zz = z.double().square();
         Projective::<C>::from_raw([x.double().double(), twice_y.double().double(), zz, zz * z.double()])
     };
-    projective(terms.fold([C::Base::ZERO; 3], |sum, (count, point)| {
-        let [x, twice_y, z] = (0..count).fold(sum, |sum, _| double_jacobian(sum));
+    let mut total = [C::Base::ZERO; 3];
+    for (count, point) in terms {
+        let [x, twice_y, z] = (0..count).fold(total, |total, _| double_jacobian(total));
         let zz = z.square();
         let gap = point.x * zz - x;
-        if gap.zeros() || z.zeros() {
-            let sum = point + projective([x, twice_y, z]);
-            return [sum.x * sum.zz.square(), sum.y.double() * sum.zzz.square(), sum.zzz];
+        if z.zeros() {
+            total = [point.x, point.y.double(), C::Base::ONE];
+            continue;
+        } else if gap.zeros() {
+            let whole = sum(&point.into(), &projective([x, twice_y, z]));
+            total = [whole.x * whole.zz.square(), whole.y.double() * whole.zzz.square(), whole.zzz];
+            continue;
         }
         let (numerator, square) = (point.y.double() * (z * zz) - twice_y, gap.double().square());
         let (start, cube) = (x * square, gap * square);
         let x = numerator.square() - start.double() - cube;
-        [x, (numerator * (start - x) - twice_y * cube).double(), z * gap.double()]
-    }))
+        total = [x, (numerator * (start - x) - twice_y * cube).double(), z * gap.double()];
+    }
+    projective(total)
 }
 
 /// `point` times the integer with these limbs, by sliding windows.
