@@ -316,9 +316,10 @@ impl Context {
     pub(crate) fn compiled(&self, engine: &Engine, traced: &Arc<Traced>) -> Result<Arc<Compiled>> {
         let slot = {
             let (mut kernels, key) = (lock(&engine.kernels), Arc::as_ptr(traced).addr());
-            if !kernels.contains_key(&key) {
-                kernels.retain(|_, (traced, _)| traced.strong_count() > 0);
+            if let Some(outcome) = kernels.get(&key).and_then(|(_, slot)| slot.try_lock().ok()?.clone()) {
+                return outcome;
             }
+            kernels.retain(|_, (traced, _)| traced.strong_count() > 0);
             Arc::clone(&kernels.entry(key).or_insert_with(|| (Arc::downgrade(traced), Slot::default())).1)
         };
         let mut slot = lock(&slot);

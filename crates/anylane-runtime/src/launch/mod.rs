@@ -105,12 +105,13 @@ impl<'l> Launch<'_, 'l> {
         let granule = group * (engine.limits.binding_alignment >> group.trailing_zeros()).max(1);
         let piece = self.piece_size(engine, &compiled, granule)?;
         let shortest = if self.is_watched() { granule } else { piece };
-        let last = (self.invocations - 1) / shortest * shortest..self.invocations;
+        let last = || (self.invocations - 1) / shortest * shortest..self.invocations;
+        let runs_in_place = engine.driver.runs_in_place();
         for (declared, argument) in self.buffers() {
             let len = match argument.place {
-                _ if engine.driver.runs_in_place() => None,
+                _ if runs_in_place => None,
                 Place::Host(_) => Some(window(declared, argument, &(0..piece)).len().max(1)),
-                Place::Device(..) => window(declared, argument, &last).is_empty().then_some(1),
+                Place::Device(..) => window(declared, argument, &last()).is_empty().then_some(1),
             };
             staging.push(len.map(|len| self.context.allocate_on_device(len, declared.layout.size)).transpose()?);
         }
@@ -161,6 +162,10 @@ impl<'l> Launch<'_, 'l> {
         }
         let cost = compiled.cost.unwrap_or(self.traced.cost).clamp(1, LONGEST_INVOCATION);
         let countable = limits.groups.saturating_mul(compiled.group_size).min(1 << 31) as u64;
+        let invocations = self.invocations as u64;
+        if windows.is_empty() && invocations <= countable && invocations * cost <= limits.dispatch_cost {
+            return Ok(self.invocations);
+        }
         let items = countable.min((limits.dispatch_cost / cost).max(granule as u64));
         let bounds = Bounds { items, parallel_axes: 1, granule };
         match split::tile(&[self.invocations], &windows, bounds).as_deref() {

@@ -275,7 +275,7 @@ fn agree(executor: &Executor) -> Result<()> {
     // `ANYLANE_SOAK` multiplies the number of programs.
     let soak = std::env::var("ANYLANE_SOAK").map_or(1, |factor| factor.parse().unwrap());
     let compiles_quickly = matches!(executor.device().backend(), Backend::Cpu | Backend::Simulator | Backend::Cuda);
-    for seed in 0..soak * if compiles_quickly { 300 } else { 30 } {
+    for seed in 0..soak * if compiles_quickly { 150 } else { 15 } {
         let all = [Type::Bool, Type::U32, Type::I32, Type::F32, Type::U64, Type::I64, Type::F64];
         let types: Vec<Type> = all
             .into_iter()

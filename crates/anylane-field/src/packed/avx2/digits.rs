@@ -1,8 +1,8 @@
 //! Eight integers as 29-bit digits in AVX2 registers, and their arithmetic modulo an odd number `p`.
 //!
 //! The radix `D` of the digits is at least `32p`. Unless a function says otherwise, its operands and its result have
-//! every digit below 2^29 and are below `2p`. The code is generic over the number of limbs alone, and out of line: a call
-//! costs little beside it.
+//! every digit below 2^29 and are below `2p`. The code is generic over the number of limbs alone. A call of a sum
+//! copies its operands, which costs Poseidon a third of its speed, so each unit of code generation may inline these.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -175,18 +175,18 @@ with_avx2! {
         digits!(|index| _mm256_add_epi32(a.as_ref()[index], b.as_ref()[index]))
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn add<L: Limbs>(field: &Constants, a: Digits<L>, b: &Digits<L>) -> Digits<L> {
         reduce::<L>(add_digits::<L>(&a, b), field.times(2))
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn subtract<L: Limbs>(field: &Constants, a: Digits<L>, b: &Digits<L>) -> Digits<L> {
         add_if_negative::<L>(digits!(|index| _mm256_sub_epi32(a.as_ref()[index], b.as_ref()[index])), field.times(2))
     }
 
     /// `a - b`, or `-a - b` in the lanes of `negated`. The result is only at most `4p`.
-    #[inline(never)]
+    #[inline]
     pub(super) fn subtract_loosely<L: Limbs>(field: &Constants, a: Digits<L>, negated: u8, b: &Digits<L>) -> Digits<L> {
         let (signs, twice) = (_mm256_or_si256(signs(negated), splat(1)), field.times(2));
         let negated = _mm256_srai_epi32::<31>(signs);
@@ -197,7 +197,7 @@ with_avx2! {
     }
 
     /// The lanes that hold 0 or `p`.
-    #[inline(never)]
+    #[inline]
     pub(super) fn zeros<L: Limbs>(field: &Constants, value: &Digits<L>) -> u8 {
         let [nothing, mut from_zero, mut from_modulus] = [_mm256_setzero_si256(); 3];
         for (&digit, &modulus) in value.as_ref().iter().zip(field.times(1)) {
@@ -207,7 +207,7 @@ with_avx2! {
         _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(_mm256_min_epu32(from_zero, from_modulus), nothing))) as u8
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn select<L: Limbs>(mask: u8, then: Digits<L>, otherwise: &Digits<L>) -> Digits<L> {
         let mask = _mm256_srai_epi32::<31>(signs(mask));
         digits!(|index| _mm256_blendv_epi8(otherwise.as_ref()[index], then.as_ref()[index], mask))

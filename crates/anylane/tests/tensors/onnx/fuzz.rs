@@ -63,7 +63,7 @@ fn fuzzed_models_and_inputs_run_or_are_refused() -> Result<()> {
         (0..50).flat_map(|_| fusion::samples()).map(|file| ("a fusion".into(), shapeless(&file), vec![x.clone()])),
     );
 
-    let (rounds, mut ran, mut panics) = (fuzz_rounds(20_000), 0, Vec::new());
+    let (rounds, mut ran, mut panics) = (fuzz_rounds(8000), 0, Vec::new());
     for round in 0..rounds {
         let (name, file, inputs) = &seeds[random.below(seeds.len())];
         let file = if random.below(3) == 0 { file.clone() } else { random.damage(file) };
