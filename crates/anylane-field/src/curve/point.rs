@@ -97,6 +97,7 @@ macro_rules! terms {
         }
 
         impl<C: Curve> AddAssign<$form<C>> for Projective<C> {
+            #[inline(never)]
             fn add_assign(&mut self, other: $form<C>) {
                 *self = *self + other;
             }
