@@ -74,7 +74,7 @@ fn proofs_and_cells() -> Result<()> {
     let points = [G1Affine::identity(), G1Affine::generator()].map(|point| point.to_compressed().to_vec());
     let scalars = [Fr::ZERO, Fr::ONE, -Fr::ONE].map(|scalar| scalar.to_be_bytes().to_vec());
     let cells = scalars.each_ref().map(|scalar| scalar.repeat(64));
-    for _ in 0..cases(300) {
+    for _ in 0..cases(600) {
         let [commitment, proof, z, y, cell] =
             [&points[..], &points, &scalars, &scalars, &cells].map(|seeds| mutant(&mut random, seeds));
         let theirs = || {
