@@ -36,3 +36,9 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup update stable --no-self-update
       - run: cargo test --workspace
+      # New code is run at once by other cores, whose stale instruction caches no emulator shows.
+      - if: matrix.os == 'macos-latest'
+        run: cargo test --workspace --test kernels -- --test-threads 8 random_programs::agree::neon random_memory::agree::neon
+        env:
+          ANYLANE_REQUIRE: neon
+          ANYLANE_SOAK: 20

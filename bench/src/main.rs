@@ -15,6 +15,7 @@ mod msm;
 mod ntt;
 mod poseidon;
 mod signatures;
+mod suite;
 mod table;
 
 use anylane::prelude::*;
@@ -55,6 +56,7 @@ fn main() -> Outcome {
     let table = Table::new(filter, session.capabilities());
     let bench = Bench { session, two_threads: cpu().threads(2).open()?, peers, openblas, table };
     closures::rows(&bench)?;
+    suite::rows(&bench.session, &bench.table)?;
     fft::rows(&bench)?;
     decode::rows(&bench)?;
     msm::rows(&bench)?;

@@ -57,10 +57,22 @@ impl Table {
         &self,
         ceiling: Option<Ceiling>,
         work: &str,
+        ours: impl FnMut() -> Outcome,
+        peer: &str,
+        theirs: impl FnMut() -> Outcome,
+    ) -> Outcome {
+        self.ratio(ceiling, work, ours, peer, theirs).map(drop)
+    }
+
+    /// As [`Self::compare_under`], and gives the ratio.
+    pub fn ratio(
+        &self,
+        ceiling: Option<Ceiling>,
+        work: &str,
         mut ours: impl FnMut() -> Outcome,
         peer: &str,
         mut theirs: impl FnMut() -> Outcome,
-    ) -> Outcome {
+    ) -> Outcome<f64> {
         let (start, mut our_times, mut their_times) = (Instant::now(), Vec::new(), Vec::new());
         let runs = || if start.elapsed() < LONG_ROW_TIME { RUNS } else { LONG_ROW_RUNS };
         while our_times.len() < runs() || start.elapsed() < ROW_TIME {
@@ -70,8 +82,9 @@ impl Table {
         let (ours, theirs) = (summary(&mut our_times), summary(&mut their_times));
         let least = ceiling.map(|ceiling| ceiling.seconds(self.capabilities)).transpose()?;
         let share = least.map(|least| format!("{:.0}%", 100.0 * least / our_times[0])).unwrap_or_default();
-        println!("| {work} | {peer} | {ours} | {theirs} | {share} | {:.2}× |", their_times[0] / our_times[0]);
-        Ok(())
+        let ratio = their_times[0] / our_times[0];
+        println!("| {work} | {peer} | {ours} | {theirs} | {share} | {ratio:.2}× |");
+        Ok(ratio)
     }
 }
 

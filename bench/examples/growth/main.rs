@@ -32,6 +32,7 @@ const SQUARE: Cost = |n| n * n;
 fn main() -> Result<()> {
     println!("| Work | Sizes | Time | The algorithm's | Memory | The algorithm's |\n|---|---|---|---|---|---|");
     row("A closure, by elements", [1 << 20, 10 << 20], [LINEAR; 2], closure)?;
+    row("Compiling a closure, by live values", [20_000, 60_000], [LINEAR; 2], live_values)?;
     row("Matrix product, by side", [500, 1581], [|n| n * n * n, SQUARE], product)?;
     row("Softmax, by rows of 1024", [4096, 40_960], [LINEAR; 2], softmax)?;
     row("Attention, by tokens", [1024, 10_240], [SQUARE, LINEAR], attention)?;
@@ -90,6 +91,17 @@ fn matrix(session: &Session, rows: usize, columns: usize) -> Result<Tensor> {
 fn closure(session: &Session, len: usize) -> Result<Job> {
     let (session, function, input) = (session.clone(), Function::map(|x: Val<f32>| x.sin().exp()), vec![0.5; len]);
     job(move || function.run(&session, &input))
+}
+
+fn live_values(session: &Session, count: usize) -> Result<Job> {
+    let session = session.clone();
+    job(move || {
+        let function = Function::map(|x: Val<u32>| {
+            let values = Vec::from_iter(std::iter::successors(Some(x), |&value| Some(value * x + 1)).take(count));
+            values.into_iter().rev().fold(x, |mixed, value| (mixed ^ value) * x)
+        });
+        function.run(&session, &[3])
+    })
 }
 
 fn product(session: &Session, side: usize) -> Result<Job> {

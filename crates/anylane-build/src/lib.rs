@@ -56,5 +56,5 @@ pub mod curve {
 pub mod kernel {
     pub use anylane_kernel::lang::public::*;
     pub use anylane_macros::Struct;
-    pub use anylane_runtime::{Embeddable, Function, Grid, Kernel};
+    pub use anylane_runtime::{Embeddable, Function, Grid, Grid3d, Kernel};
 }

@@ -24,6 +24,14 @@ pub(crate) fn functions(program: &Program) -> impl Iterator<Item = (usize, &Bloc
     program.functions.iter().enumerate().filter(|(_, function)| !function.yields.is_empty())
 }
 
+/// As [`passes::for_gpus`], on a device that may lack atomics of 64 bits.
+pub(crate) fn for_gpus(program: &Program, wide_atomics: bool) -> Result<Program, String> {
+    if !wide_atomics && program.has_wide_atomics() {
+        return Err("the kernel uses atomics of 64 bits, which this device lacks".into());
+    }
+    passes::for_gpus(program)
+}
+
 /// `program` in what `target` can take, on a device that may lack the 64-bit types.
 pub(crate) fn lower(program: &Program, target: &Target, float64: bool, int64: bool) -> Result<Program, String> {
     if !float64 && program.has_type(|ty| ty == Type::F64) {

@@ -155,7 +155,7 @@ fn lanes_of_words<M: Modulus>() {
                     (0..3 * words).map(|word| split([a, b, a][word / words], word % words)).collect();
                 let lanes = WordLanes { start: memory.as_mut_ptr().cast(), places: &places };
                 // SAFETY: the places are those of `memory`.
-                unsafe { packed::word_loop(M::FIELD, level)(M::FIELD, operation, lanes) };
+                unsafe { packed::WordArithmetic::new(M::FIELD, level).apply(operation, lanes) };
                 assert!((0..words).all(|word| memory[2 * words + word] == split(&expected, word)), "{operation:?}");
             }
         }

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 
 use anylane_core::Capabilities;
 use anylane_core::simd::Level;
-use anylane_kernel::interpret::{Interpreter, RawBuffer};
+use anylane_kernel::interpret::{Interpreter, Interrupt, RawBuffer};
 use anylane_kernel::ir::{Operation, Program, Type, Uniform};
 use anylane_kernel::lang::{Val, define};
 use anylane_kernel::passes::{Target, lower};
@@ -102,7 +102,7 @@ fn arguments<T: Precision>() -> Vec<[T; 1]> {
     }
     arguments.extend((0..SAMPLES).map(|_| T::round(1.0 + random.between(-1.0, 1.0).powi(15))));
     // Where a function changes its method, overflows or underflows.
-    let seams = [0.625, FRAC_1_SQRT_2, SQRT_2, 6000.0, 4_194_304.0];
+    let seams = [0.625, FRAC_1_SQRT_2, SQRT_2, 80.0, 6000.0, 4_194_304.0, 268_435_456.0];
     let edges = [T::MAX.ln(), T::LEAST_NORMAL.ln(), T::least().ln(), T::least().ln() - LN_2];
     // The `f32` and the `f64` that are nearest to a multiple of π/2.
     let nearest = [16_367_173.0 * 2f64.powi(72), 6_381_956_970_095_103.0 * 2f64.powi(797)];
@@ -148,7 +148,7 @@ fn run<T: Precision, const N: usize>(program: &Program, arguments: &[[T; N]]) ->
         program.uniforms.iter().map(|uniform| if matches!(uniform, Uniform::Length(_)) { len } else { 0 }).collect();
     let interpreter = Interpreter::new(program, Level::best(Capabilities::ANY));
     // SAFETY: the program maps `N` inputs of `T` to one output, and each has a vector of its own, of `len` elements.
-    unsafe { interpreter.run(&uniforms, &buffers, 0..len, None) }.unwrap();
+    unsafe { interpreter.run(&uniforms, &buffers, 0..len, None, &Interrupt::new(&|| false)) }.unwrap();
     columns.pop().unwrap()
 }
 
@@ -178,6 +178,11 @@ fn assert_within<T: Precision, const N: usize>(
             assert!(error <= bound + T::ORACLE_ERROR, "{form}, {row:?}: {found:?} is {error} ULP from {expected:?}");
         }
     }
+}
+
+/// `libm::acosh` gives numbers for some negative arguments.
+fn area_cosine(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
 /// `libm::pow` is 290 ULP off at 1.000000251003798 to the power -2558657388.4160595, so this is the system's. That
@@ -224,6 +229,18 @@ bounds! {
     erf(x), libm::erf, arguments, [1.5, 2.0];
     exp(x), libm::exp, arguments, [1.0, 1.5];
     ln(x), libm::log, arguments, [1.5, 2.0];
+    exp2(x), libm::exp2, arguments, [1.0, 1.5];
+    exp_m1(x), libm::expm1, arguments, [2.0, 2.5];
+    log2(x), libm::log2, arguments, [2.5, 2.5];
+    log10(x), libm::log10, arguments, [1.0, 1.0];
+    ln_1p(x), libm::log1p, arguments, [1.5, 2.0];
+    cbrt(x), libm::cbrt, arguments, [1.0, 1.0];
+    hypot(x, y), libm::hypot, pairs, [1.5, 1.5];
+    sinh(x), libm::sinh, arguments, [3.0, 3.5];
+    cosh(x), libm::cosh, arguments, [3.0, 3.5];
+    asinh(x), libm::asinh, arguments, [2.5, 2.5];
+    acosh(x), area_cosine, arguments, [2.5, 2.5];
+    atanh(x), libm::atanh, arguments, [2.5, 2.5];
     powf(x, y), power, pairs, [1.5, 1.5];
 }
 
@@ -251,6 +268,11 @@ macro_rules! landmarks {
             unary(Val::asin, &[([1.0], FRAC_PI_2), ([-1.0], -FRAC_PI_2)]);
             unary(Val::acos, &[([0.0], FRAC_PI_2), ([-1.0], PI)]);
             unary(Val::atan, &[([1.0], FRAC_PI_4), ([INFINITY], FRAC_PI_2), ([-INFINITY], -FRAC_PI_2)]);
+            let table = |case: fn(i32) -> ([f64; 1], f64), whole: std::ops::Range<i32>| whole.map(case).collect::<Vec<_>>();
+            unary(Val::exp2, &table(|n| ([n.into()], 2f64.powi(n)), -149..128));
+            unary(Val::log2, &table(|n| ([2f64.powi(n)], n.into()), -149..128));
+            unary(Val::log10, &table(|n| ([10f64.powi(n)], n.into()), 0..11));
+            unary(Val::cbrt, &table(|n| ([f64::from(n).powi(3)], n.into()), -255..256));
             for function in [Val::tanh, Val::erf] {
                 unary(function, &[([30.0], 1.0), ([INFINITY], 1.0), ([-INFINITY], -1.0)]);
             }
@@ -273,7 +295,24 @@ landmarks!(landmarks_are_exact_in_f32 f32, landmarks_are_exact_in_f64 f64);
 #[test]
 fn single_precision_needs_no_wide_type() {
     let program = define::map(|_: Val<()>, x: Val<f32>| {
-        x.sin().cos().tan().asin().acos().atan().atan2(x).tanh().erf().exp().ln().powf(x)
+        x.sin()
+            .cos()
+            .tan()
+            .asin()
+            .acos()
+            .atan()
+            .atan2(x)
+            .tanh()
+            .erf()
+            .exp()
+            .ln()
+            .powf(x)
+            .exp2()
+            .log2()
+            .log10()
+            .cbrt()
+            .sinh()
+            .asinh()
     });
     assert!(!program.unwrap().uses_type(Type::is_wide));
 }

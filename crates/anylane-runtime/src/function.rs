@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::panic::Location;
 
 use anylane_core::{Error, ErrorExt, Result, during};
-use anylane_kernel::lang::{Columns, Element, IntoVal, Planes, Sources, Val, Vals, define};
+use anylane_kernel::lang::{Columns, Element, IntoVal, Planes, Sources, Val, Vals, Volumes, define};
 
 use crate::arguments::{Argument, List, Results};
 use crate::untyped::{UntypedKernel, Wrapper};
-use crate::{Grid, Session, Sink, Source, Target, launch};
+use crate::{Grid, Grid3d, Session, Sink, Source, Target, launch};
 
 /// A closure that gives an `Out` for each index, traced once and compiled for each session on its first run there.
 ///
@@ -42,6 +42,26 @@ impl<In, Out> Function<In, Out> {
     }
 }
 
+impl<T> Function<T, T> {
+    /// Replaces each element with its result. The closure may read only that one, as those of `map` do.
+    pub fn run_in_place(&self, session: &Session, values: impl Sink<T>) -> Result<()> {
+        self.run_with_in_place(session, values, &())
+    }
+}
+
+impl<T, Config: Element> Function<T, T, Config> {
+    /// As [`run_in_place`](Function::run_in_place), with a configuration.
+    pub fn run_with_in_place(&self, session: &Session, values: impl Sink<T>, config: &Config) -> Result<()> {
+        during("run", || {
+            let (mut list, kernel) = (List::default(), self.kernel.in_place()?);
+            values.add_to(&mut list);
+            let len = count_results(&kernel, &list)?;
+            check_outputs(&list.arguments, len)?;
+            kernel.launch(session, len, &list, &launch::leaves(config))
+        })
+    }
+}
+
 impl<In, Out, Config> Wrapper for Function<In, Out, Config> {
     fn wrap(kernel: UntypedKernel) -> Self {
         Self { kernel, types: PhantomData }
@@ -62,7 +82,7 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
     }
 
     /// Calls `function` with each index of the first input, and the inputs, which it may read anywhere. One that
-    /// needs no configuration takes a `Val<()>`.
+    /// needs no configuration takes a `Val<()>`. A run on [`Indices`](crate::Indices) has a length of its own.
     #[track_caller]
     pub fn for_each_index<S: Sources<Elements = In>, R: IntoVal<Val: Vals<Plain = Out>>>(
         function: impl FnOnce(Val<Config>, Val<u32>, S) -> R,
@@ -88,8 +108,11 @@ impl<In, Out, Config: Element> Function<In, Out, Config> {
             inputs.add_to(&mut list);
             let len = count_results(&self.kernel, &list)?;
             self.kernel.check_sizes(session, len, &list)?;
+            let are_overwritten =
+                session.0.cores_for_work().is_some() && self.kernel.overwrites_from(list.arguments.len());
             // The list points into `outputs`, which outlive the launch.
-            let outputs = Out::allocate::<S::Residence, _>(&mut Results { session, len, list: &mut list })?;
+            let outputs =
+                Out::allocate::<S::Residence, _>(&mut Results { session, len, are_overwritten, list: &mut list })?;
             self.kernel.launch(session, len, &list, &launch::leaves(config)).map(|()| outputs)
         })
     }
@@ -129,12 +152,17 @@ fn count_results(kernel: &UntypedKernel, list: &List<'_>) -> Result<usize> {
     let equal_lengths = kernel.program()?.equal_lengths;
     let len = list.len.or(list.arguments.first().map(|first| first.len)).unwrap_or(0);
     if let Some((number, input)) = (1..).zip(&list.arguments).find(|(_, input)| equal_lengths && input.len != len) {
-        let cause = format_args!("input 1 has {len} elements, and input {number} has {}", input.len);
+        let first = if list.len.is_some() { "there are to be" } else { "input 1 has" };
+        let cause = format_args!("{first} {len} elements, and input {number} has {}", input.len);
         return Err(Error::argument("run", cause));
     }
     match list.width {
         Some(width) if !len.is_multiple_of(width) => {
             Err(Error::argument("run", format_args!("{len} elements are not whole rows of {width}")))
+        }
+        Some(width) if len > 0 && list.height.is_some_and(|height| !(len / width).is_multiple_of(height)) => {
+            let cause = format_args!("{} rows are not whole layers of {}", len / width, list.height.unwrap_or(0));
+            Err(Error::argument("run", cause))
         }
         Some(width) if len > 0 && width.max(len / width) > i32::MAX as usize => {
             Err(Error::limit("run", format_args!("a grid has at most {} rows and columns", i32::MAX)))
@@ -152,6 +180,19 @@ impl<In, Out, Config: Element> Function<Grid<In>, Out, Config> {
         let site = Location::caller();
         Self::wrap(UntypedKernel::new(define::planar(|config, x, y| {
             function(config, x, y, P::declare(site)).into_val()
+        })))
+    }
+}
+
+impl<In, Out, Config: Element> Function<Grid3d<In>, Out, Config> {
+    /// As [`for_each_xy`](Function::for_each_xy), for each column `x`, row `y` and layer `z` of a [`Grid3d`].
+    #[track_caller]
+    pub fn for_each_xyz<V: Volumes<Elements = In>, R: IntoVal<Val: Vals<Plain = Out>>>(
+        function: impl FnOnce(Val<Config>, Val<i32>, Val<i32>, Val<i32>, V) -> R,
+    ) -> Self {
+        let site = Location::caller();
+        Self::wrap(UntypedKernel::new(define::spatial(|config, [x, y, z]| {
+            function(config, x, y, z, V::declare(site)).into_val()
         })))
     }
 }

@@ -15,6 +15,7 @@ mod device;
 mod disk_cache;
 mod embedded;
 mod function;
+mod grid;
 mod kernel;
 mod kernel_cache;
 mod launch;
@@ -25,6 +26,7 @@ mod session;
 mod stats;
 mod sync;
 mod traced;
+mod transfer;
 mod untyped;
 #[cfg(feature = "wgpu-31")]
 mod wgpu_interop;
@@ -33,14 +35,15 @@ pub mod split;
 pub mod values;
 pub mod watch;
 
-pub use arguments::{Arguments, Grid, OnDevice, OnHost, Sink, Source};
+pub use arguments::{Arguments, OnDevice, OnHost, Sink, Source};
 pub use backend::Backend;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Part};
 pub use builder::SessionBuilder;
 pub use context::Blas;
 pub use device::{Device, ThreadGuard};
 pub use embedded::{Call, Embeddable, Program};
 pub use function::Function;
+pub use grid::{Grid, Grid3d, Indices};
 pub use kernel::Kernel;
 pub use session::Session;
 pub use stats::{Executor, Stats};
@@ -48,7 +51,7 @@ pub use traced::Target;
 
 /// What the crates of operations, other front ends and tests need beyond the public API.
 pub mod internal {
-    pub use crate::arguments::{Argument, List};
+    pub use crate::arguments::{Argument, List, Residence, collect, collect_overwritten, sink, source};
     pub use crate::backend::faulty::FaultPlan;
     #[cfg(feature = "onnx")]
     pub use crate::backend::onnx::{ort_error, ort_session};
@@ -65,6 +68,7 @@ pub mod internal {
     pub use crate::placement::{Arithmetic, Cost, WIDE_MULTIPLIERS};
     pub use crate::session::{context, cpu_beside};
     pub use crate::sync::get_or_make;
+    pub use crate::transfer::copy;
     pub use crate::untyped::{UntypedKernel, Wrapper};
     #[cfg(feature = "cuda")]
     pub use crate::{backend::streamed::CudaStream, c_functions, cuda_interop::cuda_address};

@@ -104,6 +104,26 @@ impl UntypedKernel {
         Launch { context: &session.0, traced: self.traced()?, config, list, invocations }.run()
     }
 
+    /// Whether it sets each element of every argument from the `first` on, whatever that held.
+    pub(crate) fn overwrites_from(&self, first: usize) -> bool {
+        self.traced()
+            .is_ok_and(|traced| (first..traced.program.arguments().len()).all(|buffer| traced.overwrites[buffer]))
+    }
+
+    /// A function whose inputs and outputs have the same layouts, with one argument for both of each pair.
+    pub fn in_place(&self) -> Result<Self> {
+        let traced = self.traced()?;
+        let derive =
+            || passes::in_place(&traced.program).map(|program| Arc::new(Traced::new(program, Forms::default(), None)));
+        let refusal = || {
+            Error::argument(
+                "run",
+                "the function reads other elements than each result's own, so it cannot run in place",
+            )
+        };
+        traced.in_place.get_or_init(derive).clone().map(|traced| Self(Ok(traced))).ok_or_else(refusal)
+    }
+
     /// Fails if a launch would be refused for its sessions or its sizes. The list may still lack its outputs.
     pub(crate) fn check_sizes(&self, session: &Session, invocations: usize, list: &List<'_>) -> Result<()> {
         Launch { context: &session.0, traced: self.traced()?, config: &[], list, invocations }.check_sizes()

@@ -183,7 +183,7 @@ pub fn metered<T>(watch: &Watch<'_>, operation: &'static str, work: impl FnOnce(
 }
 
 /// Runs `work` with no meter. A thread that waits for rayon takes up other callers' jobs, which must not see one.
-pub(crate) fn unwatched<T>(work: impl FnOnce() -> T) -> T {
+pub fn unwatched<T>(work: impl FnOnce() -> T) -> T {
     Meter::NONE.install(work).0
 }
 

@@ -43,7 +43,7 @@
 pub use anylane_kernel::lang::public::*;
 pub use anylane_macros::Struct;
 pub use anylane_runtime::{
-    Arguments, Call, Embeddable, Function, Grid, Kernel, OnDevice, OnHost, Sink, Source, Target,
+    Arguments, Call, Embeddable, Function, Grid, Grid3d, Indices, Kernel, OnDevice, OnHost, Sink, Source, Target,
 };
 
 pub use crate::builtin::Builtin;

@@ -50,6 +50,7 @@ pub mod kzg;
 pub mod nn;
 #[cfg(feature = "tensor")]
 pub mod onnx;
+pub mod parallel;
 #[cfg(feature = "tensor")]
 pub mod tensor;
 #[cfg(feature = "provers")]
@@ -59,7 +60,7 @@ pub use anylane_core::{Capabilities, Error, ErrorCategory, ErrorKind, Result};
 pub use anylane_field::{prime_field, quadratic_extension, weierstrass_curve};
 pub use anylane_runtime::watch::Watch;
 pub use anylane_runtime::{
-    Backend, Blas, Buffer, Device, Executor, Program, Session, SessionBuilder, Stats, ThreadGuard,
+    Backend, Blas, Buffer, Device, Executor, Part, Program, Session, SessionBuilder, Stats, ThreadGuard,
 };
 pub use half::{bf16, f16};
 pub use rand_core::{CryptoRng, Rng};

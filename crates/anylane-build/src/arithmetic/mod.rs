@@ -19,7 +19,7 @@ use crate::language::Language;
 use structs::CType;
 
 /// What printed C may assume of a device.
-pub(crate) const FEATURES: Features = Features { float64: true, int64: true, shuffle_width: 0 };
+pub(crate) const FEATURES: Features = Features { float64: true, int64: true, wide_atomics: true, shuffle_width: 0 };
 
 const CUDA: &str = "#define CUDA
 #define KERNEL extern \"C\" __global__

@@ -55,6 +55,8 @@ pub(super) struct Spelling {
     pub atomic: fn(Operation) -> String,
     pub exchange: &'static str,
     pub compare_exchange: &'static str,
+    /// The atomic sum and the comparing exchange of 64 bits, and what enables them.
+    pub wide_atomics: ([&'static str; 2], Option<&'static str>),
     /// Whether `+ - * /` are `__fadd_rn` and its kin, since the compiler would fuse or approximate the operators.
     pub rounding_intrinsics: bool,
     pub sqrt: [&'static str; 2],
@@ -93,6 +95,7 @@ const CUDA: Spelling = Spelling {
     atomic: |operation| format!("atomic{operation:?}"),
     exchange: "atomicExch",
     compare_exchange: "atomicCAS",
+    wide_atomics: (["atomicAdd", "atomicCAS"], None),
     rounding_intrinsics: true,
     sqrt: ["__fsqrt_rn", "__dsqrt_rn"],
     float_suffix: ["f", ""],
@@ -140,6 +143,7 @@ const OPENCL: Spelling = Spelling {
     atomic: |operation| format!("atomic_{operation:?}").to_lowercase(),
     exchange: "atomic_xchg",
     compare_exchange: "atomic_cmpxchg",
+    wide_atomics: (["atom_add", "atom_cmpxchg"], Some("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable")),
     rounding_intrinsics: false,
     sqrt: ["sqrt"; 2],
     float_suffix: [""; 2],

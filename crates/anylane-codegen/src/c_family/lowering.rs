@@ -12,7 +12,12 @@ pub(super) fn lower(program: &Program, spelling: &Spelling, features: Features) 
     let shuffle_width = spelling.shuffle.map_or(0, |_| features.shuffle_width);
     let target = Target { lowering, calls: true, groups: true, shuffle_width };
     let style = if features.int64 { FieldStyle::Wide } else { FieldStyle::Compact };
-    text::lower(&outline_fields(program, style)?, &target, features.float64, features.int64)
+    text::lower(
+        &outline_fields(&text::for_gpus(program, features.int64 && features.wide_atomics)?, style)?,
+        &target,
+        features.float64,
+        features.int64,
+    )
 }
 
 fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {

@@ -173,12 +173,20 @@ impl Printer<'_> {
     pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
         let (spelling, index) = (self.spelling, self.name(operands[0]));
         let function = match atomic {
+            _ if result.ty().is_wide() => {
+                spelling.wide_atomics.0[usize::from(atomic == Atomic::CompareExchange)].into()
+            }
             Atomic::Combine(operation) => (spelling.atomic)(operation),
             Atomic::Exchange => spelling.exchange.into(),
             Atomic::CompareExchange => spelling.compare_exchange.into(),
         };
         // Only an order depends on the sign, and an unsigned sum cannot overflow.
-        let ty = if let Atomic::Combine(Operation::Min | Operation::Max) = atomic { result.ty().name() } else { "u32" };
+        let ty = if let Atomic::Combine(Operation::Min | Operation::Max) = atomic {
+            result.ty()
+        } else {
+            result.ty().unsigned()
+        }
+        .name();
         let space = if matches!(memory, Memory::Buffer(_)) { spelling.global } else { spelling.shared_pointer };
         let given: String = operands[1..].iter().map(|&value| format!(", ({ty}){}", self.name(value))).collect();
         self.line(format_args!("{} = {function}(({space}{ty}*){}[{index}]{given});", self.name(result), label(memory)));

@@ -34,6 +34,8 @@ pub struct Features {
     pub float64: bool,
     /// `i64` and `u64`.
     pub int64: bool,
+    /// Atomics on those.
+    pub wide_atomics: bool,
     /// Shuffles with a mask below this are native, in a dialect that has them; 0 for none.
     pub shuffle_width: u32,
 }
@@ -109,6 +111,9 @@ impl<'a> Printer<'a> {
         self.line("typedef unsigned int u32;\ntypedef int i32;\ntypedef float f32;");
         if self.program.has_type(Type::is_wide) {
             self.line(format_args!("typedef unsigned {long} u64;\ntypedef {long} i64;"));
+        }
+        if self.program.has_wide_atomics() {
+            self.spelling.wide_atomics.1.iter().for_each(|line| self.line(line));
         }
         if self.program.has_type(|ty| ty == Type::F64) {
             enable_double.iter().for_each(|line| self.line(line));

@@ -124,8 +124,7 @@ impl Printer<'_> {
         for (index, buffer) in windows() {
             let address = self.address(Memory::Buffer(index), INVOCATION);
             let held = self.zeros(unroll * buffer.layout.size / 4);
-            // A kernel without workgroups writes the whole of each output, and never reads it.
-            if !buffer.writable || program.group_size.is_some() {
+            if !program.overwrites(index) {
                 self.transfer(Memory::Buffer(index), "", &address, &held, false);
             }
             if buffer.writable {

@@ -150,12 +150,12 @@ impl Printer<'_> {
 
     pub(super) fn atomic(&mut self, memory: Memory, atomic: Atomic, operands: &[Value], result: Value) {
         let operation = match atomic {
-            Atomic::Combine(Operation::Add) => "add.u32".into(),
+            Atomic::Combine(Operation::Add) => format!("add.u{}", result.ty().bits()),
             Atomic::Combine(Operation::Min) => format!("min.{}", suffix(result.ty())),
             Atomic::Combine(Operation::Max) => format!("max.{}", suffix(result.ty())),
             Atomic::Combine(bitwise) => format!("{bitwise:?}.b32").to_lowercase(),
             Atomic::Exchange => "exch.b32".into(),
-            Atomic::CompareExchange => "cas.b32".into(),
+            Atomic::CompareExchange => format!("cas.b{}", result.ty().bits()),
         };
         let ((guard, address), space) = (self.locate(memory, operands[0]), self.space(memory));
         let values = operands[1..].iter().map(|&value| name(value)).collect::<Vec<_>>().join(", ");

@@ -59,6 +59,7 @@ struct Printer<'a> {
 
 /// Prints `program`.
 pub fn print(program: &Program) -> Result<Module, String> {
+    let program = &passes::for_gpus(program)?;
     let whole_warps = program.group_size.is_some_and(|size| size.is_multiple_of(WARP));
     let shuffle_width = if whole_warps { WARP } else { 0 };
     let target = Target { lowering: arithmetic::lowering, calls: true, groups: true, shuffle_width };

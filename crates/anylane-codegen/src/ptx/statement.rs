@@ -135,6 +135,7 @@ impl Printer<'_> {
                 self.place(&end);
                 self.assign_all(results, &body.parameters);
             }
+            Op::Poll | Op::Report(_) | Op::Vector(_) => unreachable!("{op:?} is lowered"),
             Op::Exit => {
                 let condition = self.register(operands[0]);
                 self.line(format_args!("@{condition} bra {exit}"));

@@ -13,7 +13,12 @@ pub(super) fn lower(program: &Program, features: Features) -> Result<Program, St
     let whole = |&(_, most): &(u32, u32)| program.group_size.is_some_and(|size| size.is_multiple_of(most));
     let shuffle_width = features.subgroups.filter(whole).map_or(0, |(least, _)| least);
     let target = Target { lowering, calls: true, groups: true, shuffle_width };
-    text::lower(&outline_fields(program, FieldStyle::Compact)?, &target, features.float64, features.int64)
+    text::lower(
+        &outline_fields(&text::for_gpus(program, features.int64 && features.wide_atomics)?, FieldStyle::Compact)?,
+        &target,
+        features.float64,
+        features.int64,
+    )
 }
 
 fn lowering(operation: Operation, operands: &[Node]) -> Option<Node> {

@@ -21,6 +21,8 @@ pub struct Features {
     pub float64: bool,
     /// `i64` and `u64`.
     pub int64: bool,
+    /// Atomics on those.
+    pub wide_atomics: bool,
     /// The least and the greatest size of a subgroup.
     pub subgroups: Option<(u32, u32)>,
 }

@@ -1,15 +1,15 @@
-//! The instructions for each operation that lowering leaves.
+//! The instructions for each operation on vectors that lowering leaves.
 
 use anylane_kernel::ir::Operation::{self, *};
-use anylane_kernel::ir::{Type, Value};
-use iced_x86::MemoryOperand;
+use anylane_kernel::ir::{Op, Type, Value, VectorOp};
+use iced_x86::Code;
 use iced_x86::Mnemonic::{
     self, INVALID, Kandb, Kandnb, Kandnw, Kandw, Kmovb, Kmovw, Korb, Kortestb, Kortestw, Korw, Kxorb, Kxorw, Vaddpd,
-    Vaddps, Vandnps, Vandps, Vblendmpd, Vblendmps, Vblendvps, Vbroadcastsd, Vbroadcastss, Vcmppd, Vcmpps, Vcvtdq2pd,
-    Vcvtdq2ps, Vcvtpd2ps, Vcvtps2pd, Vcvtqq2pd, Vcvtqq2ps, Vcvttpd2dq, Vcvttpd2qq, Vcvttpd2udq, Vcvttpd2uqq,
-    Vcvttps2dq, Vcvttps2qq, Vcvttps2udq, Vcvttps2uqq, Vcvtudq2pd, Vcvtudq2ps, Vcvtuqq2pd, Vcvtuqq2ps, Vdivpd, Vdivps,
-    Vfmadd132pd, Vfmadd132ps, Vfmadd213pd, Vfmadd213ps, Vfmadd231pd, Vfmadd231ps, Vmaxpd, Vmaxps, Vminpd, Vminps,
-    Vmovmskpd, Vmovmskps, Vmulpd, Vmulps, Vorps, Vpabsd, Vpabsq, Vpaddd, Vpaddq, Vpcmpd, Vpcmpeqd, Vpcmpeqq, Vpcmpgtd,
+    Vaddps, Vandnps, Vandps, Vblendmpd, Vblendmps, Vblendps, Vblendvps, Vcmppd, Vcmpps, Vcvtdq2pd, Vcvtdq2ps,
+    Vcvtpd2ps, Vcvtps2pd, Vcvtqq2pd, Vcvtqq2ps, Vcvttpd2dq, Vcvttpd2qq, Vcvttpd2udq, Vcvttpd2uqq, Vcvttps2dq,
+    Vcvttps2qq, Vcvttps2udq, Vcvttps2uqq, Vcvtudq2pd, Vcvtudq2ps, Vcvtuqq2pd, Vcvtuqq2ps, Vdivpd, Vdivps, Vfmadd132pd,
+    Vfmadd132ps, Vfmadd213pd, Vfmadd213ps, Vfmadd231pd, Vfmadd231ps, Vmaxpd, Vmaxps, Vminpd, Vminps, Vmovmskpd,
+    Vmovmskps, Vmovshdup, Vmulpd, Vmulps, Vorps, Vpabsd, Vpabsq, Vpaddd, Vpaddq, Vpcmpd, Vpcmpeqd, Vpcmpeqq, Vpcmpgtd,
     Vpcmpgtq, Vpcmpq, Vpcmpud, Vpcmpuq, Vpmaxsd, Vpmaxsq, Vpmaxud, Vpmaxuq, Vpminsd, Vpminsq, Vpminud, Vpminuq,
     Vpmovsxdq, Vpmovzxdq, Vpmulld, Vpmullq, Vpmuludq, Vpslld, Vpsllq, Vpsllvd, Vpsllvq, Vpsrad, Vpsraq, Vpsravd,
     Vpsravq, Vpsrld, Vpsrlq, Vpsrlvd, Vpsrlvq, Vpsubd, Vpsubq, Vrndscalepd, Vrndscaleps, Vroundpd, Vroundps, Vsqrtpd,
@@ -18,18 +18,29 @@ use iced_x86::Mnemonic::{
 
 use super::Isa;
 use super::listing::Operand::{self, Immediate};
-use super::listing::Shape;
-use super::select::Selector;
+use super::listing::{Opcode, Role, Shape};
+use super::select::{Parts, Selector};
 
 impl Selector<'_> {
     pub fn arithmetic(&mut self, operation: Operation, values: &[Value], part: usize) -> Operand {
-        let (ty, last) = (values[0].ty(), values.len() - 1);
-        let [a, b, c] = [0, 1, 2].map(|index| self.get(values[last.min(index)], part));
+        let (ty, operands) = (values[0].ty(), values.iter().map(|&value| self.part(value, part)).collect::<Parts>());
+        let [a, b, c] = [0, 1, 2].map(|index| operands[index.min(values.len() - 1)]);
         let shape = self.shape(ty);
         let by_width = |narrow, wide| if ty.is_wide() { wide } else { narrow };
         // In the order of `Type`, without `Bool`.
         let by_type = |mnemonics: [Mnemonic; 6]| mnemonics[ty as usize - 1];
         let mnemonic = match operation {
+            And if values.iter().any(|&value| self.negated(value).is_some()) => {
+                let (at, inner) = self
+                    .negated(values[0])
+                    .map_or((1, self.negated(values[1]).unwrap_or(values[1])), |inner| (0, inner));
+                let inner = self.part(inner, part);
+                return if ty == Type::Bool {
+                    self.and_not(inner, operands[1 - at])
+                } else {
+                    self.out.compute(Vandnps, shape, &[inner, operands[1 - at]])
+                };
+            }
             And | Or | Xor if ty == Type::Bool => return self.logic(operation, a, b),
             Not => {
                 let ones = self.constant(ty, ty.mask());
@@ -40,7 +51,13 @@ impl Selector<'_> {
                 };
             }
             Eq | Ne | Lt | Le => return self.compare(operation, ty, a, b),
-            Select => return self.blend(ty, a, b, c),
+            Select => return self.select(values, a, b, c),
+            Neg | Abs if ty.is_float() => {
+                let (mnemonic, bits) =
+                    if operation == Neg { (Vxorps, ty.sign_bit()) } else { (Vandps, ty.sign_bit() - 1) };
+                let bits = self.constant(ty, bits);
+                return self.out.compute(mnemonic, shape, &[a, bits]);
+            }
             Cast(to) => return self.cast(ty, to, a),
             Bitcast(_) => return a,
             Abs => return self.out.compute(by_width(Vpabsd, Vpabsq), shape, &[a]),
@@ -75,9 +92,9 @@ impl Selector<'_> {
                     None => by_lane,
                 }
             }
-            MulHigh => return self.multiply_high(a, b),
-            Mul if ty.is_integer() && ty.is_wide() && self.out.isa == Isa::Avx2 => return self.multiply_wide(a, b),
-            Mul => by_type([Vpmulld, Vpmulld, Vmulps, Vpmullq, Vpmullq, Vmulpd]),
+            MulHigh => return self.multiply_high(values, [a, b]),
+            Mul if ty.is_integer() && ty.is_wide() => return self.multiply_wide(values, [a, b]),
+            Mul => by_type([Vpmulld, Vpmulld, Vmulps, INVALID, INVALID, Vmulpd]),
             Add => by_type([Vpaddd, Vpaddd, Vaddps, Vpaddq, Vpaddq, Vaddpd]),
             Sub => by_type([Vpsubd, Vpsubd, Vsubps, Vpsubq, Vpsubq, Vsubpd]),
             Min => by_type([Vpminud, Vpminsd, Vminps, Vpminuq, Vpminsq, Vminpd]),
@@ -91,30 +108,63 @@ impl Selector<'_> {
         self.out.compute(mnemonic, shape, &[a, b])
     }
 
+    /// The vector that `value` is the `Not` of.
+    fn negated(&self, value: Value) -> Option<Value> {
+        self.facts
+            .definition(value)
+            .filter(|step| step.op == Op::Pure(Not) && self.facts.lanes(value) > 1)
+            .map(|step| step.operands[0])
+    }
+
     pub fn shift(&mut self, mnemonic: Mnemonic, value: Operand, count: usize) -> Operand {
         let (shape, sources) = (value.shape().unwrap_or(Shape::Mask), [value, Immediate(count as u8)]);
         if count == 0 { value } else { self.out.compute_in_registers(mnemonic, shape, &sources) }
     }
 
-    fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
-        let shape = self.shape(Type::U32);
-        let even = self.out.compute(Vpmuludq, shape, &[a, b]);
-        let odd_lanes = [a, b].map(|factor| self.shift(Vpsrlq, factor, 32));
-        let odd = self.out.compute(Vpmuludq, shape, &odd_lanes);
-        let upper_halves = self.out.pattern(shape, u64::MAX << 32);
-        let halves = [self.shift(Vpsrlq, even, 32), self.out.compute(Vandps, shape, &[odd, upper_halves])];
-        self.out.compute(Vorps, shape, &halves)
+    /// Whether all lanes of `value` are equal.
+    fn is_splat(&self, value: Value) -> bool {
+        self.facts
+            .definition(value)
+            .map_or(value.constant().is_some(), |step| matches!(step.op, Op::Vector(VectorOp::Splat(_))))
     }
 
-    fn multiply_wide(&mut self, a: Operand, b: Operand) -> Operand {
-        let shape = self.shape(Type::U64);
-        let crossed = [[a, b], [b, a]].map(|[upper, lower]| {
-            let upper = self.shift(Vpsrlq, upper, 32);
-            self.out.compute(Vpmuludq, shape, &[upper, lower])
+    /// The multiplier takes the even lanes alone.
+    fn multiply_high(&mut self, values: &[Value], factors: [Operand; 2]) -> Operand {
+        let shape = self.shape(Type::U32);
+        let odd_lanes = [0, 1].map(|at| {
+            if self.is_splat(values[at]) { factors[at] } else { self.out.compute(Vmovshdup, shape, &[factors[at]]) }
         });
-        let middle = self.out.compute(Vpaddq, shape, &crossed);
-        let terms = [self.shift(Vpsllq, middle, 32), self.out.compute(Vpmuludq, shape, &[a, b])];
-        self.out.compute(Vpaddq, shape, &terms)
+        let [even, odd] = [factors, odd_lanes].map(|factors| self.out.compute(Vpmuludq, shape, &factors));
+        let even = self.shift(Vpsrlq, even, 32);
+        if self.out.isa == Isa::Avx2 {
+            return self.out.compute(Vblendps, shape, &[even, odd, Immediate(0b1010_1010)]);
+        }
+        let upper_halves = self.out.pattern(shape, u64::MAX << 32);
+        let odd = self.out.compute(Vandps, shape, &[odd, upper_halves]);
+        self.out.compute(Vorps, shape, &[even, odd])
+    }
+
+    /// From products of halves, without those of a half that is known to be zero.
+    fn multiply_wide(&mut self, values: &[Value], factors: [Operand; 2]) -> Operand {
+        let (shape, is_long) =
+            (self.shape(Type::U64), [0, 1].map(|at| self.facts.maximum(values[at]) > u32::MAX.into()));
+        if self.out.isa == Isa::Avx512 && is_long.contains(&true) {
+            return self.out.compute(Vpmullq, shape, &factors);
+        }
+        let crossed = |at: usize| {
+            let upper = match values[at].constant() {
+                Some(bits) => self.constant(Type::U64, bits >> 32),
+                None => self.shift(Vpsrlq, factors[at], 32),
+            };
+            self.out.compute(Vpmuludq, shape, &[factors[1 - at], upper])
+        };
+        let crossed: Parts = (0..2).filter(|&at| is_long[at]).map(crossed).collect();
+        let low = self.out.compute(Vpmuludq, shape, &factors);
+        let Some(middle) = crossed.into_iter().reduce(|a, b| self.out.compute(Vpaddq, shape, &[a, b])) else {
+            return low;
+        };
+        let middle = self.shift(Vpsllq, middle, 32);
+        self.out.compute(Vpaddq, shape, &[middle, low])
     }
 
     /// The low word of each 64-bit lane.
@@ -138,11 +188,6 @@ impl Selector<'_> {
         };
         // A source in memory would not say how wide it is.
         self.out.compute_in_registers(mnemonic, self.shape(to), &[value])
-    }
-
-    pub fn broadcast_from(&mut self, address: MemoryOperand, ty: Type) -> Operand {
-        let mnemonic = if ty.is_wide() { Vbroadcastsd } else { Vbroadcastss };
-        self.out.compute(mnemonic, self.shape(ty), &[Operand::Memory(address)])
     }
 
     /// Under AVX2 a `Bool` is a full vector, which a 32-bit value beside 64-bit ones is not.
@@ -169,7 +214,7 @@ impl Selector<'_> {
 
     /// The one of three mnemonics that works on `Bool`s: as vectors, as 8-lane masks, or as 16-lane masks.
     fn on_bools(&self, mnemonics: [Mnemonic; 3]) -> Mnemonic {
-        mnemonics[if self.out.isa == Isa::Avx2 { 0 } else { self.lanes / 8 }]
+        mnemonics[if self.out.isa == Isa::Avx2 { 0 } else { 1 + self.lanes / 16 }]
     }
 
     fn combine(&mut self, mnemonics: [Mnemonic; 3], a: Operand, b: Operand) -> Operand {
@@ -196,34 +241,25 @@ impl Selector<'_> {
     }
 
     /// `a` where `condition` holds, and `b` elsewhere.
-    pub fn blend(&mut self, ty: Type, a: Operand, b: Operand, condition: Operand) -> Operand {
+    fn select(&mut self, values: &[Value], a: Operand, b: Operand, condition: Operand) -> Operand {
+        let (ty, shape) = (values[0].ty(), self.shape(values[0].ty()));
         if ty == Type::Bool {
             let (a, b) = (self.logic(And, condition, a), self.and_not(condition, b));
             return self.logic(Or, a, b);
         }
-        let result = self.out.fresh(self.shape(ty));
-        self.blend_into(ty, result, a, b, condition);
-        result
-    }
-
-    fn blend_into(&mut self, ty: Type, result: Operand, a: Operand, b: Operand, condition: Operand) {
+        let result = self.out.fresh(shape);
         if self.out.isa == Isa::Avx512 {
-            let mnemonic = if ty.is_wide() { Vblendmpd } else { Vblendmps };
-            self.out.blend(mnemonic, &[result, b, a], Some(condition));
-        } else {
-            let condition = if self.is_narrower_than_bool(ty) { self.low_words(condition) } else { condition };
-            self.out.blend(Vblendvps, &[result, b, a, condition], None);
+            self.out.blend(if ty.is_wide() { Vblendmpd } else { Vblendmps }, &[result, b, a], Some(condition));
+            return result;
         }
-    }
-
-    /// Copies `from` to `to` where `condition` holds.
-    pub fn merge(&mut self, ty: Type, to: Operand, from: Operand, condition: Operand) {
-        if ty == Type::Bool {
-            let merged = self.blend(ty, from, to, condition);
-            self.out.copy(to, merged);
-        } else {
-            self.blend_into(ty, to, from, to, condition);
+        let condition = if self.is_narrower_than_bool(ty) { self.low_words(condition) } else { condition };
+        match [values[0].constant(), values[1].constant()] {
+            [Some(ones), Some(0)] if ones == ty.mask() => return condition,
+            [_, Some(0)] => return self.out.compute(Vandps, shape, &[condition, a]),
+            [Some(0), _] => return self.out.compute(Vandnps, shape, &[condition, b]),
+            _ => self.out.blend(Vblendvps, &[result, b, a, condition], None),
         }
+        result
     }
 
     /// Sets the zero flag if no lane of any of `masks` is set.
@@ -235,15 +271,17 @@ impl Selector<'_> {
         self.out.consume(self.on_bools([Vtestps, Kortestb, Kortestw]), &[joined, second]);
     }
 
-    /// Sets the carry flag if every lane of `mask` is set.
-    pub fn test_all(&mut self, mask: Operand) {
-        let second = if self.out.isa == Isa::Avx512 { mask } else { self.constant(Type::Bool, 1) };
-        self.out.consume(self.on_bools([Vtestps, Kortestb, Kortestw]), &[mask, second]);
-    }
-
-    /// Puts a bit for each lane of `mask` in a 32-bit register.
-    pub fn mask_bits(&mut self, to: Operand, mask: Operand) {
+    /// A bit for each lane of `mask`, in a general register.
+    pub fn mask_bits(&mut self, mask: Value, lanes: u32) -> Operand {
         let from_vector = if self.is_narrower_than_bool(Type::U32) { Vmovmskpd } else { Vmovmskps };
-        self.out.consume(self.on_bools([from_vector, Kmovb, Kmovw]), &[to, mask]);
+        let all = self.out.copied(Shape::General(8), Operand::Number(0));
+        for part in (0..self.parts(lanes)).rev() {
+            let mask = self.part(mask, part);
+            let bits =
+                self.out.compute_in_registers(self.on_bools([from_vector, Kmovb, Kmovw]), Shape::General(4), &[mask]);
+            self.out.push(Opcode::Exact(Code::Shl_rm64_imm8), Role::Update, &[all, Immediate(self.lanes as u8)], None);
+            self.out.push(Opcode::Exact(Code::Or_r64_rm64), Role::Update, &[all, bits.resized(8)], Some(1));
+        }
+        all
     }
 }

@@ -1,26 +1,51 @@
-//! The operations that AVX2 and AVX-512 lack.
+//! The operations that x86-64 lacks.
 
 use anylane_kernel::ir::Operation::{self, *};
 use anylane_kernel::ir::Type;
-use anylane_kernel::passes::{Target, expand, guard};
+use anylane_kernel::passes::{expand, guard};
 use anylane_kernel::trace::{Lowering, Node};
 
 use super::Isa;
 
-pub(super) fn target(isa: Isa) -> Target {
-    let lowering: Lowering = match isa {
-        Isa::Avx2 => |operation, operands| lower(Isa::Avx2, operation, operands),
-        Isa::Avx512 => |operation, operands| lower(Isa::Avx512, operation, operands),
-    };
-    Target { lowering, calls: false, groups: false, shuffle_width: 0 }
+/// For scalars, and for vectors.
+pub(super) fn lowerings(isa: Isa) -> [Lowering; 2] {
+    match isa {
+        Isa::Avx2 => [scalar, |operation, operands| vector(Isa::Avx2, operation, operands)],
+        Isa::Avx512 => [scalar, |operation, operands| vector(Isa::Avx512, operation, operands)],
+    }
 }
 
-fn lower(isa: Isa, operation: Operation, operands: &[Node]) -> Option<Node> {
+/// As `guard`, with a cheaper test for NaN. A float that is too small for a signed integer, or NaN, gives its least.
+fn guarded(operation: Operation, operands: &[Node]) -> Option<Node> {
+    let (a, last, native) = (operands[0], operands[operands.len() - 1], || Node::native(operation, operands));
+    match operation {
+        Min | Max if a.ty().is_float() => Some(native().unless(last.ne(last), a)),
+        Cast(to) if a.ty().is_float() && to.is_signed() => {
+            Some(native().unless(a.ge(to.sign_bit()), to.sign_bit() - 1).unless(a.ne(a), 0))
+        }
+        _ => guard(operation, operands),
+    }
+}
+
+fn scalar(operation: Operation, operands: &[Node]) -> Option<Node> {
+    let ty = operands[0].ty();
+    match operation {
+        Rem | Carry | Borrow => expand(operation, operands),
+        Abs | Min | Max if ty.is_integer() => expand(operation, operands),
+        Cast(to) if ty.is_float() != to.is_float() && (ty == Type::U64 || to == Type::U64) => {
+            expand(operation, operands)
+        }
+        // The count is taken modulo the width, as the IR has it.
+        Shl | Shr => None,
+        _ => guarded(operation, operands),
+    }
+}
+
+fn vector(isa: Isa, operation: Operation, operands: &[Node]) -> Option<Node> {
     let ty = operands[0].ty();
     let always = match operation {
-        Neg | CountOnes | LeadingZeros | Rem | Carry | Borrow => true,
-        Abs => ty.is_float(),
-        Div => ty.is_integer(),
+        CountOnes | LeadingZeros | Rem | Carry | Borrow => true,
+        Neg | Div => ty.is_integer(),
         MulHigh => ty.is_wide(),
         _ => false,
     };
@@ -32,5 +57,9 @@ fn lower(isa: Isa, operation: Operation, operands: &[Node]) -> Option<Node> {
         Cast(to) => ty.is_float() != to.is_float() && ty != Type::I32 && to != Type::I32,
         _ => false,
     };
-    if always || (before_avx512 && isa == Isa::Avx2) { expand(operation, operands) } else { guard(operation, operands) }
+    if always || (before_avx512 && isa == Isa::Avx2) {
+        expand(operation, operands)
+    } else {
+        guarded(operation, operands)
+    }
 }

@@ -1,64 +1,65 @@
-//! Instruction selection, in which control flow becomes masks of active lanes, and jumps where none is active.
+//! Instruction selection: where each value lies, and control flow.
 
-use anylane_kernel::ir::{Block, Instruction, Op, Operation, Program, Type, Uniformity, Value};
-use iced_x86::{Code, Instruction as Scalar, Mnemonic, Register};
+use anylane_kernel::ir::{Block, Instruction, Op, Operation, Program, Type, Value, VectorOp};
+use iced_x86::{Code, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Isa;
-use super::listing::{END, FIRST, Listing, Operand, Shape, UNIFORMS, at};
+use super::listing::{Listing, Operand, Shape, Step, in_frame};
+use crate::vector::{Facts, Frame};
 
-/// A value in each of the interleaved vectors. A uniform one has the same register in all.
+/// The registers of a value: one for a scalar or a splat, and else one for each *part* of its lanes.
 pub(super) type Parts = SmallVec<[Operand; 4]>;
 
+/// How often a loop turns, and an unlikely branch is taken, for the allocator.
+const TURNS: f32 = 16.0;
+const RARELY: f32 = 1.0 / 256.0;
+
 pub(super) struct Selector<'a> {
-    pub program: &'a Program,
-    pub uniformity: &'a Uniformity,
+    pub facts: Facts<'a>,
     pub out: Listing,
-    /// The invocations in one vector. Where the kernel has 64-bit values, its 32-bit ones fill half a register.
+    /// The lanes in one register. Where the kernel has 64-bit values, its 32-bit ones fill half of one.
     pub lanes: usize,
-    pub parts: usize,
-    /// The value of `Builtin::Invocation`.
-    pub invocation: Option<Value>,
-    /// Where each of the program's arrays lies among the constants or in the frame.
-    pub arrays: Vec<usize>,
-    /// The slots through which single lanes are read and written.
-    pub staging: usize,
-    values: FxHashMap<Value, Parts>,
-    /// For a `Bool` that is the `Not` of another, that other.
-    negations: FxHashMap<Value, Value>,
-    uses: FxHashMap<Value, u32>,
+    /// The bytes of the widest type in so many lanes.
+    pub width: usize,
+    /// Slots in the frame, through which single lanes and the arguments of calls pass.
+    pub staging: u32,
+    values: Vec<Parts>,
+    pub uses: FxHashMap<Value, u32>,
+    /// The scalar `Bool`s that are computed at each use, into the flags, and how many operations each takes.
+    pub deferred: FxHashMap<Value, u32>,
 }
 
-/// The listing of a lowered program that works on `parts` vectors at a time.
-pub(super) fn select(program: &Program, uniformity: &Uniformity, isa: Isa, parts: usize) -> Listing {
-    let out = Listing::new(isa);
-    let lanes = out.full() / if program.uses_type(Type::is_wide) { 8 } else { 4 };
+/// The listing of a lowered program whose registers have so many lanes.
+pub(super) fn select(program: &Program, isa: Isa, lanes: usize, frame: &mut Frame) -> Listing {
     let mut selector = Selector {
-        program,
-        uniformity,
-        out,
+        facts: Facts::new(program),
+        out: Listing::new(isa),
         lanes,
-        parts,
-        invocation: None,
-        arrays: Vec::new(),
-        staging: 0,
-        values: FxHashMap::default(),
-        negations: FxHashMap::default(),
+        width: isa.full(),
+        staging: frame.reserve(64),
+        values: vec![Parts::new(); program.value_count as usize],
         uses: program.use_counts(|_| true),
+        deferred: FxHashMap::default(),
     };
-    selector.place_arrays();
-    selector.function();
+    program.body.instructions.iter().for_each(|instruction| selector.instruction(instruction));
     selector.out
 }
 
 impl Selector<'_> {
+    /// The shape of one part of a vector.
     pub fn shape(&self, ty: Type) -> Shape {
         match (ty, self.out.isa) {
             (Type::Bool, Isa::Avx512) => Shape::Mask,
-            (Type::Bool, Isa::Avx2) => Shape::Vector(self.out.full()),
+            (Type::Bool, Isa::Avx2) => Shape::Vector(self.width),
             _ => Shape::Vector(self.lanes * ty.bits() as usize / 8),
         }
+    }
+
+    /// A scalar float fills 16 bytes with copies of itself, so that the code for vectors serves it too.
+    pub fn scalar_shape(ty: Type) -> Shape {
+        if ty.is_float() { Shape::Vector(16) } else { Shape::General(ty.bits() as usize / 8) }
     }
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> Operand {
@@ -70,224 +71,194 @@ impl Selector<'_> {
         self.out.pattern(self.shape(ty), pattern)
     }
 
-    pub fn get(&mut self, value: Value, part: usize) -> Operand {
+    /// The number of registers for so many lanes.
+    pub fn parts(&self, lanes: u32) -> usize {
+        (lanes as usize).div_ceil(self.lanes)
+    }
+
+    /// A part of a vector, or a scalar in each of its lanes.
+    pub fn part(&mut self, value: Value, part: usize) -> Operand {
         match value {
             Value::Constant(ty, bits) => self.constant(ty, bits),
-            Value::Ssa(..) => self.values[&value][part],
+            Value::Ssa(_, id) if self.facts.lanes(value) > 1 => {
+                self.values[id as usize][part % self.values[id as usize].len()]
+            }
+            Value::Ssa(..) => self.splat(value),
         }
     }
 
-    pub fn set(&mut self, value: Value, parts: Parts) {
-        self.values.insert(value, parts.into_iter().cycle().take(self.parts).collect());
+    /// A scalar's register, or for a constant what a copy takes.
+    pub fn scalar(&mut self, value: Value) -> Operand {
+        match value {
+            Value::Constant(ty, bits) if ty.is_float() => self.constant(ty, bits).resized(16),
+            Value::Constant(_, bits) => Operand::Number(bits),
+            Value::Ssa(..) if self.deferred.contains_key(&value) => self.truth(value),
+            Value::Ssa(_, id) => self.values[id as usize][0],
+        }
     }
 
-    /// The number of different registers that `value` has.
-    fn copies(&self, value: Value) -> usize {
-        if self.uniformity.is_uniform(value) { 1 } else { self.parts }
+    pub fn set(&mut self, value: Value, parts: impl IntoIterator<Item = Operand>) {
+        self.values[value.id().unwrap_or(0)] = parts.into_iter().collect();
     }
 
-    /// Defines `value` from what `make` gives for each of its registers.
+    /// Defines a vector from what `make` gives for each of its parts.
     fn define(&mut self, value: Value, mut make: impl FnMut(&mut Self, usize) -> Operand) {
-        let parts = (0..self.copies(value)).map(|part| make(self, part)).collect();
+        let parts: Parts = (0..self.parts(self.facts.lanes(value))).map(|part| make(self, part)).collect();
         self.set(value, parts);
     }
 
-    /// The numbers of the lanes, counted on from `first`.
-    pub fn lane_indices(&mut self, first: usize) -> Operand {
-        self.out.words(self.shape(Type::U32), |lane| (first + lane) as u32)
-    }
-
-    pub fn broadcast(&mut self, general: Register) -> Operand {
-        let low = self.out.compute(Mnemonic::Vmovd, Shape::Vector(16), &[Operand::General(general)]);
-        self.out.compute(Mnemonic::Vpbroadcastd, self.shape(Type::U32), &[low])
-    }
-
-    fn is_invariant(&self, instruction: &Instruction) -> bool {
-        !matches!(instruction.op, Op::Store(..))
-            && instruction.operands.iter().chain(&instruction.results).all(|&value| self.uniformity.is_uniform(value))
-            && instruction.blocks().iter().flat_map(|block| &block.instructions).all(|nested| self.is_invariant(nested))
-    }
-
-    /// What is the same for the whole launch, and then a loop over the invocations.
-    fn function(&mut self) {
-        const CALLEE_SAVED: [Register; 3] = [FIRST, END, Register::R12];
-        CALLEE_SAVED.into_iter().for_each(|register| self.out.scalar(Scalar::with1(Code::Push_r64, register)));
-        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, FIRST, Register::RDX));
-        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, END, Register::RCX));
-
-        let all_lanes: Parts = (0..self.parts).map(|_| self.constant(Type::Bool, 1)).collect();
-        let mut waiting: Vec<&Instruction> = Vec::new();
-        let mut late = FxHashSet::default();
-        for instruction in &self.program.body.instructions {
-            if self.is_invariant(instruction) && !late.iter().any(|&value| instruction.reads(value)) {
-                self.instruction(instruction, &all_lanes);
-            } else {
-                late.extend(instruction.results.iter().copied().filter(|&result| self.uniformity.is_uniform(result)));
-                waiting.push(instruction);
-            }
-        }
-
-        let (top, start, stride) = (self.out.label(), self.out.steps.len(), (self.lanes * self.parts) as i32);
-        self.out.place(top);
-        self.out.frequency = 1.0;
-        self.out.scalar(Scalar::with2(Code::Mov_r64_rm64, Register::RAX, END));
-        self.out.scalar(Scalar::with2(Code::Sub_r64_rm64, Register::RAX, FIRST));
-        self.out.scalar(Scalar::with2(Code::Mov_r32_imm32, Register::ECX, stride));
-        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, Register::RAX, Register::RCX));
-        self.out.scalar(Scalar::with2(Code::Cmova_r32_rm32, Register::EAX, Register::ECX));
-        let left = self.broadcast(Register::EAX);
-        let mask = |part| {
-            let lanes = self.lane_indices(part * self.lanes);
-            self.compare(Operation::Lt, Type::I32, lanes, left)
-        };
-        let mask: Parts = (0..all_lanes.len()).map(mask).collect();
-        waiting.into_iter().for_each(|instruction| self.instruction(instruction, &mask));
-        self.out.scalar(Scalar::with2(Code::Add_rm64_imm32, FIRST, stride));
-        self.out.scalar(Scalar::with2(Code::Cmp_r64_rm64, FIRST, END));
-        self.out.jump(Code::Jb_rel32_64, top);
-        self.out.loops.push(start..self.out.steps.len());
-
-        // The fence orders non-temporal stores before whatever tells another thread that they are done.
-        self.out.scalar(Ok(Scalar::with(Code::Sfence)));
-        self.out.scalar(Ok(Scalar::with(Code::VEX_Vzeroupper)));
-        CALLEE_SAVED.into_iter().rev().for_each(|register| self.out.scalar(Scalar::with1(Code::Pop_r64, register)));
-        self.out.scalar(Ok(Scalar::with(Code::Retnq)));
-    }
-
-    fn instruction(&mut self, instruction: &Instruction, mask: &Parts) {
+    fn instruction(&mut self, instruction: &Instruction) {
         let Instruction { op, operands, results } = instruction;
         match op {
-            Op::Pure(operation) => {
-                if *operation == Operation::Not {
-                    self.negations.insert(results[0], operands[0]);
-                }
-                self.define(results[0], |this, part| this.arithmetic(*operation, operands, part));
+            Op::Pure(_) | Op::Vector(VectorOp::Any(_) | VectorOp::Unlikely) if self.defers(instruction) => {}
+            Op::Pure(operation) if self.facts.lanes(results[0]) == 1 => {
+                let result = self.scalar_arithmetic(*operation, operands);
+                self.set(results[0], [result]);
             }
-            Op::Builtin(_) => {
-                let first = self.broadcast(Register::EBX);
-                self.invocation = Some(results[0]);
-                self.define(results[0], |this, part| {
-                    let lanes = this.lane_indices(part * this.lanes);
-                    this.out.compute(Mnemonic::Vpaddd, this.shape(Type::U32), &[first, lanes])
-                });
+            // Arithmetic on splats gives one.
+            Op::Pure(operation)
+                if operands.iter().all(|operand| operand.id().is_none_or(|id| self.values[id].len() < 2)) =>
+            {
+                let result = self.arithmetic(*operation, operands, 0);
+                self.set(results[0], [result]);
             }
-            Op::Uniform(word) => self
-                .define(results[0], |this, _| this.broadcast_from(at(UNIFORMS, *word as usize * 4), results[0].ty())),
-            Op::Load(memory, ..) => self.load(*memory, operands[0], results, mask),
-            Op::Store(memory, _) => self.store(*memory, operands[0], &operands[1..], mask),
-            Op::If(blocks) => self.branch(operands[0], blocks, results, mask),
-            Op::Loop(body) => self.repeat(operands, body, results, mask),
-            _ => unreachable!("kernels with {op:?} are lowered or interpreted"),
+            Op::Pure(operation) => self.define(results[0], |this, part| this.arithmetic(*operation, operands, part)),
+            Op::Uniform(word) => {
+                let result =
+                    self.load_scalar(in_frame(4 * word).plus(0), results[0].ty(), results[0].ty().bits() as usize / 8);
+                self.set(results[0], [result]);
+            }
+            Op::Vector(op) => self.vector(op, operands, results),
+            Op::If(arms) => self.branch(operands[0], arms, results),
+            Op::Loop(body) => self.repeat(operands, body, results),
+            _ => unreachable!("the vector IR has no {op:?}"),
         }
     }
 
-    /// The lanes of `mask` where `condition` is `wanted`.
-    fn restrict(&mut self, mask: Operand, condition: Value, wanted: bool, part: usize) -> Operand {
-        if let Some(&inverse) = self.negations.get(&condition) {
-            return self.restrict(mask, inverse, !wanted, part);
-        }
-        let condition = self.get(condition, part);
-        if wanted { self.logic(Operation::And, condition, mask) } else { self.and_not(condition, mask) }
-    }
-
-    fn branch(&mut self, condition: Value, blocks: &[Block; 2], results: &[Value], mask: &Parts) {
-        results.iter().for_each(|&result| self.define(result, |this, _| this.out.fresh(this.shape(result.ty()))));
-        for (block, wanted) in blocks.iter().zip([true, false]) {
-            if block.instructions.is_empty() && results.is_empty() {
-                continue;
+    fn vector(&mut self, op: &VectorOp, operands: &[Value], results: &[Value]) {
+        let word = self.shape(Type::U32);
+        let result = match op {
+            VectorOp::Load(access) => return self.load(access, operands, results),
+            VectorOp::Gather(access) => return self.gather(access, operands, results),
+            VectorOp::Store(access, streams) => return self.store(access, operands, *streams),
+            VectorOp::Iota(_) => {
+                let lanes = self.lanes;
+                return self.define(results[0], |this, part| this.out.words(word, |lane| (part * lanes + lane) as u32));
             }
-            let inner: Parts = (0..self.parts).map(|part| self.restrict(mask[part], condition, wanted, part)).collect();
-            let skip = self.out.label();
-            if !block.instructions.is_empty() {
-                self.test_any(&inner);
-                self.out.jump(Code::Je_rel32_64, skip);
+            VectorOp::Reverse(lanes) => {
+                let last = self.parts(*lanes) - 1;
+                return self.define(results[0], |this, part| this.reverse(operands[0], last - part));
             }
-            block.instructions.iter().for_each(|instruction| self.instruction(instruction, &inner));
-            // The first arm sets every lane; if it was skipped, the second sets all that matter.
-            for (&result, &value) in results.iter().zip(&block.yields) {
-                for part in 0..self.copies(result) {
-                    let (to, mut from) = (self.get(result, part), self.get(value, part));
-                    if !wanted {
-                        let condition = self.get(condition, part);
-                        from = self.blend(result.ty(), to, from, condition);
-                    }
-                    self.out.copy(to, from);
-                }
+            VectorOp::Frame => self.out.copied(Shape::General(8), Operand::Physical(super::listing::FRAME)),
+            VectorOp::Splat(_) => self.part(operands[0], 0),
+            VectorOp::First(_) => {
+                let lanes = self.part(operands[0], 0).resized(16);
+                self.out.compute_in_registers(Mnemonic::Vmovd, Shape::General(4), &[lanes])
             }
-            self.out.place(skip);
-        }
-    }
-
-    fn repeat(&mut self, start: &[Value], body: &Block, results: &[Value], outer: &Parts) {
-        let together = self.uniformity.exits_together(body);
-        let copy_of = |this: &mut Self, value: Value, part| {
-            let from = this.get(value, part);
-            this.out.copied(this.shape(value.ty()), from)
+            VectorOp::Bits(lanes) => self.mask_bits(operands[0], *lanes),
+            VectorOp::Atomic(atomic) => self.atomic(*atomic, operands),
+            VectorOp::Call => self.call(operands),
+            VectorOp::Any(_) | VectorOp::Unlikely => unreachable!("it is deferred"),
         };
-        // The state that is carried, each with its next value and whether lanes that have left must keep theirs.
-        let mut carried = Vec::new();
-        for (index, (&parameter, &result)) in body.parameters.iter().zip(results).enumerate() {
-            self.define(parameter, |this, part| copy_of(this, start[index], part));
-            let kept = !together && self.uses.contains_key(&result);
-            if kept && self.uniformity.is_uniform(parameter) {
-                self.define(result, |this, part| copy_of(this, start[index], part));
-                carried.extend([(parameter, body.yields[index], false), (result, body.yields[index], true)]);
-            } else {
-                self.values.insert(result, self.values[&parameter].clone());
-                carried.push((parameter, body.yields[index], kept));
-            }
-        }
-        let own_copy = |&part| if together { part } else { self.out.copied(self.shape(Type::Bool), part) };
-        let mask: Parts = outer.iter().map(own_copy).collect();
+        self.set(results[0], [result]);
+    }
 
-        let (top, end, first_step) = (self.out.label(), self.out.label(), self.out.steps.len());
-        self.out.place(top);
-        self.out.frequency *= 16.0;
-        for instruction in &body.instructions {
-            let (Op::Exit, &[condition]) = (&instruction.op, &instruction.operands[..]) else {
-                self.instruction(instruction, &mask);
-                continue;
-            };
-            if self.uniformity.is_uniform(condition) {
-                let inverse = self.negations.get(&condition).copied();
-                let tested = self.get(inverse.unwrap_or(condition), 0);
-                self.test_any(&[tested]);
-                self.out.jump(if inverse.is_some() { Code::Je_rel32_64 } else { Code::Jne_rel32_64 }, end);
-            } else {
-                for (part, &lanes) in mask.iter().enumerate() {
-                    let staying = self.restrict(lanes, condition, false, part);
-                    self.out.copy(lanes, staying);
+    /// Gives each of `values` registers of its own.
+    fn declare(&mut self, values: &[Value]) {
+        for &value in values {
+            let shape =
+                if self.facts.lanes(value) == 1 { Self::scalar_shape(value.ty()) } else { self.shape(value.ty()) };
+            self.define(value, |this, _| this.out.fresh(shape));
+        }
+    }
+
+    /// The parallel copy of `from` into the registers of `to`.
+    fn assign(&mut self, to: &[Value], from: &[Value]) {
+        let targets = |this: &Self, value: &Value| this.values[value.id().unwrap_or(0)].clone();
+        let changing: FxHashSet<usize> =
+            to.iter().flat_map(|value| targets(self, value)).filter_map(Operand::id).collect();
+        let mut moves = Vec::new();
+        for (value, &next) in to.iter().zip(from) {
+            for (part, target) in targets(self, value).into_iter().enumerate() {
+                let source = if self.facts.lanes(*value) == 1 { self.scalar(next) } else { self.part(next, part) };
+                match (source.id(), target.shape()) {
+                    (id, _) if id == target.id() => {}
+                    (Some(id), Some(shape)) if changing.contains(&id) => {
+                        moves.push((target, self.out.copied(shape, source)))
+                    }
+                    _ => moves.push((target, source)),
                 }
-                self.test_any(&mask);
-                self.out.jump(Code::Je_rel32_64, end);
             }
         }
-        self.advance(&carried, &mask);
-        self.out.jump(Code::Jmp_rel32_64, top);
-        self.out.frequency /= 16.0;
-        self.out.loops.push(first_step..self.out.steps.len());
+        moves.into_iter().for_each(|(target, source)| self.out.copy(target, source));
+    }
+
+    fn arm(&mut self, arm: &Block, results: &[Value], likelihood: f32) {
+        let frequency = self.out.frequency;
+        self.out.frequency *= likelihood;
+        arm.instructions.iter().for_each(|instruction| self.instruction(instruction));
+        self.assign(results, &arm.yields);
+        self.out.frequency = frequency;
+    }
+
+    fn branch(&mut self, mut condition: Value, arms: &[Block; 2], results: &[Value]) {
+        let ([other, end], mut arms) = ([(); 2].map(|()| self.out.label()), arms.each_ref());
+        self.declare(results);
+        if let Some(Instruction { op: Op::Vector(VectorOp::Unlikely), .. }) = self.facts.definition(condition) {
+            let is_empty = arms[0].instructions.is_empty() && results.is_empty();
+            self.jump_if(condition, true, if is_empty { end } else { other });
+            self.out.steps.push(Step::ColdStart);
+            self.out.place(other);
+            self.arm(arms[0], results, RARELY);
+            self.out.jump(Code::Jmp_rel32_64, end);
+            self.out.steps.push(Step::ColdEnd);
+            self.arm(arms[1], results, 1.0);
+            return self.out.place(end);
+        }
+        while let Some(Instruction { op: Op::Pure(Operation::Not), operands, .. }) = self.facts.definition(condition) {
+            (condition, arms) = (operands[0], [arms[1], arms[0]]);
+        }
+        // The arm that does something comes first.
+        let first = usize::from(arms[0].instructions.is_empty());
+        let has_second = !arms[1 - first].instructions.is_empty() || !results.is_empty();
+        self.jump_if(condition, first == 1, other);
+        self.arm(arms[first], results, 0.7);
+        if has_second {
+            self.out.jump(Code::Jmp_rel32_64, end);
+        }
+        self.out.place(other);
+        self.arm(arms[1 - first], results, 0.7);
         self.out.place(end);
     }
 
-    /// The parallel copy of a loop's next state into its registers.
-    fn advance(&mut self, carried: &[(Value, Value, bool)], mask: &Parts) {
-        let state: FxHashSet<usize> =
-            carried.iter().flat_map(|(value, ..)| &self.values[value]).filter_map(|part| part.id()).collect();
-        let mut moves = Vec::new();
-        for &(value, next, kept) in carried {
-            for part in 0..self.copies(value) {
-                let (to, mut from) = (self.get(value, part), self.get(next, part));
-                if from != to && from.id().is_some_and(|id| state.contains(&id)) {
-                    from = self.out.copied(self.shape(value.ty()), from);
-                }
-                moves.push((value.ty(), to, from, kept.then_some(mask[part])));
+    fn repeat(&mut self, start: &[Value], body: &Block, results: &[Value]) {
+        let ([top, end], frequency) = ([(); 2].map(|()| self.out.label()), self.out.frequency);
+        self.declare(&body.parameters);
+        self.assign(&body.parameters, start);
+        // Loop inversion: a test at the start is made before the loop, and at the end of each turn.
+        let mut rest = &body.instructions[..];
+        while rest.first().is_some_and(|step| self.defers(step)) {
+            rest = &rest[1..];
+        }
+        let test = rest.first().filter(|step| step.op == Op::Exit).map(|exit| exit.operands[0]);
+        test.into_iter().for_each(|test| self.jump_if(test, true, end));
+
+        self.out.steps.push(Step::LoopStart);
+        self.out.place(top);
+        self.out.frequency = (frequency * TURNS).min(1e30);
+        for instruction in &rest[usize::from(test.is_some())..] {
+            match instruction.op {
+                Op::Exit => self.jump_if(instruction.operands[0], true, end),
+                _ => self.instruction(instruction),
             }
         }
-        for (ty, to, from, mask) in moves.into_iter().filter(|(_, to, from, _)| to != from) {
-            match mask {
-                Some(mask) => self.merge(ty, to, from, mask),
-                None => self.out.copy(to, from),
-            }
+        self.assign(&body.parameters, &body.yields);
+        self.jump_if(test.unwrap_or(Value::Constant(Type::Bool, 0)), false, top);
+        self.out.frequency = frequency;
+        self.out.steps.push(Step::LoopEnd);
+        self.out.place(end);
+        for (&result, parameter) in results.iter().zip(&body.parameters) {
+            self.set(result, self.values[parameter.id().unwrap_or(0)].clone());
         }
     }
 }

@@ -14,11 +14,10 @@ use anylane_core::Capabilities;
 use anylane_core::simd::Level;
 
 use crate::algebra::{Algebra, Field, Prime};
-use crate::limbs::{Limbs, MOST_LIMBS};
-use crate::{Fp, Modulus, Montgomery};
+use crate::{Fp, Modulus};
 pub use butterflies::Butterflies;
 pub use portable::Portable;
-pub use words::{FieldOperation, WordLanes, WordLoop};
+pub use words::{FieldOperation, WordArithmetic, WordLanes};
 
 /// The largest [`Packed::LANES`].
 pub const MOST_LANES: usize = 8;
@@ -145,23 +144,6 @@ pub fn widest<M: Modulus, T: Task<M>>(level: Level, task: T) -> T::Output {
     }
     let _ = level;
     task.run::<Fp<M>>()
-}
-
-/// The fastest loop for `field` at `level`.
-pub fn word_loop(field: &Montgomery, level: Level) -> WordLoop {
-    fn pick<L: Limbs>(level: Level) -> WordLoop {
-        #[cfg(target_arch = "x86_64")]
-        if level.has(Capabilities::ICELAKE) {
-            return ifma::in_vectors::<L>;
-        }
-        let _ = level;
-        words::one_by_one::<L>
-    }
-    macro_rules! lengths {
-        ($($len:literal)*) => { [$(pick::<[u64; $len]>),*] };
-    }
-    const BY_LEN: [fn(Level) -> WordLoop; MOST_LIMBS] = lengths!(1 2 3 4 5 6 7 8 9 10 11 12);
-    BY_LEN[field.len - 1](level)
 }
 
 impl<M: Modulus> Packed for Fp<M> {

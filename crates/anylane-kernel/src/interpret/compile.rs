@@ -1,7 +1,7 @@
 //! Gives each value a register, and each instruction its steps.
 
 use anylane_core::simd::Level;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lanes::{BuildLoop, CHUNK, LaneLoop, Register, field_loop};
 use crate::ir::{Block, Builtin, Instruction, Op, Operation, Program, Type, Uniformity, Value};
@@ -45,6 +45,7 @@ pub(super) enum Step {
         stays: bool,
     },
     Call(usize),
+    Poll(Register),
 }
 
 /// What a register holds for a whole launch.
@@ -206,6 +207,7 @@ impl Compiler<'_> {
                 steps.push(Step::Lanes(field_loop(self.level, *operation, field, &[operands, results].concat())));
             }
             Op::Builtin(builtin) => steps.push(Step::Builtin(*builtin, results[0])),
+            Op::Poll => steps.push(Step::Poll(results[0])),
             Op::Uniform(word) => self.code.fills.push((results[0], Fill::Uniform(*word as usize))),
             Op::Exit => {
                 let (condition, stays) =
@@ -243,17 +245,17 @@ impl Compiler<'_> {
         self.states.extend(&state);
         // A lane that has left keeps its state only where something reads it afterwards.
         let kept: Vec<bool> = instruction.results.iter().map(|result| self.uses.contains_key(result)).collect();
-        for (index, &register) in state.iter().enumerate() {
-            if !kept[index] && body.updates_in_place(index) {
+        for (index, (&register, is_in_place)) in state.iter().zip(body.updates_in_place()).enumerate() {
+            if !kept[index] && is_in_place {
                 self.registers.entry(body.yields[index]).or_insert(register);
             }
         }
         self.registers.extend(instruction.results.iter().copied().zip(state.iter().copied()));
 
         let mut iteration = self.block(body, mask);
-        let mut next = self.registers(&body.yields);
+        let (mut next, own) = (self.registers(&body.yields), FxHashSet::from_iter(&state));
         for (index, next) in next.iter_mut().enumerate() {
-            if *next != state[index] && state.contains(next) {
+            if *next != state[index] && own.contains(next) {
                 let saved = self.allocate(body.yields[index].ty());
                 iteration.push(self.copy(saved, std::mem::replace(next, saved), None));
             }

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use anylane_core::simd::{Level, Simd, Task};
-use anylane_field::packed::{WordLanes, word_loop};
+use anylane_field::packed::{WordArithmetic, WordLanes};
 
 use crate::ir::semantics::{self, Lane, Visitor};
 use crate::ir::{FieldOperation, Montgomery, Operation, Type};
@@ -12,7 +12,7 @@ use crate::ir::{FieldOperation, Montgomery, Operation, Type};
 pub(super) const CHUNK: usize = 16;
 
 /// A value's lanes, by the byte at which they start in the register file.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Register {
     pub offset: usize,
     pub wide: bool,
@@ -129,13 +129,13 @@ pub(super) fn field_loop(
     field: &'static Montgomery,
     words: &[Register],
 ) -> LaneLoop {
-    let eight_lanes = word_loop(field, level);
+    let eight_lanes = WordArithmetic::new(field, level);
     let places: Vec<usize> = words.iter().map(|word| word.offset).collect();
     Box::new(move |registers, span| {
         for lane in span.lanes().step_by(8) {
             let start = registers.address::<u32>(Register::default(), lane).cast();
             // SAFETY: the verifier has counted the words, and the lanes of their registers lie in the file.
-            unsafe { eight_lanes(field, operation, WordLanes { start, places: &places }) };
+            unsafe { eight_lanes.apply(operation, WordLanes { start, places: &places }) };
         }
     })
 }

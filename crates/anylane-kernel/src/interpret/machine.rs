@@ -6,7 +6,7 @@ use anylane_core::memory::AlignedBytes;
 use super::compile::{Access, Code, Fill, Step};
 use super::lanes::{ChunkSet, Registers};
 use super::memory::Region;
-use super::{Checks, RawBuffer};
+use super::{Checks, Interrupt, RawBuffer};
 use crate::ir::{Array, Builtin, Memory, Op, Program, Space};
 
 pub(super) struct Machine<'a> {
@@ -16,6 +16,7 @@ pub(super) struct Machine<'a> {
     buffers: Vec<Region<'a>>,
     arrays: Vec<Region<'a>>,
     checks: Option<&'a mut Checks>,
+    interrupt: &'a Interrupt<'a>,
     /// The invocation in lane 0.
     first: u32,
     /// Holds the registers, and then the arrays that can change.
@@ -29,6 +30,7 @@ impl<'a> Machine<'a> {
         uniforms: &[u32],
         buffers: &[RawBuffer],
         checks: Option<&'a mut Checks>,
+        interrupt: &'a Interrupt<'a>,
     ) -> Result<Self> {
         let bytes = |array: &Array| match array.space {
             Space::Shared => array.bytes().next_multiple_of(8),
@@ -61,7 +63,7 @@ impl<'a> Machine<'a> {
             Region { elements, layout: &declared.layout, lane_stride: 0, contended }
         });
         let (arrays, buffers) = (arrays.collect(), buffers.collect());
-        Ok(Self { program, code, registers, arrays, buffers, checks, first: 0, _scratch: scratch })
+        Ok(Self { program, code, registers, arrays, buffers, checks, interrupt, first: 0, _scratch: scratch })
     }
 
     pub fn run_block(&mut self, first: u32, count: u32) -> Result<()> {
@@ -112,6 +114,10 @@ impl<'a> Machine<'a> {
                     }
                 }
                 Step::Call(function) => self.run(&self.code.functions[*function], &mut { *span })?,
+                Step::Poll(result) => {
+                    let stops = u64::from(self.interrupt.turn()).wrapping_neg();
+                    span.lanes().for_each(|lane| registers.set(*result, lane, stops));
+                }
                 Step::Builtin(builtin, result) => {
                     let (start, stride) = match builtin {
                         Builtin::Invocation => (self.first, 1),

@@ -70,10 +70,10 @@ impl Region<'_> {
             for lane in registers.active(*mask, span) {
                 let given = [1, operands.len() - 1].map(|index| registers.get(operands[index], lane));
                 let element = self.element(registers.read(operands[0], lane), lane);
-                // SAFETY: the element is in bounds, and is one aligned word.
-                let word = element.map(|address| unsafe { AtomicU32::from_ptr(address.cast()) });
-                let old = word.map_or(0, |word| update(word, atomic, self.layout.fields[0].ty, given));
-                registers.write(results[0], lane, old);
+                // SAFETY: the element is in bounds, and is one aligned number.
+                let old =
+                    element.map_or(0, |address| unsafe { update(address, atomic, self.layout.fields[0].ty, given) });
+                registers.set(results[0], lane, old);
             }
             return;
         }
@@ -163,11 +163,21 @@ impl Place {
     }
 }
 
-fn update(word: &AtomicU32, atomic: Atomic, ty: Type, [first, last]: [u64; 2]) -> u32 {
-    let next = |old: u32| match atomic {
-        Atomic::Combine(operation) => semantics::evaluate(operation, ty, [old.into(), first, 0]).map(|new| new as u32),
-        Atomic::Exchange => Some(first as u32),
-        Atomic::CompareExchange => (u64::from(old) == first).then_some(last as u32),
+/// # Safety
+/// A number of type `ty` lies at `address`, aligned.
+unsafe fn update(address: *mut u8, atomic: Atomic, ty: Type, [first, last]: [u64; 2]) -> u64 {
+    let next = |old: u64| match atomic {
+        Atomic::Combine(operation) => semantics::evaluate(operation, ty, [old, first, 0]),
+        Atomic::Exchange => Some(first),
+        Atomic::CompareExchange => (old == first).then_some(last),
     };
-    word.fetch_update(Relaxed, Relaxed, next).unwrap_or_else(|old| old)
+    if ty.is_wide() {
+        // SAFETY: the caller vouches for the number.
+        return unsafe { AtomicU64::from_ptr(address.cast()) }
+            .fetch_update(Relaxed, Relaxed, next)
+            .unwrap_or_else(|old| old);
+    }
+    let next = |old: u32| next(old.into()).map(|new| new as u32);
+    // SAFETY: as above.
+    unsafe { AtomicU32::from_ptr(address.cast()) }.fetch_update(Relaxed, Relaxed, next).unwrap_or_else(|old| old).into()
 }

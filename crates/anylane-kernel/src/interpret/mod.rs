@@ -10,6 +10,7 @@ mod lanes;
 mod machine;
 mod memory;
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use anylane_core::Result;
@@ -34,6 +35,34 @@ pub struct RawBuffer {
 unsafe impl Send for RawBuffer {}
 // SAFETY: as above.
 unsafe impl Sync for RawBuffer {}
+
+/// What one thread's loops without a bound ask whether they must give up.
+pub struct Interrupt<'a> {
+    is_cancelled: &'a dyn Fn() -> bool,
+    turns: Cell<u32>,
+    stopped: Cell<bool>,
+}
+
+impl<'a> Interrupt<'a> {
+    /// The turns from one question to the next.
+    pub const PERIOD: u32 = 1 << 12;
+
+    /// They must, from the first time that `is_cancelled` says so.
+    pub fn new(is_cancelled: &'a dyn Fn() -> bool) -> Self {
+        Self { is_cancelled, turns: Cell::new(0), stopped: Cell::new(false) }
+    }
+
+    /// Whether they must.
+    pub fn ask(&self) -> bool {
+        self.stopped.set(self.stopped.get() || (self.is_cancelled)());
+        self.stopped.get()
+    }
+
+    fn turn(&self) -> bool {
+        self.turns.set((self.turns.get() + 1) % Self::PERIOD);
+        if self.turns.get() == 0 { self.ask() } else { self.stopped.get() }
+    }
+}
 
 /// A program, ready to be interpreted.
 pub struct Interpreter {
@@ -64,8 +93,9 @@ impl Interpreter {
         buffers: &[RawBuffer],
         invocations: Range<u32>,
         checks: Option<&mut Checks>,
+        interrupt: &Interrupt<'_>,
     ) -> Result<()> {
-        let mut machine = Machine::new(&self.program, &self.code, uniforms, buffers, checks)?;
+        let mut machine = Machine::new(&self.program, &self.code, uniforms, buffers, checks, interrupt)?;
         for first in invocations.clone().step_by(self.code.block_size as usize) {
             machine.run_block(first, (invocations.end - first).min(self.code.block_size))?;
         }

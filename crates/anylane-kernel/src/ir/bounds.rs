@@ -86,22 +86,28 @@ impl Ranges<'_> {
     }
 }
 
-/// The upper bound of a result, from those of its operands. If `exact`, the second operand equals its bound.
-fn combine(operation: Operation, a: u32, b: u32, exact: bool) -> Option<u32> {
-    match operation {
+/// The upper bound of an unsigned result of type `ty`, from those of its operands. If `exact`, the second operand equals
+/// its bound.
+pub fn upper_bound(operation: Operation, ty: Type, a: u64, b: u64, exact: bool) -> Option<u64> {
+    let bound = match operation {
         Add => a.checked_add(b),
         Mul => a.checked_mul(b),
-        MulHigh => Some(((u64::from(a) * u64::from(b)) >> 32) as u32),
+        MulHigh => Some(((u128::from(a) * u128::from(b)) >> ty.bits()) as u64),
         Div if exact => a.checked_div(b),
         Rem if exact && b > 0 => Some(a.min(b - 1)),
-        Shl => a.checked_mul(1u32.checked_shl(b)?),
-        Shr if exact => Some(a.wrapping_shr(b)),
+        Shl if b < ty.bits().into() => a.checked_mul(1 << b),
+        Shr if exact => Some(a >> (b % u64::from(ty.bits()))),
         Div | Rem | Shr => Some(a),
         And | Min => Some(a.min(b)),
-        Or | Xor => Some(u32::MAX.unbounded_shr((a | b).leading_zeros()).min(a.saturating_add(b))),
+        Or | Xor => Some(u64::MAX.unbounded_shr((a | b).leading_zeros()).min(a.saturating_add(b))),
         Max | Select => Some(a.max(b)),
         _ => None,
-    }
+    };
+    bound.filter(|&bound| bound <= ty.mask())
+}
+
+fn combine(operation: Operation, a: u32, b: u32, exact: bool) -> Option<u32> {
+    upper_bound(operation, Type::U32, a.into(), b.into(), exact).map(|bound| bound as u32)
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ fn cost(block: &Block, functions: &[u64]) -> u64 {
         |step: &Instruction| step.blocks().iter().map(|block| cost(block, functions)).fold(1, u64::saturating_add);
     let of_step = |step: &Instruction| match &step.op {
         Op::Call(function) => functions[*function as usize],
-        Op::Loop(body) => nested(step).saturating_mul(trip_count(body, &step.operands).unwrap_or(UNKNOWN_TRIPS)),
+        Op::Loop(_) => nested(step).saturating_mul(step.trip_count().unwrap_or(UNKNOWN_TRIPS)),
         Op::Field(FieldOperation::Mul, _) => 4 * step.results.len().pow(2) as u64,
         Op::Field(..) | Op::Load(..) | Op::Store(..) | Op::Atomic(..) => {
             4 * (step.operands.len() + step.results.len()) as u64
@@ -43,6 +43,13 @@ fn trip_count(body: &Block, start: &[Value]) -> Option<u64> {
         _ => None,
     };
     body.instructions.iter().filter_map(bound).min()
+}
+
+impl Instruction {
+    /// The most turns of a loop that counts from one constant to another.
+    pub fn trip_count(&self) -> Option<u64> {
+        if let Op::Loop(body) = &self.op { trip_count(body, &self.operands) } else { None }
+    }
 }
 
 #[cfg(test)]

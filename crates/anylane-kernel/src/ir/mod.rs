@@ -6,9 +6,12 @@
 mod bounds;
 mod cost;
 mod layout;
+mod program;
+mod report;
 pub mod semantics;
 mod stored;
 mod uniformity;
+mod vector;
 mod verify;
 
 use std::collections::BTreeSet;
@@ -19,10 +22,13 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use anylane_field::Montgomery;
-pub use anylane_field::packed::FieldOperation;
-pub use bounds::Bounds;
+pub use anylane_field::packed::{FieldOperation, WordArithmetic, WordLanes};
+pub use bounds::{Bounds, upper_bound};
 pub use layout::{Field, Layout};
+pub use program::{Array, Buffer, Program, Space};
+pub use report::{Report, ReportKind};
 pub use uniformity::Uniformity;
+pub use vector::{Access, VectorOp};
 pub use verify::{Invalid, verify};
 
 /// The line of the user's source that an instruction came from.
@@ -215,8 +221,10 @@ pub enum Uniform {
     Groups,
     /// The number of elements in the whole of a buffer.
     Length(u32),
-    /// The width of a 2-D launch.
+    /// The width of a grid.
     Width,
+    /// The height of a grid of three dimensions.
+    Height,
     /// An unused word, which aligns the 64-bit value after it.
     Padding,
 }
@@ -230,14 +238,14 @@ pub enum Memory {
     Array(u32),
 }
 
-/// A read-modify-write on a 32-bit integer, which gives the old value.
+/// A read-modify-write on a number, which gives the old value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Atomic {
     /// Stores the operation's result on the old value and the operand: `Add`, `Min`, `Max`, `And`, `Or` or `Xor`.
     Combine(Operation),
     Exchange,
-    /// Operands: the expected value, then the new one.
+    /// Operands: the expected value, which is compared by its bits, and then the new one.
     CompareExchange,
 }
 
@@ -282,8 +290,17 @@ pub enum Op {
     /// Repeats the block, whose parameters start as the operands and go on as its yields. Its results are the
     /// parameters of the iteration that exits.
     Loop(Box<Block>),
-    /// Leaves the loop where the operand holds. It stands directly in the loop's block.
+    /// Leaves the loop where the operand holds. It stands directly in the loop's block, once tracing has ended.
     Exit,
+    /// Whether a loop without a bound must give up: on the CPU, since the launch is cancelled. Other devices take
+    /// [`cap_loops`](crate::passes::cap_loops) instead.
+    Poll,
+    /// Sends one of [`Program::reports`] with the operands. It is lowered when tracing ends.
+    #[serde(skip)]
+    Report(u32),
+    /// Stands only in the vector IR.
+    #[serde(skip)]
+    Vector(VectorOp),
 }
 
 /// One step of a block.
@@ -318,11 +335,33 @@ impl Instruction {
         }
     }
 
-    /// Whether this instruction, or one nested in it, reads `value`.
+    /// Calls `visit` with each value that this instruction reads, in nested blocks too.
+    pub fn each_read(&self, visit: &mut dyn FnMut(Value)) {
+        self.operands.iter().copied().for_each(&mut *visit);
+        for block in self.blocks() {
+            block.instructions.iter().for_each(|step| step.each_read(visit));
+            block.yields.iter().copied().for_each(&mut *visit);
+        }
+    }
+
+    /// Whether `value` is among those.
     pub fn reads(&self, value: Value) -> bool {
-        let in_block =
-            |block: &Block| block.yields.contains(&value) || block.instructions.iter().any(|step| step.reads(value));
-        self.operands.contains(&value) || self.blocks().iter().any(in_block)
+        let mut found = false;
+        self.each_read(&mut |read| found |= read == value);
+        found
+    }
+
+    /// Whether `test` holds for this instruction, or one nested in it.
+    pub fn contains(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.blocks().iter().flat_map(|block| &block.instructions).any(|step| step.contains(test))
+    }
+
+    /// Whether it must run even if nothing reads its results.
+    pub fn has_effect(&self) -> bool {
+        self.contains(&|step| match &step.op {
+            Op::Vector(op) => op.has_effect(),
+            op => matches!(op, Op::Store(..) | Op::Atomic(..) | Op::Barrier(_) | Op::Report(_)),
+        })
     }
 
     /// The memory that this instruction indexes by its first operand.
@@ -366,13 +405,32 @@ impl Block {
         arrays
     }
 
-    /// Whether the next value of a loop's parameter is arithmetic of this block, after which nothing reads the
-    /// parameter, so that the two can share a register.
-    pub fn updates_in_place(&self, index: usize) -> bool {
-        let (parameter, next) = (self.parameters[index], self.yields[index]);
-        let defines = |step: &Instruction| matches!(step.op, Op::Pure(_)) && step.results[0] == next;
-        let Some(position) = self.instructions.iter().position(defines) else { return false };
-        !self.yields.contains(&parameter) && !self.instructions[position + 1..].iter().any(|step| step.reads(parameter))
+    /// What is added to each of a loop's parameters in a turn, where that is a constant.
+    pub fn steps(&self) -> Vec<Option<Value>> {
+        let sums: FxHashMap<Value, &[Value]> = (self.instructions.iter())
+            .filter(|instruction| instruction.op == Op::Pure(Operation::Add))
+            .map(|sum| (sum.results[0], &sum.operands[..]))
+            .collect();
+        let step = |(&parameter, next)| match *sums.get(next)? {
+            &[value, step @ Value::Constant(..)] if value == parameter => Some(step),
+            _ => None,
+        };
+        self.parameters.iter().zip(&self.yields).map(step).collect()
+    }
+
+    /// For each of a loop's parameters, whether its next value is arithmetic of this block, after which nothing reads
+    /// the parameter, so that the two can share a register.
+    pub fn updates_in_place(&self) -> Vec<bool> {
+        let (mut definitions, mut last_reads) = (FxHashMap::default(), FxHashMap::default());
+        for (position, instruction) in self.instructions.iter().enumerate() {
+            instruction.each_read(&mut |value| _ = last_reads.insert(value, position));
+            if matches!(instruction.op, Op::Pure(_)) {
+                definitions.insert(instruction.results[0], position);
+            }
+        }
+        last_reads.extend(self.yields.iter().map(|&value| (value, usize::MAX)));
+        let is_free = |(parameter, next)| definitions.get(next).is_some_and(|at| last_reads.get(parameter) <= Some(at));
+        self.parameters.iter().zip(&self.yields).map(is_free).collect()
     }
 
     /// As [`Self::walk`], for changing the instructions.
@@ -381,172 +439,5 @@ impl Block {
             visit(instruction);
             instruction.blocks_mut().iter_mut().for_each(|block| block.walk_mut(visit));
         }
-    }
-}
-
-/// An argument of the launch.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Buffer {
-    /// The layout of an element.
-    pub layout: Layout,
-    /// Whether the kernel may change it.
-    pub writable: bool,
-    /// Whether each invocation touches only its own element. The kernel then indexes it by [`Builtin::Invocation`],
-    /// and each dispatch is given only its own part, so that a launch can outgrow a device's bindings.
-    pub windowed: bool,
-}
-
-/// Where an array lives.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Space {
-    /// One for each workgroup, zero at its start.
-    Shared,
-    /// One for each invocation. The kernel writes each element before it reads it.
-    Local,
-    /// Constants: the bits of each element's fields in turn.
-    Table(Vec<u64>),
-}
-
-/// An array that the kernel declares.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Array {
-    /// The layout of an element.
-    pub layout: Layout,
-    /// The number of elements, which is not zero.
-    pub len: u32,
-    /// Where it lives.
-    pub space: Space,
-}
-
-impl Array {
-    /// The most bytes in one: what a device gives an invocation, or may give all its tables.
-    pub const MOST_BYTES: usize = 1 << 16;
-
-    /// Its size in memory.
-    pub fn bytes(&self) -> usize {
-        self.len as usize * self.layout.size
-    }
-
-    /// A table's contents as they lie in memory.
-    pub fn contents(&self) -> Option<Vec<u8>> {
-        let Space::Table(leaves) = &self.space else { return None };
-        let mut bytes = vec![0; self.bytes()];
-        for (element, leaves) in bytes.chunks_mut(self.layout.size).zip(leaves.chunks(self.layout.fields.len())) {
-            for (field, bits) in self.layout.fields.iter().zip(leaves) {
-                element[field.offset..][..field.bytes].copy_from_slice(&bits.to_le_bytes()[..field.bytes]);
-            }
-        }
-        Some(bytes)
-    }
-}
-
-/// A whole kernel.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Program {
-    /// The number of invocations in a workgroup, where the kernel depends on it.
-    pub group_size: Option<u32>,
-    /// The meaning of each word of the uniform block.
-    pub uniforms: Vec<Uniform>,
-    /// The arguments.
-    pub buffers: Vec<Buffer>,
-    /// The arrays that it declares.
-    pub arrays: Vec<Array>,
-    /// Functions of their arguments alone; each calls only earlier ones.
-    pub functions: Vec<Block>,
-    /// What each invocation does.
-    pub body: Block,
-    /// Whether every argument must have an element for each invocation, and no more.
-    pub equal_lengths: bool,
-    /// A bound on the numbers of values.
-    pub value_count: u32,
-}
-
-impl Program {
-    /// The most invocations in a workgroup on any device.
-    pub const LARGEST_GROUP: u32 = 1024;
-    /// The most levels of blocks. WGSL allows 127 levels of braces, and a printer needs some of its own.
-    pub const DEEPEST: usize = 100;
-
-    /// The layout of an element of `memory`.
-    pub fn layout(&self, memory: Memory) -> &Layout {
-        match memory {
-            Memory::Buffer(index) => &self.buffers[index as usize].layout,
-            Memory::Array(index) => &self.arrays[index as usize].layout,
-        }
-    }
-
-    /// The layouts of the buffers, and then those of the arrays.
-    pub fn layouts(&self) -> impl Iterator<Item = &Layout> {
-        self.buffers.iter().map(|buffer| &buffer.layout).chain(self.arrays.iter().map(|array| &array.layout))
-    }
-
-    /// Whether nothing can change `memory` during a launch.
-    pub fn is_read_only(&self, memory: Memory) -> bool {
-        match memory {
-            Memory::Buffer(index) => !self.buffers[index as usize].writable,
-            Memory::Array(index) => matches!(self.arrays[index as usize].space, Space::Table(_)),
-        }
-    }
-
-    /// Visits every instruction of the functions and the body.
-    pub fn walk<'a>(&'a self, mut visit: impl FnMut(&'a Instruction)) {
-        self.functions.iter().chain([&self.body]).for_each(|block| block.walk(&mut visit));
-    }
-
-    /// Whether `test` holds for any instruction.
-    pub fn any(&self, test: impl Fn(&Instruction) -> bool) -> bool {
-        let mut found = false;
-        self.walk(|instruction| found |= test(instruction));
-        found
-    }
-
-    /// How often each value is yielded by a block, or is an operand of an `Op` that passes `test`. Zeros are left out.
-    pub fn use_counts(&self, test: fn(&Op) -> bool) -> FxHashMap<Value, u32> {
-        let mut uses = FxHashMap::default();
-        let mut count = |values: &[Value]| values.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
-        self.functions.iter().for_each(|function| count(&function.yields));
-        self.walk(|instruction| {
-            count(if test(&instruction.op) { &instruction.operands } else { &[] });
-            instruction.blocks().iter().for_each(|block| count(&block.yields));
-        });
-        uses
-    }
-
-    /// Whether any operand or result has a type for which `test` holds.
-    pub fn uses_type(&self, test: impl Fn(Type) -> bool) -> bool {
-        self.any(|instruction| instruction.operands.iter().chain(&instruction.results).any(|value| test(value.ty())))
-    }
-
-    /// As [`Self::uses_type`], or any field of an array has such a type.
-    pub fn has_type(&self, test: impl Fn(Type) -> bool) -> bool {
-        self.uses_type(&test) || self.layouts().flat_map(Layout::types).any(test)
-    }
-
-    /// Whether each invocation sets its own element of a buffer, whatever that held.
-    pub fn overwrites(&self, buffer: u32) -> bool {
-        let is_own = |step: &Instruction| step.memory() == Some(Memory::Buffer(buffer));
-        self.buffers[buffer as usize].windowed
-            && self.body.instructions.iter().any(is_own)
-            && !self.any(|step| is_own(step) && !matches!(step.op, Op::Store(..)))
-    }
-
-    /// About the bytes that it takes in memory.
-    pub fn footprint(&self) -> usize {
-        let table = |array: &Array| if let Space::Table(leaves) = &array.space { size_of_val(&**leaves) } else { 0 };
-        let mut bytes = self.arrays.iter().map(table).sum();
-        self.walk(|step| {
-            bytes += size_of::<Instruction>() + size_of::<Value>() * (step.operands.len() + step.results.len())
-        });
-        bytes
-    }
-
-    /// The bytes of workgroup memory.
-    pub fn shared_bytes(&self) -> usize {
-        self.arrays.iter().filter(|array| array.space == Space::Shared).map(Array::bytes).sum()
-    }
-
-    /// Whether the invocations of a workgroup exchange values, and so must run together.
-    pub fn is_cooperative(&self) -> bool {
-        self.shared_bytes() > 0 || self.any(|instruction| matches!(instruction.op, Op::Barrier(_) | Op::ShuffleXor(..)))
     }
 }

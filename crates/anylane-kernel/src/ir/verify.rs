@@ -3,8 +3,8 @@
 use super::Atomic::{Combine, CompareExchange, Exchange};
 use super::Operation::{Add, And, Max, Min, Or, Xor};
 use super::{
-    Array, Block, Builtin, Instruction, Layout, Memory, Op, Program, Site, Space, Type, Uniform, Uniformity, Value,
-    semantics,
+    Array, Block, Builtin, Instruction, Layout, Memory, Op, Program, ReportKind, Site, Space, Type, Uniform,
+    Uniformity, Value, semantics,
 };
 
 /// Why a program cannot run.
@@ -65,7 +65,10 @@ fn check_declarations(program: &Program) -> Result<(), &'static str> {
         Uniform::Length(buffer) => (buffer as usize) < program.buffers.len(),
         _ => true,
     };
+    let takes_reports =
+        |buffer: &super::Buffer| buffer.layout == Layout::scalar(Type::U32) && buffer.writable && !buffer.windowed;
     [
+        (program.reports.is_empty() || program.buffers.last().is_some_and(takes_reports), "the argument for reports"),
         (program.group_size.is_none_or(|size| (1..=Program::LARGEST_GROUP).contains(&size)), "the size of a workgroup"),
         (program.buffers.iter().all(|buffer| buffer.layout.is_valid()), "the layout of an argument"),
         (program.arrays.iter().all(|array| is_sized(array) && suits_space(array)), "an array"),
@@ -186,9 +189,13 @@ impl Verifier<'_> {
             Op::Store(memory, _) => indexed(&fields) && results.is_empty() && !self.program.is_read_only(*memory),
             Op::Atomic(memory, atomic, _) => {
                 let count = if *atomic == CompareExchange { 2 } else { 1 };
-                let is_one_word = |ty| *self.program.layout(*memory) == Layout::scalar(ty);
-                matches!(atomic, Combine(Add | Min | Max | And | Or | Xor) | Exchange | CompareExchange)
-                    && (is_one_word(Type::U32) || is_one_word(Type::I32))
+                let is_number = |ty: Type| ty != Type::Bool && *self.program.layout(*memory) == Layout::scalar(ty);
+                let suits = |ty: Type| match atomic {
+                    Combine(And | Or | Xor) => ty.is_integer(),
+                    _ => matches!(atomic, Combine(Add | Min | Max) | Exchange | CompareExchange),
+                };
+                is_number(fields[0])
+                    && suits(fields[0])
                     && !self.program.is_read_only(*memory)
                     && indexed(&fields.repeat(count))
                     && results == fields
@@ -207,6 +214,11 @@ impl Verifier<'_> {
             }
             Op::Loop(body) => [&types(&body.parameters), &types(&body.yields), &results] == [&operands; 3],
             Op::Exit => in_loop && operands == [Type::Bool] && results.is_empty(),
+            Op::Poll => {
+                let has_cap = self.program.reports.iter().any(|report| report.kind == ReportKind::Cap);
+                has_cap && in_loop && operands.is_empty() && results == [Type::Bool]
+            }
+            Op::Report(_) | Op::Vector(_) => false,
         }
     }
 }

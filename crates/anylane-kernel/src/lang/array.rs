@@ -1,10 +1,11 @@
 //! Arrays of values, which live in registers.
 
 use std::ops::{Index, IndexMut};
+use std::panic::Location;
 
 use super::{Element, IntoVal, Val, select};
 use crate::ir::{Field, Type};
-use crate::trace::{Node, Nodes};
+use crate::trace::{self, Node, Nodes};
 
 // SAFETY: an array is its elements, end to end.
 #[allow(unsafe_code)]
@@ -47,6 +48,15 @@ impl<T: Element, const N: usize> Val<[T; N]> {
     /// Applies `function` to each element, unrolled.
     pub fn map<U: Element>(self, function: impl FnMut(Val<T>) -> Val<U>) -> Val<[U; N]> {
         Val(self.0.map(function))
+    }
+
+    /// The elements at these plain indices: `swizzle([2, 1, 0])` turns RGB into BGR.
+    #[track_caller]
+    pub fn swizzle<const M: usize>(self, indices: [usize; M]) -> Val<[T; M]> {
+        if let Some(index) = indices.iter().find(|&&index| index >= N) {
+            trace::fail(Location::caller(), format_args!("an array of {N} has no element {index}"));
+        }
+        Val(indices.map(|index| self.0.get(index).copied().unwrap_or_else(Val::zero)))
     }
 
     /// The element at an index that is known only on the device, or zero past the end. It costs a `select` for each

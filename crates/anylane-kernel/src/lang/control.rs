@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Flatten, IntoVal, Val, Vals};
-use crate::trace::{self, FunctionKey, Node, Nodes};
+use crate::trace::{self, FunctionKey, Node, Nodes, Scope};
 
 /// `then` where `condition` holds, and `otherwise` elsewhere. Both are computed; [`when`] skips the other.
 #[track_caller]
@@ -20,7 +20,7 @@ pub fn select<V: Vals>(
 
 /// Runs `then` only where `condition` holds.
 ///
-/// The branches are `Fn` closures, so they cannot assign to outer variables: they return their values, and
+/// The branches are `Fn` closures, so they cannot assign to outer variables, but for a `Var`: they return their values, and
 /// [`When::otherwise`] gives the one that was chosen. A branch that only writes to memory needs no `otherwise`.
 #[track_caller]
 pub fn when<R: IntoVal>(condition: impl IntoVal<Val = Val<bool>>, then: impl Fn() -> R) -> When<R::Val> {
@@ -59,6 +59,50 @@ impl<V: Vals> When<V> {
     #[track_caller]
     pub fn otherwise<R: IntoVal<Val = V>>(self, otherwise: impl Fn() -> R) -> V {
         self.else_when(true, otherwise).value
+    }
+}
+
+/// The state that `step` makes of `start`, again and again, until it fails `test`: Rust's `while`.
+///
+/// The loop has no bound. On the CPU a `Watch` can cancel it. On any other device an invocation's loops of this kind
+/// may take fewer than 2^24 turns in all, and the launch is an error if they reach that.
+#[track_caller]
+pub fn repeat_while<V: Vals, R: IntoVal<Val = V>>(
+    start: impl IntoVal<Val = V>,
+    test: impl Fn(V) -> Val<bool>,
+    step: impl Fn(V) -> R,
+) -> V {
+    let site = Location::caller();
+    V::from_nodes(&trace::repeat_unbounded(&start.into_val().nodes(), |state| {
+        trace::exit_if(!test(V::from_nodes(state)).nodes_at(site)[0]);
+        step(V::from_nodes(state)).into_val().nodes_at(site)
+    }))
+}
+
+/// Runs `body` until it breaks: Rust's `loop`. It keeps what it changes in [`Var`](super::Var)s, and like
+/// [`repeat_while`] it has no bound.
+pub fn repeat(body: impl Fn(Loop)) {
+    trace::repeat_unbounded(&[], |_| {
+        body(Loop(Scope::current()));
+        Nodes::new()
+    });
+}
+
+/// The loop that [`repeat`] runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Loop(Scope);
+
+impl Loop {
+    /// Leaves the loop where `condition` holds, from its body or from a [`when`] in that.
+    #[track_caller]
+    pub fn break_if(self, condition: impl IntoVal<Val = Val<bool>>) {
+        if !self.0.is_innermost_loop() {
+            trace::fail(
+                Location::caller(),
+                "a break leaves only the innermost loop; set a `Var`, and test it after that",
+            );
+        }
+        trace::exit_if(condition.into_val().node());
     }
 }
 

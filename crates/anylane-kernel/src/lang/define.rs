@@ -16,8 +16,11 @@ pub fn untyped(group_size: Option<u32>, arguments: &[(Layout, bool)], body: Body
         |(layout, writable): &(Layout, bool)| Memory::Buffer(trace::declare_buffer(layout.clone(), *writable));
     let whole = Box::new(|| body(&arguments.iter().map(declare).collect::<Vec<_>>()));
     let mut program = trace::record(Program { group_size, ..Program::default() }, None, whole)?;
+    passes::lift_exits(&mut program);
+    let mut program = passes::promote_locals(passes::lower_reports(program)?, |array| array.len == 1)?;
     passes::merge_counters(&mut program);
     passes::remove_dead_code(&mut program);
+    passes::merge_branches(&mut program);
     passes::find_windows(&mut program);
     Ok(program)
 }
@@ -73,6 +76,15 @@ pub fn planar<C: Element, R: Flatten>(body: impl FnOnce(Val<C>, Val<i32>, Val<i3
         body(config, (index % width).cast(), (index / width).cast())
     });
     program.map(of_one_length)
+}
+
+/// As [`planar`], with a layer too.
+#[track_caller]
+pub fn spatial<C: Element, R: Flatten>(body: impl FnOnce(Val<C>, [Val<i32>; 3]) -> R) -> Result<Program, String> {
+    planar(|config, x, row| {
+        let (row, height) = (row.cast::<u32>(), Val::<u32>(trace::uniform(Uniform::Height)));
+        body(config, [x, (row % height).cast(), (row / height).cast()])
+    })
 }
 
 /// Workgroups of `size` invocations, which write where they like.

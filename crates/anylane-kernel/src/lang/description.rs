@@ -24,6 +24,8 @@ pub enum Part {
     Length,
     /// Its inputs are rows.
     Grid,
+    /// They are layers of rows.
+    Grid3d,
 }
 
 /// What the type of a `Function` or a `Kernel` is made of: elements, inputs, outputs, and tuples of them.

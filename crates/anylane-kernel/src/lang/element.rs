@@ -72,7 +72,12 @@ pub trait Represented {
 )]
 pub trait Number: Scalar + Numeric<Component = Self> {}
 /// `u32`, `i32`, `u64` or `i64`.
-pub trait Integer: Number + Bits {}
+pub trait Integer: Number + Bits {
+    /// The unsigned integer of the same width.
+    type Unsigned: Unsigned;
+    /// The signed one.
+    type Signed: Integer + Signed;
+}
 /// `u32` or `u64`.
 pub trait Unsigned: Integer {}
 /// `i32`, `i64`, `f32` or `f64`.
@@ -133,10 +138,10 @@ macro_rules! scalars {
 
 scalars! {
     bool: Bits, Representation::Native(Type::Bool), u8::from;
-    u32: Number Bits Integer Unsigned, Representation::Native(Type::U32), u32::from;
-    u64: Number Bits Integer Unsigned, Representation::Native(Type::U64), u64::from;
-    i32: Number Bits Integer Signed, Representation::Native(Type::I32), i32::cast_unsigned;
-    i64: Number Bits Integer Signed, Representation::Native(Type::I64), i64::cast_unsigned;
+    u32: Number Bits Unsigned, Representation::Native(Type::U32), u32::from;
+    u64: Number Bits Unsigned, Representation::Native(Type::U64), u64::from;
+    i32: Number Bits Signed, Representation::Native(Type::I32), i32::cast_unsigned;
+    i64: Number Bits Signed, Representation::Native(Type::I64), i64::cast_unsigned;
     f32: Number Signed Float, Representation::Native(Type::F32), f32::to_bits;
     f64: Number Signed Float, Representation::Native(Type::F64), f64::to_bits;
     u8: , Representation::Narrow { bits: 8, signed: false }, u8::from;
@@ -145,6 +150,20 @@ scalars! {
     i16: , Representation::Narrow { bits: 16, signed: true }, i16::cast_unsigned;
     f16: , Representation::Half, f16::to_bits;
     bf16: , Representation::BrainFloat, bf16::to_bits;
+}
+
+macro_rules! integers {
+    ($($($integer:ty),* => $unsigned:ty, $signed:ty;)*) => {$($(
+        impl Integer for $integer {
+            type Unsigned = $unsigned;
+            type Signed = $signed;
+        }
+    )*)*};
+}
+
+integers! {
+    u32, i32 => u32, i32;
+    u64, i64 => u64, i64;
 }
 
 impl<T: Scalar, const N: usize> Sealed for [T; N] {}

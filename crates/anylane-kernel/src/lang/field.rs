@@ -120,7 +120,8 @@ impl<M: Modulus> Val<Fp<M>> {
     /// The integer, modulo the prime.
     #[track_caller]
     pub fn from_integer<T: Unsigned>(integer: Val<T>) -> Self {
-        let node = integer.node();
+        let is_small = M::FIELD.bits <= trace::small_field::MOST_BITS;
+        let node = if is_small { integer.node() % M::FIELD.modulus[0] } else { integer.node() };
         let words: Nodes = (0..node.ty().bits()).step_by(32).map(|shift| (node >> shift).cast(Type::U32)).collect();
         Self::from(Fp::from_residue(limbs::narrow(&M::FIELD.radix))) * Self::from_nodes(&words)
     }

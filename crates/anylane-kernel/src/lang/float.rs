@@ -1,9 +1,10 @@
 //! The methods of floats and of vectors of floats.
 
-use super::{Flatten, Float, Numeric, Operand, Val};
+use super::integer::whole_power;
+use super::{Flatten, Float, IntoVal, Numeric, Operand, Val};
 use crate::ir::Type;
 use crate::math;
-use crate::trace::{Node, Nodes};
+use crate::trace::{self, Node, Nodes};
 
 macro_rules! componentwise {
     ($($(#[$doc:meta])* $method:ident => $function:expr;)*) => {$(
@@ -57,6 +58,62 @@ impl<T: Numeric<Component: Float>> Val<T> {
         exp => math::exp;
         /// The natural logarithm.
         ln => math::ln;
+        /// 2 to this power.
+        exp2 => math::exp2;
+        /// `exp(self) - 1`, which keeps its precision near zero.
+        exp_m1 => math::exp_m1;
+        /// `ln(1 + self)`, which keeps its precision near zero.
+        ln_1p => math::ln_1p;
+        /// The logarithm to the base 2.
+        log2 => math::log2;
+        /// The logarithm to the base 10.
+        log10 => math::log10;
+        /// The cube root.
+        cbrt => math::cbrt;
+        /// The hyperbolic sine.
+        sinh => math::sinh;
+        /// The hyperbolic cosine.
+        cosh => math::cosh;
+        /// The inverse hyperbolic sine.
+        asinh => math::asinh;
+        /// The inverse hyperbolic cosine.
+        acosh => math::acosh;
+        /// The inverse hyperbolic tangent.
+        atanh => math::atanh;
+        /// An angle in radians, in degrees.
+        to_degrees => |x| x * 1f64.to_degrees();
+        /// An angle in degrees, in radians.
+        to_radians => |x| x * 1f64.to_radians();
+    }
+
+    /// The sine and the cosine.
+    #[track_caller]
+    pub fn sin_cos(self) -> (Self, Self) {
+        (self.sin(), self.cos())
+    }
+
+    /// The logarithm to any base, as the quotient of two natural ones.
+    #[track_caller]
+    pub fn log(self, base: impl Operand<T>) -> Self {
+        self.ln() / base.operand().ln()
+    }
+
+    /// The length of the vector `(self, other)`, even where its squares would overflow or vanish.
+    #[track_caller]
+    pub fn hypot(self, other: impl Operand<T>) -> Self {
+        self.zip_nodes(other, |x, y| {
+            math::norm::length(x.ty(), &[x, y]).unless(is_infinite(x) | is_infinite(y), f64::INFINITY)
+        })
+    }
+
+    /// `self` to a whole power, by squaring and multiplying. A plain exponent unrolls.
+    #[track_caller]
+    pub fn powi(self, exponent: impl IntoVal<Val = Val<i32>>) -> Self {
+        let exponent = exponent.into_val().node();
+        self.map_nodes(|x| {
+            let power = whole_power(x, exponent.abs().bits());
+            trace::branch(exponent.lt(0), || [Node::number(x.ty(), 1) / power][..].into(), || [power][..].into())[0]
+        })
     }
 
     /// The angle of the point `(x, self)`, in radians from -π to π.
@@ -101,7 +158,36 @@ impl<T: Numeric<Component: Float>> Val<T> {
     }
 }
 
+fn is_infinite(x: Node) -> Node {
+    if x.ty() == Type::F32 { (x.bits() & 0x7fff_ffff).eq(0x7f80_0000) } else { x.abs().gt(f64::MAX) }
+}
+
 impl<T: Float> Val<T> {
+    /// Whether this is an infinity of either sign.
+    #[track_caller]
+    pub fn is_infinite(self) -> Val<bool> {
+        Val(is_infinite(self.node()))
+    }
+
+    /// Whether this is finite, and neither zero nor subnormal.
+    #[track_caller]
+    pub fn is_normal(self) -> Val<bool> {
+        let least = if self.node().ty().is_wide() { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
+        self.is_finite() & Val::<bool>(self.node().abs().ge(least))
+    }
+
+    /// Whether the sign bit is set, as it is in -0.
+    #[track_caller]
+    pub fn is_sign_negative(self) -> Val<bool> {
+        Val(self.node().bitcast(self.node().ty().signed()).lt(0))
+    }
+
+    /// Whether the sign bit is clear.
+    #[track_caller]
+    pub fn is_sign_positive(self) -> Val<bool> {
+        !self.is_sign_negative()
+    }
+
     /// Whether this is not a number.
     #[track_caller]
     pub fn is_nan(self) -> Val<bool> {

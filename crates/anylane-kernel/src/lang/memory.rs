@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use super::{Element, Flatten, IntoVal, Seq, Val};
+use super::{Element, Flatten, Integer, IntoVal, Number, Seq, Val};
 use crate::ir::{Array, Atomic, Memory, Op, Operation, Overrun, Site, Space, Type, Uniform};
 use crate::trace::{self, Node, Scope};
 
@@ -194,7 +194,39 @@ macro_rules! writable {
 }
 writable!(Output, Shared, Local);
 
-impl<T: super::Integer> Handle<T> {
+/// A variable of one invocation's own, which branches and loops can change. It costs no more than a `Val`.
+#[derive(Clone, Copy)]
+pub struct Var<T>(Local<T>);
+
+impl<T: Element> Var<T> {
+    /// A variable that holds `value`.
+    #[track_caller]
+    pub fn new(value: impl IntoVal<Val = Val<T>>) -> Self {
+        let variable = Self(Local(Handle::array(1, Space::Local)));
+        variable.set(value);
+        variable
+    }
+
+    /// What it holds here.
+    #[track_caller]
+    pub fn get(&self) -> Val<T> {
+        self.0.read(0)
+    }
+
+    /// Makes it hold `value`.
+    #[track_caller]
+    pub fn set(&self, value: impl IntoVal<Val = Val<T>>) {
+        self.0.write(0, value);
+    }
+
+    /// Makes it hold `change` of what it holds.
+    #[track_caller]
+    pub fn update<R: IntoVal<Val = Val<T>>>(&self, change: impl FnOnce(Val<T>) -> R) {
+        self.set(change(self.get()));
+    }
+}
+
+impl<T: Number> Handle<T> {
     #[track_caller]
     fn atomic(self, atomic: Atomic, operands: &[Node]) -> Val<T> {
         Val(trace::emit(Op::Atomic(self.memory, atomic, Location::caller()), operands, &[operands[1].ty()])[0])
@@ -202,78 +234,49 @@ impl<T: super::Integer> Handle<T> {
 }
 
 macro_rules! atomics {
-    ($($name:ident<$integer:ty>),*) => {$(
+    ($($name:ident),*) => {$(
         /// Each of these changes one element in a single step, and gives its old value. They order no other access.
-        impl $name<$integer> {
-            atomics!(@methods $integer:
-                fetch_add Atomic::Combine(Operation::Add), "Adds `value`, wrapping.";
+        impl<T: Number> $name<T> {
+            atomics! {@methods
+                fetch_add Atomic::Combine(Operation::Add), "Adds `value`. Integers wrap, and floats are added in any order.";
                 fetch_min Atomic::Combine(Operation::Min), "Keeps the smaller of the element and `value`.";
                 fetch_max Atomic::Combine(Operation::Max), "Keeps the greater of the element and `value`.";
-                fetch_and Atomic::Combine(Operation::And), "Clears the bits that are clear in `value`.";
-                fetch_or Atomic::Combine(Operation::Or), "Sets the bits that are set in `value`.";
-                fetch_xor Atomic::Combine(Operation::Xor), "Flips the bits that are set in `value`.";
                 swap Atomic::Exchange, "Stores `value`.";
-            );
+            }
 
-            /// Stores `new` if the element is `expected`. It did so exactly if the result is `expected`.
+            /// Subtracts `value`.
+            #[track_caller]
+            pub fn fetch_sub(&self, index: impl IntoVal<Val = Val<u32>>, value: impl IntoVal<Val = Val<T>>) -> Val<T> {
+                self.fetch_add(index, Val::<T>(-value.into_val().node()))
+            }
+
+            /// Stores `new` if the element has the bits of `expected`. It did so exactly if the result has them.
             #[track_caller]
             pub fn compare_exchange(
                 &self,
                 index: impl IntoVal<Val = Val<u32>>,
-                expected: impl IntoVal<Val = Val<$integer>>,
-                new: impl IntoVal<Val = Val<$integer>>,
-            ) -> Val<$integer> {
+                expected: impl IntoVal<Val = Val<T>>,
+                new: impl IntoVal<Val = Val<T>>,
+            ) -> Val<T> {
                 let operands = [self.0.index(index), expected.into_val().node(), new.into_val().node()];
                 self.0.atomic(Atomic::CompareExchange, &operands)
             }
         }
+
+        impl<T: Integer> $name<T> {
+            atomics! {@methods
+                fetch_and Atomic::Combine(Operation::And), "Atomically clears the bits that are clear in `value`.";
+                fetch_or Atomic::Combine(Operation::Or), "Atomically sets the bits that are set in `value`.";
+                fetch_xor Atomic::Combine(Operation::Xor), "Atomically flips the bits that are set in `value`.";
+            }
+        }
     )*};
-    (@methods $integer:ty: $($method:ident $atomic:expr, $doc:literal;)*) => {$(
+    (@methods $($method:ident $atomic:expr, $doc:literal;)*) => {$(
         #[doc = $doc]
         #[track_caller]
-        pub fn $method(&self, index: impl IntoVal<Val = Val<u32>>, value: impl IntoVal<Val = Val<$integer>>) -> Val<$integer> {
+        pub fn $method(&self, index: impl IntoVal<Val = Val<u32>>, value: impl IntoVal<Val = Val<T>>) -> Val<T> {
             self.0.atomic($atomic, &[self.0.index(index), value.into_val().node()])
         }
     )*};
 }
-atomics!(Output<u32>, Output<i32>, Shared<u32>, Shared<i32>);
-
-/// A slice or a buffer that the kernel reads as rows of one width, such as an image.
-#[derive(Clone, Copy)]
-pub struct Input2d<T> {
-    elements: Input<T>,
-    width: Val<u32>,
-}
-
-impl<T: Element> Declare for Input2d<T> {
-    fn declare(site: Site) -> Self {
-        Self { elements: Input::declare(site), width: Val(trace::uniform(Uniform::Width)) }
-    }
-}
-
-impl<T: Element> Input2d<T> {
-    /// The number of columns.
-    pub fn width(&self) -> Val<i32> {
-        self.width.cast()
-    }
-
-    /// The number of rows.
-    pub fn height(&self) -> Val<i32> {
-        (self.elements.len() / self.width).cast()
-    }
-
-    /// The element in column `x` of row `y`; zero outside.
-    #[track_caller]
-    pub fn at(&self, x: impl IntoVal<Val = Val<i32>>, y: impl IntoVal<Val = Val<i32>>) -> Val<T> {
-        let (x, y) = (x.into_val().cast::<u32>(), y.into_val().cast::<u32>());
-        let inside = x.lt(self.width) & y.lt(self.height().cast::<u32>());
-        self.elements.read_or_zero(super::select(inside, y * self.width + x, u32::MAX))
-    }
-
-    /// The element in column `x` of row `y`; outside, the nearest one on the edge.
-    #[track_caller]
-    pub fn at_clamped(&self, x: impl IntoVal<Val = Val<i32>>, y: impl IntoVal<Val = Val<i32>>) -> Val<T> {
-        let (x, y) = (x.into_val().clamp(0, self.width() - 1), y.into_val().clamp(0, self.height() - 1));
-        self.elements.read(y.cast::<u32>() * self.width + x.cast::<u32>())
-    }
-}
+atomics!(Output, Shared);

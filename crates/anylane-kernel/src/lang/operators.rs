@@ -194,6 +194,39 @@ impl<T: Numeric<Component: Number>> Val<T> {
         self.zip_nodes(other, Node::max)
     }
 
+    /// The remainder that is never negative.
+    #[track_caller]
+    pub fn rem_euclid(self, divisor: impl Operand<T>) -> Self {
+        self.zip_nodes(divisor, |x, y| {
+            if x.ty() == x.ty().unsigned() { x % y } else { (x % y).unless((x % y).lt(0), x % y + y.abs()) }
+        })
+    }
+
+    /// The whole quotient that leaves [`rem_euclid`](Self::rem_euclid).
+    #[track_caller]
+    pub fn div_euclid(self, divisor: impl Operand<T>) -> Self {
+        self.zip_nodes(divisor, |x, y| {
+            let whole = if x.ty().is_float() { (x / y).trunc() } else { x / y };
+            if x.ty() == x.ty().unsigned() {
+                whole
+            } else {
+                whole.unless((x % y).lt(0) & y.ne(0), y.gt(0).select(whole - 1, whole + 1))
+            }
+        })
+    }
+
+    /// Halfway between the two, with no overflow. Integers round towards zero.
+    #[track_caller]
+    pub fn midpoint(self, other: impl Operand<T>) -> Self {
+        self.zip_nodes(other, |x, y| {
+            if x.ty().is_float() {
+                return (x.abs().lt(1) | y.abs().lt(1)).select((x + y) * 0.5, x * 0.5 + y * 0.5);
+            }
+            let floor = ((x ^ y) >> 1) + (x & y);
+            floor + (floor.lt(0).cast(x.ty()) & (x ^ y))
+        })
+    }
+
     /// `self`, held between `low` and `high`. A NaN stays one, and `high` wins if the bounds cross.
     #[track_caller]
     pub fn clamp(self, low: impl Operand<T>, high: impl Operand<T>) -> Self {

@@ -2,11 +2,15 @@
 
 use anylane_core::Result;
 
-use super::{Declare, Element, Input, Input2d, Output};
+use super::{Declare, Element, Input, Input2d, Input3d, Output};
 use crate::for_each_tuple;
 use crate::ir::Site;
 
 /// The arguments of a `Kernel`'s closure: an [`Input`], an [`Output`], or a tuple of up to eight of them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not what a `Kernel`'s closure takes",
+    note = "it takes an `Input`, an `Output`, or a tuple of at most eight; tuples may be nested"
+)]
 pub trait Parameters: Declare + 'static {}
 
 /// An [`Input`], or a tuple of up to eight.
@@ -17,6 +21,12 @@ pub trait Sources: Parameters {
 
 /// An [`Input2d`], or a tuple of up to eight.
 pub trait Planes: Declare {
+    /// The same shape in element types.
+    type Elements;
+}
+
+/// An [`Input3d`], or a tuple of up to eight.
+pub trait Volumes: Declare {
     /// The same shape in element types.
     type Elements;
 }
@@ -68,6 +78,10 @@ impl<T: Element> Planes for Input2d<T> {
     type Elements = T;
 }
 
+impl<T: Element> Volumes for Input3d<T> {
+    type Elements = T;
+}
+
 macro_rules! tuple {
     ($($member:ident $index:tt $_spare:ident),*) => {
         impl<$($member: Parameters),*> Parameters for ($($member,)*) {}
@@ -89,6 +103,10 @@ macro_rules! tuple {
         }
 
         impl<$($member: Sources),*> Sources for ($($member,)*) {
+            type Elements = ($($member::Elements,)*);
+        }
+
+        impl<$($member: Volumes),*> Volumes for ($($member,)*) {
             type Elements = ($($member::Elements,)*);
         }
 

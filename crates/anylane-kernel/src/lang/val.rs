@@ -87,6 +87,10 @@ impl<T: Element> fmt::Debug for Val<T> {
 }
 
 /// A [`Val`], or a tuple of up to eight: what a closure of the language takes and returns.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not what a kernel's closure takes",
+    note = "give the argument a type, as in `|x: Val<f32>|`; a tuple has at most eight members, so put more in an array or a `#[derive(Struct)]` struct"
+)]
 pub trait Vals: Flatten {
     /// The same shape in plain types.
     type Plain;
@@ -126,6 +130,11 @@ pub trait Flatten: Copy + 'static {
 }
 
 /// What can stand for [`Vals`]: themselves, plain values, arrays of `Val`s, and tuples of all these.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a value of a kernel",
+    note = "a `when` gives its value only from `.otherwise(..)`",
+    note = "a tuple has at most eight members: put more in an array or a `#[derive(Struct)]` struct"
+)]
 pub trait IntoVal {
     /// What it stands for.
     type Val: Vals;
@@ -169,6 +178,7 @@ impl<T: Element> IntoVal for Val<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Element> IntoVal for T {
     type Val = Val<T>;
 

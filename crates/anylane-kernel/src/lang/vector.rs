@@ -49,6 +49,36 @@ vectors! {
     vec4 Xyzw 4: x y z w;
 }
 
+macro_rules! swizzles {
+    ($count:literal: $($name:ident [$($index:literal)*]),*) => {
+        /// The usual swizzles; [`swizzle`](Self::swizzle) gives any other.
+        #[allow(missing_docs)]
+        impl<T: Element> Val<[T; $count]> {$(
+            pub fn $name(self) -> Val<[T; [$($index),*].len()]> {
+                self.swizzle([$($index),*])
+            }
+        )*}
+    };
+}
+
+swizzles!(2: yx [1 0]);
+swizzles!(3: xy [0 1], xz [0 2], yz [1 2], yx [1 0], yzx [1 2 0], zxy [2 0 1], zyx [2 1 0]);
+swizzles!(4: xy [0 1], zw [2 3], xyz [0 1 2], zyx [2 1 0], zyxw [2 1 0 3], wzyx [3 2 1 0]);
+
+impl<T: Element> Val<[T; 2]> {
+    /// The vector with a third component.
+    pub fn extend(self, z: impl IntoVal<Val = Val<T>>) -> Val<[T; 3]> {
+        vec3(self.x, self.y, z)
+    }
+}
+
+impl<T: Element> Val<[T; 3]> {
+    /// The vector with a fourth component.
+    pub fn extend(self, w: impl IntoVal<Val = Val<T>>) -> Val<[T; 4]> {
+        vec4(self.x, self.y, self.z, w)
+    }
+}
+
 impl<T: Number, const N: usize> Val<[T; N]> {
     /// The sum of the components' products, from first to last.
     #[track_caller]

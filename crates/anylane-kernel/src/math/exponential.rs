@@ -2,18 +2,45 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::{bits_of, constants, function, is_nan, low_bits, polynomial};
+use super::{bits_of, constants, exceeds, function, is_nan, low_bits, polynomial};
 use crate::trace::Node;
 
 pub fn exp(x: Node) -> Node {
     function("exp", [x], |[x]| {
         let constants = constants(x.ty());
-        let [high, low] = constants.ln_2;
-        let bounded = x.max(constants.exp_underflow);
-        let power = nearest_power(bounded);
-        let reduced = power.mul_add(-low, power.mul_add(-high, bounded));
+        let (power, reduced) = reduce(x.max(constants.exp_underflow));
         scale(near_zero(reduced), power).unless(x.gt(constants.exp_overflow), f64::INFINITY).unless(is_nan(x), x)
     })
+}
+
+pub fn exp2(x: Node) -> Node {
+    function("exp2", [x], |[x]| {
+        let constants = constants(x.ty());
+        let bounded = x.max(constants.exp_underflow * LOG2_E);
+        let (power, overflows) = (bounded.round_even(), x.ge((constants.exp_overflow * LOG2_E).round()));
+        scale(near_zero((bounded - power) * LN_2), power).unless(overflows, f64::INFINITY).unless(is_nan(x), x)
+    })
+}
+
+/// `2^k (exp(r) - 1 + (1 - 2^-k))`, whose sum is exact where it cancels.
+pub fn exp_m1(x: Node) -> Node {
+    /// Beyond this, and beyond so many bits, one of the two terms is lost in the other.
+    const NEGLIGIBLE: f64 = 60.0;
+    function("exp_m1", [x], |[x]| {
+        let constants = constants(x.ty());
+        let (power, reduced) = reduce(x.max(-NEGLIGIBLE * LN_2));
+        let excess = (reduced * reduced).mul_add(polynomial(reduced, constants.exp), reduced);
+        let one = Node::number(x.ty(), 1);
+        let sum = excess + (one - add_to_exponent(one, low_bits(-power.min(NEGLIGIBLE))));
+        let finite = scale(sum, power).unless(x.gt(constants.exp_overflow), f64::INFINITY);
+        finite.unless(is_nan(x) | !exceeds(x, 2f64.powi(-60)), x)
+    })
+}
+
+/// `k` and `r`.
+fn reduce(x: Node) -> (Node, Node) {
+    let ([high, low], power) = (constants(x.ty()).ln_2, nearest_power(x));
+    (power, power.mul_add(-low, power.mul_add(-high, x)))
 }
 
 /// `exp(x)` where that is a normal number, with an error that grows to about `|x|` ULP. It serves where the result's

@@ -8,6 +8,7 @@
 
 mod coefficients;
 mod exponential;
+mod hyperbolic;
 mod inverse_trigonometric;
 mod logarithm;
 pub mod norm;
@@ -17,10 +18,11 @@ mod trigonometric;
 
 use crate::ir::Type;
 use crate::trace::{self, FunctionKey, Node, Nodes};
-pub use exponential::exp;
+pub use exponential::{exp, exp_m1, exp2};
+pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh};
 pub use inverse_trigonometric::{acos, asin, atan, atan2};
-pub use logarithm::ln;
-pub use power::powf;
+pub use logarithm::{ln, ln_1p, log2};
+pub use power::{cbrt, log10, powf};
 pub use sigmoid::{erf, tanh};
 pub use trigonometric::{cos, sin, tan};
 

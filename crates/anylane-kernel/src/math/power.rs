@@ -1,11 +1,11 @@
-//! `x` to the power `y`, as `exp(y ln(x))`.
+//! `x` to the power `y`, as `exp(y ln(x))`; and the other functions whose exact results need extra bits.
 //!
 //! The exponential multiplies the relative error of its argument by up to 104, or 745 for `f64`, so that argument is
 //! carried as a head and a tail (double-length arithmetic). A head has half the bits of a float, which makes the
 //! product of two of them exact. A compiler that reorders the sums of the tails loses those extra bits, and no more.
 
-use super::exponential::{nearest_power, scale};
-use super::logarithm::decompose;
+use super::exponential::{nearest_power, rough_exp, scale};
+use super::logarithm::{at_the_ends, decompose, ln};
 use super::{
     bits_of, constants, flip_sign, function, is_nan, magnitude, magnitude_bits, polynomial, signed_bits, unless_rarely,
 };
@@ -30,6 +30,31 @@ pub fn powf(x: Node, y: Node) -> Node {
                 .unless(complex | is_nan(x) | is_nan(y), f64::NAN)
                 .unless(magnitude_bits(y).eq(0) | signed_bits(x).eq(bits_of(x.ty(), 1.0)), 1)
         })
+    })
+}
+
+/// It is exact for the powers of ten.
+pub fn log10(x: Node) -> Node {
+    function("log10", [x], |[x]| {
+        // 2 / (3 ln(10)), as a head and a tail.
+        let [high, low] = if x.ty().is_wide() {
+            [0.2895296514034271, 3.198740761077315e-09]
+        } else {
+            [0.2894287109375, 0.0001009436646678851]
+        };
+        let (head, tail) = three_halves_ln(x);
+        at_the_ends(x, head.mul_add(high, head.mul_add(low, tail * (high + low))))
+    })
+}
+
+/// One step of Halley's method from a head, whose square is exact. It is exact for cubes.
+pub fn cbrt(x: Node) -> Node {
+    function("cbrt", [x], |[x]| {
+        let root = head(rough_exp(ln(magnitude(x)) * (1.0 / 3.0)));
+        let quotient = magnitude(x) / (root * root);
+        let better = root.mul_add((quotient - root) / (root + root + quotient), root);
+        let is_own_root = magnitude_bits(x).eq(0) | magnitude_bits(x).ge(bits_of(x.ty(), f64::INFINITY));
+        flip_sign(better, x.bits()).unless(is_own_root, x)
     })
 }
 

@@ -2,16 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, Op, Operation, Program, Value};
-
-/// What is added to a loop's parameter in each iteration, if that is a constant.
-fn step(body: &Block, index: usize) -> Option<Value> {
-    let next = body.instructions.iter().find(|instruction| instruction.results.contains(&body.yields[index]))?;
-    let (Op::Pure(Operation::Add), &[value, step @ Value::Constant(..)]) = (&next.op, &next.operands[..]) else {
-        return None;
-    };
-    (value == body.parameters[index]).then_some(step)
-}
+use crate::ir::{Op, Program, Value};
 
 /// Makes every use of such a value a use of the first, and so leaves the others dead.
 pub fn merge_counters(program: &mut Program) {
@@ -19,7 +10,7 @@ pub fn merge_counters(program: &mut Program) {
     program.walk(|instruction| {
         let Op::Loop(body) = &instruction.op else { return };
         let mut firsts = FxHashMap::default();
-        for (index, step) in (0..body.parameters.len()).filter_map(|index| Some((index, step(body, index)?))) {
+        for (index, step) in body.steps().into_iter().enumerate().filter_map(|(index, step)| Some((index, step?))) {
             let first = *firsts.entry((instruction.operands[index], step)).or_insert(index);
             merged.insert(body.parameters[index], body.parameters[first]);
             merged.insert(instruction.results[index], instruction.results[first]);

@@ -29,11 +29,6 @@ struct Liveness {
     changed: bool,
 }
 
-fn has_effect(instruction: &Instruction) -> bool {
-    matches!(instruction.op, Op::Store(..) | Op::Atomic(..) | Op::Barrier(_))
-        || instruction.blocks().iter().any(|block| block.instructions.iter().any(has_effect))
-}
-
 impl Liveness {
     fn clean(&mut self, block: &mut Block) {
         block.yields.iter().for_each(|&value| self.mark(value));
@@ -57,7 +52,7 @@ impl Liveness {
     fn is_needed(&self, instruction: &Instruction) -> bool {
         instruction.results.iter().any(|&result| self.is_live(result))
             || matches!(instruction.op, Op::Exit)
-            || has_effect(instruction)
+            || instruction.has_effect()
     }
 
     fn visit(&mut self, block: &Block) {

@@ -45,19 +45,10 @@ impl Outline {
     fn call(&self, operation: FieldOperation, field: &'static Montgomery, operands: &[Node]) -> Nodes {
         trace::call(FunctionKey::Field(operation, field), operands, |operands| {
             let (a, b) = operands.split_at(operands.len() / 2);
-            let modulus: Nodes = field.words().map(|word| Node::number(Type::U32, word)).collect();
             match (self.style, operation) {
                 (FieldStyle::Native, _) => trace::field(operation, field, operands),
-                (_, FieldOperation::Add) => {
-                    let (sum, carry) = carry_chain(Carry, a, b);
-                    reduce(&sum, carry & Node::truth(!field.has_spare_bit()), &modulus)
-                }
-                (_, FieldOperation::Sub) => {
-                    let (difference, negative) = carry_chain(Borrow, a, b);
-                    let correction: Nodes = modulus.iter().map(|&word| negative.select(word, 0)).collect();
-                    carry_chain(Carry, &difference, &correction).0
-                }
-                (style, FieldOperation::Mul) => multiply(field, a, b, &modulus, style),
+                (style, FieldOperation::Mul) => multiply(field, a, b, &modulus(field), style),
+                _ => add_or_subtract(operation, field, operands),
             }
         })
     }
@@ -81,6 +72,22 @@ impl Rules for Outline {
         });
         Some((run.len, run.outputs, results))
     }
+}
+
+fn modulus(field: &Montgomery) -> Nodes {
+    field.words().map(|word| Node::number(Type::U32, word)).collect()
+}
+
+/// A sum or a difference of [`Op::Field`], as carry chains.
+pub fn add_or_subtract(operation: FieldOperation, field: &Montgomery, operands: &[Node]) -> Nodes {
+    let ((a, b), modulus) = (operands.split_at(operands.len() / 2), modulus(field));
+    if operation == FieldOperation::Add {
+        let (sum, carry) = carry_chain(Carry, a, b);
+        return reduce(&sum, carry & Node::truth(!field.has_spare_bit()), &modulus);
+    }
+    let (difference, negative) = carry_chain(Borrow, a, b);
+    let correction: Nodes = modulus.iter().map(|&word| negative.select(word, 0)).collect();
+    carry_chain(Carry, &difference, &correction).0
 }
 
 /// From the lowest word up: `a + b` and its carry for `Carry`, `a - b` and its borrow for `Borrow`.

@@ -58,6 +58,11 @@ impl Rules for Lower<'_> {
     }
 }
 
+/// The same kernel without the loops and the atomics that only a CPU has. It comes before a GPU's other passes.
+pub fn for_gpus(program: &Program) -> Result<Program, String> {
+    super::atomics::simplify_atomics(super::cap_loops(program)?)
+}
+
 /// The same kernel in what `target` can take.
 pub fn lower(program: &Program, target: &Target) -> Result<Program, String> {
     let rules = Lower { target, group_size: program.group_size.unwrap_or(1), exchanges: RefCell::default() };

@@ -5,17 +5,17 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::remove_dead_code;
-use crate::ir::{Block, Instruction, Op, Program, Type, Value};
+use crate::ir::{Block, Instruction, Invalid, Op, Program, Type, Value, verify};
 use crate::trace::{self, FunctionKey, Lowering, Node, Nodes};
 
 /// What a value becomes: one node, or a low and a high word.
 type Parts = SmallVec<[Node; 2]>;
 
 /// The number of instructions that are replaced, those of their results that are still needed, and the parts of these.
-pub(super) type Replacement = (usize, Vec<Value>, Nodes);
+pub type Replacement = (usize, Vec<Value>, Nodes);
 
 /// What a pass does differently from copying.
-pub(super) trait Rules {
+pub trait Rules {
     /// Whether calls are replaced by their functions' bodies.
     fn inlines(&self) -> bool {
         false
@@ -26,11 +26,19 @@ pub(super) trait Rules {
         false
     }
 
+    /// The turns of a loop that is to be replaced by so many copies of its block, without the exits.
+    fn unrolls(&self, _: &Instruction) -> Option<u64> {
+        None
+    }
+
     /// The parts of the results of an instruction without blocks, unless it is to be copied.
     fn replace(&self, instruction: &Instruction, operands: &[Node]) -> Option<Nodes>;
 
     /// Traces what comes before a function's or the body's own instructions.
     fn enter(&self, _: &Block) {}
+
+    /// Traces what comes after the body's own instructions.
+    fn leave(&self) {}
 
     /// Replaces some instructions at the start of a list together, given a way to read values from before them.
     fn replace_run(&self, _: &[Instruction], _: &dyn Fn(&[Value]) -> Nodes) -> Option<Replacement> {
@@ -45,13 +53,21 @@ struct Replay<'a> {
 }
 
 /// Traces the code of `program` again under `rules`, and keeps its declarations.
-pub(super) fn replay(program: &Program, rules: &dyn Rules, lowering: Option<Lowering>) -> Result<Program, String> {
+pub fn replay(program: &Program, rules: &dyn Rules, lowering: Option<Lowering>) -> Result<Program, String> {
     let (uniforms, buffers, arrays) = (program.uniforms.clone(), program.buffers.clone(), program.arrays.clone());
-    let start = Program { uniforms, buffers, arrays, functions: Vec::new(), body: Block::default(), ..*program };
+    let reports = program.reports.clone();
+    let start =
+        Program { uniforms, buffers, arrays, reports, functions: Vec::new(), body: Block::default(), ..*program };
     let replay = Replay { program, rules, values: RefCell::new(vec![Parts::new(); program.value_count as usize]) };
-    let mut program = trace::record(start, lowering, Box::new(|| drop(replay.function(&program.body, &[]))))?;
+    let whole = || {
+        replay.function(&program.body, &[]);
+        rules.leave();
+    };
+    let mut program = trace::record(start, lowering, Box::new(whole))?;
     remove_dead_code(&mut program);
-    debug_assert!(!matches!(crate::ir::verify(&program), Err(crate::ir::Invalid::Malformed(_))));
+    debug_assert!(
+        program.any(|step| matches!(step.op, Op::Vector(_))) || !matches!(verify(&program), Err(Invalid::Malformed(_)))
+    );
     Ok(program)
 }
 
@@ -129,7 +145,11 @@ impl Replay<'_> {
             Op::If(blocks) => {
                 trace::branch(operands[0], || self.block(&blocks[0], &[]), || self.block(&blocks[1], &[]))
             }
-            Op::Loop(body) => trace::repeat(operands, |state| self.block(body, state)),
+            // The exit's condition folds to false in each copy.
+            Op::Loop(body) => match self.rules.unrolls(instruction) {
+                Some(turns) => (0..turns).fold(operands.into(), |state: Nodes, _| self.block(body, &state)),
+                None => trace::repeat(operands, |state| self.block(body, state)),
+            },
             Op::Exit => {
                 trace::exit_if(operands[0]);
                 Nodes::new()

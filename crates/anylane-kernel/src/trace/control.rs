@@ -3,7 +3,7 @@
 use super::builder::{Builder, FunctionKey, ScopeKind};
 use super::node::with_values;
 use super::{Node, Nodes, Scope, emit, emit_by, has_failed, with_builder};
-use crate::ir::{Block, Op, Operation, Type};
+use crate::ir::{Block, Op, Operation, Program, Report, ReportKind, Type};
 
 /// If-conversion: an arm of at most this many instructions, all cheap, costs less to compute than to skip.
 const SPECULATED_INSTRUCTIONS: usize = 8;
@@ -74,6 +74,25 @@ pub fn exit_if(condition: Node) {
     if condition.value().constant() != Some(0) {
         emit(Op::Exit, &[condition], &[]);
     }
+}
+
+/// As [`repeat`], for a loop that may never exit: a launch on the CPU can cancel it, and other devices cap it.
+pub fn repeat_unbounded(start: &[Node], body: impl FnOnce(&[Node]) -> Nodes) -> Nodes {
+    let end = format!("its loops without a bound reached {} turns", Program::MOST_TURNS);
+    super::declare_report(Report { kind: ReportKind::Cap, parts: Vec::new(), end });
+    repeat(start, |state| {
+        exit_if(emit(Op::Poll, &[], &[Type::Bool])[0]);
+        body(state)
+    })
+}
+
+/// Runs `then` only where `condition` holds.
+pub fn only_if(condition: Node, then: impl FnOnce()) {
+    let arm = || {
+        then();
+        Nodes::new()
+    };
+    branch(condition, arm, Nodes::new);
 }
 
 /// Calls the function `key`, tracing `body` as that function if this program does not have it yet.

@@ -3,6 +3,7 @@
 mod builder;
 mod control;
 mod node;
+pub mod small_field;
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
@@ -11,12 +12,12 @@ use anylane_core::{Error, ErrorExt, INTERNAL};
 use smallvec::SmallVec;
 
 use crate::ir::{
-    Array, Buffer, Builtin, FieldOperation, Layout, Memory, Montgomery, Op, Operation, Overrun, Program, Site, Space,
-    Type, Uniform,
+    Array, Buffer, Builtin, FieldOperation, Layout, Memory, Montgomery, Op, Operation, Overrun, Program, Report, Site,
+    Space, Type, Uniform, VectorOp,
 };
 pub use builder::FunctionKey;
 use builder::{Builder, Push};
-pub use control::{branch, call, exit_if, repeat};
+pub use control::{branch, call, exit_if, only_if, repeat, repeat_unbounded};
 pub use node::{Like, Node, Scope};
 
 /// The scalars of a value.
@@ -43,6 +44,14 @@ pub fn record(start: Program, lowering: Option<Lowering>, body: Box<dyn FnOnce()
     let _outer = Outer(BUILDER.replace(Some(Box::new(Builder::new(start)))), LOWERING.replace(lowering));
     body();
     BUILDER.take().ok_or_else(|| format!("{INTERNAL}the trace was lost"))?.finish()
+}
+
+/// Runs `action` with another lowering than that of the open trace.
+pub fn with_lowering<R>(lowering: Lowering, action: impl FnOnce() -> R) -> R {
+    let outer = LOWERING.replace(Some(lowering));
+    let result = action();
+    LOWERING.set(outer);
+    result
 }
 
 /// Runs `action` on the open trace, if there is one and nothing has gone wrong in it.
@@ -88,6 +97,13 @@ fn emit_by(push: Push, op: Op, operands: &[Node], types: &[Type]) -> Nodes {
     results.unwrap_or_else(|| types.iter().copied().map(Node::invalid).collect())
 }
 
+/// The result of an operation of the vector IR that is safe to compute early, and only once.
+pub fn pure_vector(op: VectorOp, operands: &[Node], ty: Type) -> Node {
+    let traced =
+        |builder: &mut Builder, operands| Node::new(builder.pure_vector(op, operands, ty), Scope::innermost(builder));
+    node::with_values(operands, traced).unwrap_or(Node::invalid(ty))
+}
+
 /// Fails the open trace at `site` if any of `nodes` has escaped from its closure.
 pub fn check_all(nodes: &[Node], site: Site) {
     nodes.iter().for_each(|node| node.check(site));
@@ -109,9 +125,32 @@ pub fn join(a: &[Node], b: &[Node]) -> Nodes {
     a.iter().chain(b).copied().collect()
 }
 
-/// Traces [`Op::Field`] on the words of both operands.
+/// The words of the result of [`Op::Field`] on those of both operands.
 pub fn field(operation: FieldOperation, field: &'static Montgomery, operands: &[Node]) -> Nodes {
+    if field.bits <= small_field::MOST_BITS {
+        return Nodes::from_slice(&[
+            small_field::apply(operation, field, operands[0], operands[2]),
+            Node::zero(Type::U32),
+        ]);
+    }
     emit(Op::Field(operation, field), operands, &[Type::U32].repeat(2 * field.len))
+}
+
+/// Gives `report` its number.
+fn declare_report(report: Report) -> u32 {
+    let declared = with_builder(|builder| {
+        let reports = &mut builder.program.reports;
+        reports.iter().position(|other| *other == report).unwrap_or_else(|| {
+            reports.push(report);
+            reports.len() - 1
+        })
+    });
+    declared.unwrap_or(0) as u32
+}
+
+/// Sends `report` to the host, with the scalars for its gaps.
+pub fn report(report: Report, scalars: &[Node]) {
+    emit(Op::Report(declare_report(report)), scalars, &[]);
 }
 
 /// Where this invocation stands in its dispatch.

@@ -31,6 +31,11 @@ impl Scope {
         self == Self::EVERYWHERE || builder.depth(self.0).is_some()
     }
 
+    /// Whether this is the body of the loop that an exit would leave.
+    pub fn is_innermost_loop(self) -> bool {
+        with_builder(|builder| builder.innermost_loop()).is_none_or(|serial| serial == Some(self.0))
+    }
+
     /// Fails the trace at `site` if the closure has returned.
     pub fn check(self, site: Site) {
         if with_builder(|builder| self.is_open(builder)) == Some(false) {

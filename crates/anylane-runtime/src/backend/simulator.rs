@@ -3,8 +3,9 @@
 
 use anylane_core::simd::Level;
 use anylane_core::{Capabilities, Result};
-use anylane_kernel::interpret::{Checks, Interpreter, RawBuffer};
+use anylane_kernel::interpret::{Checks, Interpreter, Interrupt, RawBuffer};
 use anylane_kernel::ir::Program;
+use anylane_kernel::{passes, trace};
 
 use super::host::{self, HostAdapter, HostDriver};
 use super::{Compiled, Description, Dispatch, Limits, downcast};
@@ -35,7 +36,8 @@ impl HostDriver for Simulator {
     const RUNS_IN_PLACE: bool = false;
 
     fn compile(&self, program: &Program) -> Result<Compiled> {
-        let interpreter = Interpreter::new(program, self.0);
+        let interpreter =
+            Interpreter::new(&passes::cap_loops(program).map_err(|cause| trace::refusal("compile", &cause))?, self.0);
         Ok(Compiled {
             group_size: interpreter.block_size() as usize,
             handle: Box::new(interpreter),
@@ -49,6 +51,8 @@ impl HostDriver for Simulator {
         let mut checks = dispatch.state.get_or_insert_with(|| Box::new(Checks::default())).downcast_mut::<Checks>();
         checks.iter_mut().for_each(|checks| checks.first_invocation = dispatch.first);
         // SAFETY: the caller vouches for the arguments.
-        unsafe { interpreter.run(dispatch.uniforms, buffers, 0..dispatch.invocations, checks) }
+        unsafe {
+            interpreter.run(dispatch.uniforms, buffers, 0..dispatch.invocations, checks, &Interrupt::new(&|| false))
+        }
     }
 }

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 mod bytes;
+mod part;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -14,6 +14,7 @@ use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::lang::{Element, layout_of};
 
 pub use self::bytes::Bytes;
+pub use self::part::{Part, part, part_mut};
 use crate::Session;
 use crate::backend::{Handle, host};
 
@@ -25,6 +26,17 @@ pub(crate) struct Allocation {
     pub bytes: usize,
     /// The storage's size, if it goes back to the context for another use, and otherwise 0.
     pub recycled: AtomicUsize,
+}
+
+impl Allocation {
+    fn new(session: &Session, storage: Handle, bytes: usize) -> Arc<Self> {
+        Arc::new(Self { storage, session: session.clone(), bytes, recycled: 0.into() })
+    }
+
+    /// Room for `len` elements, whose bytes are zero.
+    pub fn zeros(session: &Session, len: usize, element_bytes: usize) -> Result<Arc<Self>> {
+        session.0.allocate(len, element_bytes).map(|storage| Self::new(session, storage, len * element_bytes))
+    }
 }
 
 impl Drop for Allocation {
@@ -46,8 +58,7 @@ pub struct Buffer<T> {
 impl<T> Buffer<T> {
     /// `len` elements, which take so many `bytes` of `storage`.
     pub(crate) fn new(session: &Session, storage: Handle, len: usize, bytes: usize) -> Self {
-        let allocation = Allocation { storage, session: session.clone(), bytes, recycled: 0.into() };
-        Self { allocation: Arc::new(allocation), len, element: PhantomData }
+        Self { allocation: Allocation::new(session, storage, bytes), len, element: PhantomData }
     }
 }
 
@@ -154,17 +165,4 @@ pub fn host_slice_mut<T: Element>(buffer: &mut Buffer<T>) -> Result<&mut [T]> {
     // SAFETY: as above, and the borrow is exclusive.
     host::address(&buffer.allocation.storage)
         .map(|start| unsafe { std::slice::from_raw_parts_mut(start.cast(), buffer.len) })
-}
-
-/// Some of a buffer's elements, which start on a multiple of the device's binding alignment.
-pub struct Part<B>(pub(crate) B, pub(crate) Range<usize>);
-
-/// `elements` of `buffer`, as a kernel's input.
-pub fn part<T>(buffer: &Buffer<T>, elements: Range<usize>) -> Part<&Buffer<T>> {
-    Part(buffer, elements)
-}
-
-/// `elements` of `buffer`, as a kernel's output.
-pub fn part_mut<T>(buffer: &mut Buffer<T>, elements: Range<usize>) -> Part<&mut Buffer<T>> {
-    Part(buffer, elements)
 }

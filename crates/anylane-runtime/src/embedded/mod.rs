@@ -13,7 +13,7 @@ use anylane_kernel::lang::{Described, Element, Parameters, Part, Signature};
 
 use crate::kernel_cache::{self, Key};
 use crate::untyped::{UntypedKernel, Wrapper};
-use crate::{Device, Function, Grid, Kernel, Session};
+use crate::{Device, Function, Grid, Grid3d, Kernel, Session};
 use bundle::{Appended, Bundle, Entry, Forms};
 pub use call::Call;
 
@@ -155,6 +155,12 @@ impl<P: Parameters + Signature, Config: Element> Typed for Kernel<P, Config> {
 impl<In: Signature> Described for Grid<In> {
     fn parts() -> Vec<Part> {
         [vec![Part::Grid], In::parts()].concat()
+    }
+}
+
+impl<In: Signature> Described for Grid3d<In> {
+    fn parts() -> Vec<Part> {
+        [vec![Part::Grid3d], In::parts()].concat()
     }
 }
 

@@ -33,7 +33,7 @@ impl Launch<'_, '_> {
     pub(super) fn check_arguments(&self) -> Result<()> {
         let refuse = |cause: std::fmt::Arguments<'_>| Err(Error::argument("launch", cause));
         let (program, group_size) = (self.program(), self.traced.group_size());
-        let (declared, given) = (program.buffers.len(), self.list.arguments.len());
+        let (declared, given) = (program.arguments().len(), self.list.arguments.len());
         if declared != given {
             return refuse(format_args!("the kernel declares {declared} arguments, and was given {given}"));
         }
@@ -45,7 +45,7 @@ impl Launch<'_, '_> {
             return refuse(format_args!("{} invocations are not whole workgroups of {group_size}", self.invocations));
         }
         for (number, ((declared, argument), checked)) in (1..).zip(self.buffers().zip(&self.traced.checked)) {
-            let (layout, binding_alignment) = (&declared.layout, self.context.limits().binding_alignment);
+            let layout = &declared.layout;
             let (has_layout, alignment) = match argument.elements {
                 // Rust aligns its own types, and functions at one address give one layout.
                 Elements::Typed(describe) if checked.load(Relaxed) == describe as *mut () => (true, 1),
@@ -58,16 +58,14 @@ impl Launch<'_, '_> {
             };
             let is_aligned = match argument.place {
                 Place::Host(start) => start.addr() & (alignment - 1) == 0,
-                Place::Device(_, start) => start & (alignment.max(binding_alignment) - 1) == 0,
+                Place::Device(_, start) => start & (alignment - 1) == 0,
             };
             let fault = match () {
                 _ if !has_layout || argument.element_bytes != layout.size => {
                     "has another layout than the kernel declares"
                 }
                 _ if declared.writable && !argument.writable => "is read-only, and the kernel may write it",
-                _ if !is_aligned && argument.len > 0 => {
-                    "does not start on the boundary that its elements and the device need"
-                }
+                _ if !is_aligned && argument.len > 0 => "does not start on the boundary that its elements need",
                 _ if program.equal_lengths && argument.len != self.invocations => {
                     "does not have an element for each invocation"
                 }

@@ -5,7 +5,7 @@ use anylane_core::memory::AlignedBytes;
 
 use super::Launch;
 use crate::Executor;
-use crate::arguments::{Argument, List, Place};
+use crate::arguments::{Argument, Place};
 use crate::context::{Engine, spilled};
 use crate::placement::{Arithmetic, Cost};
 
@@ -32,7 +32,7 @@ impl Launch<'_, '_> {
     /// # Safety
     /// The arguments have been checked.
     pub(super) unsafe fn run_on_cpu(&self, cpu: &Engine) -> Result<()> {
-        let (mut list, mut copies) = (List { width: self.list.width, ..List::default() }, Vec::new());
+        let (mut list, mut copies) = (self.list.with([]), Vec::new());
         for (declared, argument) in self.buffers() {
             let start = match &argument.place {
                 &Place::Host(start) => start,

@@ -3,6 +3,8 @@
 
 mod check;
 mod fallback;
+mod parts;
+mod reports;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use anylane_kernel::ir::{self, Program, Uniform};
 use anylane_kernel::lang::Element;
 use smallvec::SmallVec;
 
+pub(crate) use self::parts::copy_bytes;
 use crate::arguments::{Argument, List, Place};
 use crate::backend::{Binding, Compiled, Dispatch, Handle};
 use crate::context::{Context, Engine};
@@ -77,12 +80,23 @@ impl<'l> Launch<'_, 'l> {
     /// Checks the arguments against the program, and runs it.
     pub fn run(&self) -> Result<()> {
         self.check_sizes().and_then(|()| self.check_arguments())?;
-        let (context, engine) = (self.context, &self.context.engine);
-        let cpu = context.cpu.as_ref().filter(|_| self.traced.source.is_none()).map(|cpu| &cpu.engine);
+        let cpu = self.context.cpu.as_ref().filter(|_| self.traced.source.is_none()).map(|cpu| &cpu.engine);
         // SAFETY: the arguments have been checked.
+        unsafe { if self.program().reports.is_empty() { self.place(cpu) } else { self.run_with_reports(cpu) } }
+    }
+
+    /// Runs it on the device, or on the `cpu` beside that.
+    ///
+    /// # Safety
+    /// The arguments have been checked.
+    unsafe fn place(&self, cpu: Option<&Engine>) -> Result<()> {
+        let (context, engine) = (self.context, &self.context.engine);
+        // SAFETY: the caller's promise is passed on.
         unsafe {
             if let Some(cpu) = cpu.filter(|cpu| self.prefers_cpu(cpu)) {
                 return self.run_on_cpu(cpu);
+            } else if !engine.driver.runs_in_place() && self.has_unbound_parts() {
+                return self.run_on_copies(cpu);
             }
             match (self.prepare(engine), cpu) {
                 (Err(error), Some(cpu)) if context.check().is_ok() => {
@@ -183,6 +197,7 @@ impl<'l> Launch<'_, 'l> {
             Uniform::Groups => (self.invocations / group) as u32,
             Uniform::Length(buffer) => self.list.arguments[buffer as usize].len as u32,
             Uniform::Width => self.list.width.unwrap_or(0) as u32,
+            Uniform::Height => self.list.height.unwrap_or(0) as u32,
             Uniform::Padding => 0,
         };
         self.program().uniforms.iter().map(word).collect()

@@ -5,6 +5,7 @@ mod appended;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::AtomicPtr;
+use std::sync::{Arc, OnceLock};
 
 use anylane_codegen::c_family::{self, Dialect};
 use anylane_codegen::ptx;
@@ -39,6 +40,8 @@ pub(crate) struct Traced {
     pub overwrites: Vec<bool>,
     /// For each buffer, the function that last described an argument of its layout, which need not be called again.
     pub checked: Vec<AtomicPtr<()>>,
+    /// The same function with its outputs in the place of its inputs, once that has been asked for.
+    pub in_place: OnceLock<Option<Arc<Traced>>>,
     #[cfg_attr(not(any(feature = "cuda", feature = "opencl", feature = "webgpu")), expect(dead_code))]
     pub forms: Forms,
     /// The user's own kernel, for which the program only declares the arguments.
@@ -55,7 +58,7 @@ impl Traced {
     #[cfg(feature = "opencl")]
     pub fn opencl(&self, features: c_family::Features) -> Result<c_family::Source, String> {
         let serves = features.int64 && (features.float64 || !self.program.has_type(Type::is_wide));
-        let printed = self.forms.opencl.clone().filter(|_| serves);
+        let printed = self.forms.opencl.clone().filter(|_| serves && !self.program.has_wide_atomics());
         printed.map_or_else(|| c_family::print(&self.program, Dialect::OpenCl, features), Ok)
     }
 
@@ -63,7 +66,10 @@ impl Traced {
     pub fn wgsl(&self, features: Features) -> Result<wgsl::Shader, String> {
         let shuffles = || self.program.any(|step| matches!(step.op, anylane_kernel::ir::Op::ShuffleXor(..)));
         let has_types = features.int64 && features.float64 || !self.program.has_type(Type::is_wide);
-        let printed = self.forms.wgsl.clone().filter(|_| has_types && !(features.subgroups.is_some() && shuffles()));
+        let printed =
+            self.forms.wgsl.clone().filter(|_| {
+                has_types && !self.program.has_wide_atomics() && !(features.subgroups.is_some() && shuffles())
+            });
         printed.map_or_else(|| wgsl::print(&self.program, features), Ok)
     }
 }
@@ -79,6 +85,7 @@ impl Traced {
             config_len: program.uniforms.iter().map(leaves).max().unwrap_or(0),
             overwrites: buffers.clone().map(|buffer| program.overwrites(buffer)).collect(),
             checked: buffers.map(|_| AtomicPtr::default()).collect(),
+            in_place: OnceLock::new(),
             program,
             forms,
             source,
@@ -93,10 +100,11 @@ impl Traced {
     pub fn text(&self, target: Target) -> Result<String> {
         let program = &self.program;
         let shader = |float64| {
-            wgsl::print(program, Features { float64, int64: true, subgroups: None }).map(|shader| shader.source)
+            wgsl::print(program, Features { float64, int64: true, wide_atomics: true, subgroups: None })
+                .map(|shader| shader.source)
         };
         let in_c = |dialect| {
-            let features = c_family::Features { float64: true, int64: true, shuffle_width: 32 };
+            let features = c_family::Features { float64: true, int64: true, wide_atomics: true, shuffle_width: 32 };
             c_family::print(program, dialect, features).map(|source| source.text)
         };
         let printed = match target {

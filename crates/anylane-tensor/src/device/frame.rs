@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use anylane_core::Result;
 use anylane_kernel::ir::{Field, Layout, Memory, Op, Overrun, Type};
 use anylane_kernel::trace::{self, Node, Nodes};
+use anylane_parallel::group;
 use anylane_runtime::Target;
 use anylane_runtime::internal::UntypedKernel;
 use smallvec::SmallVec;
@@ -123,10 +124,7 @@ impl Frame {
     /// `value` joined with that of every other invocation of the item, by a butterfly of shuffles.
     #[track_caller]
     pub fn all_reduce(&self, value: Node, join: impl Fn(Node, Node) -> Node) -> Node {
-        let site = Location::caller();
-        (0..self.invocations.ilog2()).fold(value, |value, bit| {
-            join(value, trace::emit(Op::ShuffleXor(1 << bit, site), &[value], &[value.ty()])[0])
-        })
+        group::reduce(&[value], self.invocations as u32, &|a, b| Nodes::from_slice(&[join(a[0], b[0])]))[0]
     }
 }
 
@@ -183,12 +181,4 @@ pub(crate) fn source(body: &impl Body, invocations: usize, roles: &[Role], targe
     let operands = roles.iter().map(|&role| (role, Mode::Strided)).collect();
     let signature = Signature { rank: 2, invocations, operands };
     kernel(&signature, &|frame| body.trace(frame)).source(target)
-}
-
-pub(crate) fn only_if(condition: Node, action: impl FnOnce()) {
-    let then = || {
-        action();
-        Nodes::new()
-    };
-    trace::branch(condition, then, Nodes::new);
 }

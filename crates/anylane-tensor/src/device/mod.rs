@@ -4,8 +4,8 @@
 mod frame;
 mod job;
 
-pub(crate) use anylane_kernel::trace::fold;
-pub(crate) use frame::{Access, Body, Frame, Role, only_if, source};
+pub(crate) use anylane_kernel::trace::{fold, only_if};
+pub(crate) use frame::{Access, Body, Frame, Role, source};
 pub(crate) use job::Job;
 
 /// The invocations in a workgroup, where several share an item.

@@ -3,17 +3,18 @@
 use anylane_core::Result;
 use anylane_core::simd::{Simd, Task};
 use anylane_kernel::math::norm::extreme_squares;
+use anylane_parallel::fold_unordered;
 use bytemuck::Pod;
 
 use super::Reduction;
-use crate::DType::{F32, F64, I32, I64, U32};
+use crate::DType::{Bool, F32, F64, I8, I32, I64, U8, U32};
 use crate::cpu::Real;
 use crate::dtype::with_type;
-use crate::{Tensor, TensorElement, cpu};
+use crate::{DType, Tensor, TensorElement, cpu};
 
-/// The running values of a row, and the terms that each takes before it goes up the tree.
-const CHAINS: usize = 32;
-const TERMS: usize = 64;
+/// The terms of a row, and of a column, that are taken before their result goes up the tree.
+const ROW_TERMS: usize = 2048;
+const COLUMN_TERMS: usize = 64;
 /// The columns that are taken at once, so that their running values stay in the nearest cache.
 const COLUMNS: usize = 2048;
 
@@ -52,7 +53,7 @@ numbers! {
 /// Reduces the middle axis of a dense `[outer, len, inner]` that is not empty. A scaled sum is divided by `divisor`.
 pub(super) fn reduce(elements: &Tensor, reduction: Reduction, divisor: f64) -> Result<Tensor> {
     let &[outer, len, inner] = elements.shape() else { return Ok(elements.clone()) };
-    let segment = if inner == 1 { CHAINS * TERMS } else { TERMS };
+    let segment = if inner == 1 { ROW_TERMS } else { COLUMN_TERMS };
     let segments = len.div_ceil(segment);
     let partial_divisor = if segments == 1 { divisor } else { super::divisor(segment) };
     let dtype = elements.dtype();
@@ -68,10 +69,45 @@ pub(super) fn reduce(elements: &Tensor, reduction: Reduction, divisor: f64) -> R
     if segments == 1 { Ok(partial) } else { reduce(&partial, reduction, divisor / partial_divisor) }
 }
 
+/// As [`reduce`], for the sum of narrower integers in `dtype`, with no wide copy of them.
+pub(super) fn widening_sum(elements: &Tensor, dtype: DType) -> Result<Tensor> {
+    fn typed<S: Pod + Sync, T: Accumulator + From<S>>(elements: &Tensor) -> Result<Tensor> {
+        let &[outer, len, inner] = elements.shape() else { return Ok(elements.clone()) };
+        // Integers round nothing, so their segments are only as short as the threads need.
+        let segment = 16 * if inner == 1 { ROW_TERMS } else { COLUMN_TERMS };
+        let (partial, all) = (
+            Tensor::blank(elements.session(), &[outer, len.div_ceil(segment), inner], T::DTYPE)?,
+            elements.host_elements::<S>()?,
+        );
+        let partial = cpu::fill(partial, inner, segment.min(len) * inner, &|level, first, results: &mut [T]| {
+            level.dispatch(Widening(Segments { reduction: Reduction::Sum, all, results, first, len, inner, segment }));
+        })?;
+        if len <= segment { Ok(partial) } else { reduce(&partial, Reduction::Sum, 1.0) }
+    }
+    match elements.dtype() {
+        Bool => typed::<u8, i64>(elements),
+        I8 => typed::<i8, i64>(elements),
+        I32 => typed::<i32, i64>(elements),
+        U8 => typed::<u8, u64>(elements),
+        U32 => typed::<u32, u64>(elements),
+        _ => reduce(&elements.cast(dtype)?, Reduction::Sum, 1.0),
+    }
+}
+
+struct Widening<'a, S, T>(Segments<'a, T, S>);
+
+impl<S: Copy, T: Accumulator + From<S>> Task for Widening<'_, S, T> {
+    type Output = ();
+
+    fn run<V: Simd>(mut self, simd: V) {
+        self.0.join(simd, T::from, T::plus);
+    }
+}
+
 /// The segments from `first` on, each of which gives `inner` results.
-struct Segments<'a, T> {
+struct Segments<'a, T, S = T> {
     reduction: Reduction,
-    all: &'a [T],
+    all: &'a [S],
     results: &'a mut [T],
     first: usize,
     len: usize,
@@ -124,16 +160,16 @@ impl<T: Accumulator + Real> Segments<'_, T> {
     }
 }
 
-impl<'a, T: Accumulator> Segments<'a, T> {
+impl<'a, T: Accumulator, S: Copy> Segments<'a, T, S> {
     #[inline(always)]
-    fn terms(&self, number: usize) -> &'a [T] {
+    fn terms(&self, number: usize) -> &'a [S] {
         let &Self { all, len, inner, segment, .. } = self;
         let segments = len.div_ceil(segment);
         let (outer, start) = if segments == 1 { (number, 0) } else { (number / segments, number % segments * segment) };
         &all[(outer * len + start) * inner..][..segment.min(len - start) * inner]
     }
 
-    fn join<S: Simd>(&mut self, simd: S, term: impl Fn(T) -> T + Copy, join: impl Fn(T, T) -> T + Copy) {
+    fn join<V: Simd>(&mut self, simd: V, term: impl Fn(S) -> T + Copy, join: impl Fn(T, T) -> T + Copy) {
         let (results, first, inner) = (std::mem::take(&mut self.results), self.first, self.inner);
         simd.vectorize(
             #[inline(always)]
@@ -141,7 +177,7 @@ impl<'a, T: Accumulator> Segments<'a, T> {
                 for (number, results) in (first..).zip(results.chunks_exact_mut(inner)) {
                     let terms = self.terms(number);
                     if inner == 1 {
-                        results[0] = along(terms, term, join);
+                        results[0] = fold_unordered(terms, term, join);
                         continue;
                     }
                     for (first, results) in (0..).step_by(COLUMNS).zip(results.chunks_mut(COLUMNS)) {
@@ -158,26 +194,8 @@ impl<'a, T: Accumulator> Segments<'a, T> {
 }
 
 #[inline(always)]
-fn absorb<T: Copy>(running: &mut [T], terms: &[T], join: impl Fn(T, T) -> T) {
+fn absorb<T: Copy, S: Copy>(running: &mut [T], terms: &[S], join: impl Fn(T, S) -> T) {
     for (running, &term) in running.iter_mut().zip(terms) {
         *running = join(*running, term);
     }
-}
-
-#[inline(always)]
-fn along<T: Copy>(row: &[T], term: impl Fn(T) -> T + Copy, join: impl Fn(T, T) -> T + Copy) -> T {
-    let (blocks, rest) = row.as_chunks::<CHAINS>();
-    let Some((first, blocks)) = blocks.split_first() else {
-        return rest[1..].iter().map(|&x| term(x)).fold(term(rest[0]), join);
-    };
-    let mut chains = *first;
-    absorb(&mut chains, first, |_, x| term(x));
-    for block in blocks {
-        absorb(&mut chains, block, |running, x| join(running, term(x)));
-    }
-    for level in (0..CHAINS.ilog2()).rev() {
-        let (low, high) = chains.split_at_mut(1 << level);
-        absorb(low, high, join);
-    }
-    rest.iter().map(|&x| term(x)).fold(chains[0], join)
 }

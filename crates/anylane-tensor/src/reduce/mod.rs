@@ -61,7 +61,11 @@ impl Operation for ReduceMiddle {
     }
 
     fn native((elements, reduction): Self::Operands<'_>) -> Result<Tensor> {
-        cpu::reduce(&elements.cast(reduction.accumulator(elements.dtype()))?, reduction, divisor(elements.shape()[1]))
+        let dtype = reduction.accumulator(elements.dtype());
+        if reduction == Reduction::Sum && dtype != elements.dtype() && !dtype.is_float() {
+            return cpu::widening_sum(elements, dtype);
+        }
+        cpu::reduce(&elements.cast(dtype)?, reduction, divisor(elements.shape()[1]))
     }
 }
 

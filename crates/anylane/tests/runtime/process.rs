@@ -71,13 +71,11 @@ fn what_is_too_large_is_refused_quickly() -> Result<()> {
         (0..300).fold((first, x), link).1
     });
     assert_refused(chain.run(&session, &[0]), -2, &["limit of 100"]);
-    // Each calls the one before twice, so the last stands for 2^60 operations.
+    // Each calls the one before twice, so the last stands for 2^60 operations, which are not put in line.
     let first = Subroutine::new(|x: Val<u32>| Seq::range(0u32, x).fold(x, |x, _| x * x + 1));
     let last = (0..60).fold(first, |inner, _| Subroutine::new(move |x: Val<u32>| inner.call(inner.call(x))));
-    if session.capabilities().has(Capabilities::HASWELL) {
-        let in_line = Function::map(|x: Val<u32>| last.call(x)).run(&session, &[1]);
-        assert!(in_line.unwrap_err().to_string().contains("limit of 1048576"));
-    }
+    let rarely = Function::map(|x: Val<u32>| when(x.gt(5), || last.call(x)).otherwise(|| x));
+    assert_eq!(rarely.run(&session, &[1])?, [1]);
 
     // Each file claims a terabyte.
     let directory = tempfile::tempdir().unwrap();

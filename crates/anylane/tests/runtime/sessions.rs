@@ -12,7 +12,11 @@ use crate::support::{Executor, allocated_bytes, assert_refused, assert_same};
 fn work_runs_where_it_was_asked_to(executor: &Executor) -> Result<()> {
     Function::map(|x: Val<u32>| x + 1).run(executor, &[1])?;
     let expected = match executor.device().backend() {
-        Backend::Cpu if executor.capabilities().has(Capabilities::HASWELL | Capabilities::SKYLAKE) => MachineCode,
+        Backend::Cpu
+            if executor.capabilities().has(Capabilities::HASWELL | Capabilities::SKYLAKE | Capabilities::NEON) =>
+        {
+            MachineCode
+        }
         Backend::Cpu => Interpreter,
         Backend::Simulator => Simulator,
         _ => Gpu,

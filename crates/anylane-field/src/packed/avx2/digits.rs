@@ -9,6 +9,7 @@ use std::mem::transmute;
 
 use crate::Montgomery;
 use crate::limbs::{self, Array, Integer, Limbs, SHORT_DIGIT_BITS, short_digit_count};
+use crate::packed::in_digits::unrolled;
 
 /// The digits of eight integers of `L` limbs.
 pub(super) type Digits<L> = <L as Limbs>::ShortDigits<__m256i>;
@@ -96,20 +97,20 @@ macro_rules! digits {
 }
 pub(super) use digits;
 
-with_avx2! {
-    /// The integer with these limbs, in every lane.
-    #[inline]
-    pub(super) fn broadcast<L: Limbs>(limbs: &[u64]) -> Digits<L> {
-        digits!(|index| splat(digit(limbs, index)))
-    }
-
-    /// Cuts integers that are in pieces of `from_bits` bits into pieces of `to_bits`.
-    #[inline]
-    pub(super) fn repack(from: &[__m256i], from_bits: usize, to: &mut [__m256i], to_bits: usize) {
-        for (index, piece) in to.iter_mut().enumerate() {
+/// Cuts integers that are in pieces of `from_bits` bits into pieces of `to_bits`, after a `shift` up. Only in line and
+/// unrolled are its shifts constants.
+///
+/// # Safety
+/// The CPU has AVX2.
+#[inline(always)]
+pub(super) unsafe fn repack(from: &[__m256i], from_bits: usize, to: &mut [__m256i], to_bits: usize, shift: usize) {
+    // SAFETY: the caller vouches for the instructions.
+    unsafe {
+        unrolled!(index < MOST_DIGITS, {
             let (start, mut joined) = (index * to_bits, _mm256_setzero_si256());
-            for source in start / from_bits..start / from_bits + 3 {
-                let at = source * from_bits;
+            let first = start.saturating_sub(shift) / from_bits;
+            for source in first..first + 3 {
+                let at = source * from_bits + shift;
                 if source < from.len() && at < start + to_bits {
                     let moved = match at.checked_sub(start) {
                         Some(up) => _mm256_sllv_epi32(from[source], splat(up as u32)),
@@ -118,8 +119,18 @@ with_avx2! {
                     joined = _mm256_or_si256(joined, moved);
                 }
             }
-            *piece = _mm256_and_si256(joined, splat(u32::MAX >> (32 - to_bits)));
-        }
+            if let Some(piece) = to.get_mut(index) {
+                *piece = _mm256_and_si256(joined, splat(u32::MAX >> (32 - to_bits)));
+            }
+        });
+    }
+}
+
+with_avx2! {
+    /// The integer with these limbs, in every lane.
+    #[inline]
+    pub(super) fn broadcast<L: Limbs>(limbs: &[u64]) -> Digits<L> {
+        digits!(|index| splat(digit(limbs, index)))
     }
 
     /// Swaps the rows and the columns of four words by four, in each half of the vectors.

@@ -7,6 +7,7 @@
 mod columns;
 mod digits;
 mod products;
+mod words;
 
 use std::arch::x86_64::*;
 
@@ -16,6 +17,7 @@ use super::in_digits::packed_in_digits;
 use crate::limbs::{Array, Integer, SHORT_DIGIT_BITS, widen};
 use crate::{Fp, Modulus, Montgomery};
 use digits::{Constants, Digits, MASK, MOST_LIMBS, with_avx2};
+pub(super) use words::WordMultiplier;
 
 /// Whether a field has these lanes. Shorter elements are as fast one by one.
 pub(super) const fn serves(field: &Montgomery) -> bool {
@@ -62,14 +64,16 @@ impl<M: Modulus> Avx2<M> {
                 }
                 words[2 * limb..][..4].copy_from_slice(&digits::transpose(vectors));
             }
-            digits::repack(&words[..2 * M::Limbs::LEN], 32, digits.as_mut(), SHORT_DIGIT_BITS);
+            // SAFETY: AVX2 is enabled here.
+            unsafe { digits::repack(&words[..2 * M::Limbs::LEN], 32, digits.as_mut(), SHORT_DIGIT_BITS, 0) };
             Self(digits)
         }
 
         #[inline(never)]
         fn to_memory(self, values: &mut [Fp<M>; 8]) {
             let (digits, mut words) = (digits::reduce::<M::Limbs>(self.0, Self::FIELD.times(1)), [MASK; 2 * MOST_LIMBS]);
-            digits::repack(digits.as_ref(), SHORT_DIGIT_BITS, &mut words[..2 * M::Limbs::LEN], 32);
+            // SAFETY: AVX2 is enabled here.
+            unsafe { digits::repack(digits.as_ref(), SHORT_DIGIT_BITS, &mut words[..2 * M::Limbs::LEN], 32, 0) };
             let start = values.as_mut_ptr().cast::<u64>();
             for limb in Self::pairs() {
                 let at = |lane: usize| start.wrapping_add(lane * M::Limbs::LEN + limb).cast();

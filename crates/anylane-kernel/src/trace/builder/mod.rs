@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::{
-    Block, Builtin, FieldOperation, Instruction, Montgomery, Op, Operation, Program, Type, Uniform, Value,
+    Block, Builtin, FieldOperation, Instruction, Montgomery, Op, Operation, Program, Type, Uniform, Value, VectorOp,
 };
 
 /// This many take some hundreds of megabytes to trace, and more than most drivers will compile.
@@ -70,6 +70,7 @@ pub(super) struct Builder {
     definitions: Vec<Definition>,
     /// The table of value numbering.
     known: FxHashMap<(Operation, Operands), Value>,
+    known_vectors: FxHashMap<(VectorOp, Operands), Value>,
     builtins: FxHashMap<Builtin, Value>,
     uniforms: FxHashMap<(u32, Type), Value>,
     uniform_words: FxHashMap<Uniform, u32>,
@@ -171,9 +172,7 @@ impl Builder {
             return value;
         }
         let key = (operation, operands);
-        if let Some(&value) = self.known.get(&key)
-            && value.id().is_some_and(|id| self.depth(self.definitions[id].scope).is_some())
-        {
+        if let Some(&value) = self.known.get(&key).filter(|&&value| self.is_visible(value)) {
             return value;
         }
         let value = self.push_hoisted(Op::Pure(operation), key.1.clone(), &[operation.result_type(key.1[0].ty())])[0];
@@ -182,6 +181,27 @@ impl Builder {
         }
         self.known.insert(key, value);
         value
+    }
+
+    fn is_visible(&self, value: Value) -> bool {
+        value.id().is_some_and(|id| self.depth(self.definitions[id].scope).is_some())
+    }
+
+    /// As [`Self::pure`], for an operation of the vector IR that is a function of its operands.
+    pub fn pure_vector(&mut self, op: VectorOp, operands: Operands, ty: Type) -> Value {
+        let key = (op, operands);
+        if let Some(&value) = self.known_vectors.get(&key).filter(|&&value| self.is_visible(value)) {
+            return value;
+        }
+        let value = self.push_hoisted(Op::Vector(key.0.clone()), key.1.clone(), &[ty])[0];
+        self.known_vectors.insert(key, value);
+        value
+    }
+
+    /// The serial of the innermost loop that is open in this function.
+    pub fn innermost_loop(&self) -> Option<u64> {
+        let scope = self.scopes.iter().rfind(|scope| scope.kind != ScopeKind::Branch)?;
+        (scope.kind == ScopeKind::Loop).then_some(scope.serial)
     }
 
     pub fn builtin(&mut self, builtin: Builtin) -> Value {

@@ -38,6 +38,9 @@ pub(super) fn simplify(builder: &mut Builder, operation: Operation, operands: &[
         }
         (_, &[_, Value::Constant(_, bits)]) if !ty.is_float() => match operation {
             Add | Sub | Or | Xor | Shl | Shr if bits == 0 => Some(a),
+            Lt if bits == 0 && !ty.is_signed() => Some(Value::Constant(Type::Bool, 0)),
+            Max if bits == 0 && !ty.is_signed() => Some(a),
+            Min if bits == ty.mask() && !ty.is_signed() => Some(a),
             Mul | Div if bits == 1 => Some(a),
             Mul | MulHigh | And | Div if bits == 0 => Some(operands[1]),
             And if bits == ty.mask() => Some(a),

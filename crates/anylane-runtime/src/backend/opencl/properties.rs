@@ -116,10 +116,12 @@ impl Properties {
     }
 
     fn query(platform: Platform, device: Device, name: String) -> Result<Self, ClError> {
+        let extensions = device.extensions()?;
+        let has = |wanted: &str| extensions.split_whitespace().any(|extension| extension == wanted);
         let features = Features {
             float64: device.double_fp_config().is_ok_and(|abilities| abilities != 0),
-            int64: device.profile()?.trim() == "FULL_PROFILE"
-                || device.extensions()?.split_whitespace().any(|extension| extension == "cles_khr_int64"),
+            int64: device.profile()?.trim() == "FULL_PROFILE" || has("cles_khr_int64"),
+            wide_atomics: has("cl_khr_int64_base_atomics"),
             shuffle_width: 0,
         };
         let kind = kind(device)?;

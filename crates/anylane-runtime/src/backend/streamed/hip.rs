@@ -178,8 +178,12 @@ impl Vendor for Hip {
 
     fn print(&self, card: &Card, Traced { program, .. }: &Traced) -> Result<Printed, String> {
         let whole_waves = program.group_size.is_some_and(|size| size.is_multiple_of(card.warp_size));
-        let features =
-            Features { float64: true, int64: true, shuffle_width: if whole_waves { card.warp_size } else { 0 } };
+        let features = Features {
+            float64: true,
+            int64: true,
+            wide_atomics: true,
+            shuffle_width: if whole_waves { card.warp_size } else { 0 },
+        };
         let c_family::Source { text, group_size, shared_bytes, words_in_memory } =
             c_family::print(program, Dialect::Hip, features)?;
         let (entry, block_size) = (c_family::ENTRY.into(), group_size);

@@ -39,6 +39,7 @@ impl WebGpu {
         let features = Features {
             float64: granted.contains(wgpu::Features::SHADER_F64),
             int64: granted.contains(wgpu::Features::SHADER_INT64),
+            wide_atomics: granted.contains(wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS),
             subgroups: granted.contains(wgpu::Features::SUBGROUP).then_some(subgroup_sizes),
         };
         let queue = Arc::new(Queue::new(device, queue)?);

@@ -92,7 +92,10 @@ impl Adapter for WebGpuAdapter {
         }
         let mut wanted = wgpu::Features::empty();
         wanted.set(wgpu::Features::SHADER_F64, !restrictions.without_float64);
-        wanted.set(wgpu::Features::SHADER_INT64, !restrictions.without_int64);
+        wanted.set(
+            wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS,
+            !restrictions.without_int64,
+        );
         wanted.set(wgpu::Features::SUBGROUP, !restrictions.without_subgroups);
         let descriptor = wgpu::DeviceDescriptor {
             required_features: wanted & self.adapter.features(),
