@@ -117,10 +117,14 @@ fn live_intervals(listing: &Listing) -> Vec<LiveInterval> {
 
 pub(super) fn allocate(listing: &Listing, frame: &mut Frame) -> Allocation {
     let intervals = live_intervals(listing);
-    // The spill cost for each position. A read from memory is nearly free, and a write is not.
-    let priority = |LiveInterval { start, end, reads, writes }| (reads + 4.0 * writes) / (end - start + 1) as f32;
+    // The spill cost for each position. A read from memory is nearly free, a vector's most of all, and a write is not.
+    let priority = |id: usize| {
+        let LiveInterval { start, end, reads, writes } = intervals[id];
+        let is_invariant = listing.virtuals[id] == Class::Vector && listing.originals.contains_key(&id);
+        (reads * if is_invariant { 0.25 } else { 1.0 } + 4.0 * writes) / (end - start + 1) as f32
+    };
     let mut order: Vec<usize> = (0..intervals.len()).filter(|&id| intervals[id].start != usize::MAX).collect();
-    order.sort_by(|&a, &b| priority(intervals[b]).total_cmp(&priority(intervals[a])));
+    order.sort_by(|&a, &b| priority(b).total_cmp(&priority(a)));
 
     // Register hints: a copy costs nothing if both sides get one register.
     let mut hints = vec![None; intervals.len()];

@@ -51,7 +51,17 @@ impl Selector<'_> {
                 };
             }
             Eq | Ne | Lt | Le => return self.compare(operation, ty, a, b),
-            Select => return self.select(values, a, b, c),
+            Select => {
+                let Some((tested, bit, is_set)) = self.tested_bit(values) else { return self.select(values, a, b, c) };
+                let (tested, result) = (self.part(tested, part), self.out.fresh(shape));
+                let (sign, [a, b]) =
+                    (self.shift(Vpslld, tested, 31 - bit as usize), if is_set { [a, b] } else { [b, a] });
+                self.out.blend(Vblendvps, &[result, b, a, sign], None);
+                return result;
+            }
+            Shl if values[1].constant() == Some(1) => {
+                return self.out.compute(by_width(Vpaddd, Vpaddq), shape, &[a, a]);
+            }
             Neg | Abs if ty.is_float() => {
                 let (mnemonic, bits) =
                     if operation == Neg { (Vxorps, ty.sign_bit()) } else { (Vandps, ty.sign_bit() - 1) };
@@ -114,6 +124,26 @@ impl Selector<'_> {
             .definition(value)
             .filter(|step| step.op == Op::Pure(Not) && self.facts.lanes(value) > 1)
             .map(|step| step.operands[0])
+    }
+
+    /// If one bit of a word decides a `Select` of words: the word, the bit, and whether the first is taken where that is
+    /// set. AVX2 blends by the sign, so a shift is all the test that it needs.
+    fn tested_bit(&self, operands: &[Value]) -> Option<(Value, u32, bool)> {
+        let made_by = |value: Value, operation| {
+            let step = self.facts.definition(value).filter(|step| step.op == Op::Pure(operation))?;
+            Some((step.operands[0], step.operands[1].constant()?)).filter(|_| self.facts.lanes(step.operands[0]) > 1)
+        };
+        let negated = self.negated(operands[2]);
+        let (masked, expected) = made_by(negated.unwrap_or(operands[2]), Eq)?;
+        let (word, mask) = made_by(masked, And).filter(|&(_, mask)| mask.is_power_of_two() && expected & !mask == 0)?;
+        let are_words = [word, operands[0]].iter().all(|value| value.ty() != Type::Bool && !value.ty().is_wide());
+        let is_own =
+            self.uses.get(&operands[2]) == Some(&1) && operands[..2].iter().all(|arm| arm.constant() != Some(0));
+        (self.out.isa == Isa::Avx2 && are_words && is_own).then_some((
+            word,
+            mask.ilog2(),
+            (expected != 0) != negated.is_some(),
+        ))
     }
 
     pub fn shift(&mut self, mnemonic: Mnemonic, value: Operand, count: usize) -> Operand {

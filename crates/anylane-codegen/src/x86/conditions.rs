@@ -87,8 +87,10 @@ impl<'a> Selector<'a> {
             Some((Op::Vector(VectorOp::Unlikely), &[inner])) => self.flags(inner),
             Some((Op::Pure(Not), &[inner])) => self.flags(inner).negated_if(true),
             Some((Op::Vector(VectorOp::Any(lanes)), &[mask])) => {
-                let parts: Parts = (0..self.parts(*lanes)).map(|part| self.part(mask, part)).collect();
-                self.test_any(&parts);
+                self.in_vectors(|this| {
+                    let parts: Parts = (0..this.parts(*lanes)).map(|part| this.part(mask, part)).collect();
+                    this.test_any(&parts);
+                });
                 EQUAL.negated_if(true)
             }
             // Unordered floats compare as below and equal, so the operands swap places.

@@ -27,14 +27,19 @@ fn guarded(operation: Operation, operands: &[Node]) -> Option<Node> {
     }
 }
 
+/// Whether scalars lack an operation on `ty` that vectors may have.
+pub(super) fn scalars_lack(operation: Operation, ty: Type) -> bool {
+    match operation {
+        Abs | Min | Max => ty.is_integer(),
+        Cast(to) => ty.is_float() != to.is_float() && (ty == Type::U64 || to == Type::U64),
+        _ => false,
+    }
+}
+
 fn scalar(operation: Operation, operands: &[Node]) -> Option<Node> {
-    let ty = operands[0].ty();
     match operation {
         Rem | Carry | Borrow => expand(operation, operands),
-        Abs | Min | Max if ty.is_integer() => expand(operation, operands),
-        Cast(to) if ty.is_float() != to.is_float() && (ty == Type::U64 || to == Type::U64) => {
-            expand(operation, operands)
-        }
+        _ if scalars_lack(operation, operands[0].ty()) => expand(operation, operands),
         // The count is taken modulo the width, as the IR has it.
         Shl | Shr => None,
         _ => guarded(operation, operands),

@@ -16,8 +16,12 @@ mod select;
 mod shuffle;
 mod splitting;
 
+use std::cell::LazyCell;
+
+use anylane_kernel::ir::{Op, Program};
+
 use crate::machine::Encoded;
-use crate::vector::{Vectorized, legalize};
+use crate::vector::{Facts, Vectorized, legalize};
 
 /// The instruction sets that there is an encoder for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -36,7 +40,10 @@ impl Isa {
 
 /// The code; or none, if it interleaves more vectors than the registers hold. Spill slots are added to its frame.
 pub(crate) fn encode(vectorized: &mut Vectorized, isa: Isa) -> Result<Option<Encoded>, String> {
-    let program = legalize(&vectorized.program, lowering::lowerings(isa))?;
+    let mut program = legalize(&vectorized.program, lowering::lowerings(isa))?;
+    while has_illegal_scalars(&program) {
+        program = legalize(&program, lowering::lowerings(isa))?;
+    }
     let mut listing = select::select(&program, isa, vectorized.lanes as usize, &mut vectorized.frame);
     peephole::optimize(&mut listing);
     splitting::split_at_loops(&mut listing);
@@ -44,4 +51,15 @@ pub(crate) fn encode(vectorized: &mut Vectorized, isa: Isa) -> Result<Option<Enc
     // A second vector hides enough latency to pay for some spills; a third and a fourth do not.
     let bearable = [f32::INFINITY, 0.2].get(vectorized.vectors as usize - 1).copied().unwrap_or(0.04);
     (allocation.spilled <= bearable).then(|| assemble::assemble(&listing, &allocation)).transpose()
+}
+
+/// Folding may leave a scalar where there was a vector, under an operation that only vectors have.
+fn has_illegal_scalars(program: &Program) -> bool {
+    let facts = LazyCell::new(|| Facts::new(program));
+    program.any(|step| match step.op {
+        Op::Pure(operation) => {
+            lowering::scalars_lack(operation, step.operands[0].ty()) && facts.lanes(step.results[0]) == 1
+        }
+        _ => false,
+    })
 }

@@ -36,8 +36,17 @@ impl Selector<'_> {
 
     /// Selects as if a vector were the 16 bytes of a scalar float of type `ty`.
     pub fn in_one_register<R>(&mut self, ty: Type, select: impl FnOnce(&mut Self) -> R) -> R {
+        self.with_registers((128 / ty.bits() as usize, 16), select)
+    }
+
+    /// Selects for the program's own vectors, even within [`Self::in_one_register`].
+    pub fn in_vectors<R>(&mut self, select: impl FnOnce(&mut Self) -> R) -> R {
+        self.with_registers((self.vector_lanes, self.out.full()), select)
+    }
+
+    fn with_registers<R>(&mut self, lanes_and_width: (usize, usize), select: impl FnOnce(&mut Self) -> R) -> R {
         let outer = (self.lanes, self.width);
-        (self.lanes, self.width) = (128 / ty.bits() as usize, 16);
+        (self.lanes, self.width) = lanes_and_width;
         let result = select(self);
         (self.lanes, self.width) = outer;
         result

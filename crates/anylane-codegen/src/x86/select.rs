@@ -21,6 +21,8 @@ pub(super) struct Selector<'a> {
     pub out: Listing,
     /// The lanes in one register. Where the kernel has 64-bit values, its 32-bit ones fill half of one.
     pub lanes: usize,
+    /// That, outside the arithmetic of scalar floats.
+    pub vector_lanes: usize,
     /// The bytes of the widest type in so many lanes.
     pub width: usize,
     /// Slots in the frame, through which single lanes and the arguments of calls pass.
@@ -37,6 +39,7 @@ pub(super) fn select(program: &Program, isa: Isa, lanes: usize, frame: &mut Fram
         facts: Facts::new(program),
         out: Listing::new(isa),
         lanes,
+        vector_lanes: lanes,
         width: isa.full(),
         staging: frame.reserve(64),
         values: vec![Parts::new(); program.value_count as usize],
@@ -246,11 +249,30 @@ impl Selector<'_> {
         self.out.steps.push(Step::LoopStart);
         self.out.place(top);
         self.out.frequency = (frequency * TURNS).min(1e30);
+        // A vector that nothing reads after the loop takes its next value at once, where that copy can be coalesced.
+        let is_early = |&(index, is_in_place): &(usize, bool)| {
+            is_in_place && !self.uses.contains_key(&results[index]) && self.facts.lanes(body.yields[index]) > 1
+        };
+        let early = body.updates_in_place().into_iter().enumerate().filter(is_early);
+        let early: FxHashMap<Value, Value> =
+            early.map(|(index, _)| (body.yields[index], body.parameters[index])).collect();
+        // The registers that another value may yet be read from: a cast can share them, and a test is put off.
+        let mut borrowed = FxHashSet::default();
         for instruction in &rest[usize::from(test.is_some())..] {
             match instruction.op {
                 Op::Exit => self.jump_if(instruction.operands[0], true, end),
                 _ => self.instruction(instruction),
             }
+            let parts = |this: &Self, value: &Value| value.id().map_or(Parts::new(), |id| this.values[id].clone());
+            if let Some((next, parameter)) = instruction.results.first().and_then(|next| early.get_key_value(next))
+                && !parts(self, parameter).iter().filter_map(|part| part.id()).any(|id| borrowed.contains(&id))
+            {
+                self.assign(&[*parameter], &[*next]);
+                self.set(*next, parts(self, parameter));
+            }
+            let tested = instruction.operands.iter().filter(|_| matches!(instruction.op, Op::Vector(VectorOp::Any(_))));
+            let held = instruction.results.iter().chain(tested).flat_map(|value| parts(self, value));
+            borrowed.extend(held.filter_map(Operand::id));
         }
         self.assign(&body.parameters, &body.yields);
         self.jump_if(test.unwrap_or(Value::Constant(Type::Bool, 0)), false, top);

@@ -83,16 +83,21 @@ impl Bytes {
         unsafe { &mut *(&raw mut self.buffer).cast() }
     }
 
+    /// The first byte, if they are in host memory.
+    pub fn host_address(&self) -> Result<*mut u8> {
+        host::address(&self.buffer.allocation.storage)
+    }
+
     /// The bytes, if they are in host memory. They start on a cache line.
     pub fn on_host(&self) -> Result<&[u8]> {
-        let start = host::address(&self.buffer.allocation.storage)?;
+        let start = self.host_address()?;
         // SAFETY: the allocation holds that many initialised bytes, which nothing writes while it is borrowed.
         Ok(unsafe { std::slice::from_raw_parts(start, self.size()) })
     }
 
     /// As [`on_host`](Self::on_host), for changing them.
     pub fn on_host_mut(&mut self) -> Result<&mut [u8]> {
-        let start = host::address(&self.buffer.allocation.storage)?;
+        let start = self.host_address()?;
         // SAFETY: as above, and the borrow is exclusive.
         Ok(unsafe { std::slice::from_raw_parts_mut(start, self.size()) })
     }
