@@ -31,9 +31,21 @@ class FirstOutput(torch.nn.Module):  # type: ignore[misc]
         return self.model(**dict(zip(self.names, inputs, strict=True)), **self.options)[0]
 
 
+def reference(path: Path) -> Any:
+    """A model may allow the inputs of products with weights of 4 bits to be rounded to bytes. The reference does not."""
+    model = onnx.load(path, load_external_data=False)
+    levels = [entry for node in model.graph.node for entry in node.attribute if entry.name == "accuracy_level"]
+    if not levels:
+        return onnxruntime.InferenceSession(path)
+    for level in levels:
+        level.i = 1
+    onnx.load_external_data_for_model(model, str(path.parent))
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
 def record(folder: Path, cases: list[Inputs]) -> None:
     """Saves each case's inputs, and what ONNX Runtime makes of them."""
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    session = reference(folder / "model.onnx")
     for number, inputs in enumerate(cases):
         data = folder / f"test_data_set_{number}"
         data.mkdir(exist_ok=True)

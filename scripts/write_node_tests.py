@@ -6,10 +6,24 @@ Usage: write_node_tests.py DIRECTORY
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx.backend.test.loader import load_model_tests
+
+
+def save(value: Any, path: Path) -> None:
+    """A tensor has raw bytes, a sequence is a folder of tensors, and an empty optional is an empty file."""
+    if value is None:
+        path.with_suffix(".none").touch()
+    elif isinstance(value, list):
+        path.mkdir()
+        for index, member in enumerate(value):
+            save(member, path / str(index))
+    else:
+        array = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+        onnx.save_tensor(onnx.numpy_helper.from_array(array), path.with_suffix(".pb"))
 
 
 def main() -> None:
@@ -24,11 +38,7 @@ def main() -> None:
             data.mkdir()
             for kind, values in [("input", inputs), ("output", outputs)]:
                 for index, value in enumerate(values):
-                    # Sequences and optionals are left out, as the models that take them are.
-                    if isinstance(value, (np.ndarray, np.generic)):
-                        value = onnx.numpy_helper.from_array(np.asarray(value))
-                    if isinstance(value, onnx.TensorProto):
-                        onnx.save_tensor(value, data / f"{kind}_{index}.pb")
+                    save(value, data / f"{kind}_{index}")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ mod fft;
 mod foreign;
 mod gates;
 mod groth16;
-mod inference;
 mod kzg;
 mod matmul;
+mod models;
 mod msm;
 mod ntt;
 mod poseidon;
@@ -68,6 +68,6 @@ fn main() -> Outcome {
     ntt::rows(&bench)?;
     gates::rows(&bench)?;
     ckks::rows(&bench)?;
-    inference::rows(&bench)?;
+    models::rows([&bench.session, &bench.two_threads], &bench.table)?;
     matmul::rows(&bench)
 }

@@ -79,7 +79,19 @@ impl Table {
             our_times.push(time(&mut ours)?);
             their_times.push(time(&mut theirs)?);
         }
-        let (ours, theirs) = (summary(&mut our_times), summary(&mut their_times));
+        self.row(ceiling, work, &mut our_times, peer, &mut their_times)
+    }
+
+    /// Prints the times of both sides, and gives their ratio.
+    pub fn row(
+        &self,
+        ceiling: Option<Ceiling>,
+        work: &str,
+        our_times: &mut [f64],
+        peer: &str,
+        their_times: &mut [f64],
+    ) -> Outcome<f64> {
+        let (ours, theirs) = (summary(our_times), summary(their_times));
         let least = ceiling.map(|ceiling| ceiling.seconds(self.capabilities)).transpose()?;
         let share = least.map(|least| format!("{:.0}%", 100.0 * least / our_times[0])).unwrap_or_default();
         let ratio = their_times[0] / our_times[0];

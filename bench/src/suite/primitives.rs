@@ -25,7 +25,15 @@ fn row<T, U>(
         return Ok(());
     }
     same(&work, agree(ours()?, theirs()), true)?;
-    table.compare(&work, || Ok(ours().map(black_box).map(drop)?), peer, || Ok(drop(black_box(theirs()))))
+    table.compare(
+        &work,
+        || Ok(ours().map(black_box).map(drop)?),
+        peer,
+        || {
+            black_box(theirs());
+            Ok(())
+        },
+    )
 }
 
 fn running<T: Copy + Default>(values: &[T], add: impl Fn(T, T) -> T) -> Vec<T> {

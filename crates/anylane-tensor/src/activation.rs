@@ -63,14 +63,48 @@ pub(crate) enum Activation {
     /// Its polynomial serves `f32` alone.
     Gelu,
     GeluTanh,
+    /// Between two bounds.
+    Clamp([Parameter; 2]),
+    /// With this slope below zero.
+    Leaky(Parameter),
+    /// `x * sigmoid(slope * x)`, for a slope above zero.
+    Swish(Parameter),
+    HardSwish,
+}
+
+/// An `f32`, by its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Parameter(u32);
+
+impl Parameter {
+    pub fn new(value: f64) -> Self {
+        Self((value as f32).to_bits())
+    }
+
+    pub fn get(self) -> f64 {
+        f32::from_bits(self.0).into()
+    }
 }
 
 impl Activation {
-    /// A GELU is `x Φ(x)` for a symmetric distribution `Φ`, and so a ReLU less `|x| Φ(-|x|)`.
+    /// Its bounds, if it only holds a number between them.
+    pub fn bounds(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Relu => Some([0.0, f32::INFINITY]),
+            Self::Clamp(bounds) => Some(bounds.map(|bound| bound.get() as f32)),
+            _ => None,
+        }
+    }
+
+    /// A GELU or a swish is `x Φ(x)` for a symmetric distribution `Φ`, and so a ReLU less `|x| Φ(-|x|)`.
     #[inline(always)]
     pub fn apply<A: Arithmetic>(self, x: A) -> A {
         // From there on, what is taken from the ReLU is 0.
-        let far = if self == Self::Gelu { 16.0 } else { 32.0 };
+        let far = match self {
+            Self::Gelu => 16.0,
+            Self::GeluTanh => 32.0,
+            _ => f32::MAX.into(),
+        };
         // This ReLU is NaN for -∞, as the product in a GELU's formula is.
         let (relu, size) = (x - x.at_most(x.constant(0.0)), x.abs().at_most(x.constant(far)));
         match self {
@@ -80,6 +114,15 @@ impl Activation {
                 let slope = -2.0 * FRAC_2_PI.sqrt();
                 let odds = ((size * size).polynomial(&[slope, slope * 0.044715]) * size).exp_nonpositive();
                 relu - size * odds / (odds + x.constant(1.0))
+            }
+            Self::Clamp([low, high]) => x.at_least(x.constant(low.get())).at_most(x.constant(high.get())),
+            Self::Leaky(slope) => x.at_least(x.constant(0.0)) + x.at_most(x.constant(0.0)) * x.constant(slope.get()),
+            Self::Swish(slope) => {
+                let odds = (size * x.constant(-slope.get())).exp_nonpositive();
+                relu - size * odds / (odds + x.constant(1.0))
+            }
+            Self::HardSwish => {
+                x * x.mul_add(x.constant(1.0 / 6.0), x.constant(0.5)).at_least(x.constant(0.0)).at_most(x.constant(1.0))
             }
         }
     }

@@ -1,20 +1,45 @@
 //! Making tensors.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use anylane_core::{Result, during};
-use anylane_runtime::internal::Bytes;
+use anylane_core::memory::vec_with_capacity;
+use anylane_core::{Error, ErrorExt, Result, during};
+use anylane_runtime::internal::{Bytes, context};
 use anylane_runtime::{Buffer, Session};
 
 use crate::dtype::{Number, with_word};
-use crate::elementwise::{Binary, Formula};
+use crate::elementwise::{Binary, Formula, Function};
 use crate::layout::{Layout, volume};
-use crate::tensor::check_volume;
+use crate::tensor::{Storage, check_volume};
 use crate::{DType, Tensor, TensorElement};
+
+thread_local!(static MOST_BYTES: Cell<usize> = const { Cell::new(usize::MAX) });
+
+/// Runs `work`, in which no new array may have more than so many `bytes`.
+pub(crate) fn capped<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    let (outer, result) = (MOST_BYTES.replace(bytes), work());
+    MOST_BYTES.set(outer);
+    result
+}
+
+/// Fails if `len` elements of `size` bytes are over that cap.
+fn check_cap(len: usize, size: usize) -> Result<usize> {
+    let bytes = len.saturating_mul(size);
+    if bytes > MOST_BYTES.get() { Err(Error::host_memory("allocate", bytes)) } else { Ok(len) }
+}
+
+/// An empty list on the host with room for `len` items, for work on the tensors of `session`.
+pub(crate) fn host_list<T>(session: &Session, len: usize) -> Result<Vec<T>> {
+    if check_cap(len, size_of::<T>())? > context(session).limits().buffer_bytes {
+        return Err(Error::limit("allocate", format_args!("{len} indices are more than {} holds", session.device())));
+    }
+    vec_with_capacity(len)
+}
 
 impl Tensor {
     fn new(bytes: Bytes, shape: &[usize], dtype: DType) -> Self {
-        Self { bytes: Arc::new(bytes), dtype, layout: Layout::dense(shape) }
+        Self { storage: Arc::new(Storage::new(bytes)), dtype, layout: Layout::dense(shape) }
     }
 
     /// A tensor of `shape` with a copy of `values`.
@@ -30,7 +55,7 @@ impl Tensor {
 
     /// A tensor of zeros, or of `false`.
     pub fn zeros(session: &Session, shape: &[usize], dtype: DType) -> Result<Self> {
-        let len = during("zeros", || volume(shape))?;
+        let len = during("zeros", || check_cap(volume(shape)?, dtype.size()))?;
         Ok(Self::new(with_word!(dtype, W => Buffer::<W>::zeros(session, len)?.into()), shape, dtype))
     }
 
@@ -49,9 +74,44 @@ impl Tensor {
         during("arange", || Self::range(session, T::DTYPE, [start, end, step].map(Number::of)))
     }
 
+    /// `count` evenly spaced floats from `start` to `end`, with both.
+    pub fn linspace<T: TensorElement>(session: &Session, start: T, end: T, count: usize) -> Result<Self> {
+        const SPACED: Function = Function::new("linspace", |numbers| {
+            let (index, start, end, last) = (numbers[0], numbers[1], numbers[2], numbers[3]);
+            // Each half is measured from its own end, which is then exact.
+            let step = (end / last - start / last).unless(last.eq(0), 0);
+            (start + step * index).unless((index + index).gt(last), end - step * (last - index))
+        });
+        during("linspace", || {
+            T::DTYPE.require_float()?;
+            Formula::compute(session, &[count], &|formula| {
+                let (index, numbers) =
+                    (formula.index()?, [Number::of(start).to_f64(), Number::of(end).to_f64(), count as f64 - 1.0]);
+                let index = formula.cast(index, T::DTYPE.widened());
+                formula.apply(SPACED, &[index], &numbers).map(|value| formula.cast(value, T::DTYPE))
+            })
+        })
+    }
+
+    /// A matrix with ones on its diagonal, and zeros elsewhere.
+    pub fn eye(session: &Session, rows: usize, columns: usize, dtype: DType) -> Result<Self> {
+        during("eye", || Self::repeated(session, &[rows, columns], dtype, 1.0.into())?.band(0..=0))
+    }
+
+    /// A tensor of `shape` and any type of floats, from `values` on the host.
+    pub(crate) fn from_floats(session: &Session, values: &[f64], shape: &[usize], dtype: DType) -> Result<Self> {
+        if dtype == DType::F64 {
+            return Self::from_slice(session, values, shape);
+        }
+        let mut narrow = vec_with_capacity(values.len())?;
+        narrow.extend(values.iter().map(|&value| value as f32));
+        Self::from_slice(session, &narrow, shape)?.cast(dtype)
+    }
+
     /// Elements that the caller will write, all of them.
     pub(crate) fn blank(session: &Session, shape: &[usize], dtype: DType) -> Result<Self> {
-        Bytes::blank(session, volume(shape)?, dtype.size()).map(|bytes| Self::new(bytes, shape, dtype))
+        Bytes::blank(session, check_cap(volume(shape)?, dtype.size())?, dtype.size())
+            .map(|bytes| Self::new(bytes, shape, dtype))
     }
 
     /// From elements as the host stores them. Any byte but 0 is `true`.

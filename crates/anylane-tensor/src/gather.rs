@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 
+use anylane_core::memory::vec_with_capacity;
 use anylane_core::{Error, ErrorExt, Result, during};
 use anylane_kernel::ir::Type;
 
+use crate::create::host_list;
 use crate::device::{Body, Frame, Job, only_if};
 use crate::layout::{Layout, Shape, axis_of};
-use crate::{Tensor, cpu};
+use crate::{DType, Tensor, cpu};
 
 /// Takes each element from the row of the table that its index names, if that is one of the rows that are bound.
 #[derive(Hash)]
@@ -38,9 +40,53 @@ impl Tensor {
         during("gather_elements", || self.check_session(indices).and_then(|()| self.taken_along(indices, axis)))
     }
 
+    /// The index of each element that is not zero, in row-major order, as the rows of a matrix of `i64`: PyTorch's
+    /// `nonzero`, and NumPy's `argwhere`. It waits for the elements.
+    pub fn nonzero(&self) -> Result<Self> {
+        during("nonzero", || {
+            let places = self.true_places()?;
+            let (mut indices, strides) =
+                (host_list(self.session(), places.len() * self.rank())?, Layout::dense(self.shape()).strides);
+            for place in &places {
+                indices.extend(
+                    self.shape().iter().zip(&strides).map(|(size, &stride)| (place / stride as usize % size) as i64),
+                );
+            }
+            Self::from_slice(self.session(), &indices, &[places.len(), self.rank()])
+        })
+    }
+
+    /// The row-major number of each element that is not zero.
+    pub(crate) fn true_places(&self) -> Result<Vec<usize>> {
+        self.cast(DType::Bool)?.with_bytes(|flags| {
+            let mut places = vec_with_capacity(flags.iter().filter(|&&flag| flag != 0).count())?;
+            places.extend((0..flags.len()).filter(|&place| flags[place] != 0));
+            Ok(places)
+        })
+    }
+
+    /// The slices along `axis` that `index` names for each number below `len`.
+    pub(crate) fn picked(&self, axis: usize, len: usize, index: &dyn Fn(usize) -> usize) -> Result<Self> {
+        let mut indices = host_list(self.session(), len)?;
+        indices.extend((0..len).map(index));
+        self.take(axis, &indices, &[len])
+    }
+
     /// The elements as indices into axes of these sizes in turn.
     pub(crate) fn checked_indices(&self, sizes: &[usize]) -> Result<Vec<usize>> {
         ensure!(self.dtype.is_integer(), "gather", "indices are integers, and these are {}", self.dtype);
+        // The usual case is quick, and leaves it to the other to name a wrong index.
+        if let (DType::I64, &[size]) = (self.dtype, sizes) {
+            let mut indices = vec_with_capacity(self.len())?;
+            let from_start = |index: i64| if index < 0 { index.wrapping_add(size as i64) } else { index } as usize;
+            self.with_bytes(|bytes| {
+                indices.extend(bytes.as_chunks().0.iter().map(|&word| from_start(i64::from_ne_bytes(word))));
+                Ok(())
+            })?;
+            if indices.iter().all(|&index| index < size) {
+                return Ok(indices);
+            }
+        }
         let mut sizes = sizes.iter().copied().cycle().enumerate();
         self.numbers(|index| {
             let (place, size) = sizes.next().unwrap_or_default();
@@ -58,6 +104,11 @@ impl Tensor {
 
     /// As [`Self::gather_elements`], with indices from any session.
     pub(crate) fn taken_along(&self, indices: &Self, axis: isize) -> Result<Self> {
+        self.reshape(&[self.len()])?.take(0, &self.places_along(indices, axis)?, indices.shape())
+    }
+
+    /// The row-major numbers of the elements that [`Self::gather_elements`] takes.
+    pub(crate) fn places_along(&self, indices: &Self, axis: isize) -> Result<Vec<usize>> {
         let (axis, mut places) = (axis_of(axis, self.rank())?, Layout::dense(self.shape()));
         let fits = |other: usize| other == axis || indices.shape()[other] <= self.shape()[other];
         if indices.rank() != self.rank() || !(0..self.rank()).all(fits) {
@@ -66,8 +117,12 @@ impl Tensor {
         places.shape = indices.layout.shape.clone();
         let (stride, mut flat) =
             (std::mem::take(&mut places.strides[axis]) as usize, indices.checked_indices(&[self.shape()[axis]])?);
-        flat.iter_mut().enumerate().for_each(|(number, index)| *index = places.place(number) + *index * stride);
-        self.reshape(&[self.len()])?.take(0, &flat, indices.shape())
+        let (len, step) = (indices.shape()[self.rank() - 1].max(1), places.strides[self.rank() - 1] as usize);
+        for (number, line) in flat.chunks_mut(len).enumerate() {
+            let first = places.place(number * len);
+            line.iter_mut().enumerate().for_each(|(at, index)| *index = first + at * step + *index * stride);
+        }
+        Ok(flat)
     }
 
     /// `indices` have `index_shape`.
@@ -82,13 +137,33 @@ impl Tensor {
             return Err(out_of_range(index, rows));
         }
         let [outer, inner]: [usize; 2] = [before, after].map(|axes| axes.iter().product());
+        if let (&[index], false) = (indices, self.layout.is_dense()) {
+            return self.narrowed(axis, index..index + 1).copied()?.reshape(&shape);
+        }
         let (table, items) = (self.dense()?.reshape(&[outer, rows, inner])?, [outer, indices.len(), inner]);
         if self.cores().is_some() {
             let (table, len) = (table.host_elements::<u8>()?, inner * self.dtype.size());
             return cpu::fill(taken, len, inner, &|_, first, part| {
-                for (number, row) in (first..).zip(part.chunks_exact_mut(len)) {
-                    let from = number / indices.len() * rows + indices[number % indices.len()];
-                    row.copy_from_slice(&table[from * len..][..len]);
+                let lines =
+                    (first / indices.len()..).flat_map(|line| indices.iter().map(move |index| line * rows + index));
+                let sources = lines.skip(first % indices.len());
+                match len {
+                    4 if outer == 1 => part
+                        .as_chunks_mut::<4>()
+                        .0
+                        .iter_mut()
+                        .zip(&indices[first..])
+                        .for_each(|(to, &from)| *to = table.as_chunks().0[from]),
+                    4 => part
+                        .as_chunks_mut::<4>()
+                        .0
+                        .iter_mut()
+                        .zip(sources)
+                        .for_each(|(to, from)| *to = table.as_chunks().0[from]),
+                    _ => part
+                        .chunks_exact_mut(len)
+                        .zip(sources)
+                        .for_each(|(to, from)| to.copy_from_slice(&table[from * len..][..len])),
                 }
             });
         }

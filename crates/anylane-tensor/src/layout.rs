@@ -76,7 +76,7 @@ pub(crate) fn coalesce(shape: &mut Shape, strides: &mut [&mut Strides]) {
 }
 
 /// In elements. Every index within the shape leads inside the storage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub shape: Shape,
     pub strides: Strides,
@@ -112,6 +112,16 @@ impl Layout {
             number /= size;
             place.wrapping_add_signed(index as isize * stride)
         })
+    }
+
+    /// The axes from the slowest in memory to the fastest. One that leads nowhere keeps its place.
+    pub fn order(&self) -> Shape {
+        let mut order: Shape = (0..self.shape.len()).collect();
+        let places: Shape = (0..order.len()).filter(|&axis| self.shape[axis] > 1 && self.strides[axis] != 0).collect();
+        let mut sorted = places.clone();
+        sorted.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].abs()));
+        places.iter().zip(sorted).for_each(|(&place, axis)| order[place] = axis);
+        order
     }
 
     /// The same elements in the same order under `shape`, if strides can give that.

@@ -6,12 +6,15 @@
 mod check;
 
 mod activation;
+mod arrange;
 mod cpu;
 mod create;
 mod device;
 mod dtype;
+mod einsum;
 mod elementwise;
 mod files;
+mod fourier;
 mod gather;
 mod gemm;
 mod join;
@@ -22,10 +25,15 @@ pub mod nn;
 pub mod onnx;
 mod operation;
 mod proto;
+mod random;
 mod reduce;
+mod scan;
+mod scatter;
+mod sort;
 mod tensor;
 mod vendor;
 
+pub use arrange::Padding;
 pub use dtype::{DType, TensorElement};
 pub use elementwise::{TensorArguments, TensorOperand};
 pub use files::{
@@ -34,7 +42,7 @@ pub use files::{
 pub use gemm::Gemm;
 pub use listing::{KERNELS, Printer};
 pub use matrix::{Matrix, MatrixElement};
-pub use tensor::Tensor;
+pub use tensor::{Sizes, Tensor};
 
 /// The operations that a back end's own library takes over. They know nothing of it.
 const OFFLOADED: &[(anylane_runtime::Backend, operation::Table)] = &[(anylane_runtime::Backend::Onnx, vendor::TABLE)];

@@ -17,6 +17,8 @@
 //! ```
 
 pub use anylane_tensor::nn::{
-    Attention, Gelu, Metric, Quantized, Window, attention, average_pool2d, conv2d, dequantize, distances, gelu,
-    integer_matmul, layer_norm, max_pool2d, quantize, quantize_with, relu, rms_norm, sigmoid, silu, softmax,
+    Attention, Gelu, Interpolation, Metric, Quantized, Window, Window1d, Window3d, WindowOf, attention, average_pool2d,
+    conv_transpose1d, conv_transpose2d, conv_transpose3d, conv1d, conv2d, conv3d, dequantize, distances, gelu,
+    group_norm, integer_matmul, interpolate, layer_norm, log_softmax, max_pool2d, quantize, quantize_with, relu,
+    rms_norm, sigmoid, silu, softmax,
 };

@@ -14,4 +14,4 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-pub use anylane_tensor::onnx::{Model, Outputs, Port};
+pub use anylane_tensor::onnx::{Model, Outputs, Port, Profile, Value};

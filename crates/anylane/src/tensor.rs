@@ -31,6 +31,6 @@
 //! ```
 
 pub use anylane_tensor::{
-    DType, Gemm, Matrix, MatrixElement, NpyFile, Tensor, TensorArguments, TensorElement, TensorOperand,
+    DType, Gemm, Matrix, MatrixElement, NpyFile, Padding, Sizes, Tensor, TensorArguments, TensorElement, TensorOperand,
     load_safetensors, load_safetensors_with_metadata, save_safetensors, save_safetensors_with_metadata,
 };

@@ -6,7 +6,7 @@ use std::process::Command;
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 
-use crate::run::writer::{FLOAT, Graph};
+use crate::run::writer::{BOOL, FLOAT, Graph, INT64};
 use crate::support::{Expect, anylane};
 
 /// The program, after a shell has run `setting`.
@@ -57,6 +57,19 @@ fn too_little_memory_is_an_error() {
     std::fs::write(directory.path().join("model.onnx"), graph.file(13)).unwrap();
     for megabytes in [20, 100] {
         capped(megabytes, "run model.onnx -o out").refuses(1, &["model.onnx", "cannot allocate"]);
+    }
+    // These are small files, whose values are huge or without end.
+    let turn = Graph::default().input("i", INT64, &[]).input("c", BOOL, &[]).nodes("d = Identity c; e = Identity i");
+    let turn = turn.output("d", BOOL).output("e", INT64);
+    let huge = Graph::default().integers("huge", &[1 << 20, 1 << 20]).floats("x", &[1, 1], &[1.0]);
+    for graph in [
+        huge.clone().nodes("y = Tile x huge").output("y", FLOAT),
+        huge.clone().nodes("y = Resize x _ _ huge").output("y", FLOAT),
+        huge.nodes("e = Expand x huge; y = NonZero e").output("y", INT64),
+        Graph::default().with_graphs("y = Loop _ _", &[("body", &turn)]).output("y", INT64),
+    ] {
+        std::fs::write(directory.path().join("model.onnx"), graph.file(13)).unwrap();
+        capped(100, "run model.onnx -o out").refuses(1, &["cannot allocate"]);
     }
     assert_eq!(names(directory.path()), ["client.key", "model.onnx", "server.key"]);
 }

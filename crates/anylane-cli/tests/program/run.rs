@@ -49,6 +49,20 @@ fn each_output_becomes_a_file() {
 }
 
 #[test]
+fn sequences_small_types_and_the_profile() {
+    const BF16: i64 = 16;
+    let graph = Graph::default()
+        .input("a", FLOAT, &[2, 2])
+        .input("b", BF16, &[2])
+        .nodes("parts = SplitToSequence a; c = Neg b");
+    let files = files(graph.sequence("parts", FLOAT).output("c", BF16));
+    let printed = run(&files, "--input a=a=1.npy b=b.npy -o out --backend cpu --profile").exits(0);
+    assert_eq!(files.read("out/parts.1.npy"), (vec![1, 2], vec![3f32, 4.0]));
+    assert_eq!(files.read("out/c.npy"), (vec![2], vec![-1f32, -2.0]));
+    assert!(printed.messages.contains("1  SplitToSequence"), "{}", printed.messages);
+}
+
+#[test]
 fn the_names_of_outputs_stay_inside_the_directory() {
     let names = ["../up", "/root", "a/b", "A_b"];
     let graph =
@@ -72,8 +86,8 @@ fn wrong_calls_inputs_and_models_are_named() {
     assert!(!good.path("out").exists());
     let printed = run(&good, "--input a=a=1.npy b=b.npy -o - --backend cpu").output().unwrap().stdout;
     assert_eq!(npyz::NpyFile::new(&printed[..]).unwrap().into_vec::<f32>().unwrap(), [2.0, 4.0, 4.0, 6.0]);
-    run(&files(two_inputs().nodes("y = Det a").output("y", FLOAT)), "-o out")
-        .refuses(1, &["model.onnx", "operator Det"]);
+    run(&files(two_inputs().nodes("y = StringSplit a").output("y", FLOAT)), "-o out")
+        .refuses(1, &["model.onnx", "operator StringSplit"]);
 }
 
 #[cfg(target_os = "linux")]

@@ -71,6 +71,56 @@ pub unsafe trait Lanes<T>: Copy {
         [a, b]
     }
 
+    /// The first numbers of `from`, which are the bits of IEEE's half floats.
+    #[inline(always)]
+    fn load_f16(self, from: &[u16]) -> Self::Vector
+    where
+        T: From<f32>,
+    {
+        by_lanes(self, from, |half| {
+            let (sign, size) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff) << 13);
+            let finite = (f32::from_bits(size) * (1u128 << 112) as f32).to_bits();
+            f32::from_bits(sign | if size >> 23 == 31 { size | 0xff << 23 } else { finite })
+        })
+    }
+
+    /// The first numbers of `from`, which are the upper halves of `f32`.
+    #[inline(always)]
+    fn load_bf16(self, from: &[u16]) -> Self::Vector
+    where
+        T: From<f32>,
+    {
+        by_lanes(self, from, |half| f32::from_bits(u32::from(half) << 16))
+    }
+
+    /// `word >> shift & mask` for the first words of `from`, which is below 2^31, with at most 24 significant bits.
+    #[inline(always)]
+    fn load_bits(self, from: &[u32], shift: u32, mask: u32) -> Self::Vector
+    where
+        T: From<f32>,
+    {
+        by_lanes(self, from, |word| (word >> shift & mask) as i32 as f32)
+    }
+
+    /// Takes the halves of each of [`load_bits`](Self::load_bits)' words as two small numbers, multiplies them by the two
+    /// of `pair`, and adds both products to `sums`. Those start as zeros, stay below 2^31, and are in a form that only
+    /// [`finish_halves`](Self::finish_halves) reads.
+    #[inline(always)]
+    fn dot_halves(self, sums: Self::Vector, from: &[u32], shift: u32, mask: u32, pair: [i16; 2]) -> Self::Vector
+    where
+        T: From<f32>,
+    {
+        let [low, high] = pair.map(|term| self.splat(f32::from(term).into()));
+        let sums = self.mul_add(self.load_bits(from, shift, mask & 0xffff), low, sums);
+        self.mul_add(self.load_bits(from, shift + 16, mask >> 16), high, sums)
+    }
+
+    /// The sums of [`dot_halves`](Self::dot_halves), as floats.
+    #[inline(always)]
+    fn finish_halves(self, sums: Self::Vector) -> Self::Vector {
+        sums
+    }
+
     /// Fills a vector with copies of `count` elements.
     ///
     /// # Safety
@@ -157,6 +207,15 @@ pub unsafe trait Lanes<T>: Copy {
             }
         }
     }
+}
+
+/// What `convert` makes of the first elements of `from`.
+#[inline(always)]
+fn by_lanes<T: From<f32>, L: Lanes<T>, E: Copy>(lanes: L, from: &[E], convert: impl Fn(E) -> f32) -> L::Vector {
+    let from = &from[..L::COUNT];
+    let numbers: [T; MOST_LANES] = std::array::from_fn(|lane| convert(from[lane % L::COUNT]).into());
+    // SAFETY: no vector has more lanes.
+    unsafe { lanes.load(numbers.as_ptr()) }
 }
 
 /// The largest [`Lanes::COUNT`].

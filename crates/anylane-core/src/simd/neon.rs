@@ -16,6 +16,11 @@ lanes! {
     fn at_most(a: float32x4_t, high: float32x4_t) -> float32x4_t { vminq_f32(a, high) }
     fn abs(a: float32x4_t) -> float32x4_t { vabsq_f32(a) }
     fn low_bits_as_exponent(a: float32x4_t) -> float32x4_t { vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a))) }
+    fn load_bf16(from: &[u16]) -> float32x4_t { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from[..4].as_ptr()))) }
+    fn load_bits(from: &[u32], shift: u32, mask: u32) -> float32x4_t {
+        let words = vshlq_u32(vld1q_u32(from[..4].as_ptr()), vdupq_n_s32(-(shift as i32)));
+        vcvtq_f32_u32(vandq_u32(words, vdupq_n_u32(mask)))
+    }
     fn greatest(vector: float32x4_t) -> f32 { vmaxvq_f32(vector) }
     fn mul(a: float32x4_t, b: float32x4_t) -> float32x4_t { vmulq_f32(a, b) }
     fn mul_add(a: float32x4_t, b: float32x4_t, c: float32x4_t) -> float32x4_t { vfmaq_f32(c, a, b) }

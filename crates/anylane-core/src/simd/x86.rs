@@ -29,6 +29,20 @@ lanes! {
     fn at_most(a: __m256, high: __m256) -> __m256 { _mm256_min_ps(high, a) }
     fn abs(a: __m256) -> __m256 { _mm256_andnot_ps(_mm256_set1_ps(-0.0), a) }
     fn low_bits_as_exponent(a: __m256) -> __m256 { _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a))) }
+    fn load_f16(from: &[u16]) -> __m256 { _mm256_cvtph_ps(_mm_loadu_si128(from[..8].as_ptr().cast())) }
+    fn load_bf16(from: &[u16]) -> __m256 {
+        _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from[..8].as_ptr().cast()))))
+    }
+    fn load_bits(from: &[u32], shift: u32, mask: u32) -> __m256 {
+        let words = _mm256_srl_epi32(_mm256_loadu_si256(from[..8].as_ptr().cast()), _mm_cvtsi32_si128(shift as i32));
+        _mm256_cvtepi32_ps(_mm256_and_si256(words, _mm256_set1_epi32(mask as i32)))
+    }
+    fn dot_halves(sums: __m256, from: &[u32], shift: u32, mask: u32, pair: [i16; 2]) -> __m256 {
+        let words = _mm256_srl_epi32(_mm256_loadu_si256(from[..8].as_ptr().cast()), _mm_cvtsi32_si128(shift as i32));
+        let products = _mm256_madd_epi16(_mm256_and_si256(words, _mm256_set1_epi32(mask as i32)), _mm256_set1_epi32(paired(pair)));
+        _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(sums), products))
+    }
+    fn finish_halves(sums: __m256) -> __m256 { _mm256_cvtepi32_ps(_mm256_castps_si256(sums)) }
     fn greatest(vector: __m256) -> f32 {
         let four = _mm_max_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps::<1>(vector));
         let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
@@ -102,6 +116,21 @@ lanes! {
     fn at_most(a: __m512, high: __m512) -> __m512 { _mm512_min_ps(high, a) }
     fn abs(a: __m512) -> __m512 { _mm512_andnot_ps(_mm512_set1_ps(-0.0), a) }
     fn low_bits_as_exponent(a: __m512) -> __m512 { _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a))) }
+    fn load_f16(from: &[u16]) -> __m512 { _mm512_cvtph_ps(_mm256_loadu_si256(from[..16].as_ptr().cast())) }
+    fn load_bf16(from: &[u16]) -> __m512 {
+        let halves = _mm256_loadu_si256(from[..16].as_ptr().cast());
+        _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves)))
+    }
+    fn load_bits(from: &[u32], shift: u32, mask: u32) -> __m512 {
+        let words = _mm512_srl_epi32(_mm512_loadu_si512(from[..16].as_ptr().cast()), _mm_cvtsi32_si128(shift as i32));
+        _mm512_cvtepi32_ps(_mm512_and_si512(words, _mm512_set1_epi32(mask as i32)))
+    }
+    fn dot_halves(sums: __m512, from: &[u32], shift: u32, mask: u32, pair: [i16; 2]) -> __m512 {
+        let words = _mm512_srl_epi32(_mm512_loadu_si512(from[..16].as_ptr().cast()), _mm_cvtsi32_si128(shift as i32));
+        let products = _mm512_madd_epi16(_mm512_and_si512(words, _mm512_set1_epi32(mask as i32)), _mm512_set1_epi32(paired(pair)));
+        _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sums), products))
+    }
+    fn finish_halves(sums: __m512) -> __m512 { _mm512_cvtepi32_ps(_mm512_castps_si512(sums)) }
     fn greatest(vector: __m512) -> f32 { _mm512_reduce_max_ps(vector) }
     fn mul(a: __m512, b: __m512) -> __m512 { _mm512_mul_ps(a, b) }
     fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
@@ -157,4 +186,9 @@ lanes! {
     unsafe fn store_first(to: *mut f64, count: usize, vector: __m512d) {
         _mm512_mask_storeu_pd(to, ((1u32 << count) - 1) as __mmask8, vector)
     }
+}
+
+#[inline(always)]
+fn paired([low, high]: [i16; 2]) -> i32 {
+    i32::from(high) << 16 | i32::from(low.cast_unsigned())
 }

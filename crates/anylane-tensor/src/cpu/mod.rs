@@ -4,6 +4,7 @@ mod activation;
 mod copy;
 pub(crate) mod scratch;
 mod vector;
+pub(crate) mod windows;
 
 use anylane_core::Result;
 use anylane_core::simd::Level;
@@ -11,9 +12,9 @@ use anylane_runtime::internal::{Threads, context};
 use bytemuck::{Pod, cast_slice_mut};
 
 use crate::Tensor;
-pub(crate) use activation::activate;
+pub(crate) use activation::{activate, activate_rows};
 pub(crate) use copy::copy;
-pub(crate) use vector::{Real, SimdFor, Wide, Work, each_vector, fold_vectors};
+pub(crate) use vector::{CHAINS, Chains, Real, SimdFor, Wide, Work, each_vector, fold_vectors};
 
 /// The least work that pays for waking another thread, in elements that are touched once: about 15 µs.
 const TASK_WORK: usize = 1 << 16;

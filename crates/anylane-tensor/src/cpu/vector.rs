@@ -114,17 +114,31 @@ impl<T: Real, S: SimdFor<T>> Wide<T, S> {
         Self(simd, unsafe { simd.load(start) })
     }
 
+    /// The first `count` lanes, and zeros beyond them.
+    ///
+    /// # Safety
+    /// So many are readable, and they are no more than a vector has.
+    #[inline(always)]
+    pub unsafe fn read(simd: S, from: *const T, count: usize) -> Self {
+        // SAFETY: the caller vouches for them.
+        Self(simd, unsafe { if count == S::COUNT { simd.load(from) } else { simd.load_first(from, count) } })
+    }
+
+    /// Writes the first `count` lanes.
+    ///
+    /// # Safety
+    /// So many are writable, and they are no more than a vector has.
+    #[inline(always)]
+    pub unsafe fn write(self, to: *mut T, count: usize) {
+        // SAFETY: the caller vouches for them.
+        unsafe { if count == S::COUNT { self.0.store(to, self.1) } else { self.0.store_first(to, count, self.1) } }
+    }
+
     /// Writes as many lanes as there is room for.
     #[inline(always)]
     pub fn store(self, to: &mut [T]) {
         // SAFETY: no more is written than the slice holds.
-        unsafe {
-            if to.len() >= S::COUNT {
-                self.0.store(to.as_mut_ptr(), self.1)
-            } else {
-                self.0.store_first(to.as_mut_ptr(), to.len(), self.1)
-            }
-        }
+        unsafe { self.write(to.as_mut_ptr(), to.len().min(S::COUNT)) }
     }
 
     #[inline(always)]
@@ -135,6 +149,30 @@ impl<T: Real, S: SimdFor<T>> Wide<T, S> {
     #[inline(always)]
     pub fn greatest(self) -> T {
         self.0.greatest(self.1)
+    }
+}
+
+impl<S: SimdFor<f32>> Wide<f32, S> {
+    /// From the bits of half floats, which are `bf16` or else `f16`.
+    #[inline(always)]
+    pub fn from_halves(simd: S, halves: &[u16], is_bf16: bool) -> Self {
+        Self(simd, if is_bf16 { simd.load_bf16(halves) } else { simd.load_f16(halves) })
+    }
+
+    /// What `mask` leaves of each of the first words after a shift.
+    #[inline(always)]
+    pub fn from_bits(simd: S, words: &[u32], shift: usize, mask: u32) -> Self {
+        Self(simd, simd.load_bits(words, shift as u32, mask))
+    }
+
+    #[inline(always)]
+    pub fn dot_halves(self, words: &[u32], shift: usize, mask: u32, pair: [i16; 2]) -> Self {
+        Self(self.0, self.0.dot_halves(self.1, words, shift as u32, mask, pair))
+    }
+
+    #[inline(always)]
+    pub fn finish_halves(self) -> Self {
+        Self(self.0, self.0.finish_halves(self.1))
     }
 }
 
@@ -178,18 +216,88 @@ impl<T: Real, S: SimdFor<T>> Arithmetic for Wide<T, S> {
         Self(self.0, self.0.abs(self.1))
     }
 
+    #[inline(always)]
+    fn exp_nonpositive(self) -> Self {
+        Chains([self]).exp_nonpositive().0[0]
+    }
+}
+
+/// The chains that keep both of a core's multipliers busy, as far as 16 registers allow.
+pub(crate) const CHAINS: usize = 6;
+
+/// Vectors that go through a formula in step, so that each hides the others' latency.
+#[derive(Clone, Copy)]
+pub(crate) struct Chains<T, S: Lanes<T>, const N: usize>(pub [Wide<T, S>; N]);
+
+/// The first chains, with each vector replaced by an expression of it and the others'.
+macro_rules! in_step {
+    ($first:ident $(, $other:ident)* => $step:expr) => {{
+        let mut results = $first;
+        for chain in 0..N {
+            let ($first, $($other),*) = ($first.0[chain], $($other.0[chain]),*);
+            results.0[chain] = $step;
+        }
+        results
+    }};
+}
+
+macro_rules! operators_in_step {
+    ($($name:ident $method:ident),*) => {$(
+        impl<T: Copy, S: Lanes<T>, const N: usize> $name for Chains<T, S, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, b: Self) -> Self {
+                let a = self;
+                in_step!(a, b => a.$method(b))
+            }
+        }
+    )*};
+}
+operators_in_step!(Add add, Sub sub, Mul mul, Div div);
+
+impl<T: Real, S: SimdFor<T>, const N: usize> Arithmetic for Chains<T, S, N> {
+    #[inline(always)]
+    fn constant(self, value: f64) -> Self {
+        Self([self.0[0].constant(value); N])
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        let x = self;
+        in_step!(x, factor, addend => x.mul_add(factor, addend))
+    }
+
+    #[inline(always)]
+    fn at_least(self, low: Self) -> Self {
+        let x = self;
+        in_step!(x, low => x.at_least(low))
+    }
+
+    #[inline(always)]
+    fn at_most(self, high: Self) -> Self {
+        let x = self;
+        in_step!(x, high => x.at_most(high))
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        let x = self;
+        in_step!(x => x.abs())
+    }
+
     /// `2^n exp(r)`, where `x = n ln 2 + r`. What would be subnormal is 0.
     #[inline(always)]
     fn exp_nonpositive(self) -> Self {
-        let bias = if T::TYPE.is_wide() { 1023.0 } else { 127.0 };
+        let bias = if const { T::TYPE.is_wide() } { 1023.0 } else { 127.0 };
         // Adding this rounds to a whole number, and leaves that in the lowest bits as an exponent is stored.
-        let shift = self.constant((3u64 << (T::TYPE.fraction_bits() - 1)) as f64 + bias);
+        let shift = self.constant(const { 3u64 << (T::TYPE.fraction_bits() - 1) } as f64 + bias);
         let x = self.at_least(self.constant(-bias * LN_2));
         let shifted = x.mul_add(self.constant(LOG2_E), shift);
         let (reduced, one) = ((shifted - shift).mul_add(self.constant(-LN_2), x), self.constant(1.0));
         let near_one =
             reduced.polynomial(const { exp_polynomial(T::TYPE) }).mul_add(reduced, one).mul_add(reduced, one);
-        near_one * Self(self.0, self.0.low_bits_as_exponent(shifted.1))
+        near_one * in_step!(shifted => Wide(shifted.0, shifted.0.low_bits_as_exponent(shifted.1)))
     }
 }
 

@@ -34,7 +34,8 @@ pub(crate) enum Role {
 impl Role {
     /// The layout of one vector of the operand, and whether it is written; unless it is a counter.
     pub(super) fn argument(self) -> Option<(&'static Layout, bool)> {
-        static LAYOUTS: [[OnceLock<Layout>; VECTOR]; DType::ALL.len()] = [const { [const { OnceLock::new() }; _] }; _];
+        static LAYOUTS: [[OnceLock<Layout>; VECTOR]; DType::EVERY.len()] =
+            [const { [const { OnceLock::new() }; _] }; _];
         let (Self::Input(dtype, width) | Self::Output(dtype, width)) = self else { return None };
         let field = |index| Field { offset: index * dtype.size(), bytes: dtype.size(), ty: dtype.ty() };
         let layout = || Layout { size: width * dtype.size(), fields: (0..width).map(field).collect() };
@@ -50,6 +51,8 @@ pub(super) enum Mode {
     /// It is the same for all.
     Fixed,
     Strided,
+    /// As that, where the last axis is known to have this stride, so that a CPU can move whole vectors.
+    InRows(u8),
 }
 
 /// What a kernel's text depends on, besides its body.
@@ -57,6 +60,8 @@ pub(super) enum Mode {
 pub(super) struct Signature {
     pub rank: usize,
     pub invocations: usize,
+    /// Whether it is for a CPU, whose compiler runs a quotient of the index row by row.
+    pub is_in_rows: bool,
     pub operands: SmallVec<[(Role, Mode); 8]>,
 }
 
@@ -85,7 +90,7 @@ impl Access {
     /// As [`Self::load`], in the type of their arithmetic.
     #[track_caller]
     pub fn read_all(&self, index: Node) -> Nodes {
-        self.load(index).into_iter().map(|element| self.dtype.representation().widen(element)).collect()
+        self.load(index).into_iter().map(|element| self.dtype.widen(element)).collect()
     }
 
     #[track_caller]
@@ -96,7 +101,7 @@ impl Access {
     /// As [`Self::store`], from any type of arithmetic.
     #[track_caller]
     pub fn write(&self, index: Node, numbers: &[Node]) {
-        self.store(index, &numbers.iter().map(|&number| self.dtype.representation().narrow(number)).collect::<Nodes>());
+        self.store(index, &numbers.iter().map(|&number| self.dtype.narrow(number)).collect::<Nodes>());
     }
 }
 
@@ -153,8 +158,8 @@ pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKer
         let mut place = vec![item; rank];
         for axis in (1..rank).rev() {
             let ([size, magic, shift], rest) = (frame.settings(Type::U32), place[axis]);
-            place[axis - 1] = (rest.mul_high(magic) + rest) >> shift;
-            place[axis] = rest - place[axis - 1] * size;
+            place[axis - 1] = if signature.is_in_rows { rest / size } else { (rest.mul_high(magic) + rest) >> shift };
+            place[axis] = if signature.is_in_rows { rest % size } else { rest - place[axis - 1] * size };
         }
         for &(role, mode) in &signature.operands {
             let setting = || frame.settings::<1>(Type::U32)[0];
@@ -162,6 +167,10 @@ pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKer
                 Mode::Own => item,
                 Mode::Fixed => setting(),
                 Mode::Strided => place.iter().fold(setting(), |start, &index| start + index * setting()),
+                Mode::InRows(stride) => {
+                    let row = place[..rank - 1].iter().fold(setting(), |start, &index| start + index * setting());
+                    row + place[rank - 1] * u32::from(stride)
+                }
             };
             let (dtype, width, memory) = match role {
                 Role::Counter => (DType::U32, 0, None),
@@ -179,6 +188,6 @@ pub(super) fn kernel(signature: &Signature, body: &dyn Fn(&Frame)) -> UntypedKer
 /// The text of `body` for a matrix of items, each of which so many invocations share.
 pub(crate) fn source(body: &impl Body, invocations: usize, roles: &[Role], target: Target) -> Result<String> {
     let operands = roles.iter().map(|&role| (role, Mode::Strided)).collect();
-    let signature = Signature { rank: 2, invocations, operands };
+    let signature = Signature { rank: 2, invocations, is_in_rows: false, operands };
     kernel(&signature, &|frame| body.trace(frame)).source(target)
 }

@@ -9,18 +9,20 @@ use smallvec::SmallVec;
 use super::frame::{self, Mode, Signature};
 use super::{Body, Frame, GROUP, Role};
 use crate::layout::{Layout, Shape, Strides, coalesce};
-use crate::{DType, Tensor};
+use crate::{DType, Tensor, tensor};
 
 /// The most invocations in a launch, and the most elements in a binding, so that 32 bits can count their bytes too.
 const MOST: usize = 1 << 28;
 /// A cut falls on a multiple of this where it can, which keeps each piece of a dense operand aligned.
 const GRAIN: usize = 256;
+/// On the CPU, shorter rows are not worth running one by one.
+const LEAST_ROW: usize = 8;
 
 type KernelFor<'a> = &'a dyn Fn(&Signature) -> UntypedKernel;
 
 enum Storage<'a> {
     Counter,
-    Input(&'a Bytes),
+    Input(&'a tensor::Storage),
     Output(&'a mut Bytes),
 }
 
@@ -70,7 +72,7 @@ impl<'a> Job<'a> {
 
     /// Adds an input, in whose storage the items have these starts.
     pub fn read(self, tensor: &'a Tensor, starts: &Layout) -> Self {
-        self.operand(Storage::Input(&tensor.bytes), Role::Input(tensor.dtype(), 1), starts)
+        self.operand(Storage::Input(&tensor.storage), Role::Input(tensor.dtype(), 1), starts)
     }
 
     pub fn write(self, tensor: &'a mut Tensor, starts: &Layout) -> Result<Self> {
@@ -144,6 +146,11 @@ impl<'a> Job<'a> {
     }
 
     fn run_tiles(mut self, kernel: KernelFor<'_>) -> Result<()> {
+        for operand in &self.operands {
+            if let Storage::Input(storage) = operand.storage {
+                storage.check()?;
+            }
+        }
         if self.shape.contains(&0) {
             return Ok(());
         }
@@ -178,7 +185,8 @@ impl<'a> Job<'a> {
         let (alignment, invocations) = (context(self.session).limits().binding_alignment, self.invocations);
         let mut config: SmallVec<[u64; 32]> = SmallVec::from_slice(&[items as u64]);
         config.extend(shape.iter().skip(1).rev().flat_map(|&size| frame::divider(size)));
-        let mut signature = Signature { rank: shape.len().max(1), invocations, operands: SmallVec::new() };
+        let is_in_rows = context(self.session).cores_for_work().is_some() && shape.last() >= Some(&LEAST_ROW);
+        let mut signature = Signature { rank: shape.len().max(1), invocations, is_in_rows, operands: SmallVec::new() };
         let arguments = self.operands.iter_mut().filter_map(|operand| {
             let Operand { ref mut storage, role, offset, ref strides, reach, in_part } = *operand;
             let along = |places: &dyn Fn(usize) -> isize| (0..shape.len()).map(places).sum::<isize>();
@@ -194,14 +202,22 @@ impl<'a> Job<'a> {
             let mode = match () {
                 _ if start == 0 && is_dense && !in_part => Mode::Own,
                 _ if strides.iter().all(|&stride| stride == 0) => Mode::Fixed,
+                _ if is_in_rows && matches!(strides.last(), Some(0 | 1)) => {
+                    Mode::InRows(strides[shape.len() - 1] as u8)
+                }
                 _ => Mode::Strided,
             };
             config.extend((mode != Mode::Own).then_some(start as u64));
-            config.extend(strides.iter().filter(|_| mode == Mode::Strided).map(|&stride| stride as u64));
+            let unknown = match mode {
+                Mode::Strided => strides.len(),
+                Mode::InRows(_) => strides.len() - 1,
+                Mode::Own | Mode::Fixed => 0,
+            };
+            config.extend(strides[..unknown].iter().map(|&stride| stride as u64));
             signature.operands.push((role, mode));
             match (storage, argument?) {
                 (Storage::Counter, _) => None,
-                (Storage::Input(bytes), (layout, range)) => Some(Argument::device(bytes, range, layout)),
+                (Storage::Input(storage), (layout, range)) => Some(Argument::device(&storage.bytes, range, layout)),
                 (Storage::Output(bytes), (layout, range)) => Some(Argument::device_mut(bytes, range, layout)),
             }
         });

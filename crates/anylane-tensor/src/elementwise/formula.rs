@@ -1,11 +1,11 @@
 //! A chain of element-wise operations, which runs as one kernel.
 
 use anylane_core::{Error, ErrorExt, Result};
-use anylane_kernel::trace::Node;
+use anylane_kernel::trace::{Node, Nodes};
 use anylane_runtime::Session;
 use anylane_runtime::internal::context;
 
-use super::{Binary, Unary};
+use super::{Binary, Function, Unary};
 use crate::device::{Body, Frame, Job};
 use crate::dtype::Number;
 use crate::layout::{Layout, Shape, broadcast};
@@ -14,6 +14,9 @@ use crate::{DType, Tensor};
 
 /// With its result, a formula of this many tensors fits the bindings of every device.
 pub(crate) const MOST_INPUTS: usize = 7;
+
+/// The most arguments of a [`Function`].
+const MOST_ARGUMENTS: usize = 7;
 
 /// The result of a step.
 #[derive(Clone, Copy, Hash)]
@@ -34,6 +37,8 @@ pub(crate) enum Step {
     Binary(Binary, Term, Term),
     Select([Term; 3]),
     Cast(Term),
+    Bitcast(Term),
+    Apply(Function, [Option<Term>; MOST_ARGUMENTS]),
 }
 
 /// Each step with the type of its result, to which it is rounded. The last gives the formula's.
@@ -45,15 +50,25 @@ impl Body for Steps {
         let ([result, counter], inputs) = (frame.operands(), &frame.accesses[2..]);
         let mut values: Vec<Node> = Vec::new();
         for &(step, dtype) in self {
-            let number = |term: Term| term.dtype.representation().widen(values[term.step]);
+            let number = |term: Term| term.dtype.widen(values[term.step]);
             values.push(match step {
                 Step::Input(index) => inputs[index].load(inputs[index].start)[0],
                 Step::Number(_) => frame.settings::<1>(dtype.ty())[0],
                 Step::Index => counter.start,
-                Step::Unary(operation, x) => dtype.representation().narrow(operation.trace(number(x))),
-                Step::Binary(operation, a, b) => dtype.representation().narrow(operation.trace(number(a), number(b))),
+                Step::Unary(operation, x) => dtype.narrow(operation.trace(number(x))),
+                Step::Binary(operation, a, b) => dtype.narrow(operation.trace(number(a), number(b))),
                 Step::Select([condition, a, b]) => values[condition.step].select(values[a.step], values[b.step]),
-                Step::Cast(x) => x.dtype.representation().cast(values[x.step], dtype.representation()),
+                Step::Cast(x) if x.dtype == dtype => values[x.step],
+                Step::Cast(x) => dtype.narrow(number(x)),
+                Step::Bitcast(x) => match (values[x.step], dtype) {
+                    (value, DType::Bool) => value.cast(dtype.ty()),
+                    (value, _) if dtype.size() < 4 => value.cast(dtype.ty()) & ((1u32 << dtype.bits()) - 1),
+                    (value, _) if dtype.is_float() => value.bits().bitcast(dtype.ty()),
+                    (value, _) => value.bits().cast(dtype.ty()),
+                },
+                Step::Apply(function, terms) => {
+                    dtype.narrow(function.trace(&terms.into_iter().flatten().map(number).collect::<Nodes>()))
+                }
             });
         }
         result.store(result.start, &values[values.len() - 1..]);
@@ -99,10 +114,25 @@ impl Formula {
         tensors: [&Tensor; N],
         build: impl Fn(&mut Self, [Term; N]) -> Result<Term>,
     ) -> Result<Tensor> {
-        Self::compute(tensors[0].session(), &[], &|formula| {
-            tensors.iter().try_for_each(|tensor| formula.input(tensor).map(drop))?;
-            build(formula, std::array::from_fn(|step| Term { step, dtype: tensors[step].dtype() }))
-        })
+        let mut formula = Self::over(&tensors)?;
+        let result = build(&mut formula, std::array::from_fn(|step| Term { step, dtype: tensors[step].dtype() }))?;
+        formula.evaluate(result)
+    }
+
+    /// As [`Self::of`], by [`Self::evaluate_in_any_order`].
+    pub fn in_any_order<const N: usize>(
+        tensors: [&Tensor; N],
+        build: impl Fn(&mut Self, [Term; N]) -> Result<Term>,
+    ) -> Result<Tensor> {
+        let mut formula = Self::over(&tensors)?;
+        let result = build(&mut formula, std::array::from_fn(|step| Term { step, dtype: tensors[step].dtype() }))?;
+        formula.evaluate_in_any_order(result)
+    }
+
+    /// One whose first steps are the elements of `tensors`.
+    fn over(tensors: &[&Tensor]) -> Result<Self> {
+        let mut formula = Self::with_shape(tensors[0].session(), &[]);
+        tensors.iter().try_for_each(|tensor| formula.input(tensor).map(drop)).map(|()| formula)
     }
 
     fn push(&mut self, step: Step, dtype: DType) -> Term {
@@ -159,6 +189,35 @@ impl Formula {
 
     pub fn cast(&mut self, x: Term, dtype: DType) -> Term {
         if x.dtype == dtype { x } else { self.push(Step::Cast(x), dtype) }
+    }
+
+    pub fn bitcast(&mut self, x: Term, dtype: DType) -> Term {
+        self.push(Step::Bitcast(x), dtype)
+    }
+
+    /// `function` of `terms`, and then of `numbers` in the type of the first term's arithmetic. It gives that term's type.
+    pub fn apply(&mut self, function: Function, terms: &[Term], numbers: &[f64]) -> Result<Term> {
+        let (dtype, mut arguments) = (terms[0].dtype, [None; MOST_ARGUMENTS]);
+        function.check(terms.iter().map(|term| term.dtype))?;
+        arguments.iter_mut().zip(terms).for_each(|(argument, &term)| *argument = Some(term));
+        for (argument, &number) in arguments[terms.len()..].iter_mut().zip(numbers) {
+            *argument = Some(self.number(dtype.widened(), number)?);
+        }
+        Ok(self.push(Step::Apply(function, arguments), dtype))
+    }
+
+    /// As [`Self::evaluate`], where the result lies in memory as its largest inputs do. So an image keeps its channels
+    /// last from one convolution to the next.
+    pub fn evaluate_in_any_order(mut self, result: Term) -> Result<Tensor> {
+        let is_whole = |input: &&Tensor| input.shape() == &self.shape[..] && !input.layout.is_dense();
+        let order =
+            self.inputs.iter().filter(is_whole).map(|input| input.layout.order()).find(|order| !order.is_sorted());
+        let Some(order) = order else { return self.evaluate(result) };
+        for input in &mut self.inputs {
+            *input = input.broadcast_to(&self.shape)?.ordered(&order);
+        }
+        self.shape = order.iter().map(|&axis| self.shape[axis]).collect();
+        Ok(self.evaluate(result)?.restored(&order))
     }
 
     pub fn evaluate(mut self, result: Term) -> Result<Tensor> {

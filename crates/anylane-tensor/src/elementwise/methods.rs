@@ -1,7 +1,5 @@
 //! The element-wise methods and operators of a tensor.
 
-use std::ops;
-
 use anylane_core::{Result, during};
 
 use super::{Binary, Formula, Unary};
@@ -32,6 +30,12 @@ impl AsOperand for &Tensor {
     }
 }
 
+impl AsOperand for Tensor {
+    fn operand(&self) -> Operand<'_> {
+        Operand::Tensor(self)
+    }
+}
+
 impl<T: TensorElement> AsOperand for T {
     fn operand(&self) -> Operand<'_> {
         Operand::Scalar(Number::of(*self))
@@ -57,7 +61,13 @@ macro_rules! binary {
 }
 
 /// `other` is on the right, unless it is a scalar that `is_first`.
-fn binary(name: &'static str, operation: Binary, x: &Tensor, other: Operand<'_>, is_first: bool) -> Result<Tensor> {
+pub(super) fn binary(
+    name: &'static str,
+    operation: Binary,
+    x: &Tensor,
+    other: Operand<'_>,
+    is_first: bool,
+) -> Result<Tensor> {
     during(name, || match other {
         Operand::Tensor(y) => Formula::of([x, y], |formula, [x, y]| formula.binary(operation, x, y)),
         Operand::Scalar(y) => Formula::of([x], |formula, [x]| formula.with_scalar(operation, x, y, is_first)),
@@ -65,7 +75,9 @@ fn binary(name: &'static str, operation: Binary, x: &Tensor, other: Operand<'_>,
 }
 
 /// Operations on each element. Shapes broadcast as in NumPy, and the arithmetic is that of kernels: integers wrap, and
-/// half floats are computed in `f32` and rounded. `+ - * / % & | ^`, `-` and `!` on a `&Tensor` give a `Result` too.
+/// half floats are computed in `f32` and rounded. `+ - * / % & | ^`, `-` and `!` give a `Result` too.
+///
+/// `+=` and its kin cannot return an error. One that fails leaves a tensor whose every use returns it.
 impl Tensor {
     binary! {
         /// The sum.
@@ -136,6 +148,21 @@ impl Tensor {
         during("cast", || Formula::of([self], |formula, [x]| Ok(formula.cast(x, dtype))))
     }
 
+    /// Each element, held between `least` and `greatest`. A NaN stays.
+    pub fn clamp(&self, least: impl TensorOperand, greatest: impl TensorOperand) -> Result<Self> {
+        let bounds = [(Binary::Max, least.operand()), (Binary::Min, greatest.operand())];
+        during("clamp", || {
+            Formula::of([self], |formula, [x]| {
+                bounds.into_iter().try_fold(x, |x, (operation, bound)| match bound {
+                    Operand::Tensor(bound) => {
+                        formula.input(bound).and_then(|bound| formula.binary(operation, x, bound))
+                    }
+                    Operand::Scalar(bound) => formula.with_scalar(operation, x, bound, false),
+                })
+            })
+        })
+    }
+
     /// `then` where this tensor of `bool` is true, and `otherwise` elsewhere. At least one of them is a tensor,
     /// and a number that is too large for its type is an error.
     pub fn select(&self, then: impl TensorOperand, otherwise: impl TensorOperand) -> Result<Self> {
@@ -171,52 +198,13 @@ impl Tensor {
             wide => self.unbroadcast().cast(wide)?.broadcast_to(self.shape()),
         }
     }
-}
 
-macro_rules! operators {
-    ($($name:ident $method:ident $operation:ident $($left:ty)*;)*) => {$(
-        impl<R: TensorOperand> ops::$name<R> for &Tensor {
-            type Output = Result<Tensor>;
-
-            fn $method(self, other: R) -> Self::Output {
-                binary(stringify!($method), Binary::$operation, self, other.operand(), false)
-            }
+    /// As [`Self::cast`], where the result lies in memory as this tensor does.
+    pub(crate) fn converted(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            Ok(self.clone())
+        } else {
+            Formula::in_any_order([self], |formula, [x]| Ok(formula.cast(x, dtype)))
         }
-
-        $(impl ops::$name<&Tensor> for $left {
-            type Output = Result<Tensor>;
-
-            fn $method(self, tensor: &Tensor) -> Self::Output {
-                binary(stringify!($method), Binary::$operation, tensor, self.operand(), true)
-            }
-        })*
-    )*};
-}
-
-// With one type of float and one of integer on the left, a literal there has a type at once.
-operators! {
-    Add add Add f64 i64;
-    Sub sub Sub f64 i64;
-    Mul mul Mul f64 i64;
-    Div div Div f64 i64;
-    Rem rem Rem f64 i64;
-    BitAnd bitand And;
-    BitOr bitor Or;
-    BitXor bitxor Xor;
-}
-
-impl ops::Neg for &Tensor {
-    type Output = Result<Tensor>;
-
-    fn neg(self) -> Self::Output {
-        self.unary("neg", Unary::Neg)
-    }
-}
-
-impl ops::Not for &Tensor {
-    type Output = Result<Tensor>;
-
-    fn not(self) -> Self::Output {
-        self.unary("not", Unary::Not)
     }
 }

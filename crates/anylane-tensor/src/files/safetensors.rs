@@ -17,8 +17,8 @@ use crate::{DType, Tensor};
 /// The format's own limit.
 const LONGEST_HEADER: u64 = 100_000_000;
 
-fn stored(dtype: DType) -> Dtype {
-    match dtype {
+fn stored(dtype: DType) -> Option<Dtype> {
+    Some(match dtype {
         DType::F32 => Dtype::F32,
         DType::F64 => Dtype::F64,
         DType::F16 => Dtype::F16,
@@ -30,7 +30,13 @@ fn stored(dtype: DType) -> Dtype {
         DType::I8 => Dtype::I8,
         DType::U8 => Dtype::U8,
         DType::Bool => Dtype::BOOL,
-    }
+        DType::I16 => Dtype::I16,
+        DType::U16 => Dtype::U16,
+        DType::F8E4M3FN => Dtype::F8_E4M3,
+        DType::F8E5M2 => Dtype::F8_E5M2,
+        DType::F8E8M0 => Dtype::F8_E8M0,
+        _ => return None,
+    })
 }
 
 fn read_header(source: &mut Source) -> Result<Metadata> {
@@ -63,7 +69,8 @@ pub fn load_safetensors_with_metadata(
         for (info, name) in header.offset_keys().into_iter().filter_map(|name| Some((header.info(&name)?, name))) {
             let lacking =
                 || Error::unsupported("read", format_args!("{name:?} holds {}, which a tensor cannot", info.dtype));
-            let dtype = DType::ALL.iter().copied().find(|&dtype| stored(dtype) == info.dtype).ok_or_else(lacking)?;
+            let dtype =
+                DType::EVERY.iter().copied().find(|&dtype| stored(dtype) == Some(info.dtype)).ok_or_else(lacking)?;
             entries.push((name, &info.shape, dtype));
         }
         let tensors = entries.into_iter().map(|(name, shape, dtype)| Ok((name, source.tensor(session, shape, dtype)?)));
@@ -102,11 +109,15 @@ fn save(path: &Path, mut tensors: Vec<(String, Tensor)>, metadata: &BTreeMap<Str
     let entry = |(name, tensor): &(String, Tensor)| {
         let (start, shape) = (end, tensor.shape().to_vec());
         end = end.saturating_add(tensor.len().saturating_mul(tensor.dtype().size()));
-        (name.clone(), TensorInfo { dtype: stored(tensor.dtype()), shape, data_offsets: (start, end) })
+        let lacking = || Error::argument(OPERATION, format_args!("{name:?} holds {}: `cast` it first", tensor.dtype()));
+        Ok((
+            name.clone(),
+            TensorInfo { dtype: stored(tensor.dtype()).ok_or_else(lacking)?, shape, data_offsets: (start, end) },
+        ))
     };
     let texts = (!metadata.is_empty()).then(|| metadata.clone().into_iter().collect());
-    let header =
-        Metadata::new(texts, in_order.clone().map(entry).collect()).map_err(|cause| Error::limit(OPERATION, cause))?;
+    let header = Metadata::new(texts, in_order.clone().map(entry).collect::<Result<_>>()?)
+        .map_err(|cause| Error::limit(OPERATION, cause))?;
     write(OPERATION, path, |mut file| {
         let mut text = serde_json::to_vec(&header)?;
         text.resize(text.len().next_multiple_of(8), b' ');

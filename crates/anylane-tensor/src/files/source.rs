@@ -109,7 +109,8 @@ impl Source {
             self.reader.read_exact(&mut bytes[..len * size]).map_err(cannot_read).map(|()| convert(bytes))
         };
         if context(session).cores_for_work().is_some() && dtype != DType::Bool {
-            let mut tensor = Tensor::blank(session, shape, dtype)?;
+            // Unlike that of a result, this memory goes back to the system when it is dropped.
+            let mut tensor = Tensor::zeros(session, shape, dtype)?;
             return fill(tensor.host_mut()?).map(|()| tensor);
         }
         let mut bytes = filled_vec(len * dtype.size(), 0)?;

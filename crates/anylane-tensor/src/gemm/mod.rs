@@ -1,5 +1,6 @@
 //! Matrix products: the entry point, which checks its operands and picks a body.
 
+pub(crate) mod blocks;
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 mod cublas;
@@ -19,7 +20,7 @@ use crate::dtype::with_real;
 use crate::operation::Operation;
 use crate::{DType, Tensor};
 
-pub(crate) use linear::Linear;
+pub(crate) use linear::{Linear, Weights, finished};
 use pairwise::Pairwise;
 use problem::Problem;
 pub(crate) use shapes::Product;
@@ -150,7 +151,7 @@ impl Operation for FloatGemm {
 
     fn portable((product, c, options): Self::Operands<'_>) -> Result<()> {
         with_real!(c.dtype(), T => {
-            let (a, b, c) = (product.a.storage::<T>()?, product.b.storage::<T>()?, c.buffer_mut::<T>()?);
+            let (a, b, c) = (product.a.buffer::<T>()?, product.b.buffer::<T>()?, c.buffer_mut::<T>()?);
             for_each_run(product, options, |problem, offsets| {
                 #[cfg(feature = "cuda")]
                 if cublas::multiply(problem, offsets, a, b, c)? {

@@ -6,7 +6,7 @@ use anylane_runtime::internal::context;
 
 use crate::activation::Arithmetic;
 use crate::cpu::{self, Wide, fold_vectors};
-use crate::elementwise::{Binary, Formula, Unary};
+use crate::elementwise::{Binary, Formula, Term, Unary};
 use crate::gemm::integer;
 use crate::operation::Operation;
 use crate::{DType, Tensor};
@@ -124,22 +124,58 @@ pub fn integer_matmul(a: &Quantized, b: &Quantized) -> Result<Tensor> {
 
 pub(crate) fn dequantized(values: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Result<Tensor> {
     Formula::of([values, scale, zero_point], |formula, [value, scale, zero]| {
-        let wide = scale.dtype.widened();
-        let [value, zero, factor] = [value, zero, scale].map(|term| formula.cast(term, wide));
-        let steps = formula.binary(Binary::Sub, value, zero)?;
-        formula.binary(Binary::Mul, steps, factor).map(|float| formula.cast(float, scale.dtype))
+        formula.dequantize(value, scale, Some(zero), scale.dtype)
     })
 }
 
-/// The cast saturates at the bottom of the type.
 fn quantized(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
     Formula::of([input, scale, zero_point], |formula, [x, scale, zero]| {
-        let steps = formula.binary(Binary::Div, x, scale)?;
-        let steps = formula.cast(steps, x.dtype.widened());
-        let (steps, shift) = (formula.unary(Unary::Round, steps)?, formula.cast(zero, steps.dtype));
-        let value = formula.binary(Binary::Add, steps, shift)?;
-        formula.with(Binary::Min, value, top).map(|value| formula.cast(value, zero.dtype))
+        let value = formula.quantize(x, scale, Some(zero), zero.dtype, true)?;
+        if top < zero.dtype.range()[1] as f64 { formula.with(Binary::Min, value, top) } else { Ok(value) }
     })
+}
+
+impl Formula {
+    /// `(value - zero) * scale`, as `dtype`.
+    pub(crate) fn dequantize(&mut self, value: Term, scale: Term, zero: Option<Term>, dtype: DType) -> Result<Term> {
+        scale.dtype.require_float()?;
+        let [mut steps, factor] = [value, scale].map(|term| self.cast(term, scale.dtype.widened()));
+        if let Some(zero) = zero {
+            let zero = self.cast(zero, steps.dtype);
+            steps = self.binary(Binary::Sub, steps, zero)?;
+        }
+        self.binary(Binary::Mul, steps, factor).map(|float| self.cast(float, dtype))
+    }
+
+    /// `x / scale + zero`, as `dtype`. Integers are rounded with ties to even and saturate; floats if it `saturates`.
+    pub(crate) fn quantize(
+        &mut self,
+        x: Term,
+        scale: Term,
+        zero: Option<Term>,
+        dtype: DType,
+        saturates: bool,
+    ) -> Result<Term> {
+        let quotient = self.binary(Binary::Div, x, scale)?;
+        let mut steps = self.cast(quotient, x.dtype.widened());
+        if !dtype.is_float() {
+            steps = self.unary(Unary::Round, steps)?;
+        }
+        if let Some(zero) = zero {
+            let zero = self.cast(zero, steps.dtype);
+            steps = self.binary(Binary::Add, steps, zero)?;
+        }
+        if saturates { self.saturating_cast(steps, dtype) } else { Ok(self.cast(steps, dtype)) }
+    }
+
+    /// As a cast, where a float of a few bits is held within its range.
+    pub(crate) fn saturating_cast(&mut self, x: Term, dtype: DType) -> Result<Term> {
+        let Some(greatest) = dtype.greatest_minifloat() else { return Ok(self.cast(x, dtype)) };
+        let wide = self.cast(x, if x.dtype.size() == 8 { DType::F64 } else { DType::F32 });
+        let least = if dtype == DType::F8E8M0 { greatest.recip() } else { -greatest };
+        let raised = self.with(Binary::Max, wide, least)?;
+        self.with(Binary::Min, raised, greatest).map(|held| self.cast(held, dtype))
+    }
 }
 
 /// The least and the greatest of dense `f32` and 0, in one pass over memory. Both are NaN if an element is.
@@ -185,6 +221,15 @@ fn extremes(input: &Tensor) -> Result<[f32; 2]> {
     })
 }
 
+/// `steps`, held between two bounds and rounded with ties to even, plus a zero point. A loop of it vectorises.
+#[inline(always)]
+pub(crate) fn rounded_byte(steps: f32, [low, high]: [f32; 2], zero: u8) -> u8 {
+    /// Adding this leaves the whole number in the lowest bits.
+    const SHIFT: f32 = (3 << 22) as f32;
+    let raised = if steps > low { steps } else { low };
+    ((if raised < high { raised } else { high } + SHIFT).to_bits() as u8).wrapping_add(zero)
+}
+
 /// As [`quantized`], from dense `f32` to `u8` with one scale.
 fn quantized_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: f64) -> Result<Tensor> {
     struct Round<'a>(&'a [f32], &'a mut [u8], [f32; 3]);
@@ -192,17 +237,12 @@ fn quantized_on_cores(input: &Tensor, scale: &Tensor, zero_point: &Tensor, top: 
         type Output = ();
 
         fn run<S: Simd>(self, simd: S) {
-            /// Adding this rounds with ties to even, and leaves the whole number in the lowest bits.
-            const SHIFT: f32 = (3 << 22) as f32;
             let Self(floats, bytes, [scale, zero, top]) = self;
             simd.vectorize(
                 #[inline(always)]
                 || {
                     for (byte, x) in bytes.iter_mut().zip(floats) {
-                        let steps = x / scale;
-                        let raised = if steps > -zero { steps } else { -zero };
-                        *byte = ((if raised < top - zero { raised } else { top - zero } + SHIFT).to_bits() as u8)
-                            .wrapping_add(zero as u8);
+                        *byte = rounded_byte(x / scale, [-zero, top - zero], zero as u8);
                     }
                 },
             )

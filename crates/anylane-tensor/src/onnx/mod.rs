@@ -1,6 +1,5 @@
 //! ONNX models. A file is read into a graph, simplified, fused and placed on a device; or it goes to ONNX Runtime.
 
-mod census;
 mod defaults;
 mod fuse;
 mod graph;
@@ -8,22 +7,30 @@ mod needs;
 mod operators;
 mod plan;
 mod port;
+mod profile;
 mod read;
 mod simplify;
+mod skim;
+mod value;
 mod weights;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use anylane_core::{Result, during, memory};
-use anylane_runtime::Session;
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_runtime::internal::context;
+use anylane_runtime::{Device, Session};
 use prost::Message;
 
 use self::defaults::Defaults;
-use self::plan::Plan;
+use self::plan::{Plan, Timing};
 pub use self::port::{Outputs, Port};
+pub use self::profile::Profile;
+use self::skim::{MOST_PARTS, Skim};
+pub use self::value::Value;
 use self::weights::Folder;
 use crate::files::{Source, damaged, with_path};
 use crate::{Tensor, proto, vendor};
@@ -53,8 +60,8 @@ enum Engine {
     Vendor(vendor::runtime::Loaded),
 }
 
-/// The graph, and the versions of the standard operators and of the format.
-fn parse(path: &Path) -> Result<(proto::Graph, [i64; 2])> {
+/// A model that has a graph.
+fn parse(path: &Path) -> Result<proto::Model> {
     if let Ok(metadata) = path.metadata() {
         ensure!(metadata.is_file() || metadata.is_dir(), damaged, "this is a pipe or a device, not a file");
         ensure!(metadata.len() <= LARGEST_FILE, damaged, "it is over the 2 GiB that an ONNX file can hold");
@@ -64,13 +71,22 @@ fn parse(path: &Path) -> Result<(proto::Graph, [i64; 2])> {
         if start.is_empty() { "the file is empty" } else { "this is not an ONNX model, or it is truncated or damaged" };
     let foreign = || damaged(Source::impostor(&start).unwrap_or(usual));
     start.first().filter(|key| FIRST_BYTES.contains(key)).ok_or_else(foreign)?;
-    let bytes = prost::bytes::Bytes::from(Source::open(path)?.up_to(LARGEST_FILE)?);
-    let parts = census::parts(&bytes).ok_or_else(foreign)?;
-    ensure!(parts <= census::MOST_PARTS, damaged, "it has over {} nodes, names and attributes", census::MOST_PARTS);
-    memory::require(parts * PART_BYTES)?;
-    let proto::Model { graph, opsets, format } = proto::Model::decode(bytes).map_err(|_| foreign())?;
-    let opset = opsets.iter().find(|opset| needs::is_standard(&opset.domain)).map_or(0, |opset| opset.version);
-    Ok((graph.filter(|graph| !graph.outputs.is_empty() && !opsets.is_empty()).ok_or_else(foreign)?, [opset, format]))
+    let file = File::open(path).map_err(damaged)?;
+    let (len, mut skim) = (file.metadata().map_err(damaged)?.len(), Skim::new(file));
+    let is_sound = skim.model(len).is_some();
+    ensure!(skim.parts <= MOST_PARTS, damaged, "it has over {MOST_PARTS} nodes, names and attributes");
+    if !is_sound {
+        return Err(if skim.is_out_of_memory { Error::host_memory("load", len as usize) } else { foreign() });
+    }
+    memory::require(skim.parts * PART_BYTES + skim.bytes.len() * size_of::<i64>())?;
+    let model = proto::Model::decode(prost::bytes::Bytes::from(skim.bytes)).ok();
+    model
+        .filter(|model| model.graph.as_ref().is_some_and(|graph| !graph.outputs.is_empty()) && !model.opsets.is_empty())
+        .ok_or_else(foreign)
+}
+
+fn values<'a>(tensors: &[(&'a str, &Tensor)]) -> Vec<(&'a str, Value)> {
+    tensors.iter().map(|&(name, tensor)| (name, tensor.clone().into())).collect()
 }
 
 impl Model {
@@ -83,24 +99,33 @@ impl Model {
     }
 
     fn from_file(session: &Session, path: &Path) -> Result<Self> {
-        let ((mut graph, [opset, format]), folder) = (parse(path)?, Folder::of(path));
-        let weights: HashSet<&str> = graph.initializers.iter().map(|stored| stored.name.as_str()).collect();
-        let optional = graph.inputs.extract_if(.., |input| weights.contains(input.name.as_str()));
+        let (model, folder) = (parse(path)?, Folder::of(path));
+        needs::check(&model, !vendor::is_wanted(session))?;
+        let stored = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
+        let weights: HashSet<&str> = stored.initializers.iter().map(|stored| stored.name.as_str()).collect();
+        let (optional, needed): (Vec<_>, Vec<_>) =
+            stored.inputs.iter().partition(|input| weights.contains(input.name.as_str()));
         let optional_inputs: Vec<_> =
-            optional.flat_map(|input| Port::new(&input)).filter(|_| format >= WITH_DEFAULTS).collect();
-        needs::check(&graph, (!vendor::is_wanted(session)).then_some(opset))?;
-        let ports = |values: &[proto::Value]| values.iter().map(Port::new).collect::<Result<Vec<_>>>();
-        let (inputs, outputs) = (ports(&graph.inputs)?, ports(&graph.outputs)?);
+            optional.into_iter().flat_map(Port::new).filter(|_| model.format >= WITH_DEFAULTS).collect();
+        let inputs = needed.into_iter().map(Port::new).collect::<Result<Vec<_>>>()?;
+        let outputs = stored.outputs.iter().map(Port::new).collect::<Result<Vec<_>>>()?;
         #[cfg(feature = "onnx")]
         if vendor::is_wanted(session) {
-            for stored in graph.tensors().filter(|stored| stored.is_external) {
+            for stored in model.tensors().filter(|stored| stored.is_external) {
                 folder.locate(stored)?;
             }
-            drop(graph);
             let engine = Engine::Vendor(vendor::runtime::Loaded::from_file(session, path)?);
             return Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine });
         }
-        let mut graph = read::graph(graph, &optional_inputs, opset, folder)?;
+        let is_apart = context(session).cores_for_work().is_none();
+        let host =
+            if is_apart { Session::builder().device(&Device::cpu()).threads(1).open()? } else { session.clone() };
+        let mut graph = read::graph(&model, stored, &optional_inputs, host, folder)?;
+        drop(model);
+        for (&id, port) in graph.inputs.iter().zip(&inputs) {
+            graph.values[id].dtype = Some(port.dtype());
+            graph.values[id].least_rank = port.shape().map_or(0, <[_]>::len);
+        }
         let defaults = Defaults::split_off(&mut graph, optional_inputs.len());
         let engine = Engine::Own(Plan::new(session, graph)?, defaults);
         Ok(Self { session: session.clone(), inputs, optional_inputs, outputs, engine })
@@ -127,27 +152,59 @@ impl Model {
     }
 
     /// Runs it on a tensor for each input, in any order. The tensors and the results are in the model's session.
+    ///
+    /// An output that is an input with more appended, such as a decoder's cache of keys, is a view with room after it.
+    /// Given back as that input, it grows where it is.
     pub fn run(&self, inputs: &[(&str, &Tensor)]) -> Result<Outputs> {
-        during("run", || {
-            let (needed, optional) = port::matched(&self.inputs, &self.optional_inputs, inputs)?;
-            inputs.iter().try_for_each(|(_, input)| context(&self.session).owns(input.session()))?;
-            let results = match &self.engine {
-                Engine::Own(_, Some(defaults)) if inputs.len() > needed.len() => {
-                    defaults.run(&self.session, needed, optional)?
-                }
-                Engine::Own(plan, _) => plan.run(needed)?,
-                #[cfg(feature = "onnx")]
-                Engine::Vendor(loaded) => loaded.run(&self.session, inputs)?,
-            };
-            let named = |(port, result): (&Port, Tensor)| match result.dtype() {
-                dtype if dtype == port.dtype() => Ok((port.name().to_owned(), result)),
-                dtype => Err(damaged(format_args!("the model declares the output {port}, and computes {dtype}"))),
-            };
-            self.outputs.iter().zip(results).map(named).collect::<Result<_>>().map(Outputs)
-        })
+        self.run_values(&values(inputs))
     }
 
-    /// The operators that Anylane's own kernels run, in alphabetical order.
+    /// As [`run`](Self::run), for a model that takes sequences or optionals.
+    pub fn run_values(&self, inputs: &[(&str, Value)]) -> Result<Outputs> {
+        during("run", || self.timed(inputs, None))
+    }
+
+    /// As [`run`](Self::run), and times each node. For that it waits for the device after each.
+    pub fn profile(&self, inputs: &[(&str, &Tensor)]) -> Result<(Outputs, Profile)> {
+        let profile = Mutex::default();
+        let outputs = during("run", || self.timed(&values(inputs), Some(&profile)))?;
+        Ok((outputs, profile.into_inner().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn timed(&self, inputs: &[(&str, Value)], timing: Timing<'_>) -> Result<Outputs> {
+        let (needed, optional) = port::matched(&self.inputs, &self.optional_inputs, inputs)?;
+        inputs
+            .iter()
+            .flat_map(|(_, input)| input.tensors())
+            .try_for_each(|input| context(&self.session).owns(input.session()))?;
+        let results = match &self.engine {
+            Engine::Own(_, Some(defaults)) if optional.iter().any(Option::is_some) => {
+                let (plan, more) = defaults.open(&self.session, optional)?;
+                context(&self.session).cores().run(|| plan.run([needed, more].concat(), timing))?
+            }
+            Engine::Own(plan, _) => context(&self.session).cores().run(|| plan.run(needed, timing))?,
+            #[cfg(feature = "onnx")]
+            Engine::Vendor(loaded) => {
+                let tensors: Vec<_> = inputs.iter().map(|(name, input)| (*name, &input.tensors()[0])).collect();
+                loaded.run(&self.session, &tensors)?.into_iter().map(Value::from).collect()
+            }
+        };
+        let finished = |tensor: Tensor| {
+            if tensor.storage.grows() { Ok(tensor) } else { tensor.to_session(&self.session)?.contiguous() }
+        };
+        let named = |(port, result): (&Port, Value)| {
+            ensure!(
+                port.holds(&result),
+                damaged,
+                "the model declares the output {port}, and computes {}",
+                result.described()
+            );
+            Ok((port.name().to_owned(), result.map(finished)?))
+        };
+        self.outputs.iter().zip(results).map(named).collect::<Result<_>>().map(Outputs)
+    }
+
+    /// The operators that Anylane's own kernels run, in alphabetical order. One outside the standard has its domain before it.
     pub fn operators() -> Vec<&'static str> {
         let mut names: Vec<_> = operators::all().map(|operator| operator.name).collect();
         names.sort_unstable();

@@ -1,66 +1,83 @@
 //! All that a model needs and Anylane lacks, found before any of it is loaded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use anylane_core::{Error, ErrorExt, Result};
 
-use super::{operators, proto};
-use crate::proto::types;
+use super::operators::{self, Attributes, Parser};
+use super::port::declared;
+use crate::proto::{self, types};
 
-const OPSETS: RangeInclusive<i64> = 11..=29;
-/// The operators that were last defined before those, and when. A model of these alone may be as old.
-const OLDER: [(&str, i64); 5] = [("Not", 1), ("And", 7), ("Or", 7), ("Xor", 7), ("MatMulInteger", 10)];
-/// The attributes that hold a type, or 0 for none.
-const TYPED: [&str; 5] = ["to", "output_dtype", "precision", "softmax_precision", "stash_type"];
+const OPSETS: RangeInclusive<i64> = 7..=operators::LATEST;
 
-pub(super) fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+/// The model's own functions, by domain, name and overload.
+pub(super) type Functions<'a> = HashMap<[&'a str; 3], &'a proto::Function>;
+
+pub(super) fn functions(model: &proto::Model) -> Functions<'_> {
+    model
+        .functions
+        .iter()
+        .map(|function| ([&function.domain, &function.name, &function.overload].map(String::as_str), function))
+        .collect()
 }
 
-/// Without an `opset`, the graph is for ONNX Runtime, and only its inputs and outputs concern us.
-pub(super) fn check(graph: &proto::Graph, opset: Option<i64>) -> Result<()> {
+pub(super) fn called<'a>(functions: &Functions<'a>, node: &'a proto::Node) -> Option<&'a proto::Function> {
+    functions.get(&[&node.domain, &node.operator, &node.overload].map(String::as_str)).copied()
+}
+
+/// The version of the standard operators, if any is named.
+pub(super) fn opset(opsets: &[proto::Opset]) -> Option<i64> {
+    opsets.iter().find(|opset| operators::is_standard(&opset.domain)).map(|opset| opset.version)
+}
+
+/// Unless it `is_ours`, the model is for ONNX Runtime, and only its inputs and outputs concern us.
+pub(super) fn check(model: &proto::Model, is_ours: bool) -> Result<()> {
     let mut lacking = BTreeSet::new();
-    for value in graph.inputs.iter().chain(&graph.outputs) {
-        lacking.extend(match value.kind.as_ref().and_then(|kind| kind.tensor.as_ref()) {
-            Some(tensor) => types::lookup(tensor.element.into()).err(),
-            None => Some(format!("the type of {:?}, which is not a tensor", value.name)),
+    for value in model.graph.iter().flat_map(|graph| graph.inputs.iter().chain(&graph.outputs)) {
+        lacking.extend(match declared(value) {
+            (Some(tensor), around) if is_ours || around == [false; 2] => types::lookup(tensor.element.into()).err(),
+            _ => Some(format!("the type of {:?}, which is not a tensor", value.name)),
         });
     }
-    if let Some(opset) = opset {
-        let is_unchanged = |node: &proto::Node| {
-            OLDER.iter().any(|&(name, since)| name == node.operator && (since..*OPSETS.start()).contains(&opset))
-        };
-        if !OPSETS.contains(&opset) && !graph.nodes.iter().all(is_unchanged) {
-            lacking.insert(format!("opset {opset} (it has {} to {})", OPSETS.start(), OPSETS.end()));
+    if is_ours {
+        let (nodes, functions, own) = (model.nodes(), functions(model), opset(&model.opsets));
+        // `Not` has not changed since the first.
+        let is_unchanged =
+            |version: i64| (1..*OPSETS.start()).contains(&version) && nodes.iter().all(|node| node.operator == "Not");
+        let versions = own.into_iter().chain(model.functions.iter().filter_map(|function| opset(&function.opsets)));
+        for version in versions.filter(|&version| !OPSETS.contains(&version) && !is_unchanged(version)) {
+            lacking.insert(format!("opset {version} (it has {} to {})", OPSETS.start(), OPSETS.end()));
         }
-        lacking.extend((!graph.sparse_initializers.is_empty()).then(|| "sparse tensors".to_owned()));
-        lacking.extend(graph.tensors().filter_map(|stored| types::lookup(stored.element.into()).err()));
-        graph.with_inner().iter().flat_map(|graph| &graph.nodes).for_each(|node| of_node(node, &mut lacking));
+        lacking.extend(
+            model.graphs().any(|graph| !graph.sparse_initializers.is_empty()).then(|| "sparse tensors".to_owned()),
+        );
+        lacking.extend(model.tensors().filter_map(|stored| types::lookup(stored.element.into()).err()));
+        for node in nodes.into_iter().filter(|node| called(&functions, node).is_none()) {
+            lacking.extend(of_node(node, own.unwrap_or(operators::LATEST)));
+        }
     }
-    if lacking.is_empty() {
-        return Ok(());
-    }
-    let lacking = Vec::from_iter(lacking).join(", ");
-    let advice = opset.map_or("", |_| "; ONNX Runtime may run it, with `--backend onnx` or `Backend::Onnx`");
-    Err(Error::unsupported("load", format_args!("it needs what Anylane lacks: {lacking}{advice}")))
+    if lacking.is_empty() { Ok(()) } else { Err(refusal(Vec::from_iter(lacking), is_ours)) }
 }
 
-fn of_node(node: &proto::Node, lacking: &mut BTreeSet<String>) {
-    let name = node.operator.escape_debug();
-    if !is_standard(&node.domain) {
-        lacking.insert(format!("the operator {}.{name}", node.domain.escape_debug()));
-        return;
-    }
-    let Some(operator) = operators::find(&node.operator) else {
-        lacking.insert(format!("the operator {name}"));
-        return;
-    };
-    for attribute in &node.attributes {
-        if !operator.attributes.split(' ').any(|known| known == attribute.name) {
-            lacking.insert(format!("the attribute {} of {name}", attribute.name.escape_debug()));
-        } else if TYPED.contains(&attribute.name.as_str()) {
-            lacking.extend(attribute.single_int.filter(|&code| code != 0).and_then(|code| types::lookup(code).err()));
-        }
-    }
+pub(super) fn refusal(lacking: Vec<String>, is_ours: bool) -> Error {
+    let advice = if is_ours { "; ONNX Runtime may run it, with `--backend onnx` or `Backend::Onnx`" } else { "" };
+    Error::unsupported("load", format_args!("it needs what Anylane lacks: {}{advice}", lacking.join(", ")))
+}
+
+pub(super) fn unknown(node: &proto::Node) -> String {
+    let domain =
+        if operators::is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain.escape_debug()) };
+    format!("the operator {domain}{}", node.operator.escape_debug())
+}
+
+fn of_node(node: &proto::Node, opset: i64) -> Vec<String> {
+    let Some(operator) = operators::find(&node.domain, &node.operator) else { return vec![unknown(node)] };
+    let own = node.attributes.iter().filter(|attribute| attribute.reference.is_empty());
+    let attributes = Attributes { opset, list: own.map(|attribute| attribute.shallow(&attribute.name)).collect() };
+    let present = |names: &[String]| names.iter().map(|name| usize::from(!name.is_empty())).collect::<Vec<_>>();
+    let (inputs, outputs) = (present(&node.inputs), present(&node.outputs));
+    let mut parser = Parser::new(operator.name, &attributes, &inputs, &outputs);
+    (operator.parse)(&mut parser);
+    parser.lacking()
 }

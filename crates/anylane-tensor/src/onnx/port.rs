@@ -5,6 +5,7 @@ use std::ops::Index;
 
 use anylane_core::{Error, ErrorExt, Result};
 
+use super::Value;
 use crate::proto::types::dtype_of;
 use crate::{DType, Tensor, proto};
 
@@ -16,6 +17,16 @@ pub struct Port {
     shape: Option<Vec<Option<usize>>>,
     /// The shape in words.
     axes: String,
+    is_sequence: bool,
+    is_optional: bool,
+}
+
+/// The type of a value's tensors, and whether an optional and a sequence lie around them.
+pub(super) fn declared(value: &proto::Value) -> (Option<&proto::TensorType>, [bool; 2]) {
+    let outer = value.kind.as_ref();
+    let optional = outer.and_then(|kind| kind.optional.as_ref()?.held.as_ref());
+    let sequence = optional.or(outer).and_then(|kind| kind.sequence.as_ref()?.held.as_ref());
+    (sequence.or(optional).or(outer).and_then(|kind| kind.tensor.as_ref()), [optional.is_some(), sequence.is_some()])
 }
 
 impl Port {
@@ -34,10 +45,15 @@ impl Port {
         self.shape.as_deref()
     }
 
+    /// Whether it is a [sequence](Value::Sequence) of such tensors.
+    pub fn is_sequence(&self) -> bool {
+        self.is_sequence
+    }
+
     pub(super) fn new(value: &proto::Value) -> Result<Self> {
-        let tensor = value.kind.as_ref().and_then(|kind| kind.tensor.as_ref());
+        let (tensor, [is_optional, is_sequence]) = declared(value);
         let dtype = dtype_of(tensor.map_or(0, |tensor| tensor.element.into()))?;
-        let declared = tensor.and_then(|tensor| Some(&tensor.shape.as_ref()?.axes));
+        let stated = tensor.and_then(|tensor| Some(&tensor.shape.as_ref()?.axes));
         // Some exporters write -1 for a size that varies.
         let size = |axis: &proto::Axis| axis.size.and_then(|size| usize::try_from(size).ok());
         let word = |axis: &proto::Axis| match size(axis) {
@@ -45,22 +61,41 @@ impl Port {
             None if axis.name.is_empty() => "?".into(),
             None => axis.name.escape_debug().to_string(),
         };
-        let axes = declared.map_or("..".into(), |axes| axes.iter().map(word).collect::<Vec<_>>().join(", "));
-        Ok(Self { name: value.name.clone(), dtype, shape: declared.map(|axes| axes.iter().map(size).collect()), axes })
+        let axes = stated.map_or("..".into(), |axes| axes.iter().map(word).collect::<Vec<_>>().join(", "));
+        Ok(Self {
+            name: value.name.clone(),
+            dtype,
+            shape: stated.map(|axes| axes.iter().map(size).collect()),
+            axes,
+            is_sequence,
+            is_optional,
+        })
     }
 
-    fn admits(&self, tensor: &Tensor) -> bool {
+    /// Whether `value` is of its kind and type.
+    pub(super) fn holds(&self, value: &Value) -> bool {
+        let is_of_kind = match value {
+            Value::None => self.is_optional,
+            other => self.is_sequence == matches!(other, Value::Sequence(_)),
+        };
+        is_of_kind && value.tensors().iter().all(|tensor| tensor.dtype() == self.dtype)
+    }
+
+    fn admits(&self, value: &Value) -> bool {
+        let Value::Tensor(tensor) = value else { return self.holds(value) };
         let fits = |shape: &[Option<usize>]| {
             shape.len() == tensor.rank()
                 && shape.iter().zip(tensor.shape()).all(|(fixed, size)| fixed.is_none_or(|fixed| fixed == *size))
         };
-        tensor.dtype() == self.dtype && self.shape().is_none_or(fits)
+        self.holds(value) && self.shape().is_none_or(fits)
     }
 }
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}[{}]", self.name.escape_debug(), self.dtype, self.axes)
+        let [optional, sequence] = [(self.is_optional, "optional "), (self.is_sequence, "sequence of ")]
+            .map(|(is, word)| if is { word } else { "" });
+        write!(f, "{}: {optional}{sequence}{}[{}]", self.name.escape_debug(), self.dtype, self.axes)
     }
 }
 
@@ -68,12 +103,12 @@ pub(super) fn listed(ports: &[Port], separator: &str) -> String {
     ports.iter().map(Port::to_string).collect::<Vec<_>>().join(separator)
 }
 
-/// The tensors that were given for `ports`, in their order, and those for the `optional` ones.
+/// The values that were given for `ports`, in their order, and those for the `optional` ones.
 pub(super) fn matched(
     ports: &[Port],
     optional: &[Port],
-    given: &[(&str, &Tensor)],
-) -> Result<(Vec<Tensor>, Vec<Option<Tensor>>)> {
+    given: &[(&str, Value)],
+) -> Result<(Vec<Value>, Vec<Option<Value>>)> {
     let refuse = |cause: fmt::Arguments<'_>| {
         let all = if ports.is_empty() { "nothing".into() } else { listed(ports, "; ") };
         Error::argument("run", format_args!("{cause}; the model takes {all}"))
@@ -84,31 +119,45 @@ pub(super) fn matched(
     }
     let tensor = |port: &Port| match given.iter().filter(|(name, _)| *name == port.name).collect::<Vec<_>>()[..] {
         [] => Ok(None),
-        [(_, tensor)] if port.admits(tensor) => Ok(Some((*tensor).clone())),
-        [(name, tensor)] => {
-            let (dtype, shape) = (tensor.dtype(), tensor.shape());
-            Err(refuse(format_args!("the input {name:?} is {dtype}{shape:?}, not {}[{}]", port.dtype, port.axes)))
+        [(_, value)] if port.admits(value) => Ok(Some(value.clone())),
+        [(name, value)] => {
+            let wanted = if port.is_sequence { "a sequence of " } else { "" };
+            Err(refuse(format_args!(
+                "the input {name:?} is {}, not {wanted}{}[{}]",
+                value.described(),
+                port.dtype,
+                port.axes
+            )))
         }
         _ => Err(refuse(format_args!("the input {:?} is given twice", port.name))),
     };
-    let needed =
-        |port: &Port| tensor(port)?.ok_or_else(|| refuse(format_args!("the input {:?} is missing", port.name)));
+    let needed = |port: &Port| {
+        tensor(port)?
+            .or(port.is_optional.then_some(Value::None))
+            .ok_or_else(|| refuse(format_args!("the input {:?} is missing", port.name)))
+    };
     Ok((ports.iter().map(needed).collect::<Result<_>>()?, optional.iter().map(tensor).collect::<Result<_>>()?))
 }
 
 /// The results of a run, in the model's order. Indexing by a name that it lacks panics, as with a map.
 #[derive(Clone, Debug)]
-pub struct Outputs(pub(super) Vec<(String, Tensor)>);
+pub struct Outputs(pub(super) Vec<(String, Value)>);
 
 impl Outputs {
-    /// The output of that name.
+    /// The tensor of that name.
     pub fn get(&self, name: &str) -> Option<&Tensor> {
         self.iter().find(|(known, _)| *known == name).map(|(_, tensor)| tensor)
     }
 
-    /// Each output, with its name.
+    /// Each output that is a tensor, with its name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor)> {
-        self.0.iter().map(|(name, tensor)| (name.as_str(), tensor))
+        let tensors = self.values().filter(|(_, value)| matches!(value, Value::Tensor(_)));
+        tensors.map(|(name, value)| (name, &value.tensors()[0])).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Each output, the sequences and optionals too.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 }
 

@@ -7,6 +7,7 @@ use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
 
 use crate::files::{Source, damaged};
+use crate::gemm::blocks::unpacked;
 use crate::layout::{Shape, volume};
 use crate::proto::types::dtype_of;
 use crate::{DType, Tensor, proto};
@@ -16,6 +17,7 @@ const MOST_READINGS: u64 = 8;
 
 /// The files that a model may read.
 pub(super) struct Folder {
+    model: PathBuf,
     path: PathBuf,
     /// Where links lead: the folder, and that of the model's own file, as in the cache of a model hub.
     real: Vec<PathBuf>,
@@ -29,7 +31,7 @@ pub(super) fn claims(stored: &proto::Tensor) -> Result<(Shape, DType, usize)> {
     let shape =
         stored.shape.iter().map(|&size| size.try_into().ok()).collect::<Option<Shape>>().ok_or_else(impossible)?;
     let dtype = dtype_of(stored.element.into())?;
-    let bytes = volume(&shape).ok().and_then(|len| len.checked_mul(dtype.size())).ok_or_else(impossible)?;
+    let bytes = volume(&shape).ok().and_then(|len| len.checked_mul(dtype.bits())).ok_or_else(impossible)?.div_ceil(8);
     Ok((shape, dtype, bytes))
 }
 
@@ -43,7 +45,12 @@ impl Folder {
             file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
         };
         let real = [folder(model).canonicalize(), model.canonicalize().map(|file| folder(&file))];
-        Self { path: folder(model), real: real.into_iter().flatten().collect(), taken: HashMap::new() }
+        Self {
+            model: model.to_owned(),
+            path: folder(model),
+            real: real.into_iter().flatten().collect(),
+            taken: HashMap::new(),
+        }
     }
 
     /// The file that holds an external tensor.
@@ -64,10 +71,33 @@ impl Folder {
 
     pub fn read(&mut self, session: &Session, stored: &proto::Tensor) -> Result<Tensor> {
         let (shape, dtype, size) = claims(stored)?;
+        if dtype.bits() >= 8 {
+            return self.read_as(session, stored, &shape, dtype, size);
+        }
+        let bytes = self.read_as(session, stored, &[size], DType::U8, size)?;
+        unpacked(&bytes, dtype.bits(), volume(&shape)?)?.bitcast(dtype)?.reshape(&shape)
+    }
+
+    fn read_as(
+        &mut self,
+        session: &Session,
+        stored: &proto::Tensor,
+        shape: &[usize],
+        dtype: DType,
+        size: usize,
+    ) -> Result<Tensor> {
         let name = &stored.name;
         let mismatch = |held: usize| {
             damaged(format_args!("the tensor {name:?} of {dtype} and {shape:?} needs {size} bytes, and has {held}"))
         };
+        if stored.skipped > 0 && !stored.is_external {
+            let model = self.model.clone();
+            return if stored.skipped == size as u64 {
+                self.read_at(session, &model, stored.skipped_at, shape, dtype)
+            } else {
+                Err(mismatch(stored.skipped as usize))
+            };
+        }
         if stored.is_external {
             let number = |key: &str| {
                 let malformed = |_| damaged(format_args!("the {key} of the tensor {name:?} is not a number"));
@@ -77,13 +107,9 @@ impl Folder {
             if let Some(held) = number("length")?.filter(|&held| held != size) {
                 return Err(mismatch(held));
             }
-            let mut read = || {
-                let mut source = Source::open_at(&path, offset as u64)?;
-                source.require(size as u64)?;
-                self.count_reading(&path, size as u64)?;
-                source.tensor(session, &shape, dtype)
-            };
-            return read().map_err(|error| error.within(path.display()));
+            return self
+                .read_at(session, &path, offset as u64, shape, dtype)
+                .map_err(|error| error.within(path.display()));
         }
         let narrowed = |words: &mut dyn Iterator<Item = u64>| -> Vec<u8> {
             words.flat_map(|word| word.to_le_bytes().into_iter().take(dtype.size())).collect()
@@ -96,7 +122,20 @@ impl Folder {
             DType::U32 | DType::U64 => &narrowed(&mut stored.unsigned_longs.iter().copied()),
             _ => &narrowed(&mut stored.ints.iter().map(|&int| int as u64)),
         };
-        if bytes.len() == size { Tensor::from_bytes(session, bytes, &shape, dtype) } else { Err(mismatch(bytes.len())) }
+        if bytes.len() == size { Tensor::from_bytes(session, bytes, shape, dtype) } else { Err(mismatch(bytes.len())) }
+    }
+
+    fn read_at(
+        &mut self,
+        session: &Session,
+        path: &Path,
+        offset: u64,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let (mut source, size) = (Source::open_at(path, offset)?, (volume(shape)? * dtype.size()) as u64);
+        source.require(size).and_then(|()| self.count_reading(path, size))?;
+        source.tensor(session, shape, dtype)
     }
 
     fn count_reading(&mut self, path: &Path, size: u64) -> Result<()> {

@@ -13,6 +13,28 @@ pub(crate) struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opsets: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub inputs: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub outputs: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub nodes: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opsets: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -51,6 +73,8 @@ pub(crate) struct Node {
     pub attributes: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, Message)]
@@ -72,8 +96,13 @@ pub(crate) struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub texts: Vec<Vec<u8>>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function, the caller's attribute that it stands for.
+    #[prost(string, tag = "21")]
+    pub reference: String,
 }
 
 impl Attribute {
@@ -81,8 +110,18 @@ impl Attribute {
     pub const INT: i32 = 2;
     pub const TEXT: i32 = 3;
     pub const TENSOR: i32 = 4;
+    pub const GRAPH: i32 = 5;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const TEXTS: i32 = 8;
+
+    /// A copy under `name`, without any tensor or graph.
+    pub fn shallow(&self, name: &str) -> Self {
+        let Self { single_float, single_int, kind, .. } = *self;
+        let (text, floats, ints, texts) =
+            (self.text.clone(), self.floats.clone(), self.ints.clone(), self.texts.clone());
+        Self { name: name.into(), single_float, single_int, text, floats, ints, texts, kind, ..Self::default() }
+    }
 
     pub fn float(name: &str, value: f32) -> Self {
         Self { name: name.into(), kind: Self::FLOAT, single_float: Some(value), ..Self::default() }
@@ -127,6 +166,11 @@ pub(crate) struct Tensor {
     pub external: Vec<Entry>,
     #[prost(bool, tag = "14")]
     pub is_external: bool,
+    /// These two are ours: where the bytes that `skim` has left in the file lie.
+    #[prost(fixed64, tag = "1000")]
+    pub skipped_at: u64,
+    #[prost(fixed64, tag = "1001")]
+    pub skipped: u64,
 }
 
 #[derive(Clone, Message)]
@@ -149,6 +193,17 @@ pub(crate) struct Value {
 pub(crate) struct Type {
     #[prost(message, optional, tag = "1")]
     pub tensor: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub sequence: Option<Box<Wrapped>>,
+    #[prost(message, optional, boxed, tag = "9")]
+    pub optional: Option<Box<Wrapped>>,
+}
+
+/// The type of what a sequence or an optional holds.
+#[derive(Clone, Message)]
+pub(crate) struct Wrapped {
+    #[prost(message, optional, tag = "1")]
+    pub held: Option<Type>,
 }
 
 #[derive(Clone, Message)]
@@ -173,21 +228,39 @@ pub(crate) struct Axis {
     pub name: String,
 }
 
-impl Graph {
+impl Model {
+    /// The main graph's nodes and the functions', with all those within them.
+    pub fn nodes(&self) -> Vec<&Node> {
+        let lists =
+            self.graph.iter().map(|graph| &graph.nodes).chain(self.functions.iter().map(|function| &function.nodes));
+        let (mut nodes, mut next): (Vec<_>, _) = (lists.flatten().collect(), 0);
+        while let Some(&node) = nodes.get(next) {
+            nodes.extend(
+                node.attributes
+                    .iter()
+                    .filter_map(|attribute| attribute.graph.as_deref())
+                    .flat_map(|graph| &graph.nodes),
+            );
+            next += 1;
+        }
+        nodes
+    }
+
     fn attributes(&self) -> impl Iterator<Item = &Attribute> {
-        self.nodes.iter().flat_map(|node| &node.attributes)
+        self.nodes()
+            .into_iter()
+            .flat_map(|node| &node.attributes)
+            .chain(self.functions.iter().flat_map(|function| &function.defaults))
     }
 
-    /// This graph, and all those within its nodes.
-    pub fn with_inner(&self) -> Vec<&Self> {
-        let inner = self.attributes().filter_map(|attribute| attribute.graph.as_deref()).flat_map(Self::with_inner);
-        [self].into_iter().chain(inner).collect()
+    pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
+        self.graph.iter().chain(self.attributes().filter_map(|attribute| attribute.graph.as_deref()))
     }
 
-    /// The initializers and the tensors in attributes, of inner graphs too.
+    /// Every initializer, and every tensor in an attribute.
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.with_inner().into_iter().flat_map(|graph| {
-            graph.initializers.iter().chain(graph.attributes().filter_map(|attribute| attribute.tensor.as_deref()))
-        })
+        self.graphs()
+            .flat_map(|graph| &graph.initializers)
+            .chain(self.attributes().filter_map(|attribute| attribute.tensor.as_deref()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod cpu;
 pub(crate) mod device;
+mod statistics;
 
 use anylane_core::{Error, ErrorExt, Result, during};
 
@@ -38,10 +39,10 @@ impl Reduction {
     }
 
     /// The type that it is computed in, which for sums and products is NumPy's.
-    fn accumulator(self, dtype: DType) -> DType {
-        match (self.identity(), dtype) {
-            (Some(_), DType::Bool | DType::I8 | DType::I32) => DType::I64,
-            (Some(_), DType::U8 | DType::U32) => DType::U64,
+    pub fn accumulator(self, dtype: DType) -> DType {
+        match (self.identity(), dtype.widened()) {
+            (Some(_), DType::Bool | DType::I32) => DType::I64,
+            (Some(_), DType::U32) => DType::U64,
             (None, DType::Bool) => DType::U32,
             _ => dtype.widened(),
         }
@@ -70,7 +71,7 @@ impl Operation for ReduceMiddle {
 }
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $method:ident $all:ident => $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $method:ident $all:ident $keepdims:ident => $body:expr;)*) => {$(
         $(#[$doc])*
         pub fn $method(&self, axes: &[isize]) -> Result<Self> {
             during(stringify!($method), || $body(self, axes))
@@ -80,6 +81,11 @@ macro_rules! reductions {
         pub fn $all(&self) -> Result<Self> {
             self.$method(&(0..self.rank() as isize).collect::<Vec<_>>())
         }
+
+        #[doc = concat!("As [`", stringify!($method), "`](Self::", stringify!($method), "), where those axes keep size 1.")]
+        pub fn $keepdims(&self, axes: &[isize]) -> Result<Self> {
+            self.$method(axes)?.reshape(&self.kept_shape(axes)?)
+        }
     )*};
 }
 
@@ -88,31 +94,65 @@ impl Tensor {
     reductions! {
         /// The sum. Floats are added in a tree, half floats in `f32`. As in NumPy, that of `bool` or of signed
         /// integers is `i64`, and that of unsigned ones `u64`.
-        sum sum_all => |tensor: &Self, axes| {
+        sum sum_all sum_keepdims => |tensor: &Self, axes| {
             let sum = tensor.reduced(Reduction::Sum, axes)?;
             if tensor.dtype().is_float() { sum.cast(tensor.dtype()) } else { Ok(sum) }
         };
         /// The mean, which is NaN for no elements, and is right even where their sum would overflow. That
         /// of integers or of `bool` is `f64`.
-        mean mean_all => Self::averaged;
+        mean mean_all mean_keepdims => Self::averaged;
         /// The greatest element, or NaN if there is one. For no elements it is an error.
-        max max_all => |tensor: &Self, axes| tensor.reduced(Reduction::Max, axes)?.cast(tensor.dtype());
+        max max_all max_keepdims => |tensor: &Self, axes| tensor.reduced(Reduction::Max, axes)?.cast(tensor.dtype());
         /// The least element, or NaN if there is one. For no elements it is an error.
-        min min_all => |tensor: &Self, axes| tensor.reduced(Reduction::Min, axes)?.cast(tensor.dtype());
+        min min_all min_keepdims => |tensor: &Self, axes| tensor.reduced(Reduction::Min, axes)?.cast(tensor.dtype());
         /// The index of the first greatest element, or of the first NaN, as `i64`. Over several axes, it counts
         /// through them in row-major order.
-        argmax argmax_all => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Max, axes, Reduction::Min);
+        argmax argmax_all argmax_keepdims => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Max, axes, Reduction::Min);
         /// As [`argmax`](Self::argmax), for the least element.
-        argmin argmin_all => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Min, axes, Reduction::Min);
+        argmin argmin_all argmin_keepdims => |tensor: &Self, axes| tensor.arg_extreme(Reduction::Min, axes, Reduction::Min);
+        /// The product, in the type that the sum has.
+        prod prod_all prod_keepdims => |tensor: &Self, axes| {
+            let product = tensor.reduced(Reduction::Product, axes)?;
+            if tensor.dtype().is_float() { product.cast(tensor.dtype()) } else { Ok(product) }
+        };
+        /// Whether some element is not zero.
+        any any_all any_keepdims => |tensor: &Self, axes| tensor.cast(DType::Bool)?.extreme(Reduction::Max, axes);
+        /// Whether no element is zero.
+        all all_all all_keepdims => |tensor: &Self, axes| tensor.cast(DType::Bool)?.extreme(Reduction::Min, axes);
+        /// The mean of the squared distances from the mean, as in NumPy: it divides by the number of elements.
+        var var_all var_keepdims => |tensor: &Self, axes| tensor.spread(axes, true);
+        /// The square root of [`var`](Self::var), which is right even where that would overflow.
+        std std_all std_keepdims => |tensor: &Self, axes| tensor.spread(axes, false);
+        /// The logarithm of the sum of the exponentials, none of which overflows on the way.
+        logsumexp logsumexp_all logsumexp_keepdims => Self::log_sum_exp;
+    }
+
+    /// The shape with size 1 along `axes`.
+    pub(crate) fn kept_shape(&self, axes: &[isize]) -> Result<Shape> {
+        let mut shape = self.layout.shape.clone();
+        axes_of(axes, self.rank())?.iter().for_each(|&axis| shape[axis] = 1);
+        Ok(shape)
+    }
+
+    /// The greatest or the least element. That of none is what loses to every element.
+    pub(crate) fn extreme(&self, reduction: Reduction, axes: &[isize]) -> Result<Self> {
+        if !self.is_empty() {
+            return self.reduced(reduction, axes)?.cast(self.dtype());
+        }
+        let loser = self.dtype().bounds()[usize::from(reduction == Reduction::Min)];
+        Self::filled(self.session(), &self.arranged(axes)?.1, self.dtype(), loser)
     }
 
     /// The tensor as `[outer, len, inner]`, whose middle axis is all of `axes`; and the sizes of the other axes.
     fn arranged(&self, axes: &[isize]) -> Result<(Self, Shape)> {
         let named = axes_of(axes, self.rank())?;
         let (axes, kept): (Shape, Shape) = (0..self.rank()).partition(|axis| named.contains(axis));
-        let (outer, inner) = kept.split_at(kept.partition_point(|axis| Some(axis) < axes.last()));
+        // Those that lie within the reduced ones in memory stay there.
+        let stride = |&axis: &usize| (self.shape()[axis] > 1).then(|| self.layout.strides[axis].abs());
+        let least = axes.iter().filter_map(stride).min();
+        let (outer, inner) = kept.split_at(kept.iter().rposition(|axis| stride(axis) > least).map_or(0, |at| at + 1));
         let groups = [outer, &axes, inner];
-        let sizes = groups.map(|group| group.iter().map(|&axis| self.shape()[axis]).product());
+        let sizes = groups.map(|group| group.iter().map(|&axis| self.shape()[axis]).product::<usize>());
         let permuted = self.view(self.layout.permuted(groups.into_iter().flatten().copied()));
         Ok((permuted.dense()?.reshape(&sizes)?, self.layout.permuted(kept).shape))
     }

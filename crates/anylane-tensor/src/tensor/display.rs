@@ -15,10 +15,12 @@ const LINE: usize = 75;
 /// The most digits after the point.
 const PRECISION: usize = 8;
 
+/// A precision, as in `{:.2}`, gives each float so many digits after the point.
+///
 /// It waits for the elements. If they cannot be read, it prints the error in their place.
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.text() {
+        match self.text(f.precision()) {
             Ok(text) => f.write_str(&text),
             Err(error) => write!(f, "<{self:?}: {error}>"),
         }
@@ -26,7 +28,7 @@ impl fmt::Display for Tensor {
 }
 
 impl Tensor {
-    fn text(&self) -> Result<String> {
+    fn text(&self, precision: Option<usize>) -> Result<String> {
         if self.is_empty() {
             return Ok("[]".into());
         }
@@ -44,6 +46,10 @@ impl Tensor {
         }
         let numbers = self.view(edges).numbers(Ok)?;
         let words = match (self.dtype, numbers[0]) {
+            (_, Number::Float(_)) if precision.is_some() => numbers
+                .iter()
+                .map(|number| format!("{:.*}", precision.unwrap_or(0), number.to_f64()).to_lowercase())
+                .collect(),
             (_, Number::Float(float)) if self.rank() == 0 => vec![scalar(float, self.dtype)],
             (DType::Bool, _) => {
                 let truth = if self.rank() == 0 { "True" } else { " True" };

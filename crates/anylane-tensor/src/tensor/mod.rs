@@ -4,6 +4,8 @@
 #[cfg(feature = "ndarray-0_17")]
 mod arrays;
 mod display;
+mod sizes;
+mod storage;
 mod views;
 
 use std::fmt;
@@ -15,6 +17,8 @@ use anylane_runtime::internal::{Bytes, Cores, context, cpu_beside};
 use anylane_runtime::{Buffer, Session};
 use bytemuck::Pod;
 
+pub use self::sizes::Sizes;
+pub(crate) use self::storage::Storage;
 use crate::dtype::{Number, with_word};
 use crate::layout::{Layout, volume};
 use crate::{DType, TensorElement};
@@ -28,8 +32,7 @@ use crate::{DType, TensorElement};
 /// unless it says otherwise, one type: nothing is promoted.
 #[derive(Clone)]
 pub struct Tensor {
-    /// Once the operation that made them has returned, they are valid elements of the type.
-    pub(crate) bytes: Arc<Bytes>,
+    pub(crate) storage: Arc<Storage>,
     pub(crate) dtype: DType,
     pub(crate) layout: Layout,
 }
@@ -42,7 +45,12 @@ impl Tensor {
 
     /// The number of axes.
     pub fn rank(&self) -> usize {
-        self.shape().len()
+        self.layout.shape.len()
+    }
+
+    /// Whether its memory has room for each element, as that of a broadcast may not.
+    pub(crate) fn is_stored_whole(&self) -> bool {
+        self.len() <= self.storage.bytes.size() / self.dtype.size()
     }
 
     /// The number of elements.
@@ -62,12 +70,12 @@ impl Tensor {
 
     /// A handle to the context that it belongs to.
     pub fn session(&self) -> &Session {
-        self.bytes.session()
+        self.storage.bytes.session()
     }
 
     /// Whether it is the whole of its buffer, in row-major order. Only a view may not be.
     pub fn is_contiguous(&self) -> bool {
-        self.layout.is_dense() && self.len() == self.bytes.len()
+        self.layout.is_dense() && self.len() == self.storage.bytes.len()
     }
 
     /// This tensor if it [is contiguous](Self::is_contiguous), and else a copy that is.
@@ -77,13 +85,14 @@ impl Tensor {
 
     /// The elements of a [contiguous](Self::contiguous) tensor, for a kernel to read. `T` is their type.
     pub fn as_buffer<T: TensorElement>(&self) -> Result<&Buffer<T>> {
+        self.storage.check()?;
         ensure!(self.is_contiguous(), "as_buffer", "the tensor is a view of another; call `contiguous` first");
-        during("as_buffer", || self.storage())
+        during("as_buffer", || self.buffer())
     }
 
     /// Waits for the elements and copies them to the host, in row-major order. `T` is their type.
     pub fn to_vec<T: TensorElement>(&self) -> Result<Vec<T>> {
-        during("to_vec", || self.storage::<T>().and_then(|_| self.contiguous()?.storage()?.to_vec()))
+        during("to_vec", || self.buffer::<T>().and_then(|_| self.contiguous()?.buffer()?.to_vec()))
     }
 
     /// Waits for the element of a tensor that has just one. `T` is its type.
@@ -105,23 +114,27 @@ impl Tensor {
     }
 
     /// The whole buffer that it lies in.
-    pub(crate) fn storage<T: TensorElement>(&self) -> Result<&Buffer<T>> {
+    pub(crate) fn buffer<T: TensorElement>(&self) -> Result<&Buffer<T>> {
+        self.storage.check()?;
         ensure!(self.dtype == T::DTYPE, "read", "the tensor holds {}, not {}", self.dtype, T::DTYPE);
         // SAFETY: the elements have that type.
-        Ok(unsafe { self.bytes.typed() })
+        Ok(unsafe { self.storage.bytes.typed() })
     }
 
     /// The elements, for writing: a contiguous copy of its own, if it was a view or shared them.
     pub(crate) fn bytes_mut(&mut self) -> Result<&mut Bytes> {
-        if !self.is_contiguous() || Arc::get_mut(&mut self.bytes).is_none() {
+        if !self.is_contiguous() || Arc::get_mut(&mut self.storage).is_none() {
             *self = self.copied()?;
         }
-        Arc::get_mut(&mut self.bytes).ok_or_else(|| Error::internal("write", "a copy is shared"))
+        self.storage.check()?;
+        Arc::get_mut(&mut self.storage)
+            .map(|storage| &mut storage.bytes)
+            .ok_or_else(|| Error::internal("write", "a copy is shared"))
     }
 
     /// As [`Self::bytes_mut`], with their type.
     pub(crate) fn buffer_mut<T: TensorElement>(&mut self) -> Result<&mut Buffer<T>> {
-        self.storage::<T>()?;
+        self.buffer::<T>()?;
         // SAFETY: the elements have that type.
         Ok(unsafe { self.bytes_mut()?.typed_mut() })
     }
@@ -134,19 +147,20 @@ impl Tensor {
     /// The CPU beside a GPU that the session chose, if that GPU lacks this type or had no room for these elements. Any
     /// kernel would run there by itself; an operation moves there as a whole to use its faster CPU body.
     pub(crate) fn fallback(&self) -> Option<Session> {
-        let is_unfit = self.bytes.is_spilled() || (self.dtype == DType::F64 && !context(self.session()).supports_f64());
+        let is_unfit =
+            self.storage.bytes.is_spilled() || (self.dtype == DType::F64 && !context(self.session()).supports_f64());
         is_unfit.then(|| cpu_beside(self.session()))?
     }
 
     /// The whole buffer that it lies in, which is in host memory.
     pub(crate) fn host<T: Pod>(&self) -> Result<&[T]> {
-        self.bytes.on_host().map(bytemuck::cast_slice)
+        self.storage.on_host().map(bytemuck::cast_slice)
     }
 
     /// The elements of a dense tensor in host memory, or their bytes.
     pub(crate) fn host_elements<T: Pod>(&self) -> Result<&[T]> {
         let [start, len] = [self.layout.offset, self.len()].map(|count| count * self.dtype.size());
-        self.bytes.on_host().map(|all| if len == 0 { &[] } else { bytemuck::cast_slice(&all[start..][..len]) })
+        self.storage.on_host().map(|all| if len == 0 { &[] } else { bytemuck::cast_slice(&all[start..][..len]) })
     }
 
     /// As [`Self::bytes_mut`], in host memory.
@@ -165,9 +179,10 @@ impl Tensor {
 
     /// A copy of the whole buffer that it lies in.
     fn download(&self) -> Result<Vec<u8>> {
+        self.storage.check()?;
         with_word!(self.dtype, W => {
             // SAFETY: any bits are valid bytes.
-            unsafe { self.bytes.typed::<[u8; size_of::<W>()]>() }.to_vec().map(Vec::into_flattened)
+            unsafe { self.storage.bytes.typed::<[u8; size_of::<W>()]>() }.to_vec().map(Vec::into_flattened)
         })
     }
 

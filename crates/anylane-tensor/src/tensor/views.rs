@@ -5,13 +5,19 @@ use std::sync::Arc;
 
 use anylane_core::{Result, during};
 
-use super::{Tensor, check_volume};
+use super::{Sizes, Tensor, check_volume};
+use crate::DType;
+use crate::elementwise::Formula;
 use crate::layout::{Layout, Shape, axes_of, axis_of, volume};
 
 impl Tensor {
     /// The same elements in the same order, under another shape. It is a view, unless this is one whose elements
-    /// have to be put in order first.
-    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+    /// have to be put in order first. One size may be -1.
+    pub fn reshape(&self, shape: impl Sizes) -> Result<Self> {
+        self.reshaped(&during("reshape", || shape.resolve(self.len()))?)
+    }
+
+    fn reshaped(&self, shape: &[usize]) -> Result<Self> {
         during("reshape", || {
             check_volume(shape, self.len())?;
             match self.layout.reshaped(shape) {
@@ -87,8 +93,92 @@ impl Tensor {
         self.reshape(&shape)
     }
 
+    /// A view with the order of the indices reversed along `axes`.
+    pub fn flip(&self, axes: &[isize]) -> Result<Self> {
+        during("flip", || {
+            axes_of(axes, self.rank())?.iter().try_fold(self.clone(), |x, &axis| x.step_by(axis as isize, -1))
+        })
+    }
+
+    /// Views of consecutive parts of `axis`, whose `sizes` add up to its own.
+    pub fn split(&self, axis: isize, sizes: &[usize]) -> Result<Vec<Self>> {
+        let (axis, mut end) = (during("split", || axis_of(axis, self.rank()))?, 0);
+        let len = self.shape()[axis];
+        ensure!(
+            sizes.iter().copied().fold(0, usize::saturating_add) == len,
+            "split",
+            "{sizes:?} is not a split of an axis of {len}"
+        );
+        let part = |&size: &usize| {
+            end += size;
+            self.narrowed(axis, end - size..end)
+        };
+        Ok(sizes.iter().map(part).collect())
+    }
+
+    /// The same bits as another type of that size. Of a byte, a type with fewer bits takes the lowest.
+    pub fn bitcast(&self, dtype: DType) -> Result<Self> {
+        ensure!(dtype.size() == self.dtype.size(), "bitcast", "{} and {dtype} differ in size", self.dtype);
+        during("bitcast", || Formula::of([self], |formula, [x]| Ok(formula.bitcast(x, dtype))))
+    }
+
+    /// Without `axes`, whose sizes are 1.
+    pub(crate) fn squeezed(&self, axes: &[isize]) -> Result<Self> {
+        let dropped = axes_of(axes, self.rank())?;
+        if let Some(axis) = dropped.iter().find(|&&axis| self.shape()[axis] != 1) {
+            bail!("squeeze", "axis {axis} of {:?} does not have size 1", self.shape());
+        }
+        Ok(self.ordered(&(0..self.rank()).filter(|axis| !dropped.contains(axis)).collect::<Shape>()))
+    }
+
+    /// The slice at one index of `axis`, without that axis.
+    pub(crate) fn at(&self, axis: usize, index: usize) -> Self {
+        self.narrowed(axis, index..index + 1)
+            .ordered(&(0..self.rank()).filter(|&other| other != axis).collect::<Shape>())
+    }
+
+    /// With these axes, in this order.
+    pub(crate) fn ordered(&self, order: &[usize]) -> Self {
+        self.view(self.layout.permuted(order.iter().copied()))
+    }
+
+    /// Undoes [`Self::ordered`].
+    pub(crate) fn restored(mut self, order: &[usize]) -> Self {
+        let mut inverse = Shape::from_slice(order);
+        order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
+        self.layout = self.layout.permuted(inverse);
+        self
+    }
+
+    /// With an axis moved to another place.
+    pub(crate) fn moved(&self, from: usize, to: usize) -> Self {
+        let mut order: Shape = (0..self.rank()).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        self.ordered(&order)
+    }
+
+    /// As `[outer, len, inner]` around `axis`.
+    pub(crate) fn around(&self, axis: usize) -> Result<Self> {
+        let (before, after) = (&self.shape()[..axis], &self.shape()[axis + 1..]);
+        self.reshape(&[before.iter().product(), self.shape()[axis], after.iter().product()])
+    }
+
+    /// The shape with another size along `axis`.
+    pub(crate) fn shape_with(&self, axis: usize, size: usize) -> Shape {
+        let mut shape = self.layout.shape.clone();
+        shape[axis] = size;
+        shape
+    }
+
+    /// With each index of `axis` so many times in a row.
+    pub(crate) fn repeat_each(&self, axis: usize, times: usize) -> Result<Self> {
+        let spaced = self.unsqueeze(axis as isize + 1)?;
+        let repeated = spaced.broadcast_to(&spaced.shape_with(axis + 1, times))?;
+        repeated.reshape(&self.shape_with(axis, self.shape()[axis] * times))
+    }
+
     pub(crate) fn view(&self, layout: Layout) -> Self {
-        Self { bytes: Arc::clone(&self.bytes), dtype: self.dtype, layout }
+        Self { storage: Arc::clone(&self.storage), dtype: self.dtype, layout }
     }
 
     /// `range` lies within the axis.

@@ -7,11 +7,11 @@ use crate::DType;
 
 pub(super) fn type_string(dtype: DType) -> Option<String> {
     let letter = match dtype {
-        DType::BF16 => return None,
         DType::Bool => 'b',
-        DType::I8 | DType::I32 | DType::I64 => 'i',
-        DType::U8 | DType::U32 | DType::U64 => 'u',
+        DType::I8 | DType::I16 | DType::I32 | DType::I64 => 'i',
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 => 'u',
         DType::F16 | DType::F32 | DType::F64 => 'f',
+        _ => return None,
     };
     Some(format!("{}{letter}{}", if dtype.size() == 1 { '|' } else { '<' }, dtype.size()))
 }

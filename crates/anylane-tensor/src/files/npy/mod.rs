@@ -78,7 +78,7 @@ impl Tensor {
         NpyFile::open(path)?.read(session)
     }
 
-    /// Writes a `.npy` file, which can hold every type but `bf16`. A failure leaves an existing file as it was.
+    /// Writes a `.npy` file, which can hold every type that NumPy has. A failure leaves an existing file as it was.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let header = self.npy_header("save_npy")?;
         write("save_npy", path.as_ref(), |mut file| write_tensor(&header, self, &mut file))
@@ -91,7 +91,16 @@ impl Tensor {
     }
 
     fn npy_header(&self, operation: &'static str) -> Result<Vec<u8>> {
-        let lacking = || Error::argument(operation, "NumPy has no bf16: cast to f32, or save as safetensors");
+        let lacking = || {
+            Error::argument(
+                operation,
+                format_args!(
+                    "NumPy has no {}: cast to {}, or save as safetensors",
+                    self.dtype(),
+                    self.dtype().widened()
+                ),
+            )
+        };
         Ok(header::write(&element::type_string(self.dtype()).ok_or_else(lacking)?, self.shape()))
     }
 }

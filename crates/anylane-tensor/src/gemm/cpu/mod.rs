@@ -22,7 +22,7 @@ use anylane_runtime::internal::Threads;
 use self::piece::Piece;
 use self::plan::Path;
 
-pub(crate) use self::packed::{Epilogue, Packed};
+pub(crate) use self::packed::{Codes, Epilogue, Packed, Run, Strip, panel_width};
 pub(crate) use self::piece::View;
 pub(crate) use self::plan::{Grid, even_step, fitting, steps};
 use super::problem::{Problem, Strides};

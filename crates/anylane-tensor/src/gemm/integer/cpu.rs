@@ -17,7 +17,9 @@ use anylane_runtime::split::pieces;
 use super::super::cpu::tile::ROWS;
 use super::super::cpu::{Epilogue, Grid, even_step, fitting, steps};
 use super::super::problem::Problem;
-use crate::cpu::activate;
+use crate::cpu::activate_rows;
+use crate::cpu::windows::Windows;
+use crate::nn::quantize::rounded_byte;
 use crate::{DType, Tensor};
 
 /// The columns whose sums are finished at once: whole tiles of every instruction set.
@@ -38,13 +40,18 @@ impl<'a> Int8Matrix<'a> {
         Ok(Self { values: values.host_elements()?, zeros: zeros.host_elements()?, is_signed })
     }
 
+    /// One of any layout, with one zero point. Its windows count from the start of its buffer.
+    pub fn image(values: &'a Tensor, zero: &'a Tensor) -> Result<Self> {
+        Ok(Self { values: values.host()?, zeros: zero.host_elements()?, is_signed: values.dtype() == DType::I8 })
+    }
+
     /// What turns a byte into the same number, or one that is 128 away, of the signedness `signed`.
     fn flip(&self, signed: bool) -> u8 {
         if self.is_signed == signed { 0 } else { 0x80 }
     }
 
     fn zero(&self, line: usize, signed: bool) -> i32 {
-        extend(self.zeros[line % self.zeros.len()] ^ self.flip(signed), signed)
+        extend(self.zeros[line.min(self.zeros.len() - 1)] ^ self.flip(signed), signed)
     }
 }
 
@@ -62,10 +69,15 @@ const fn vectors<D: Dot>() -> usize {
     <D::Floats as Simd>::REGISTERS / 8
 }
 
-/// Where the results go: as they are, or as floats times a scale for each column.
-pub(crate) enum Results<'a> {
-    Sums(&'a mut [i32]),
-    Scaled(&'a mut [f32], &'a [f32], Epilogue<'a>),
+/// What becomes of the sums.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish<'a> {
+    /// They are stored as `i32`.
+    Sums,
+    /// As floats, times a scale for each column.
+    Floats(&'a [f32], Epilogue<'a>),
+    /// As that, and then rounded to bytes with this zero point, between these bounds.
+    Bytes(&'a [f32], Epilogue<'a>, [i32; 3]),
 }
 
 /// B as `i8`, in panels one tile wide that run its whole depth.
@@ -74,6 +86,8 @@ pub(crate) struct Packed {
     level: Level,
     /// Whether every term lies from -64 to 64, so that a pair of products cannot saturate 16 bits.
     is_narrow: bool,
+    /// Whether any zero point is not 0.
+    has_zeros: bool,
     k: usize,
     n: usize,
     /// For each column.
@@ -108,20 +122,23 @@ impl Packed {
             }
         }
         let is_narrow = b.values.iter().fold(true, |all, &byte| all & (extend(byte ^ b.flip(true), true).abs() <= 64));
-        let (sums, zeros) = (vec![0; n], (0..n).map(|column| b.zero(column, true)).collect());
-        let empty = Self { panels: AlignedBytes::zeroed(0)?, level, is_narrow, k, n, sums, zeros };
+        let (sums, zeros) = (vec![0; n], Vec::from_iter((0..n).map(|column| b.zero(column, true))));
+        let has_zeros = zeros.iter().any(|&zero| zero != 0);
+        let empty = Self { panels: AlignedBytes::zeroed(0)?, level, is_narrow, has_zeros, k, n, sums, zeros };
         level.dispatch_dot(is_narrow, Pack(empty, b))
     }
 
-    pub fn multiply(&self, threads: Threads<'_>, a: Int8Matrix<'_>, results: Results<'_>) -> Result<()> {
-        let (c, len, scaled) = match results {
-            Results::Sums(sums) => (sums.as_mut_ptr(), sums.len(), None),
-            Results::Scaled(floats, scales, epilogue) => {
-                (floats.as_mut_ptr().cast(), floats.len(), Some((scales, epilogue)))
-            }
-        };
-        let m = len / self.n;
-        let whole = &Region { b: self, a, c, scaled, rows: 0..m, columns: 0..self.n };
+    /// Multiplies the `windows` of `a`, whose padding is its zero point, into the bytes of a dense C.
+    pub fn multiply(
+        &self,
+        threads: Threads<'_>,
+        (a, windows): (Int8Matrix<'_>, &Windows),
+        c: &mut [u8],
+        finish: Finish<'_>,
+    ) -> Result<()> {
+        let (m, size) = (windows.count(), if matches!(finish, Finish::Bytes(..)) { 1 } else { 4 });
+        assert!(c.len() == m * self.n * size && windows.terms() == self.k);
+        let whole = &Region { b: self, a, windows, c: c.as_mut_ptr(), finish, rows: 0..m, columns: 0..self.n };
         // An int8 GEMM takes about half as long as one of `f32`.
         Grid::for_each::<f32>(&Problem::dense([m, self.n, self.k.div_ceil(2)]), threads, &move |[_, rows, columns]| {
             self.level.dispatch_dot(self.is_narrow, Region { rows, columns, ..*whole })
@@ -133,8 +150,9 @@ impl Packed {
 struct Region<'a> {
     b: &'a Packed,
     a: Int8Matrix<'a>,
-    c: *mut i32,
-    scaled: Option<(&'a [f32], Epilogue<'a>)>,
+    windows: &'a Windows,
+    c: *mut u8,
+    finish: Finish<'a>,
     rows: Range<usize>,
     columns: Range<usize>,
 }
@@ -149,20 +167,44 @@ impl DotTask for Region<'_> {
         let (b, depth, width) = (self.b, self.b.k.div_ceil(terms_in_word::<D>()), vectors::<D>() * D::COUNT);
         let height = even_step(self.rows.len(), fitting::<u32>(level_2_cache_bytes() / 2, depth, ROWS), ROWS);
         let (mut words, mut lines) = (filled_vec(height * depth, 0u32)?, vec![[0; 2]; height]);
+        let (mut patch, mut taps, (run_len, runs)) = (filled_vec(b.k, 0)?, Vec::new(), self.windows.runs());
+        let mut sums = [[0; COLUMNS]; ROWS];
         for rows in pieces(self.rows.clone(), height) {
-            dot.vectorize(
-                #[inline(always)]
-                || {
-                    for ((row, words), line) in rows.clone().zip(words.chunks_exact_mut(depth)).zip(&mut lines) {
-                        *line = self.pack_row::<D>(row, words);
-                    }
-                },
-            );
+            let mut targets = words.chunks_exact_mut(depth).zip(&mut lines);
+            self.windows.for_each_stretch(rows.clone(), &mut |stretch| {
+                if !stretch.is_whole {
+                    self.windows.list_taps(stretch, &mut taps);
+                    patch.fill(self.a.zeros[0]);
+                }
+                dot.vectorize(
+                    #[inline(always)]
+                    || {
+                        for ((row, start), (words, line)) in
+                            stretch.windows.clone().zip(stretch.starts()).zip(&mut targets)
+                        {
+                            let run = |offset: isize| &self.a.values[(start + offset) as usize..][..run_len];
+                            if !stretch.is_whole {
+                                self.windows.copy_taps(self.a.values, start, &taps, &mut patch);
+                            } else if runs.len() > 1 {
+                                patch
+                                    .chunks_exact_mut(run_len)
+                                    .zip(&runs)
+                                    .for_each(|(part, &offset)| part.copy_from_slice(run(offset)));
+                            }
+                            *line = self.pack_row::<D>(
+                                row,
+                                if stretch.is_whole && runs.len() == 1 { run(0) } else { &patch },
+                                words,
+                            );
+                        }
+                    },
+                );
+            });
             for columns in pieces(self.columns.clone(), COLUMNS) {
                 let panel = |column: usize| b.panels.as_ptr().cast::<u32>().wrapping_add(column * depth).cast_const();
                 let (mut upcoming, stride) = (panel(columns.end), width.div_ceil(rows.len().div_ceil(ROWS)).min(16));
+                let of_columns = Columns::new(b, self.finish, columns.clone());
                 for strip in steps(rows.len(), ROWS) {
-                    let mut sums = [[0; COLUMNS]; ROWS];
                     for start in (0..columns.len()).step_by(width) {
                         let (a, b) = (&words[strip.start * depth..][..ROWS * depth], panel(columns.start + start));
                         // SAFETY: the panel is one of B's.
@@ -174,14 +216,7 @@ impl DotTask for Region<'_> {
                         }
                         upcoming = upcoming.wrapping_add(depth * stride);
                     }
-                    dot.vectorize(
-                        #[inline(always)]
-                        || {
-                            for (row, sums) in strip.zip(&sums) {
-                                self.finish(dot, rows.start + row, columns.clone(), sums, lines[row]);
-                            }
-                        },
-                    );
+                    self.finish(dot, rows.start + strip.start, &of_columns, &sums, &lines[strip]);
                 }
             }
         }
@@ -192,54 +227,144 @@ impl DotTask for Region<'_> {
 impl Region<'_> {
     /// Gives the row's zero point, and the sum of its terms less that.
     #[inline(always)]
-    fn pack_row<D: Dot>(&self, row: usize, words: &mut [u32]) -> [i32; 2] {
+    fn pack_row<D: Dot>(&self, row: usize, bytes: &[u8], words: &mut [u32]) -> [i32; 2] {
         let signed = D::TERMS == Terms::SignedBytes;
-        let (bytes, flip, zero) =
-            (&self.a.values[row * self.b.k..][..self.b.k], self.a.flip(signed), self.a.zero(row, signed));
+        let (flip, zero) = (self.a.flip(signed), self.a.zero(row, signed));
         if D::TERMS == Terms::Halves {
             let halves = bytemuck::cast_slice_mut::<_, u16>(words);
             halves.iter_mut().zip(bytes).for_each(|(to, byte)| *to = (byte ^ flip).into());
         } else {
             bytemuck::cast_slice_mut::<_, u8>(words).iter_mut().zip(bytes).for_each(|(to, byte)| *to = byte ^ flip);
         }
-        let sum = bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(extend(byte ^ flip, signed)));
+        let counted = if self.b.has_zeros { bytes } else { &[] };
+        let sum = counted.iter().fold(0i32, |sum, &byte| sum.wrapping_add(extend(byte ^ flip, signed)));
         [zero, sum.wrapping_sub(zero.wrapping_mul(self.b.k as i32))]
     }
 
-    #[inline(always)]
+    /// Stores the rows from `first_row` on, given what [`Self::pack_row`] gave for each.
+    #[inline(never)]
     fn finish<D: Dot>(
         &self,
         dot: D,
-        row: usize,
-        columns: Range<usize>,
-        sums: &[i32; COLUMNS],
-        [zero, row_sum]: [i32; 2],
+        first_row: usize,
+        columns: &Columns,
+        sums: &[[i32; COLUMNS]; ROWS],
+        lines: &[[i32; 2]],
     ) {
-        // SAFETY: these elements lie in this box.
-        let results =
-            unsafe { std::slice::from_raw_parts_mut(self.c.add(row * self.b.n + columns.start), columns.len()) };
-        let of_columns = self.b.sums[columns.clone()].iter().zip(&self.b.zeros[columns.clone()]);
-        let centred = sums.iter().zip(of_columns).map(|(sum, (&column_sum, &column_zero))| {
-            sum.wrapping_sub(zero.wrapping_mul(column_sum)).wrapping_sub(column_zero.wrapping_mul(row_sum))
-        });
-        let Some((scales, epilogue)) = self.scaled else {
-            return results.iter_mut().zip(centred).for_each(|(result, sum)| *result = sum);
+        let (first, len, stride) = (first_row * self.b.n + columns.range.start, columns.range.len(), self.b.n);
+        let store = |row: usize, all: &[u8]| {
+            let (size, from) = (all.len() / COLUMNS, all.as_ptr());
+            // SAFETY: these elements lie in this box, and C's have that size. A whole block is copied with no call.
+            unsafe {
+                let to = self.c.add((first + row * stride) * size);
+                if len == COLUMNS {
+                    to.copy_from_nonoverlapping(from, all.len())
+                } else {
+                    to.copy_from_nonoverlapping(from, len * size)
+                }
+            }
         };
-        let floats: &mut [f32] = bytemuck::cast_slice_mut(results);
-        let affine = scales[columns.clone()].iter().zip(&epilogue.bias[columns]);
-        for ((float, sum), (scale, bias)) in floats.iter_mut().zip(centred).zip(affine) {
-            *float = sum as f32 * scale + bias;
+        dot.vectorize(
+            #[inline(always)]
+            || {
+                for (row, (sums, &line)) in sums.iter().zip(lines).enumerate() {
+                    let centred = columns.centred(sums, line);
+                    match self.finish {
+                        Finish::Sums => store(row, bytemuck::bytes_of(&centred)),
+                        Finish::Bytes(.., [zero, least, greatest]) => {
+                            let (bounds, mut bytes) = ([(least - zero) as f32, (greatest - zero) as f32], [0; COLUMNS]);
+                            bytes
+                                .iter_mut()
+                                .zip(&columns.scaled(&centred))
+                                .for_each(|(byte, &steps)| *byte = rounded_byte(steps, bounds, zero as u8));
+                            store(row, &bytes);
+                        }
+                        Finish::Floats(_, epilogue) => {
+                            let mut floats = columns.scaled(&centred);
+                            if let Some(residual) = epilogue.residual {
+                                floats
+                                    .iter_mut()
+                                    .zip(&residual[first + row * stride..][..len])
+                                    .for_each(|(float, addend)| *float += addend);
+                            }
+                            store(row, bytemuck::bytes_of(&floats));
+                        }
+                    }
+                }
+            },
+        );
+        if let Finish::Floats(_, Epilogue { activation: Some(activation), .. }) = self.finish {
+            // SAFETY: those rows were just stored.
+            unsafe {
+                activate_rows(
+                    dot.floats(),
+                    activation,
+                    None,
+                    self.c.cast::<f32>().add(first),
+                    [lines.len(), len, stride],
+                )
+            }
         }
-        if let Some(activation) = epilogue.activation {
-            activate(dot.floats(), activation, None, floats);
+    }
+}
+
+/// What finishing needs to know of some columns.
+struct Columns {
+    range: Range<usize>,
+    sums: [i32; COLUMNS],
+    zeros: Option<[i32; COLUMNS]>,
+    scales: [f32; COLUMNS],
+    bias: [f32; COLUMNS],
+}
+
+impl Columns {
+    fn new(b: &Packed, finish: Finish<'_>, range: Range<usize>) -> Self {
+        fn padded<T: Copy + Default>(all: &[T], range: &Range<usize>) -> [T; COLUMNS] {
+            let mut own = [T::default(); COLUMNS];
+            own[..range.len()].copy_from_slice(&all[range.clone()]);
+            own
         }
+        let [scales, bias] = match finish {
+            Finish::Sums => [[0.0; COLUMNS]; 2],
+            Finish::Floats(scales, epilogue) | Finish::Bytes(scales, epilogue, _) => {
+                [scales, epilogue.bias].map(|all| padded(all, &range))
+            }
+        };
+        Self {
+            sums: padded(&b.sums, &range),
+            zeros: b.has_zeros.then(|| padded(&b.zeros, &range)),
+            scales,
+            bias,
+            range,
+        }
+    }
+
+    /// The sums of a row, as if both operands had been less their zero points.
+    #[inline(always)]
+    fn centred(&self, sums: &[i32; COLUMNS], [zero, row_sum]: [i32; 2]) -> [i32; COLUMNS] {
+        let mut centred = *sums;
+        centred.iter_mut().zip(&self.sums).for_each(|(sum, &own)| *sum = sum.wrapping_sub(zero.wrapping_mul(own)));
+        if let Some(zeros) = &self.zeros {
+            centred.iter_mut().zip(zeros).for_each(|(sum, &zero)| *sum = sum.wrapping_sub(zero.wrapping_mul(row_sum)));
+        }
+        centred
+    }
+
+    #[inline(always)]
+    fn scaled(&self, sums: &[i32; COLUMNS]) -> [f32; COLUMNS] {
+        let mut floats = self.bias;
+        floats
+            .iter_mut()
+            .zip(sums.iter().zip(&self.scales))
+            .for_each(|(float, (&sum, scale))| *float += sum as f32 * scale);
+        floats
     }
 }
 
 /// Sums the first `HEIGHT` of the packed rows `a` with one panel, into the columns of `sums` from `start` on.
 ///
 /// # Safety
-/// `b` is a panel that is as deep as those rows.
+/// `b` is an aligned panel that is as deep as those rows.
 #[inline(never)]
 #[allow(clippy::needless_range_loop)]
 unsafe fn tile<D: Dot, const HEIGHT: usize>(
@@ -266,6 +391,10 @@ unsafe fn tile<D: Dot, const HEIGHT: usize>(
                 for row in 0..HEIGHT {
                     let factor = dot.splat(*rows[row].add(step));
                     for vector in 0..vectors {
+                        // Two products need one more register than there are, so one vector is read again for each row.
+                        if vector == 1 && vectors == 2 && D::TERMS == Terms::MixedBytes {
+                            words[1] = b.cast::<D::Words>().add(step * vectors + 1).read_volatile();
+                        }
                         running[row][vector] = dot.dot(running[row][vector], factor, words[vector]);
                     }
                 }

@@ -7,14 +7,15 @@ use anylane_runtime::internal::context;
 use anylane_runtime::split::pieces;
 
 use super::{Pairwise, Product};
+use crate::cpu::windows::Windows;
 use crate::layout::Layout;
 use crate::operation::Operation;
 use crate::{DType, Tensor};
 
-pub(super) use cpu::{Int8Matrix, Packed, Results};
+pub(crate) use cpu::{Finish, Int8Matrix, Packed};
 
 /// A sum of this many terms fits in an `i32`, since 2^15 × 255 × 255 is below 2^31.
-const SAFE_DEPTH: usize = 1 << 15;
+pub(crate) const SAFE_DEPTH: usize = 1 << 15;
 
 /// As [`multiply`], where a sum that does not fit is an error.
 pub(crate) fn multiply_exactly([a, b]: [&Tensor; 2], zeros: [Option<&Tensor>; 2]) -> Result<Tensor> {
@@ -78,7 +79,7 @@ fn on_cores(product: &Product, [zero_a, zero_b]: [&Tensor; 2]) -> Result<Tensor>
     let is_shared = |tensor: &Tensor| tensor.unbroadcast().shape()[..last - 1].iter().all(|&size| size == 1);
     context(session).run_natively(|cores| {
         let mut kept = None;
-        for (number, sums) in result.host_mut::<i32>()?.chunks_exact_mut(m * n).enumerate() {
+        for (number, sums) in result.host_mut::<u8>()?.chunks_exact_mut(m * n * size_of::<i32>()).enumerate() {
             let b = match kept.take() {
                 Some(b) if is_shared(&product.b) && is_shared(zero_b) => b,
                 _ => {
@@ -87,7 +88,12 @@ fn on_cores(product: &Product, [zero_a, zero_b]: [&Tensor; 2]) -> Result<Tensor>
                 }
             };
             let (a, zeros) = (matrix(&product.a, number)?, matrix(zero_a, number)?);
-            kept.insert(b).multiply(cores.threads(), Int8Matrix::new(&a, &zeros)?, Results::Sums(sums))?;
+            kept.insert(b).multiply(
+                cores.threads(),
+                (Int8Matrix::new(&a, &zeros)?, &Windows::rows(m, k)),
+                sums,
+                Finish::Sums,
+            )?;
         }
         Ok(())
     })?;

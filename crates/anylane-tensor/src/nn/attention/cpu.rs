@@ -7,7 +7,7 @@ use std::ops::Range;
 use anylane_core::Result;
 use anylane_runtime::internal::context;
 
-use super::{MOST_DEPTH, Problem, Sizes, Undefined};
+use super::{MOST_DEPTH, Problem, Sizes, Undefined, few};
 use crate::Tensor;
 use crate::activation::Arithmetic;
 use crate::cpu::scratch::{self, Scratch};
@@ -20,9 +20,10 @@ use crate::nn::rows::cpu::{exponentials, greatest, scale};
 
 /// The queries that share the packing of a block of keys, and the keys in that block.
 const QUERIES: usize = 384;
-const KEYS: usize = 256;
+const KEYS: usize = 240;
 /// The queries whose scores are held at once, which lets the steps of their softmaxes overlap.
 const STRIP: usize = 2 * tile::ROWS;
+const FEW_QUERIES: usize = 4;
 const _: () = assert!((2 * MOST_DEPTH + STRIP) * KEYS * size_of::<f64>() <= scratch::BYTES);
 
 /// A batch of matrices with contiguous rows.
@@ -168,15 +169,25 @@ impl<T: Real> Operands<'_, T> {
                     std::slice::from_raw_parts_mut(view.at(0, row, 0).start, len)
                 };
                 queries.clone().for_each(|row| row_of(result, row, value_depth).fill(T::ZERO));
+                // For a few queries, as in decoding, packing would cost more than the products.
+                let is_in_place = self.problem.sizes.queries <= FEW_QUERIES && !self.keys_in_columns;
                 for block in steps(seen_by(queries.end - 1), KEYS) {
-                    pack::panels(simd, key.at(0, 0, block.start), depth, block.len(), packed_keys);
-                    pack::panels(simd, value.at(0, block.start, 0), block.len(), value_depth, packed_values);
+                    let (keys, values) = (key.at(0, 0, block.start), value.at(0, block.start, 0));
+                    if !is_in_place {
+                        pack::panels(simd, keys, depth, block.len(), packed_keys);
+                        pack::panels(simd, values, block.len(), value_depth, packed_values);
+                    }
                     for strip in
                         steps(queries.len(), STRIP).filter(|strip| seen_by(queries.start + strip.end - 1) > block.start)
                     {
                         let (first, mut before) = (queries.start + strip.start, [T::ZERO; STRIP]);
                         let operands = (query.at(0, first, 0), packed_keys, scores);
-                        multiply(simd, [strip.len(), block.len(), depth], operands, [factor, T::ZERO]);
+                        match is_in_place {
+                            true => {
+                                few::scores(simd, [strip.len(), block.len(), depth], (operands.0, keys, scores), factor)
+                            }
+                            false => multiply(simd, [strip.len(), block.len(), depth], operands, [factor, T::ZERO]),
+                        }
                         for (row, running) in greatests[strip.clone()].iter_mut().enumerate() {
                             let scores = row_of(scores, row, block.len());
                             if let Some(mask) = mask.filter(|_| self.mask_is_column) {
@@ -204,7 +215,14 @@ impl<T: Real> Operands<'_, T> {
                             *sum = *sum + exponentials(simd, None, greatest, row_of(scores, row, block.len()));
                         }
                         let operands = (scores, packed_values, result.at(0, first, 0));
-                        multiply(simd, [strip.len(), value_depth, block.len()], operands, [T::ONE; 2]);
+                        match is_in_place {
+                            true => few::add_values(
+                                simd,
+                                [strip.len(), value_depth, block.len()],
+                                (scores, values, operands.2),
+                            ),
+                            false => multiply(simd, [strip.len(), value_depth, block.len()], operands, [T::ONE; 2]),
+                        }
                     }
                 }
                 for (row, sum) in queries.zip(sums) {

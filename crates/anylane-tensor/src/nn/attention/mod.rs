@@ -2,6 +2,7 @@
 
 mod cpu;
 pub(crate) mod device;
+mod few;
 pub(crate) mod stepwise;
 
 use anylane_core::{Error, ErrorExt, Result, during};

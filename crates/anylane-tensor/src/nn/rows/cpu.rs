@@ -7,7 +7,7 @@ use anylane_kernel::math::norm::extreme_squares;
 use super::{Rows, Scaling};
 use crate::Tensor;
 use crate::activation::Arithmetic;
-use crate::cpu::{self, Real, SimdFor, Wide, Work, each_vector, fold_vectors};
+use crate::cpu::{self, CHAINS, Chains, Real, SimdFor, Wide, Work, each_vector, fold_vectors};
 use crate::dtype::with_real;
 
 /// The sums of this many elements are added in `f64`, so that a long row loses nothing.
@@ -71,15 +71,30 @@ pub(crate) fn greatest<T: Real, S: SimdFor<T>>(simd: S, row: &[T]) -> T {
 #[inline(always)]
 pub(crate) fn exponentials<T: Real, S: SimdFor<T>>(simd: S, source: Option<&[T]>, greatest: T, results: &mut [T]) -> T {
     let (greatest, mut sum) = (Wide::splat(simd, greatest), Wide::splat(simd, T::ZERO));
+    let whole = results.len() - results.len() % (CHAINS * S::COUNT);
+    for start in (0..whole).step_by(CHAINS * S::COUNT) {
+        let (from, mut chains) = (&source.unwrap_or(results)[start..][..CHAINS * S::COUNT], [greatest; CHAINS]);
+        for (chain, lanes) in chains.iter_mut().zip(from.chunks_exact(S::COUNT)) {
+            if source.is_some() {
+                prefetch(lanes.as_ptr().wrapping_byte_add(AHEAD));
+            }
+            *chain = Wide::load(simd, lanes, T::ZERO) - greatest;
+        }
+        let to = results[start..][..CHAINS * S::COUNT].chunks_exact_mut(S::COUNT);
+        for (exponential, lanes) in Chains(chains).exp_nonpositive().0.into_iter().zip(to) {
+            if source.is_some() {
+                prefetch(lanes.as_ptr().wrapping_byte_add(AHEAD));
+            }
+            exponential.store(lanes);
+            sum = sum + exponential;
+        }
+    }
+    let (source, results) = (source.map(|source| &source[whole..]), &mut results[whole..]);
     each_vector(
         simd,
         results.len(),
         #[inline(always)]
         |lanes| {
-            if let Some(source) = source {
-                prefetch(source.as_ptr().wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
-                prefetch(results.as_ptr().wrapping_add(lanes.start).wrapping_byte_add(AHEAD));
-            }
             let x = Wide::load(simd, &source.unwrap_or(results)[lanes.clone()], T::from_f64(f64::NEG_INFINITY));
             let exponential = (x - greatest).exp_nonpositive();
             exponential.store(&mut results[lanes]);

@@ -72,7 +72,7 @@ impl Rows<'_> {
             let moved = Rows { input: &sum, residual: None, weights: &Vec::from_iter(&weights), ..*self };
             return moved.run()?.to_session(input.session());
         }
-        let len = axes.iter().product();
+        let len: usize = axes.iter().product();
         if let Some(residual) = self.residual.filter(|other| other.shape() != shape || other.dtype() != input.dtype()) {
             return Rows { input: &input.add(residual)?, residual: None, ..*self }.run();
         }

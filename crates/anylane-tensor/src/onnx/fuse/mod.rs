@@ -3,26 +3,43 @@
 //! A pattern is matched backwards from its last node, and only that node is replaced: the others go when nothing else
 //! uses them.
 
+mod activation;
 mod attention;
 mod chains;
+mod convolution;
 mod decomposed;
+mod inference;
 mod linear;
+mod quantized;
 
 use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
 
-use self::attention::attention;
-use self::decomposed::{gelu, layer_norm, log_sum, residual};
+pub(super) use self::linear::Shared;
 use super::graph::Graph;
-use super::operators::{Attributes, Fused, Id, Node, Operator};
-use crate::DType;
+use super::operators::{Attributes, Call, Id, Node, Operator, Parser, one};
+use super::simplify;
+use crate::{DType, Tensor};
 
-pub(super) fn run(graph: &mut Graph, session: &Session) -> Result<()> {
-    for pattern in [gelu, layer_norm, residual, log_sum, attention] {
+/// Simplifies a graph, and prepares its layers for `session`.
+pub(super) fn run(graph: &mut Graph, session: &Session, shared: &mut Shared) -> Result<()> {
+    simplify::run(graph, false)?;
+    inference::run(graph)?;
+    rewrite(graph, |graph, node| Ok(attention::shape_of_repeated(graph, node)))?;
+    for pattern in decomposed::PATTERNS.into_iter().chain([attention::fuse, quantized::moved, quantized::looked_up]) {
         rewrite(graph, |graph, node| Ok(pattern(graph, node)))?;
     }
-    let mut layers = linear::Layers::new();
-    rewrite(graph, |graph, node| linear::fuse(graph, node, session, &mut layers))?;
+    rewrite(graph, |graph, node| quantized::convolution(graph, node, session))?;
+    shared.survey(graph);
+    rewrite(graph, |graph, node| linear::fuse(graph, node, session, shared))?;
+    // The quantised weights that no layer has taken become floats.
+    if graph.nodes.iter().flatten().any(|node| node.is("DequantizeLinear") && graph.constant(node.input(0)).is_some()) {
+        simplify::run(graph, true)?;
+        rewrite(graph, |graph, node| linear::fuse(graph, node, session, shared))?;
+    }
+    rewrite(graph, |graph, node| convolution::fuse(graph, node, session))?;
+    rewrite(graph, quantized::pointwise)?;
+    rewrite(graph, |graph, node| Ok(cache(graph, node)))?;
     chains::run(graph);
     Ok(())
 }
@@ -39,9 +56,28 @@ fn rewrite(graph: &mut Graph, mut pattern: impl FnMut(&mut Graph, &Node) -> Resu
 }
 
 /// A node that takes the place of `last`.
-fn fused(last: &Node, operator: &'static Operator, inputs: Vec<Id>, body: Fused) -> Node {
-    let label = format!("{} that ends in {}", operator.name, last.label);
-    Node { operator, label, attributes: Attributes::default(), inputs, fused: Some(body), ..last.clone() }
+fn fused(
+    last: &Node,
+    operator: &'static Operator,
+    inputs: Vec<Id>,
+    body: impl Fn(&Call<'_>) -> Result<Tensor> + Send + Sync + 'static,
+) -> Node {
+    let label = if last.operator.name == operator.name {
+        last.label.clone()
+    } else {
+        format!("{} that ends in {}", operator.name, last.label)
+    };
+    let (attributes, outputs) = (Attributes::default(), last.outputs.clone());
+    Node { operator, label, attributes, inputs, outputs, body: one(body), inner: Vec::new(), is_fused: true }
+}
+
+/// An output that is an input with more after it may come back as that input, as a decoder's cache of keys does.
+fn cache(graph: &Graph, node: &Node) -> Option<Node> {
+    static APPEND: Operator = Operator::fused("Append");
+    let &[past, _] = &node.inputs[..] else { return None };
+    let is_cache = node.is("Concat") && graph.values[past].is_input && graph.values[node.outputs[0]].is_output;
+    let axis = is_cache.then(|| node.parser().required("axis", Parser::int) as isize)?;
+    Some(fused(node, &APPEND, node.inputs.clone(), move |call| call.tensor(0)?.appended(call.tensor(1)?, axis)))
 }
 
 /// What `matches` finds in the two inputs of a node, in either order.

@@ -1,18 +1,14 @@
 //! A node with its inputs, as an operator sees it.
 
 use std::fmt::Display;
-use std::ops::Deref;
 
-use anylane_core::memory::vec_with_capacity;
 use anylane_core::{Error, ErrorExt, Result};
 use anylane_runtime::Session;
-use anylane_runtime::internal::context;
 use smallvec::SmallVec;
 
-use super::Attributes;
 use crate::Tensor;
 use crate::dtype::Number;
-use crate::elementwise::{Formula, Term};
+use crate::elementwise::{Formula, Function, Term};
 use crate::layout::Shape;
 
 /// The index of a value in its graph.
@@ -27,7 +23,6 @@ const LONGEST_LIST: usize = 1 << 16;
 pub(in crate::onnx) type Results = SmallVec<[Tensor; 1]>;
 
 pub(in crate::onnx) struct Call<'a> {
-    pub attributes: &'a Attributes,
     pub inputs: &'a [Option<Tensor>],
     pub outputs: &'a [Id],
     /// Where the inputs are, apart from the parameters.
@@ -38,19 +33,26 @@ pub(in crate::onnx) struct Call<'a> {
 /// A node within a formula.
 pub(in crate::onnx) struct PointwiseCall<'a> {
     pub formula: &'a mut Formula,
-    pub attributes: &'a Attributes,
     pub terms: &'a [Option<Term>],
 }
 
-impl Deref for Call<'_> {
-    type Target = Attributes;
+impl PointwiseCall<'_> {
+    pub fn optional(&self, index: usize) -> Option<Term> {
+        *self.terms.get(index)?
+    }
 
-    fn deref(&self) -> &Attributes {
-        self.attributes
+    pub fn term(&self, index: usize) -> Result<Term> {
+        self.optional(index).ok_or_else(|| invalid(format_args!("input {index} is missing")))
+    }
+
+    /// `function` of all the inputs, and then of `numbers`.
+    pub fn apply(&mut self, function: Function, numbers: &[f64]) -> Result<Term> {
+        let terms = (0..self.terms.len()).map(|index| self.term(index)).collect::<Result<SmallVec<[_; 2]>>>()?;
+        self.formula.apply(function, &terms, numbers)
     }
 }
 
-pub(super) fn invalid(cause: impl Display) -> Error {
+pub(in crate::onnx) fn invalid(cause: impl Display) -> Error {
     Error::argument("run", cause)
 }
 
@@ -89,10 +91,47 @@ impl Call<'_> {
         tensor.numbers(|number| Ok(number.whole().unwrap_or(0).min(i64::MAX.into()) as i64))
     }
 
-    /// A list that older opsets have as an attribute, and newer ones as an input.
-    pub fn list(&self, index: usize, attribute: &str) -> Result<Option<Vec<i64>>> {
-        let from_input = self.optional(index).map(|_| self.integers(index)).transpose()?;
-        Ok(from_input.or_else(|| self.ints(attribute).map(<[i64]>::to_vec)))
+    /// As [`Self::integers`], for an input that is optional, or that older opsets have as an `attribute`.
+    pub fn list(&self, index: usize, attribute: &Option<Vec<i64>>) -> Result<Option<Vec<i64>>> {
+        Ok(self.optional(index).map(|_| self.integers(index)).transpose()?.or_else(|| attribute.clone()))
+    }
+
+    /// The elements of an input, which are a few numbers; none, if it is left out.
+    pub fn floats(&self, index: usize) -> Result<Vec<f64>> {
+        let Some(tensor) = self.optional(index) else { return Ok(Vec::new()) };
+        ensure!(tensor.len() <= LONGEST_LIST, invalid, "input {index} is {:?}, not a list of numbers", tensor.shape());
+        tensor.numbers(|number| Ok(number.to_f64()))
+    }
+
+    /// The element of an input that has just one, or else `default` if it is left out.
+    pub fn float_or(&self, index: usize, default: f64) -> Result<f64> {
+        self.optional(index).map_or(Ok(default), |_| self.number(index).map(Number::to_f64))
+    }
+
+    /// The element of an input that has just one, which is not negative.
+    pub fn size(&self, index: usize) -> Result<usize> {
+        let number = self.number(index)?;
+        number
+            .whole()
+            .and_then(|whole| isize::try_from(whole).ok()?.try_into().ok())
+            .ok_or_else(|| invalid(format_args!("input {index} is {number}, not a size")))
+    }
+
+    /// An input that has `N` axes, with their sizes.
+    pub fn shaped<const N: usize>(&self, index: usize) -> Result<(&Tensor, [usize; N])> {
+        let tensor = self.tensor(index)?;
+        let sizes = tensor
+            .shape()
+            .try_into()
+            .map_err(|_| invalid(format_args!("input {index} is {:?}, and needs {N} axes", tensor.shape())))?;
+        Ok((tensor, sizes))
+    }
+
+    /// An input that is a batch of channels, with any further axes.
+    pub fn image(&self, index: usize) -> Result<&Tensor> {
+        let tensor = self.tensor(index)?;
+        ensure!(tensor.rank() >= 2, invalid, "input {index} is {:?}, not a batch of channels", tensor.shape());
+        Ok(tensor)
     }
 
     /// The element of an input that has just one.
@@ -100,15 +139,5 @@ impl Call<'_> {
         let tensor = self.tensor(index)?;
         ensure!(tensor.len() == 1, invalid, "input {index} is {:?}, not one number", tensor.shape());
         Ok(tensor.numbers(Ok)?[0])
-    }
-
-    /// The slices of `tensor` along `axis` that `index` names for each number below `len`.
-    pub fn picked(&self, tensor: &Tensor, axis: usize, len: usize, index: impl Fn(usize) -> usize) -> Result<Tensor> {
-        if len > context(self.host).limits().buffer_bytes / size_of::<usize>() {
-            return Err(Error::limit("run", format_args!("an axis of {len} is too long for the host's memory")));
-        }
-        let mut indices = vec_with_capacity(len)?;
-        indices.extend((0..len).map(index));
-        tensor.take(axis, &indices, &[len])
     }
 }

@@ -1,38 +1,43 @@
 //! The operators on each element alone.
 
 use anylane_core::Result;
+use anylane_kernel::math;
+use anylane_kernel::trace::Node;
 
-use super::call::invalid;
-use super::{ANY, Attributes, Call, Eval, Operator, Pointwise, PointwiseCall};
-use crate::activation::Activation;
-use crate::elementwise::{Binary, Formula, Term, Unary};
+use super::{ANY, Body, Call, Operator, Parser, PointwiseCall, one, pointwise};
+use crate::activation::{Activation, Arithmetic, Parameter};
+use crate::elementwise::{Binary, Formula, Function, Term, Unary};
 use crate::layout::{Shape, broadcast};
-use crate::proto::types::dtype_of;
 use crate::{DType, Tensor};
-
-const fn pointwise(name: &'static str, inputs: [usize; 2], attributes: &'static str, body: Pointwise) -> Operator {
-    Operator::new(name, inputs, attributes, 1, Eval::Pointwise(body))
-}
 
 macro_rules! unary {
     ($name:literal, $operation:expr) => {
-        pointwise($name, [1, 1], "", |call| call.formula.unary($operation, call.term(0)?))
+        Operator::new($name, [1, 1], |_| of_unary($operation))
     };
 }
 
 macro_rules! binary {
     ($name:literal, $operation:ident) => {
-        pointwise($name, [2, 2], "", |call| call.formula.binary(Binary::$operation, call.term(0)?, call.term(1)?))
+        Operator::new($name, [2, 2], |_| of_binary(Binary::$operation))
+    };
+}
+
+/// An operator on floats, as a closure of its input and then its attributes, which come with their defaults.
+macro_rules! curve {
+    ($name:literal, [$($attribute:literal = $default:expr),*], $body:expr) => {
+        Operator::new($name, [1, 1], |_node| of_function(Function::new($name, $body), vec![$(_node.float($attribute, $default)),*]))
     };
 }
 
 pub(super) static OPERATORS: &[Operator] = &[
     unary!("Abs", Unary::Abs),
+    unary!("BitwiseNot", Unary::Not),
     unary!("Ceil", Unary::Ceil),
     unary!("Cos", Unary::Cos),
     unary!("Erf", Unary::Erf),
     unary!("Exp", Unary::Exp),
     unary!("Floor", Unary::Floor),
+    unary!("HardSwish", Unary::Activate(Activation::HardSwish)),
     unary!("IsNaN", Unary::IsNan),
     unary!("Log", Unary::Ln),
     unary!("Neg", Unary::Neg),
@@ -47,6 +52,9 @@ pub(super) static OPERATORS: &[Operator] = &[
     unary!("Tanh", Unary::Tanh),
     binary!("Add", Add),
     binary!("And", And),
+    binary!("BitwiseAnd", And),
+    binary!("BitwiseOr", Or),
+    binary!("BitwiseXor", Xor),
     binary!("Div", Div),
     binary!("Equal", Eq),
     binary!("Greater", Gt),
@@ -57,70 +65,210 @@ pub(super) static OPERATORS: &[Operator] = &[
     binary!("Or", Or),
     binary!("Sub", Sub),
     binary!("Xor", Xor),
-    pointwise("Cast", [1, 1], "to saturate round_mode", |call| {
-        Ok(call.formula.cast(call.term(0)?, dtype_of(call.attributes.required("to")?)?))
+    curve!("Acos", [], |x| math::acos(x[0])),
+    curve!("Acosh", [], |x| math::acosh(x[0])),
+    curve!("Asin", [], |x| math::asin(x[0])),
+    curve!("Asinh", [], |x| math::asinh(x[0])),
+    curve!("Atan", [], |x| math::atan(x[0])),
+    curve!("Atanh", [], |x| math::atanh(x[0])),
+    curve!("Celu", ["alpha" = 1.0], |x| x[0].unless(x[0].lt(0), x[1] * math::exp_m1(x[0] / x[1]))),
+    curve!("Cosh", [], |x| math::cosh(x[0])),
+    curve!("Elu", ["alpha" = 1.0], |x| x[0].unless(x[0].lt(0), x[1] * math::exp_m1(x[0]))),
+    curve!("Expm1", [], |x| math::exp_m1(x[0])),
+    curve!("HardSigmoid", ["alpha" = 0.2, "beta" = 0.5], |x| (x[0] * x[1] + x[2])
+        .at_least(x[0].constant(0.0))
+        .at_most(x[0].constant(1.0))),
+    curve!("LeakyRelu", ["alpha" = 0.01], |x| x[0].unless(x[0].lt(0), x[0] * x[1])),
+    curve!("Log1p", [], |x| math::ln_1p(x[0])),
+    curve!("Mish", [], |x| x[0] * math::tanh(softplus(x[0]))),
+    curve!("Selu", ["alpha" = 1.673_263_2, "gamma" = 1.050_701], |x| x[2]
+        * x[0].unless(x[0].lt(0), x[1] * math::exp_m1(x[0]))),
+    curve!("Sinh", [], |x| math::sinh(x[0])),
+    curve!("Softplus", [], |x| softplus(x[0])),
+    curve!("Softsign", [], |x| x[0] / (x[0].abs() + 1)),
+    curve!("Tan", [], |x| math::tan(x[0])),
+    curve!("ThresholdedRelu", ["alpha" = 1.0], |x| x[0].gt(x[1]).select(x[0], 0)),
+    Operator::new("BitCast", [1, 1], |node| {
+        let to = target(node);
+        one(move |call| call.tensor(0)?.bitcast(to))
     }),
-    pointwise("Clip", [1, 3], "", clip),
-    pointwise("Gelu", [1, 1], "approximate", |call| {
-        call.formula.unary(Unary::Activate(gelu_form(call.attributes)?), call.term(0)?)
+    Operator::new("BitShift", [2, 2], shift),
+    Operator::new("Cast", [1, 1], |node| {
+        let (to, conversion) = (target(node), Conversion::parse(node));
+        pointwise(move |call| conversion.apply(call.formula, call.term(0)?, to))
     }),
-    pointwise("HardSigmoid", [1, 1], "alpha beta", |call| {
-        call.hard_sigmoid(call.attributes.float("alpha").unwrap_or(0.2), call.attributes.float("beta").unwrap_or(0.5))
+    Operator::new("CastLike", [2, 2], |node| {
+        let conversion = Conversion::parse(node);
+        one(move |call| match (call.tensor(0)?, call.tensor(1)?.dtype()) {
+            (x, to) if x.dtype() == to => Ok(x.clone()),
+            (x, to) => Formula::in_any_order([x], |formula, [x]| conversion.apply(formula, x, to)),
+        })
+    })
+    .host_from(1),
+    Operator::new("Clip", [1, 3], clip),
+    Operator::new("GeGLU", [2, 2], |node| gated(gelu(node))),
+    Operator::new("Gelu", [1, 1], |node| of_unary(Unary::Activate(gelu(node)))),
+    Operator::new("IsInf", [1, 1], is_infinite),
+    Operator::new("Max", [1, ANY], |node| joined(node, Binary::Max)),
+    Operator::new("Mean", [1, ANY], |_| one(mean)),
+    Operator::new("Min", [1, ANY], |node| joined(node, Binary::Min)),
+    Operator::new("Mod", [2, 2], |node| {
+        let is_truncated = node.flag("fmod", false);
+        pointwise(move |call| modulo(call, is_truncated))
     }),
-    pointwise("HardSwish", [1, 1], "", |call| {
-        let gate = call.hard_sigmoid(1.0 / 6.0, 0.5)?;
-        call.formula.binary(Binary::Mul, call.term(0)?, gate)
+    Operator::new("Pow", [2, 2], |_| pointwise(power)),
+    Operator::new("PRelu", [2, 2], |_| {
+        of_function(Function::new("PRelu", |x| x[0].unless(x[0].lt(0), x[0] * x[1])).of_numbers(), vec![])
     }),
-    pointwise("LeakyRelu", [1, 1], "alpha", leaky_relu),
-    pointwise("Mod", [2, 2], "fmod", modulo),
-    pointwise("Pow", [2, 2], "", power),
-    pointwise("Where", [3, 3], "", |call| call.formula.select(call.term(0)?, call.term(1)?, call.term(2)?)),
-    Operator::one("CastLike", [2, 2], "saturate round_mode", |call| call.tensor(0)?.cast(call.tensor(1)?.dtype()))
-        .host_from(1),
-    Operator::one("Max", [1, ANY], "", |call| joined(call, Binary::Max)),
-    Operator::one("Mean", [1, ANY], "", mean),
-    Operator::one("Min", [1, ANY], "", |call| joined(call, Binary::Min)),
-    Operator::one("Sum", [1, ANY], "", |call| joined(call, Binary::Add)),
+    Operator::new("Shrink", [1, 1], |node| {
+        const SHRINK: Function = Function::new("Shrink", |x| {
+            Node::zero(x[0].ty()).unless(x[0].lt(-x[1]), x[0] + x[2]).unless(x[0].gt(x[1]), x[0] - x[2])
+        });
+        let numbers = [node.float("lambd", 0.5), node.float("bias", 0.0)];
+        pointwise(move |call| {
+            let x = call.term(0)?;
+            let float = call.formula.cast(x, if x.dtype.is_float() { x.dtype } else { DType::F64 });
+            call.formula.apply(SHRINK, &[float], &numbers).map(|y| call.formula.cast(y, x.dtype))
+        })
+    }),
+    Operator::new("Sum", [1, ANY], |node| joined(node, Binary::Add)),
+    Operator::new("SwiGLU", [2, 2], |node| gated(Activation::Swish(Parameter::new(node.float("alpha", 1.0))))),
+    Operator::new("Swish", [1, 1], |node| {
+        let activation = Activation::Swish(Parameter::new(node.float("alpha", 1.0)));
+        pointwise(move |call| activate(call.formula, activation, call.term(0)?))
+    }),
+    Operator::new("Where", [3, 3], |_| {
+        pointwise(|call| call.formula.select(call.term(0)?, call.term(1)?, call.term(2)?))
+    }),
 ];
 
-pub(in crate::onnx) fn gelu_form(attributes: &Attributes) -> Result<Activation> {
-    let form = attributes.choice("approximate", &["none", "tanh"])?;
-    Ok(if form == "tanh" { Activation::GeluTanh } else { Activation::Gelu })
+fn of_unary(operation: Unary) -> Body {
+    pointwise(move |call| call.formula.unary(operation, call.term(0)?))
 }
 
-impl PointwiseCall<'_> {
-    fn optional(&self, index: usize) -> Option<Term> {
-        *self.terms.get(index)?
-    }
+fn of_binary(operation: Binary) -> Body {
+    pointwise(move |call| call.formula.binary(operation, call.term(0)?, call.term(1)?))
+}
 
-    fn term(&self, index: usize) -> Result<Term> {
-        self.optional(index).ok_or_else(|| invalid(format_args!("input {index} is missing")))
-    }
+pub(super) fn of_function(function: Function, numbers: Vec<f64>) -> Body {
+    pointwise(move |call| call.apply(function, &numbers))
+}
 
-    fn hard_sigmoid(&mut self, slope: f64, middle: f64) -> Result<Term> {
-        let steps = [(Binary::Mul, slope), (Binary::Add, middle), (Binary::Min, 1.0), (Binary::Max, 0.0)];
-        steps.into_iter().try_fold(self.term(0)?, |x, (operation, number)| self.formula.with(operation, x, number))
+fn softplus(x: Node) -> Node {
+    x.at_least(x.constant(0.0)) + math::ln_1p(math::exp(-x.abs()))
+}
+
+pub(in crate::onnx) fn gelu(node: &mut Parser<'_>) -> Activation {
+    node.choice("approximate", &[("none", Activation::Gelu), ("tanh", Activation::GeluTanh)])
+}
+
+/// A swish by its formula, which holds for any slope, and keeps its relative precision far below zero.
+fn activate(formula: &mut Formula, activation: Activation, x: Term) -> Result<Term> {
+    const SWISH: Function = Function::new("Swish", |x| x[0] * Unary::Sigmoid.trace(x[0] * x[1]));
+    match activation {
+        Activation::Swish(slope) => formula.apply(SWISH, &[x], &[slope.get()]),
+        _ => formula.unary(Unary::Activate(activation), x),
     }
 }
 
-fn clip(call: &mut PointwiseCall<'_>) -> Result<Term> {
-    let bounds = [(Binary::Max, call.optional(1)), (Binary::Min, call.optional(2))];
-    bounds.into_iter().try_fold(call.term(0)?, |x, (operation, bound)| {
-        bound.map_or(Ok(x), |bound| call.formula.binary(operation, x, bound))
+fn gated(activation: Activation) -> Body {
+    pointwise(move |call| {
+        let (gate, value, formula) = (call.term(0)?, call.term(1)?, &mut *call.formula);
+        gate.dtype.require_same(value.dtype)?;
+        let [wide_gate, wide_value] = [gate, value].map(|term| formula.cast(term, gate.dtype.widened()));
+        let opened = activate(formula, activation, wide_gate)?;
+        formula.binary(Binary::Mul, opened, wide_value).map(|product| formula.cast(product, gate.dtype))
     })
 }
 
-fn leaky_relu(call: &mut PointwiseCall<'_>) -> Result<Term> {
-    let (x, slope) = (call.term(0)?, call.attributes.float("alpha").unwrap_or(0.01));
-    let (is_negative, leak) = (call.formula.with(Binary::Lt, x, 0.0)?, call.formula.with(Binary::Mul, x, slope)?);
-    call.formula.select(is_negative, leak, x)
+fn target(node: &mut Parser<'_>) -> DType {
+    let to = node.dtype("to");
+    node.require(to.is_some(), "the attribute to is missing");
+    to.unwrap_or(DType::F32)
+}
+
+/// How a number becomes a float of a few bits.
+#[derive(Clone, Copy)]
+struct Conversion {
+    saturates: bool,
+    /// For a power of two, what moves it there, unless that is to be the nearest.
+    rounding: Option<Function>,
+}
+
+impl Conversion {
+    fn parse(node: &mut Parser<'_>) -> Self {
+        const UP: Function = Function::new("power of two above", |x| {
+            ((x[0].bits() + 0x7f_ffff) & 0xff80_0000u32)
+                .bitcast(x[0].ty())
+                .unless(!x[0].ge(f64::from(f32::MIN_POSITIVE)), x[0])
+        });
+        const DOWN: Function = Function::new("power of two below", |x| {
+            (x[0].bits() & 0xff80_0000u32).bitcast(x[0].ty()).unless(!x[0].ge(f64::from(f32::MIN_POSITIVE)), x[0])
+        });
+        let rounding = node.choice("round_mode", &[("up", Some(UP)), ("down", Some(DOWN)), ("nearest", None)]);
+        Self { saturates: node.flag("saturate", true), rounding }
+    }
+
+    fn apply(self, formula: &mut Formula, mut x: Term, to: DType) -> Result<Term> {
+        if let (Some(rounding), DType::F8E8M0) = (self.rounding, to) {
+            x = formula.cast(x, DType::F32);
+            x = formula.apply(rounding, &[x], &[])?;
+        } else if to.is_integer() && to.bits() < 8 {
+            // The standard leaves a float that is out of range undefined, and its own cases have 0.
+            const HELD: Function =
+                Function::new("within or zero", |x| x[0].unless(x[0].lt(x[1]) | x[0].gt(x[2]), 0)).of_integers();
+            if x.dtype.is_float() {
+                x = formula.cast(x, DType::I32);
+                x = formula.apply(HELD, &[x], &to.range().map(|end| end as f64))?;
+            }
+            return Ok(formula.cast(x, to));
+        }
+        if self.saturates { formula.saturating_cast(x, to) } else { Ok(formula.cast(x, to)) }
+    }
+}
+
+/// A count beyond the width shifts every bit out.
+fn shift(node: &mut Parser<'_>) -> Body {
+    const LEFT: Function =
+        Function::new("shift left", |x| (x[0] << x[1].cast(x[0].ty())).unless(x[1].bits().ge(x[0].ty().bits()), 0));
+    const RIGHT: Function = Function::new("shift right", |x| {
+        let (width, count) = (x[0].ty().bits(), x[1].bits());
+        let shifted = x[0] >> count.min(width - 1).cast(x[0].ty());
+        shifted.unless(count.ge(width), shifted >> 1)
+    });
+    of_function(node.choice("direction", &[("LEFT", LEFT), ("RIGHT", RIGHT)]).of_integers(), vec![])
+}
+
+/// Before opset 11 the bounds are attributes.
+fn clip(node: &mut Parser<'_>) -> Body {
+    let stated = [node.optional_float("min"), node.optional_float("max")];
+    pointwise(move |call| {
+        (1..).zip([Binary::Max, Binary::Min]).zip(stated).try_fold(call.term(0)?, |x, ((index, operation), stated)| {
+            match (call.optional(index), stated) {
+                (Some(bound), _) => call.formula.binary(operation, x, bound),
+                (_, Some(bound)) => call.formula.with_scalar(operation, x, bound.into(), false),
+                _ => Ok(x),
+            }
+        })
+    })
+}
+
+fn is_infinite(node: &mut Parser<'_>) -> Body {
+    let sides = [("detect_negative", f64::NEG_INFINITY), ("detect_positive", f64::INFINITY)];
+    let sought = sides.map(|(name, infinity)| if node.flag(name, true) { infinity } else { f64::NAN });
+    pointwise(move |call| {
+        let x = call.term(0)?;
+        let x = x.dtype.require_float().map(|()| call.formula.cast(x, x.dtype.widened()))?;
+        let [negative, positive] = sought.map(|infinity| call.formula.with(Binary::Eq, x, infinity));
+        call.formula.binary(Binary::Or, negative?, positive?)
+    })
 }
 
 /// Without `fmod`, the result has the divisor's sign.
-fn modulo(call: &mut PointwiseCall<'_>) -> Result<Term> {
+fn modulo(call: &mut PointwiseCall<'_>, is_truncated: bool) -> Result<Term> {
     let (x, divisor, formula) = (call.term(0)?, call.term(1)?, &mut *call.formula);
     let rest = formula.binary(Binary::Rem, x, divisor)?;
-    if call.attributes.flag("fmod", false) {
+    if is_truncated {
         return Ok(rest);
     }
     let signs = [formula.with(Binary::Lt, rest, 0.0)?, formula.with(Binary::Lt, divisor, 0.0)?];
@@ -156,14 +304,19 @@ fn power(call: &mut PointwiseCall<'_>) -> Result<Term> {
 }
 
 /// Half floats are rounded once.
-fn joined(call: &Call<'_>, operation: Binary) -> Result<Tensor> {
-    let first = call.tensor(0)?;
-    let join = |all: Tensor, index| {
-        let next = call.tensor(index)?;
-        first.check_partner(next)?;
-        Formula::of([&all, &next.widened()?], |formula, [a, b]| formula.binary(operation, a, b))
-    };
-    (1..call.inputs.len()).try_fold(first.widened()?, join)?.cast(first.dtype())
+fn joined(node: &Parser<'_>, operation: Binary) -> Body {
+    if node.inputs.len() == 2 {
+        return pointwise(move |call| call.formula.binary(operation, call.term(0)?, call.term(1)?));
+    }
+    one(move |call| {
+        let first = call.tensor(0)?;
+        let join = |all: Tensor, index| {
+            let next = call.tensor(index)?;
+            first.check_partner(next)?;
+            Formula::in_any_order([&all, &next.widened()?], |formula, [a, b]| formula.binary(operation, a, b))
+        };
+        (1..call.inputs.len()).try_fold(first.widened()?, join)?.converted(first.dtype())
+    })
 }
 
 fn mean(call: &Call<'_>) -> Result<Tensor> {

@@ -1,63 +1,19 @@
-//! Folders of a model with inputs and outputs: the node tests that `scripts/write_node_tests.py` has `onnx` write,
-//! and the models of
+//! The node tests that `scripts/write_node_tests.py` has `onnx` write, and the models of
 //! `scripts/export_models.py` with ONNX Runtime's outputs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anylane::onnx::Model;
+use anylane::onnx::{Model, Value};
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
-use anylane::{bf16, f16};
-use prost::Message;
 
+use super::folder::{run, values};
 use crate::support::{Executor, skip};
 use crate::tensor::twin::Twin;
 
 on!(node_tests: serial, skylake, simulator, cuda; slow: webgpu, opencl);
 on!(exported_models: haswell, icelake, webgpu, opencl, onnx);
-
-#[derive(Message)]
-struct Stored {
-    #[prost(int64, repeated, tag = "1")]
-    shape: Vec<i64>,
-    #[prost(int32, tag = "2")]
-    element: i32,
-    #[prost(float, repeated, tag = "4")]
-    floats: Vec<f32>,
-    #[prost(int32, repeated, tag = "5")]
-    ints: Vec<i32>,
-    #[prost(int64, repeated, tag = "7")]
-    longs: Vec<i64>,
-    #[prost(bytes = "vec", tag = "9")]
-    raw: Vec<u8>,
-}
-
-fn read(session: &Session, path: &Path) -> Result<Tensor> {
-    let stored = Stored::decode(&fs::read(path).unwrap()[..]).unwrap();
-    let shape: Vec<usize> = stored.shape.iter().map(|&size| size as usize).collect();
-    let listed = stored
-        .floats
-        .iter()
-        .map(|float| float.to_bits().into())
-        .chain(stored.ints.iter().map(|&int| int.into()))
-        .chain(stored.longs);
-    macro_rules! typed {
-        ($($code:literal $word:ty => $convert:expr,)*) => {
-            match stored.element {
-                $($code => {
-                    let words = stored.raw.as_chunks().0.iter().map(|&bytes| <$word>::from_le_bytes(bytes)).chain(listed.map(|bits: i64| bits as $word));
-                    Tensor::from_slice(session, &words.map($convert).collect::<Vec<_>>(), &shape)
-                })*
-                other => panic!("{} has the type {other}", path.display()),
-            }
-        };
-    }
-    typed! {
-        1 u32 => f32::from_bits, 2 u8 => |x| x, 3 i8 => |x| x, 6 i32 => |x| x, 7 i64 => |x| x, 9 u8 => |x| x != 0,
-        10 u16 => f16::from_bits, 11 u64 => f64::from_bits, 12 u32 => |x| x, 13 u64 => |x| x, 16 u16 => bf16::from_bits,
-    }
-}
 
 /// The cases in the directory that `variable` names, in order.
 pub fn folders(variable: &str, needed: &str) -> Vec<PathBuf> {
@@ -70,31 +26,20 @@ pub fn folders(variable: &str, needed: &str) -> Vec<PathBuf> {
     folders
 }
 
-/// The inputs or the outputs of one of a case's sets of data.
-pub fn tensors(session: &Session, folder: &Path, set: usize, kind: &str) -> Result<Vec<Tensor>> {
-    let paths = (0..).map(|index| folder.join(format!("test_data_set_{set}/{kind}_{index}.pb")));
-    paths.take_while(|path| path.exists()).map(|path| read(session, &path)).collect()
-}
-
-pub fn run(model: &Model, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let outputs = model.run(&model.inputs().iter().map(|port| port.name()).zip(inputs).collect::<Vec<_>>())?;
-    Ok(outputs.iter().map(|(_, tensor)| tensor.clone()).collect())
-}
-
-/// Each output with its type, beside the one that is expected.
+/// Each tensor among the outputs with its type, beside the one that is expected.
 fn outcomes(model: &Model, folder: &Path, set: usize) -> Result<Vec<(DType, Twin, Twin)>> {
-    let (found, expected) = (
-        run(model, &tensors(model.session(), folder, set, "input")?)?,
-        tensors(&Session::on(&Device::cpu())?, folder, set, "output")?,
-    );
-    let kinds =
-        |tensors: &[Tensor]| tensors.iter().map(|tensor| (tensor.dtype(), tensor.shape().to_vec())).collect::<Vec<_>>();
-    assert_eq!(kinds(&found), kinds(&expected), "{}", folder.display());
-    Ok(found
-        .iter()
-        .zip(&expected)
-        .map(|(found, expected)| (found.dtype(), Twin::of(found), Twin::of(expected)))
-        .collect())
+    let cpu = Session::on(&Device::cpu())?;
+    let found = run(model, &values(model.session(), folder, set, "input")?)?;
+    let expected = values(&cpu, folder, set, "output")?;
+    let kind = |value: &Value| {
+        let tensors = value.tensors().iter().map(|tensor| (tensor.dtype(), tensor.shape().to_vec()));
+        (std::mem::discriminant(value), tensors.collect::<Vec<_>>())
+    };
+    let [kinds, expected_kinds] = [&found, &expected].map(|all| all.iter().map(kind).collect::<Vec<_>>());
+    assert_eq!(kinds, expected_kinds, "{}", folder.display());
+    let twin = |tensor: &Tensor| tensor.to_session(&cpu)?.cast(DType::F64).map(|wide| Twin::of(&wide));
+    let pairs = found.iter().flat_map(Value::tensors).zip(expected.iter().flat_map(Value::tensors));
+    pairs.map(|(found, expected)| Ok((found.dtype(), twin(found)?, twin(expected)?))).collect()
 }
 
 /// By the tolerance of ONNX's own runner, which is 1e-7 plus a thousandth, or 2^-6 for `bf16`.
@@ -115,10 +60,15 @@ fn difference(model: &Model, folder: &Path) -> Result<Option<String>> {
 }
 
 /// The cases in which we differ from `onnx`'s reference on purpose. docs/models.md says why.
-const DIFFERING: [&str; 2] = [
+const DIFFERING: [&str; 4] = [
     "test_attention_4d_causal_fp16_expanded",
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 ];
+
+/// These expect the very numbers that NumPy's generator draws.
+const RANDOM: [&str; 2] = ["test_bernoulli", "test_training_dropout"];
 
 fn node_tests(session: &Executor) -> Result<()> {
     let (all, has_f64) = (folders("ANYLANE_ONNX_NODES", "onnx"), session.has_f64());
@@ -127,13 +77,12 @@ fn node_tests(session: &Executor) -> Result<()> {
         let name = folder.file_name().unwrap().to_string_lossy();
         match Model::load(session, folder.join("model.onnx")).and_then(|model| difference(&model, folder)) {
             Ok(None) => passed += 1,
-            Err(error)
-                if error.code() == -12 && error.operation() == "load" && error.message().contains("the operator") => {}
+
             Err(error) if error.code() == -12 && error.operation() == "load" => {
                 left_out.push(format!("{name}: {}", error.message().split("lacks: ").last().unwrap()))
             }
             Err(error) if !has_f64 && error.message().contains("`f64`") => {}
-            Ok(Some(_)) if DIFFERING.contains(&&*name) => {}
+            Ok(Some(_)) if DIFFERING.contains(&&*name) || RANDOM.iter().any(|start| name.starts_with(start)) => {}
             Ok(Some(difference)) => failures.push(format!("{name}: {difference}")),
             Err(error) => failures.push(format!("{name}: {error}")),
         }
@@ -142,7 +91,7 @@ fn node_tests(session: &Executor) -> Result<()> {
     if session.device().backend() == Backend::Cpu && !all.is_empty() {
         assert_eq!(
             (passed, left_out.len()),
-            (1132, 201),
+            (2147, 67),
             "docs/models.md has these counts; left out are\n{}",
             left_out.join("\n")
         );
@@ -182,8 +131,10 @@ fn exported_models(session: &Executor) -> Result<()> {
                 println!("{name}, set {set}: the largest error is {error:.1e}, among values of up to {largest:.1}");
                 if name.contains("quantised") {
                     let mask = model.inputs().iter().position(|port| port.name() == "attention_mask").unwrap();
-                    let cosines =
-                        cosines([&found, &expected], &Twin::of(&tensors(session, &folder, set, "input")?[mask]));
+                    let cosines = cosines(
+                        [&found, &expected],
+                        &Twin::of(&values(session, &folder, set, "input")?[mask].tensors()[0]),
+                    );
                     assert!(cosines.values.iter().all(|&cosine| cosine > 0.995), "{name}: {cosines:?}");
                 } else {
                     // The logits of GPT-2 are about 100, where an `f32` has steps of 1e-5.

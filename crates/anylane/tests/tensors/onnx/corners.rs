@@ -5,9 +5,10 @@ use anylane::tensor::{DType, Tensor};
 
 use super::load;
 use super::writer::{FLOAT, Graph, bytes};
-use crate::support::{Executor, assert_refused};
+use crate::support::{Executor, Random, assert_refused};
 
 on!(values: serial, haswell, simulator, webgpu, opencl, cuda);
+on!(weights_of_a_few_bits: serial, haswell, skylake, neon, simulator; slow: webgpu, opencl, cuda);
 on!(lengths_and_deviations: serial, haswell, simulator, webgpu, opencl, cuda);
 on!(fusion_keeps_each_nan: serial, haswell, simulator, opencl, cuda);
 on!(a_default_gives_way: serial, simulator, onnx);
@@ -23,6 +24,8 @@ fn values(session: &Executor) -> Result<()> {
         .floats("hundredth", &[], &[1.0 / 128.0])
         .floats("column", &[2, 1], &[0.0, 0.0])
         .stored("hundred", 3, &[1], bytes(9, [100]))
+        .stored("pairs", 3, &[2, 2], bytes(9, [1, 254, 3, 4]))
+        .floats("steps", &[2], &[0.5, 0.25])
         .floats("nine", &[], &[9.0])
         .floats("query", &[1, 1, 1, 1], &[0.0])
         .integers("three", &[3])
@@ -42,6 +45,7 @@ fn values(session: &Executor) -> Result<()> {
             &[1.0, 0.0, 1.0],
         ),
         ("z = Sub x x; y = Attention z z x column", &[1, 1, 2, 1], &[1.0, 3.0], &[2.0, 2.0]),
+        ("w = DequantizeLinear pairs steps axis=1; y = MatMul x w", &[1, 2], &[2.0, 4.0], &[7.0, 3.0]),
         ("y = Pow x odd", &[2], &[-1.0, 1.0], &[-1.0, 1.0]),
         ("y = Pad x crop nine", &[2], &[1.0, 2.0], &[9.0, 9.0]),
         ("y = Mean x x x", &[1], &[1.5 * 2f32.powi(127)], &[1.5 * 2f32.powi(127)]),
@@ -82,8 +86,54 @@ fn values(session: &Executor) -> Result<()> {
             "{nodes}"
         );
     }
-    let no_heads = constants.floats("none", &[1, 0, 2, 1], &[]).nodes("o k v y = Attention x none x");
+    let no_heads = constants.clone().floats("none", &[1, 0, 2, 1], &[]).nodes("o k v y = Attention x none x");
     assert_refused(run(session, no_heads, 23, &[1, 1, 2, 1], &[1.0, 3.0]), -1, &["Attention", "size 0"]);
+    let ramp = Vec::from_iter((0..20).map(|x| x as f32));
+    let ties = constants.clone().integers("six", &[6]).nodes("y = Resize x _ _ six nearest_mode=round_prefer_ceil");
+    assert_eq!(run(session, ties, 19, &[20], &ramp)?.to_vec::<f32>()?, [1.0, 5.0, 8.0, 11.0, 15.0, 18.0]);
+    // The scale is for each group, and later for each channel.
+    for (opset, scale, expected) in [(18, &[2.0][..], [-2.0, 2.0]), (21, &[2.0, 3.0], [-2.0, 3.0])] {
+        let shape = [scale.len() as i64];
+        let graph = Graph::default().floats("s", &shape, scale).floats("b", &shape, &vec![0.0; scale.len()]);
+        let graph = graph.nodes("y = GroupNormalization x s b num_groups=1 epsilon=0.0");
+        let found = run(session, graph, opset, &[1, 2, 1], &[1.0, 3.0])?.to_vec::<f32>()?;
+        assert!(found.iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-6), "{found:?}");
+    }
+    Ok(())
+}
+
+fn weights_of_a_few_bits(session: &Executor) -> Result<()> {
+    let nines = Graph::default().stored("b", 2, &[1, 3, 8], bytes(9, [0x99; 24])).floats("s", &[3], &[1.0; 3]);
+    let nines = nines.nodes("y = com.microsoft.MatMulNBits x b s K=40 N=1 bits=4 block_size=16");
+    for rows in [1, 5] {
+        assert_eq!(
+            run(session, nines.clone(), 21, &[rows, 40], &vec![1.0; rows * 40])?.to_vec::<f32>()?,
+            vec![40.0; rows]
+        );
+    }
+    // Rounded to 16 bits, a term is off by at most 2^-16 of the largest in its block.
+    let mut random = Random::new(26);
+    for bits in [2, 4, 8] {
+        let codes = Vec::from_iter((0..70 * 64 * bits / 8).map(|_| random.bits() as u8));
+        let weight = |column: usize, term: usize| {
+            let bit = (column * 64 + term) * bits;
+            f32::from(codes[bit / 8] >> (bit % 8) & u8::MAX >> (8 - bits)) / (1 << (bits - 1)) as f32 - 1.0
+        };
+        let graph = Graph::default().stored("b", 2, &[70, 2, 4 * bits as i64], bytes(9, &codes));
+        let graph = graph.floats("s", &[140], &[0.5f64.powi(bits as i32 - 1); 140]);
+        let graph = graph.nodes(&format!(
+            "y = com.microsoft.MatMulNBits x b s K=64 N=70 bits={bits} block_size=32 accuracy_level=4"
+        ));
+        for size in [0.0, 1e-30, 3.0, 1e30] {
+            let x = Vec::from_iter((0..64).map(|_| size * random.between(-1.0, 1.0) as f32));
+            for (column, found) in
+                run(session, graph.clone(), 21, &[1, 64], &x)?.to_vec::<f32>()?.into_iter().enumerate()
+            {
+                let expected: f32 = (0..64).map(|term| x[term] * weight(column, term)).sum();
+                assert!((found - expected).abs() <= size * 64.0 / 65536.0, "{bits} bits: {found}, not {expected}");
+            }
+        }
+    }
     Ok(())
 }
 
@@ -169,7 +219,7 @@ fn a_pool_of_nothing_is_prompt_and_wrong_attributes_are_named() -> Result<()> {
         let pooled = of("y = MaxPool x kernel_shape=1,", &shape)?;
         assert_eq!((pooled.shape(), pooled.dtype()), (&shape[..], DType::F32));
     }
-    assert_refused(of("y z = Split x num_outputs=3", &[6]), -1, &["num_outputs is 3"]);
+    assert_refused(of("y z = Split x num_outputs=3", &[6]), -11, &["num_outputs is 3"]);
     assert_refused(of("y = Conv x x kernel_shape=3,", &[1, 1, 2]), -1, &["kernel_shape is [3]"]);
     Ok(())
 }

@@ -24,31 +24,32 @@ fn with(nodes: &str) -> Graph {
 
 #[test]
 fn all_that_is_lacking_is_named() {
-    let graph = with("a = Einsum x; b = com.microsoft.FastGelu a; c = Cast b to=17; d = Relu c mood=1; y = Det d")
-        .input("text", 8, &[1]);
+    let graph =
+        with("a = StringSplit x; b = com.microsoft.MoE a; c = Cast b to=14; d = Relu c mood=1; y = ImageDecoder d")
+            .input("text", 8, &[1]);
     let words = [
         "model.onnx",
-        "operator Einsum",
-        "operator Det",
-        "com.microsoft.FastGelu",
-        "float8e4m3fn",
+        "operator StringSplit",
+        "operator ImageDecoder",
+        "com.microsoft.MoE",
+        "complex64",
         "type string",
         "attribute mood of Relu",
         "`--backend onnx`",
     ];
     assert_refused(load(&cpu(), &graph.file(13)), -12, &words);
-    for opset in [10, 30] {
-        assert_refused(load(&cpu(), &with("y = Relu x").file(opset)), -12, &[&format!("opset {opset}"), "11 to 29"]);
+    for opset in [6, 30] {
+        assert_refused(load(&cpu(), &with("y = Relu x").file(opset)), -12, &[&format!("opset {opset}"), "7 to 29"]);
     }
-    assert!((11..=29).all(|opset| load(&cpu(), &with("y = Relu x").file(opset)).is_ok()));
+    assert!((7..=29).all(|opset| load(&cpu(), &with("y = Relu x").file(opset)).is_ok()));
     let manual = include_str!("../../../../../docs/models.md").split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(Model::operators().is_sorted() && manual.contains(&format!(": {}.", Model::operators().join(", "))));
 }
 
 #[test]
 fn operators_within_a_branch_are_named() {
-    let graph = with("z = Relu x").branch(&with("y = Det x"));
-    assert_refused(load(&cpu(), &graph.file(13)), -12, &["operator If", "operator Det"]);
+    let graph = with("z = Relu x").with_graphs("y = If z", &[("then_branch", &with("y = StringSplit x"))]);
+    assert_refused(load(&cpu(), &graph.file(13)), -12, &["operator StringSplit"]);
 }
 
 #[test]
@@ -167,9 +168,11 @@ fn external_data_stay_in_the_folder(session: &Executor) -> Result<()> {
 }
 
 fn onnx_runtime_has_its_own_operators(session: &Executor) -> Result<()> {
-    let (model, x) =
-        (load(session, &with("y = Det x").file(13))?, Tensor::from_slice(session, &[1f32, 2.0, 3.0, 4.0], &[2, 2])?);
-    assert!((model.run(&[("x", &x)])?["y"].to_scalar::<f32>()? + 2.0).abs() < 1e-6);
+    let (model, x) = (
+        load(session, &with("y = com.microsoft.Inverse x").file(13))?,
+        Tensor::from_slice(session, &[1f32, 2.0, 3.0, 4.0], &[2, 2])?,
+    );
+    assert!((model.run(&[("x", &x)])?["y"].to_vec::<f32>()?[0] + 2.0).abs() < 1e-6);
     assert_eq!(session.stats().last_executor(), Some(anylane::Executor::OnnxRuntime));
     Ok(())
 }

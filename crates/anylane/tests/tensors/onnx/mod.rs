@@ -2,10 +2,14 @@
 
 mod api;
 mod cases;
+mod control;
 mod corners;
+#[path = "../../support/cases.rs"]
+mod folder;
 mod fusion;
 mod fuzz;
 mod loading;
+mod peer;
 pub mod writer;
 
 use anylane::onnx::Model;

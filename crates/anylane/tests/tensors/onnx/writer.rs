@@ -2,6 +2,7 @@
 
 pub const FLOAT: i64 = 1;
 pub const INT64: i64 = 7;
+pub const BOOL: i64 = 9;
 
 fn varint(mut value: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -20,14 +21,44 @@ pub fn bytes(field: u64, value: impl AsRef<[u8]>) -> Vec<u8> {
     [&varint(field << 3 | 2), &varint(value.as_ref().len() as u64), value.as_ref()].concat()
 }
 
-/// An attribute from `name=1`, `name=0.5` or `name=1,2,`.
+/// An attribute from `name=1`, `name=0.5`, `name=1,2,`, `name=0.5,1,`, `name=word`, or `name=@other` for one of a function's.
 fn attribute(name: &str, value: &str) -> Vec<u8> {
+    let float = |field: u8, float: f32| [&[field << 3 | 5][..], &float.to_le_bytes()].concat();
+    let list = value.split_terminator(',');
     let (kind, value) = match (value.parse::<i64>(), value.parse::<f32>()) {
         (Ok(int), _) => (2, number(3, int)),
-        (_, Ok(float)) => (1, [&[2 << 3 | 5][..], &float.to_le_bytes()].concat()),
-        _ => (7, value.split_terminator(',').flat_map(|int| number(8, int.parse().unwrap())).collect()),
+        (_, Ok(one)) => (1, float(2, one)),
+        _ if value.starts_with('@') => (1, bytes(21, &value[1..])),
+        _ if !value.contains(',') => (3, bytes(4, value)),
+        _ if value.contains('.') => (6, list.flat_map(|one| float(7, one.parse().unwrap())).collect()),
+        _ => (7, list.flat_map(|int| number(8, int.parse().unwrap())).collect()),
     };
     bytes(5, [bytes(1, name), value, number(20, kind)].concat())
+}
+
+/// The fields of a node such as `y z = Split x axis=1`. An operator may have a domain before it, and `_` is an input or
+/// an output that is left out.
+fn node(text: &str) -> Vec<u8> {
+    let (outputs, call) = text.split_once(" = ").unwrap();
+    let mut words = call.split_whitespace();
+    let operator = words.next().unwrap();
+    let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
+    let given = words.flat_map(|word| {
+        word.split_once('=').map_or_else(|| bytes(1, word.trim_matches('_')), |(name, value)| attribute(name, value))
+    });
+    let outputs = outputs.split_whitespace().flat_map(|name| bytes(2, name.trim_matches('_')));
+    given.chain(outputs).chain(bytes(4, operator)).chain(bytes(7, domain)).collect()
+}
+
+fn import(field: u64, domain: &str, version: i64) -> Vec<u8> {
+    bytes(field, [bytes(1, domain), number(2, version)].concat())
+}
+
+/// The field of a model for a function `y = own.NAME x` of these nodes, which may use the attribute `alpha`.
+pub fn function(name: &str, nodes: &str) -> Vec<u8> {
+    let nodes = nodes.split(';').flat_map(|text| bytes(7, node(text))).collect();
+    let ports = [bytes(4, "x"), bytes(5, "y"), bytes(6, "alpha")].concat();
+    bytes(25, [bytes(1, name), ports, nodes, import(9, "", 16), import(9, "own", 1), bytes(10, "own")].concat())
 }
 
 /// The fields of a graph.
@@ -55,6 +86,11 @@ impl Graph {
         self.port(12, name, element, None)
     }
 
+    /// An output that is a sequence.
+    pub fn sequence(self, name: &str, element: i64) -> Self {
+        self.with(12, &[bytes(1, name), bytes(2, bytes(4, bytes(1, bytes(1, number(1, element)))))])
+    }
+
     /// An initializer, with the fields that hold its data.
     pub fn stored(self, name: &str, element: i64, shape: &[i64], data: Vec<u8>) -> Self {
         self.with(
@@ -76,36 +112,22 @@ impl Graph {
         self.stored(name, INT64, &[values.len() as i64], values.iter().flat_map(|&value| number(7, value)).collect())
     }
 
-    /// Nodes such as `y z = Split x axis=1`, with semicolons between. An operator may have a domain before it, and
-    /// `_` is an input that is left out.
+    /// Nodes, with semicolons between.
     pub fn nodes(self, text: &str) -> Self {
-        text.split(';').fold(self, |graph, node| {
-            let (outputs, call) = node.split_once(" = ").unwrap();
-            let mut words = call.split_whitespace();
-            let operator = words.next().unwrap();
-            let (domain, operator) = operator.rsplit_once('.').unwrap_or(("", operator));
-            let given = words.flat_map(|word| {
-                word.split_once('=')
-                    .map_or_else(|| bytes(1, word.trim_matches('_')), |(name, value)| attribute(name, value))
-            });
-            graph.with(
-                1,
-                &[
-                    given.collect(),
-                    outputs.split_whitespace().flat_map(|name| bytes(2, name)).collect(),
-                    bytes(4, operator),
-                    bytes(7, domain),
-                ],
-            )
-        })
+        text.split(';').fold(self, |graph, text| graph.with(1, &[node(text)]))
     }
 
-    /// An `If` that has only this branch.
-    pub fn branch(self, inner: &Self) -> Self {
-        self.with(1, &[bytes(4, "If"), bytes(5, [bytes(1, "then_branch"), bytes(6, &inner.0)].concat())])
+    /// A node that has these graphs as attributes.
+    pub fn with_graphs(self, text: &str, graphs: &[(&str, &Self)]) -> Self {
+        let attribute =
+            |(name, inner): &(&str, &Self)| bytes(5, [bytes(1, name), bytes(6, &inner.0), number(20, 5)].concat());
+        self.with(1, &[node(text), graphs.iter().flat_map(attribute).collect()])
     }
 
     pub fn file(&self, opset: i64) -> Vec<u8> {
-        [number(1, 8), bytes(7, &self.0), bytes(8, number(2, opset))].concat()
+        const MICROSOFT: &str = "com.microsoft";
+        let is_used = self.0.windows(MICROSOFT.len()).any(|part| part == MICROSOFT.as_bytes());
+        let more = if is_used { import(8, MICROSOFT, 1) } else { Vec::new() };
+        [number(1, 8), bytes(7, &self.0), more, import(8, "", opset)].concat()
     }
 }

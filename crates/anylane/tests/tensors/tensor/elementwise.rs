@@ -134,7 +134,8 @@ fn casts(session: &Executor) -> Result<()> {
                 _ if !from.is_float() => x,
                 DType::I8 => x.clamp(-128.0, 127.0),
                 DType::U8 => x.clamp(0.0, 255.0),
-                DType::U32 | DType::U64 => x.max(0.0),
+                DType::I16 => x.min(32767.0),
+                DType::U16 | DType::U32 | DType::U64 => x.max(0.0),
                 _ => x,
             };
             if session.is_exact() || (from, to) != (DType::U32, DType::F16) {

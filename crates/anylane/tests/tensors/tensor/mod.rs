@@ -1,15 +1,18 @@
 //! Tensors and `nn`, against twins in `f64`.
 
+mod arranging;
 mod attention;
 mod elementwise;
 mod extremes;
 mod layers;
 mod npy;
+mod numerics;
 mod plain;
 mod printing;
 mod products;
 mod reductions;
 mod safetensors;
+mod spatial;
 pub mod twin;
 mod views;
 

@@ -224,7 +224,12 @@ fn a_written_file_follows_the_format() {
     for &dtype in DType::ALL.iter().filter(|&&dtype| dtype != DType::BF16) {
         let twin = Twin::random(&mut Random::new(1), &[3, 5], dtype, -100.0..100.0);
         twin.view(&cpu(), dtype).save_npy(&path).unwrap();
-        twin.assert_is(&Tensor::load_npy(&cpu(), &path).unwrap(), dtype);
+        let read = match dtype {
+            DType::I16 => DType::I32,
+            DType::U16 => DType::U32,
+            _ => dtype,
+        };
+        twin.assert_is(&Tensor::load_npy(&cpu(), &path).unwrap(), read);
     }
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
 }

@@ -44,3 +44,11 @@ fn tensors_print_as_in_numpy() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_precision_is_followed() -> Result<()> {
+    let tensor =
+        Twin { shape: vec![3], values: vec![1.0 / 3.0, -20.0, 2.5] }.tensor(&Session::on(&Device::cpu())?, F32);
+    assert_eq!(format!("{tensor:.2}"), "[  0.33 -20.00   2.50]");
+    Ok(())
+}

@@ -45,7 +45,7 @@ fn over_any_axes(session: &Executor) -> Result<()> {
             let x = Twin::random(&mut random, shape, dtype, if dtype.is_float() { 0.0..9.0 } else { -100.0..100.0 });
             let tensor = &x.forms(session, dtype)[round % 2];
             let total = match dtype {
-                DType::U8 | DType::U32 | DType::U64 => DType::U64,
+                DType::U8 | DType::U16 | DType::U32 | DType::U64 => DType::U64,
                 _ => {
                     if dtype.is_float() {
                         dtype

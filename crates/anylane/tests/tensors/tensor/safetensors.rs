@@ -90,7 +90,7 @@ fn damaged_and_foreign_files_are_refused() {
     };
     assert_refused(load(&one("F32", 1 << 40, 4 << 40)), -11, &["truncated"]);
     assert_refused(load(&one("F32", 2, 4)), -11, &["malformed"]);
-    assert_refused(load(&one("F8_E4M3", 4, 4)), -12, &["\"x\"", "F8_E4M3"]);
+    assert_refused(load(&one("F4", 8, 4)), -12, &["\"x\"", "F4"]);
     assert_refused(load(b"version https://git-lfs.github.com/spec/v1\n"), -11, &["Git LFS"]);
     assert_refused(load(b"PK\x03\x04\0\0\x08\x08\0\0"), -11, &["ZIP"]);
     (0..sample().len()).for_each(|len| assert_refused(load(&sample()[..len]), -11, &[]));

@@ -15,6 +15,7 @@ macro_rules! converting {
             F32: |x| x as f32, f64::from; F64: |x| x, |x: f64| x; F16: f16::from_f64, f64::from; BF16: bf16::from_f64, f64::from;
             I32: |x| x as i128 as i32, f64::from; I64: |x| x as i128 as i64, |x: i64| x as f64;
             U32: |x| x as i128 as u32, f64::from; U64: |x| x as i128 as u64, |x: u64| x as f64;
+            I16: |x| x as i128 as i16, f64::from; U16: |x| x as i128 as u16, f64::from;
             I8: |x| x as i128 as i8, f64::from; U8: |x| x as i128 as u8, f64::from; Bool: |x| x != 0.0, f64::from;)
     };
     ($dtype:expr, $to:ident, $from:ident, $body:expr, $($variant:ident: $narrow:expr, $widen:expr;)*) => {
@@ -60,7 +61,7 @@ impl Twin {
     pub fn random(random: &mut Random, shape: &[usize], dtype: DType, range: Range<f64>) -> Self {
         Self::new(shape, |_| match (dtype, random.between(range.start, range.end)) {
             (DType::Bool, _) => random.below(2) as f64,
-            (DType::U8 | DType::U32 | DType::U64, x) => x.abs().trunc(),
+            (DType::U8 | DType::U16 | DType::U32 | DType::U64, x) => x.abs().trunc(),
             (_, x) => rounded(dtype, x),
         })
     }

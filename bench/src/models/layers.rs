@@ -1,19 +1,18 @@
-//! Softmax, layer norm, GELU and all-MiniLM-L6-v2 against ONNX Runtime, with all of its optimisations.
+//! Softmax, layer norm, GELU and all-MiniLM-L6-v2.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anylane::nn::{self, Gelu};
 use anylane::onnx::Model;
 use anylane::prelude::*;
 use anylane::tensor::Tensor;
-use ort::environment::Environment;
 use ort::session::SessionInputValue;
-use ort::session::builder::GraphOptimizationLevel;
 use ort::value::DynValue;
 
+use super::{PEER, Race};
+use crate::Outcome;
 use crate::ceiling::Ceiling;
 use crate::table::{agree, noise, same};
-use crate::{Bench, Outcome};
 
 const MATRIX: [usize; 2] = [4096, 1024];
 const TOKENS: usize = 128;
@@ -23,82 +22,60 @@ const MULTIPLY_ADDS: usize = 6 * HIDDEN * (12 * HIDDEN + 2 * TOKENS);
 
 type Operation = fn(&[Tensor]) -> Result<Tensor>;
 
-struct Peer {
-    environment: Environment,
-    models: PathBuf,
-}
-
-pub fn rows(bench: &Bench) -> Outcome {
-    let (Some(library), Some(models)) = (std::env::var_os("ORT_DYLIB_PATH"), std::env::var_os("ANYLANE_ONNX_MODELS"))
-    else {
-        eprintln!("the rows beside ONNX Runtime are left out: they need the settings of `.ci/install onnx models`");
-        return Ok(());
-    };
-    // ONNX Runtime cannot be kept to an instruction set.
-    if std::env::var_os("ANYLANE_CAPABILITIES").is_some() {
-        return Ok(());
-    }
-    let peer = Peer { environment: ort::init_from(Path::new(&library))?.build()?, models: models.into() };
-    operation(bench, &peer, ("Softmax", "Softmax"), 1, |inputs| nn::softmax(&inputs[0], -1))?;
-    operation(bench, &peer, ("Layer norm", "LayerNormalization"), 3, |inputs| {
+pub fn rows(race: &Race<'_>, two_threads: &Session, models: &Path) -> Outcome {
+    operation(race, ("Softmax", &models.join("Softmax")), 1, |inputs| nn::softmax(&inputs[0], -1))?;
+    operation(race, ("Layer norm", &models.join("LayerNormalization")), 3, |inputs| {
         nn::layer_norm(&inputs[0], &inputs[1], &inputs[2], 1e-5)
     })?;
-    operation(bench, &peer, ("GELU", "Gelu"), 1, |inputs| nn::gelu(&inputs[0], Gelu::Erf))?;
+    operation(race, ("GELU", &models.join("Gelu")), 1, |inputs| nn::gelu(&inputs[0], Gelu::Erf))?;
     for (name, folder) in [("MiniLM", "minilm"), ("MiniLM, quantised", "minilm-quantised")] {
         for batch in [1, 32] {
-            encoder(bench, &peer, (name, folder), batch)?;
+            encoder(race, two_threads, (name, &models.join(folder)), batch)?;
         }
     }
     Ok(())
 }
 
-impl Peer {
-    fn path(&self, folder: &str) -> PathBuf {
-        self.models.join(folder).join("model.onnx")
-    }
-
-    /// Times `ours` beside the model on one thread, and gives the results of both.
-    fn race(
+impl Race<'_> {
+    /// Times `ours` beside the model in a folder, and gives the results of both.
+    fn compare(
         &self,
-        bench: &Bench,
-        (work, folder, ceiling): (&str, &str, Option<Ceiling>),
+        (work, folder, ceiling): (&str, &Path, Option<Ceiling>),
         inputs: &[DynValue],
         ours: impl Fn() -> Result<Tensor>,
     ) -> Outcome<[Vec<f32>; 2]> {
-        let builder =
-            ort::session::Session::builder(&self.environment)?.with_optimization_level(GraphOptimizationLevel::All)?;
-        let mut theirs = builder.with_intra_threads(1)?.commit_from_file(self.path(folder))?;
+        let mut theirs = self.peer(folder)?;
         let inputs: Vec<SessionInputValue> = inputs.iter().map(Into::into).collect();
-        bench.table.compare_under(
+        self.table.compare_under(
             ceiling,
             work,
             || Ok(ours().map(drop)?),
-            "ONNX Runtime",
+            PEER,
             || Ok(theirs.run(&inputs[..]).map(drop)?),
         )?;
         Ok([ours()?.to_vec()?, theirs.run(&inputs[..])?[0].try_extract_tensor::<f32>()?.1.to_vec()])
     }
 }
 
-fn operation(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), inputs: usize, operation: Operation) -> Outcome {
+fn operation(race: &Race<'_>, (name, folder): (&str, &Path), inputs: usize, operation: Operation) -> Outcome {
     let work = &format!("{name}, 4096 × 1024");
-    if !bench.table.wants(work) {
+    if !race.table.wants(work) {
         return Ok(());
     }
     let (mut tensors, mut values) = (Vec::new(), Vec::new());
     for (seed, shape) in [&MATRIX[..], &MATRIX[1..], &MATRIX[1..]].into_iter().take(inputs).enumerate() {
         let numbers: Vec<f32> = noise(shape.iter().product(), seed as u32 * 0x5555).map(|x| x * 4.0).collect();
-        tensors.push(Tensor::from_slice(&bench.session, &numbers, shape)?);
+        tensors.push(Tensor::from_slice(race.session, &numbers, shape)?);
         values.push(ort::value::Tensor::from_array((shape, numbers))?.into_dyn());
     }
     let copy = Some(Ceiling::Copy(MATRIX[0] * MATRIX[1] * size_of::<f32>()));
-    let [ours, theirs] = peer.race(bench, (work, folder, copy), &values, || operation(&tensors))?;
+    let [ours, theirs] = race.compare((work, folder, copy), &values, || operation(&tensors))?;
     agree(work, &ours, &theirs, 1e-5)
 }
 
-fn encoder(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), batch: usize) -> Outcome {
+fn encoder(race: &Race<'_>, two_threads: &Session, (name, folder): (&str, &Path), batch: usize) -> Outcome {
     let (work, shape) = (&format!("{name}, {batch} × {TOKENS}"), [batch, TOKENS]);
-    if !bench.table.wants(work) {
+    if !race.table.wants(work) {
         return Ok(());
     }
     let ids = noise(batch * TOKENS, 1).map(|x| (15_000.0 + 13_000.0 * x) as i64).collect();
@@ -115,11 +92,11 @@ fn encoder(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), batch: usiz
         let inputs: Vec<_> = model.inputs().iter().map(|port| port.name()).zip(&tensors).collect();
         Ok(model.run(&inputs)?["last_hidden_state"].clone())
     };
-    let model = Model::load(&bench.session, peer.path(folder))?;
+    let model = Model::load(race.session, folder.join("model.onnx"))?;
     let ceiling = Ceiling::MultiplyAdds { count: batch * TOKENS * MULTIPLY_ADDS, bytes: size_of::<f32>() };
     let [ours, theirs] =
-        peer.race(bench, (work, folder, (folder == "minilm").then_some(ceiling)), &values, || run(&model))?;
-    if folder == "minilm" {
+        race.compare((work, folder, folder.ends_with("minilm").then_some(ceiling)), &values, || run(&model))?;
+    if folder.ends_with("minilm") {
         agree(work, &ours, &theirs, 1e-4)?;
     } else {
         // One different rounding moves all that follows it: on these random tokens, ONNX Runtime's own embeddings with
@@ -131,9 +108,9 @@ fn encoder(bench: &Bench, peer: &Peer, (name, folder): (&str, &str), batch: usiz
         same(work, pairs.all(|(a, b)| dot(a, b) > 0.98 * (dot(a, a) * dot(b, b)).sqrt()), true)?;
     }
     if batch > 1 {
-        let shared = Model::load(&bench.two_threads, peer.path(folder))?;
+        let shared = Model::load(two_threads, folder.join("model.onnx"))?;
         let time = |model| Ok(run(model).map(drop)?);
-        bench.table.compare(&format!("{work}, on two threads"), || time(&shared), "one thread", || time(&model))?;
+        race.table.compare(&format!("{work}, on two threads"), || time(&shared), "one thread", || time(&model))?;
         same(work, run(&shared)?.to_vec()?, ours)?;
     }
     Ok(())
