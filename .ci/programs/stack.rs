@@ -3,12 +3,15 @@
 
 use anylane::curve::{bls12_381, bn254};
 use anylane::fhe::{Ntt, Wrap, ckks, tfhe};
+use anylane::field::BabyBear;
 use anylane::kernel::{Function, Val};
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 use anylane::zk::{self, Bases, Fft, Hasher, Instance, Pool, Transform, polynomial};
-use anylane::{bls, kzg, nn, onnx};
+use anylane::{bls, groth16, kzg, nn, onnx};
 
+#[path = "../../crates/anylane/tests/support/circom.rs"]
+mod circom;
 #[allow(dead_code)]
 #[path = "../../crates/anylane/tests/tensors/onnx/writer.rs"]
 mod writer;
@@ -88,6 +91,22 @@ fn hashes(session: &Session) -> Result<()> {
     Ok(())
 }
 
+fn proofs(session: &Session) -> Result<()> {
+    let circuit = circom::Circuit::<bn254::FrModulus>::chain(5, 1, false);
+    let key = groth16::ProvingKey::from_bytes(session, &circuit.zkey::<bn254::G1, bn254::G2>())?;
+    let (proof, public) = key.prove(&groth16::Witness::from_bytes(&circuit.wtns())?)?;
+    assert!(key.verifying_key().verify(&public, &proof)?);
+
+    let (hasher, shape) = (Hasher::new(session, Instance::PoseidonCircom)?, zk::TreeShape::fixed(3).arity(16));
+    let tree = hasher.incremental_tree(shape, &circuit.witness)?;
+    assert!(hasher.verify_proof(shape, tree.root(), &tree.proof(3)?));
+
+    let (mut small, mut wide) = (vec![BabyBear::ONE; 1024], vec![Goldilocks::ONE; 1024]);
+    Fft::new(session, 1024)?.forward(&mut small).and(Fft::new(session, 1024)?.forward(&mut wide))?;
+    assert_eq!((small[0], wide[0]), (1024.into(), 1024.into()));
+    Ok(())
+}
+
 fn signatures(session: &Session) -> Result<()> {
     let secret = bls::SecretKey::generate()?;
     let (key, messages) = (secret.public_key(), Vec::from_iter((0..20u8).map(|byte| [byte])));
@@ -152,6 +171,7 @@ fn main() {
         fields,
         curves,
         hashes,
+        proofs,
         signatures,
         commitments,
         rings,

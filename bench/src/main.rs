@@ -1,6 +1,7 @@
 //! Alternates Anylane and a peer on the same inputs, checks that they agree, and prints their times. See `bench/run`.
 
 mod ceiling;
+mod circom;
 mod ckks;
 mod closures;
 mod decode;
@@ -15,6 +16,7 @@ mod msm;
 mod ntt;
 mod poseidon;
 mod signatures;
+mod small_fields;
 mod suite;
 mod table;
 
@@ -62,6 +64,8 @@ fn main() -> Outcome {
     msm::rows(&bench)?;
     foreign::rows(&bench)?;
     groth16::rows(&bench)?;
+    circom::rows(&bench)?;
+    small_fields::rows(&bench)?;
     poseidon::rows(&bench)?;
     signatures::rows(&bench)?;
     kzg::rows(&bench)?;

@@ -13,5 +13,7 @@ mod loops;
 mod matmul;
 mod msm;
 mod ntt;
+mod pairing;
+mod plonky3;
 mod poseidon;
 mod signatures;

@@ -18,7 +18,7 @@ pub fn read(path: &Path) -> Outcome<Vec<Fr>> {
     let mut contents = text::decoded(text::open(path)?);
     let is_json = contents.fill_buf().is_ok_and(|start| start.trim_ascii_start().starts_with(b"["));
     let leaves = if is_json { from_json(path, contents) } else { from_column(path, contents) }?;
-    if leaves.is_empty() { Err(about(path, "it holds no leaves")) } else { Ok(leaves) }
+    Ok(leaves)
 }
 
 /// A field element in decimal or 0x hexadecimal, perhaps in quotes.

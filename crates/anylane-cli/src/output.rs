@@ -53,6 +53,8 @@ pub struct Format {
 }
 
 pub const ARRAY: Format = Format { name: "a NumPy array", magic: b"\x93NUMPY", extension: Some("npy") };
+pub const PROOF: Format = Format { name: "a proof", magic: b"{", extension: Some("json") };
+pub const SIGNALS: Format = Format { name: "public signals", magic: b"[", extension: Some("json") };
 pub const NUMBERS: Format = Format { name: "encrypted numbers", magic: b"ANYLANE\0TFHE-BIT", extension: None };
 
 pub fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Failure {

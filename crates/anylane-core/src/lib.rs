@@ -8,6 +8,8 @@ mod error;
 #[cfg(feature = "file")]
 pub mod file;
 pub mod fork;
+#[cfg(feature = "frame")]
+pub mod frame;
 pub mod memory;
 mod once;
 pub mod simd;

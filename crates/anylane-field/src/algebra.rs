@@ -130,13 +130,15 @@ pub fn branch<T: Bundle>(mask: Mask<T>, then: impl FnOnce() -> T, otherwise: imp
     T::Prime::branch(mask, then, otherwise)
 }
 
-/// [`Fp`] or [`Fp2`](crate::Fp2): one element, on the host.
+/// [`Fp`] or [`Fp2`](crate::Fp2), with `+`, `-`, `*`, `square` and `double`. It is the bound on a curve's `Base`; do not
+/// implement it.
 pub trait Field:
     Algebra<Scalar = Self, Prime = Fp<<Self as Field>::Modulus>> + Eq + Hash + Debug + Default + Send + Sync + 'static
 {
     /// The characteristic.
     type Modulus: Modulus;
     /// This field in the lanes of `P`.
+    #[doc(hidden)]
     type Over<P: Prime<Scalar = Fp<Self::Modulus>>>: Algebra<Scalar = Self, Prime = P>;
 
     /// The number of coefficients over the prime field.
@@ -146,7 +148,7 @@ pub trait Field:
     /// 1.
     const ONE: Self;
 
-    /// As [`Algebra::coefficient`], by reference.
+    /// One of the coefficients, from the constant one up.
     fn coefficient_ref(&self, index: usize) -> &Fp<Self::Modulus>;
 
     /// `1 / self`, unless it is zero.

@@ -13,6 +13,9 @@ pub mod packed;
 pub mod pairing;
 mod prime;
 mod quadratic;
+#[cfg(feature = "serde")]
+mod serialize;
+pub mod small;
 mod text;
 
 pub use modulus::{Fp, Modulus, Roots};

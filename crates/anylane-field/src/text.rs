@@ -38,6 +38,19 @@ impl<M: Modulus> Fp<M> {
         Self::decode("from_le_bytes", bytes.iter())
     }
 
+    /// Reads the Montgomery form, as it lies in memory and in circom's keys: eight little-endian bytes for each limb.
+    pub fn from_montgomery_bytes(bytes: &[u8]) -> Result<Self> {
+        const OPERATION: &str = "from_montgomery_bytes";
+        if bytes.len() != size_of::<Self>() {
+            let cause = format_args!("the form of {} has {} bytes, not {}", M::NAME, size_of::<Self>(), bytes.len());
+            return Err(Error::encoding(OPERATION, cause));
+        }
+        let residue = M::Limbs::from_fn(|limb| u64::from_le_bytes(bytes.as_chunks().0[limb]));
+        limbs::is_below(residue.as_ref(), &M::FIELD.modulus)
+            .then_some(Self(residue))
+            .ok_or_else(|| Self::too_large(OPERATION))
+    }
+
     /// Reads a big-endian integer of any length, modulo the prime.
     pub fn from_be_bytes_reduced(bytes: &[u8]) -> Self {
         let pieces = bytes.rchunks(8 * M::Limbs::LEN).rev();

@@ -180,7 +180,7 @@ impl<'a, T: Element> Bound<'a, T> {
     }
 }
 
-impl<'a, T: Element> DataMut<'a, T> {
+impl<'a, T> DataMut<'a, T> {
     /// As [`Data::cast`].
     ///
     /// # Safety
@@ -196,7 +196,9 @@ impl<'a, T: Element> DataMut<'a, T> {
             }
         }
     }
+}
 
+impl<T: Element> DataMut<'_, T> {
     /// Lets `change` work on `range`, which starts where a binding can, as a range of a buffer. Host elements go to the
     /// device for that, if it `reads` them, and come back.
     pub fn update(

@@ -1,11 +1,39 @@
 //! The FFT: Stockham passes of many stages each, and what joins the pieces of one that outgrows a binding.
 
 use anylane_field::{Fp, Modulus};
-use anylane_kernel::lang::{Group, Input, Output, Seq, Val, select, when};
+use anylane_kernel::lang::{Element, Group, Input, Output, Residue, Seq, Val, select, when};
 use anylane_macros::Struct;
 
 /// The invocations in a workgroup, unless its tile has fewer butterflies.
 pub const GROUP: usize = 256;
+
+/// What an element of `Fp<M>` is stored as: itself, or for a prime of at most 31 bits its low word.
+pub trait Stored<M: Modulus>: Element {
+    /// The element.
+    fn widen(stored: Val<Self>) -> Val<Fp<M>>;
+    /// What stands for it.
+    fn narrow(value: Val<Fp<M>>) -> Val<Self>;
+}
+
+impl<M: Modulus> Stored<M> for Fp<M> {
+    fn widen(stored: Val<Self>) -> Val<Self> {
+        stored
+    }
+
+    fn narrow(value: Val<Self>) -> Val<Self> {
+        value
+    }
+}
+
+impl<M: Modulus> Stored<M> for u32 {
+    fn widen(stored: Val<Self>) -> Val<Fp<M>> {
+        Residue::from_words(&[stored, 0.into()])
+    }
+
+    fn narrow(value: Val<Fp<M>>) -> Val<Self> {
+        value.words()[0]
+    }
+}
 
 /// How the index of a polynomial's entry maps to its place, and what the entry is multiplied by on its way.
 #[derive(Clone, Copy, Default, Struct)]
@@ -36,11 +64,18 @@ fn place(side: Val<Side>, index: Val<u32>, log_len: Val<u32>) -> Val<u32> {
 }
 
 /// `value` times `factors` entries of a table of powers. Its first half has `c * x^i`, and its second `x^(i * half)`.
-fn scale<M: Modulus>(value: Val<Fp<M>>, powers: Input<Fp<M>>, exponent: Val<u32>, factors: Val<u32>) -> Val<Fp<M>> {
+fn scale<M: Modulus, S: Stored<M>>(
+    value: Val<S>,
+    powers: Input<Fp<M>>,
+    exponent: Val<u32>,
+    factors: Val<u32>,
+) -> Val<S> {
     let half = powers.len() / 2;
     let low = select(factors.eq(2), exponent & (half - 1), 0u32);
     let high = half + (exponent >> half.trailing_zeros());
-    Seq::range(0u32, factors).limit(2u32).fold(value, |value, step| value * powers.read(select(step.eq(0), low, high)))
+    Seq::range(0u32, factors)
+        .limit(2u32)
+        .fold(value, |value, step| S::narrow(S::widen(value) * powers.read(select(step.eq(0), low, high))))
 }
 
 /// One pass over some polynomials.
@@ -62,16 +97,16 @@ pub struct Pass {
 }
 
 /// The source, the target, half of a tile's roots of unity, and the tables of powers for reading and for writing.
-pub type PassOperands<M> = (Input<Fp<M>>, Output<Fp<M>>, Input<Fp<M>>, Input<Fp<M>>, Input<Fp<M>>);
+pub type PassOperands<M, S> = (Input<S>, Output<S>, Input<Fp<M>>, Input<Fp<M>>, Input<Fp<M>>);
 
 /// A workgroup takes a tile of `2^log_tile` entries: as many neighbouring columns as fit, of `2^stages` entries each.
-pub fn pass<M: Modulus>(
+pub fn pass<M: Modulus, S: Stored<M>>(
     log_tile: u32,
     pass: Val<Pass>,
     group: Group,
-    (source, target, roots, before, after): PassOperands<M>,
+    (source, target, roots, before, after): PassOperands<M, S>,
 ) {
-    let tile = group.shared::<Fp<M>>(1 << log_tile);
+    let tile = group.shared::<S>(1 << log_tile);
     let (log_columns, log_stride) = (log_tile - pass.stages, pass.log_len - pass.stages);
     let own =
         |count: u32| Seq::range(0u32, count / group.size()).map(move |step| step * group.size() + group.local_index());
@@ -96,12 +131,13 @@ pub fn pass<M: Modulus>(
         own(1 << (log_tile - 1)).for_each(|butterfly| {
             let offset = butterfly & mask(log_distance);
             let (first, second) = (2 * butterfly - offset, 2 * butterfly - offset + (1u32 << log_distance));
-            let (a, b) = (tile.read(first), tile.read(second));
-            tile.write(first, a + b);
+            let (a, b) = (S::widen(tile.read(first)), S::widen(tile.read(second)));
+            tile.write(first, S::narrow(a + b));
             let (difference, root) = (a - b, offset >> log_columns << (log_columns + stage));
             tile.write(
                 second,
-                when(log_distance.eq(log_columns), || difference).otherwise(|| difference * roots.read(root)),
+                when(log_distance.eq(log_columns), || S::narrow(difference))
+                    .otherwise(|| S::narrow(difference * roots.read(root))),
             );
         });
         group.barrier();
@@ -133,10 +169,10 @@ pub struct Exchange {
 }
 
 /// Moves the entries that lie in both. An invocation takes an entry of the piece; the part is as long.
-pub fn exchange<M: Modulus>(
+pub fn exchange<M: Modulus, S: Stored<M>>(
     exchange: Val<Exchange>,
     group: Group,
-    (source, target, powers): (Input<Fp<M>>, Output<Fp<M>>, Input<Fp<M>>),
+    (source, target, powers): (Input<S>, Output<S>, Input<Fp<M>>),
 ) {
     let in_piece = group.global_index();
     let index = exchange.first + in_piece * exchange.stride;
@@ -148,15 +184,16 @@ pub fn exchange<M: Modulus>(
 }
 
 /// A butterfly between each two entries of two pieces. That at `i` has the root's power `(first + i) * stride`.
-pub fn join<M: Modulus>(
+pub fn join<M: Modulus, S: Stored<M>>(
     exponents: Val<[u32; 2]>,
     group: Group,
-    (low, high, powers): (Output<Fp<M>>, Output<Fp<M>>, Input<Fp<M>>),
+    (low, high, powers): (Output<S>, Output<S>, Input<Fp<M>>),
 ) {
     let (index, [first, stride]) = (group.global_index(), exponents.to_array());
     when(index.lt(low.len()), || {
         let (a, b) = (low.read(index), scale(high.read(index), powers, (first + index) * stride, 2.into()));
-        low.write(index, a + b);
-        high.write(index, a - b);
+        let (a, b) = (S::widen(a), S::widen(b));
+        low.write(index, S::narrow(a + b));
+        high.write(index, S::narrow(a - b));
     });
 }

@@ -10,7 +10,7 @@ use anylane_kernel::lang::{Element, Group, Input, Output, Parameters, Val};
 use anylane_runtime::Kernel;
 
 use crate::buckets::{self, Copies, Sums};
-use crate::fft::{self, Exchange, Pass, PassOperands};
+use crate::fft::{self, Exchange, Pass, PassOperands, Stored};
 use crate::sort::{self, Cut, Entry};
 
 /// A tile has at most this many stages and bytes, so that several workgroups share a multiprocessor.
@@ -38,30 +38,34 @@ fn curve_key<C: Curve>(kernel: &str) -> impl Hash {
     (field_key::<<C::Base as Field>::Modulus>(kernel), C::A, last.square())
 }
 
-/// The kernels of the FFT over one field.
-pub struct Fft<M>(PhantomData<M>);
+/// The kernels of the FFT over one field, whose elements are stored as `S`.
+pub struct Fft<M, S = Fp<M>>(PhantomData<(M, S)>);
 
 #[allow(missing_docs)]
-impl<M: Modulus> Fft<M> {
-    /// The logarithm of the tile for a device with that much workgroup memory.
-    pub fn log_tile(shared_bytes: usize) -> u32 {
-        (shared_bytes.min(TILE_BYTES) / size_of::<Fp<M>>()).max(2).ilog2().min(MOST_STAGES)
+impl<M: Modulus, S: Stored<M>> Fft<M, S> {
+    fn key(kernel: &str) -> impl Hash {
+        (field_key::<M>(kernel), size_of::<S>())
     }
 
-    pub fn pass(shared_bytes: usize) -> Recipe<PassOperands<M>, Pass> {
+    /// The logarithm of the tile for a device with that much workgroup memory.
+    pub fn log_tile(shared_bytes: usize) -> u32 {
+        (shared_bytes.min(TILE_BYTES) / size_of::<S>()).max(2).ilog2().min(MOST_STAGES)
+    }
+
+    pub fn pass(shared_bytes: usize) -> Recipe<PassOperands<M, S>, Pass> {
         let log_tile = Self::log_tile(shared_bytes);
         let body = move |pass, group, operands| fft::pass(log_tile, pass, group, operands);
-        Recipe::new(&(field_key::<M>("fft"), log_tile), move || {
+        Recipe::new(&(Self::key("fft"), log_tile), move || {
             Kernel::with_config(fft::GROUP.min(1 << (log_tile - 1)), body)
         })
     }
 
-    pub fn exchange() -> Recipe<(Input<Fp<M>>, Output<Fp<M>>, Input<Fp<M>>), Exchange> {
-        recipe(field_key::<M>("fft-exchange"), fft::GROUP, fft::exchange)
+    pub fn exchange() -> Recipe<(Input<S>, Output<S>, Input<Fp<M>>), Exchange> {
+        recipe(Self::key("fft-exchange"), fft::GROUP, fft::exchange)
     }
 
-    pub fn join() -> Recipe<(Output<Fp<M>>, Output<Fp<M>>, Input<Fp<M>>), [u32; 2]> {
-        recipe(field_key::<M>("fft-join"), fft::GROUP, fft::join)
+    pub fn join() -> Recipe<(Output<S>, Output<S>, Input<Fp<M>>), [u32; 2]> {
+        recipe(Self::key("fft-join"), fft::GROUP, fft::join)
     }
 }
 

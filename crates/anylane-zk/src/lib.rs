@@ -6,6 +6,7 @@
 pub mod bls;
 mod fft;
 mod foreign;
+pub mod groth16;
 #[cfg(feature = "signatures")]
 pub mod kzg;
 mod listing;
@@ -17,14 +18,17 @@ mod pairing;
 pub mod polynomial;
 mod pool;
 mod poseidon;
+mod wiped;
 
 use anylane_runtime::internal::{WIDE_MULTIPLIERS, automatic_gpus};
 
 pub use anylane_runtime::values::{Values, ValuesMut};
 pub use anylane_runtime::watch::Watch;
+#[cfg(feature = "p3-0_8")]
+pub use fft::{Dft, DftField};
 pub use fft::{Fft, Order, Transform};
 pub use listing::kernels as device_kernels;
-pub use merkle::MerkleTree;
+pub use merkle::{InclusionProof, IncrementalTree, MerkleTree, TreeShape};
 pub use msm::{Bases, BasesBuilder, decode_points, decode_points_unchecked, msm, msm_unchecked, msm_with};
 pub use pool::{FftKernel, MultiexpKernel, Pool};
 pub use poseidon::{Hasher, Instance};

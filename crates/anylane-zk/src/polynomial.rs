@@ -1,13 +1,17 @@
-//! Polynomials that stay on the device, as buffers of their coefficients from the constant one up, or of their values.
+//! Polynomials as their coefficients from the constant one up, or as their values. A buffer stays on its device, and a
+//! slice is worked on by the calling thread.
 
 use std::ops::Range;
 
-use anylane_core::{Result, during};
+use anylane_core::{Error, ErrorExt, Result, during, memory};
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::{part, part_mut};
 use anylane_runtime::split::{binding_room, granule, pieces};
+use anylane_runtime::values::{Data, Values};
 use anylane_zk_kernels::polynomial::{GROUP, RUN};
+
+use crate::lists::same_lengths;
 
 pub(crate) mod kernels {
     use anylane_kernel::lang::{Input, Output, Val};
@@ -40,55 +44,153 @@ pub(crate) mod kernels {
     }
 }
 
+/// A slice, an array, a `Vec` or a [`Buffer`] of elements.
+pub trait Polynomial<M: Modulus>: Values<Fp<M>> {
+    /// A result: a `Buffer` for a buffer, and else a `Vec`.
+    type Output: sealed::Made<M>;
+}
+
+mod sealed {
+    use super::{Buffer, Fp, Modulus};
+
+    pub enum Placed<M: Modulus> {
+        Host(Vec<Fp<M>>),
+        Device(Buffer<Fp<M>>),
+    }
+
+    pub trait Made<M: Modulus>: Sized {
+        fn from_placed(placed: Placed<M>) -> Option<Self>;
+    }
+
+    impl<M: Modulus> Made<M> for Vec<Fp<M>> {
+        fn from_placed(placed: Placed<M>) -> Option<Self> {
+            if let Placed::Host(values) = placed { Some(values) } else { None }
+        }
+    }
+
+    impl<M: Modulus> Made<M> for Buffer<Fp<M>> {
+        fn from_placed(placed: Placed<M>) -> Option<Self> {
+            if let Placed::Device(buffer) = placed { Some(buffer) } else { None }
+        }
+    }
+}
+use sealed::{Made, Placed};
+
+macro_rules! polynomials {
+    ($([$($generics:tt)*] $container:ty => $output:ty;)*) => {$(
+        impl<M: Modulus, $($generics)*> Polynomial<M> for $container {
+            type Output = $output;
+        }
+    )*};
+}
+
+polynomials! {
+    [] [Fp<M>] => Vec<Fp<M>>;
+    [] Vec<Fp<M>> => Self;
+    [const N: usize] [Fp<M>; N] => Vec<Fp<M>>;
+    [] Buffer<Fp<M>> => Self;
+    [P: Polynomial<M> + ?Sized] &P => P::Output;
+}
+
+fn mixed() -> Error {
+    Error::argument("polynomial", "a slice and a buffer cannot be mixed")
+}
+
+fn made<M: Modulus, T: Made<M>>(placed: Placed<M>) -> Result<T> {
+    T::from_placed(placed).ok_or_else(mixed)
+}
+
+fn on_host<M: Modulus>(values: impl ExactSizeIterator<Item = Fp<M>>) -> Result<Placed<M>> {
+    let mut all = memory::vec_with_capacity(values.len())?;
+    all.extend(values);
+    Ok(Placed::Host(all))
+}
+
 macro_rules! elementwise {
-    ($(#[$doc:meta] $name:ident;)*) => {$(
+    ($(#[$doc:meta] $name:ident $operator:tt;)*) => {$(
         #[$doc]
-        pub fn $name<M: Modulus>(a: &Buffer<Fp<M>>, b: &Buffer<Fp<M>>) -> Result<Buffer<Fp<M>>> {
-            during(stringify!($name), || kernels::$name::<M>().run(a.session(), (a, b)))
+        pub fn $name<M: Modulus, P: Polynomial<M> + ?Sized>(a: &P, b: &(impl Polynomial<M, Output = P::Output> + ?Sized)) -> Result<P::Output> {
+            during(stringify!($name), || made(match (a.data(), b.data()) {
+                (Data::Device(a), Data::Device(b)) => Placed::Device(kernels::$name::<M>().run(a.session(), (a, b))?),
+                (Data::Host(a), Data::Host(b)) => {
+                    same_lengths(stringify!($name), [("left entries", a.len()), ("right entries", b.len())])?;
+                    on_host(a.iter().zip(b).map(|(&a, &b)| a $operator b))?
+                }
+                _ => return Err(mixed()),
+            }))
         }
     )*};
 }
 
 elementwise! {
-    /// The sum of each two entries. The buffers have one length.
-    add;
-    /// The difference of each two entries. The buffers have one length.
-    subtract;
-    /// The product of each two entries, which multiplies polynomials given by their values. The buffers have one length.
-    multiply;
+    /// The sum of each two entries. Both have one length.
+    add +;
+    /// The difference of each two entries. Both have one length.
+    subtract -;
+    /// The product of each two entries, which multiplies polynomials given by their values. Both have one length.
+    multiply *;
 }
 
 /// Each entry times `factor`.
-pub fn scale<M: Modulus>(entries: &Buffer<Fp<M>>, factor: Fp<M>) -> Result<Buffer<Fp<M>>> {
-    during("scale", || kernels::scale::<M>().run_with(entries.session(), entries, &factor))
+pub fn scale<M: Modulus, P: Polynomial<M> + ?Sized>(entries: &P, factor: Fp<M>) -> Result<P::Output> {
+    during("scale", || {
+        made(match entries.data() {
+            Data::Device(entries) => {
+                Placed::Device(kernels::scale::<M>().run_with(entries.session(), entries, &factor)?)
+            }
+            Data::Host(entries) => on_host(entries.iter().map(|&entry| entry * factor))?,
+        })
+    })
 }
 
 /// The value at `z` of the polynomial with these coefficients; zero if there are none.
-pub fn evaluate<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<Fp<M>> {
-    during("evaluate", || match coefficients.len() {
-        0 | 1 => coefficients.to_vec().map(|constant| constant.iter().sum()),
-        _ => contract(coefficients, z).and_then(|shorter| evaluate(&shorter, z.pow([RUN as u64]))),
-    })
+pub fn evaluate<M: Modulus>(coefficients: &(impl Polynomial<M> + ?Sized), z: Fp<M>) -> Result<Fp<M>> {
+    during("evaluate", || value_at(coefficients.data(), z))
+}
+
+fn value_at<M: Modulus>(coefficients: Data<'_, Fp<M>>, z: Fp<M>) -> Result<Fp<M>> {
+    match coefficients {
+        Data::Device(long) if long.len() > 1 => value_at(Data::Device(&contract(long, z)?), z.pow([RUN as u64])),
+        _ => Ok(coefficients.on_host()?.iter().rfold(Fp::ZERO, |value, &coefficient| value * z + coefficient)),
+    }
 }
 
 /// Divides the polynomial by `X - z`, and gives the quotient, which has one coefficient fewer, and the remainder, which
 /// is the value at `z`.
-#[allow(clippy::type_complexity)]
-pub fn divide_by_linear<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<(Buffer<Fp<M>>, Fp<M>)> {
-    let (session, len) = (coefficients.session(), coefficients.len());
-    during("divide_by_linear", || {
-        let mut quotient = Buffer::zeros(session, len.saturating_sub(1))?;
-        if len <= 1 {
-            return Ok((quotient, evaluate(coefficients, z)?));
+pub fn divide_by_linear<M: Modulus, P: Polynomial<M> + ?Sized>(
+    coefficients: &P,
+    z: Fp<M>,
+) -> Result<(P::Output, Fp<M>)> {
+    during("divide_by_linear", || match coefficients.data() {
+        Data::Device(buffer) => {
+            divide(buffer, z).and_then(|(quotient, rest)| Ok((made(Placed::Device(quotient))?, rest)))
         }
-        let (above, remainder) = divide_by_linear(&contract(coefficients, z)?, z.pow([RUN as u64]))?;
-        for (piece, runs) in runs(coefficients) {
-            let groups = runs.len().div_ceil(GROUP);
-            let operands = (part(coefficients, piece.clone()), part(&above, runs), part_mut(&mut quotient, piece));
-            kernels::expand::<M>().launch_with(session, groups, operands, &z)?;
+        Data::Host(coefficients) => {
+            let (mut quotient, mut rest) =
+                (memory::filled_vec(coefficients.len().saturating_sub(1), Fp::ZERO)?, Fp::ZERO);
+            for (at, &coefficient) in coefficients.iter().enumerate().rev() {
+                quotient.get_mut(at).into_iter().for_each(|place| *place = rest);
+                rest = rest * z + coefficient;
+            }
+            Ok((made(Placed::Host(quotient))?, rest))
         }
-        Ok((quotient, remainder))
     })
+}
+
+#[allow(clippy::type_complexity)]
+fn divide<M: Modulus>(coefficients: &Buffer<Fp<M>>, z: Fp<M>) -> Result<(Buffer<Fp<M>>, Fp<M>)> {
+    let (session, len) = (coefficients.session(), coefficients.len());
+    let mut quotient = Buffer::zeros(session, len.saturating_sub(1))?;
+    if len <= 1 {
+        return Ok((quotient, value_at(Data::Device(coefficients), z)?));
+    }
+    let (above, remainder) = divide(&contract(coefficients, z)?, z.pow([RUN as u64]))?;
+    for (piece, runs) in runs(coefficients) {
+        let groups = runs.len().div_ceil(GROUP);
+        let operands = (part(coefficients, piece.clone()), part(&above, runs), part_mut(&mut quotient, piece));
+        kernels::expand::<M>().launch_with(session, groups, operands, &z)?;
+    }
+    Ok((quotient, remainder))
 }
 
 /// The pieces of `coefficients` that a binding holds, each with its runs.

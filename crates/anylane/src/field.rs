@@ -18,4 +18,9 @@
 //!
 //! The time that any of this takes may depend on the values, and none of it has been audited.
 
+pub use anylane_field::algebra::Field;
+pub use anylane_field::small::{
+    BabyBear, BabyBearModulus, Goldilocks, GoldilocksModulus, KoalaBear, KoalaBearModulus, Mersenne31,
+    Mersenne31Modulus, SmallFp,
+};
 pub use anylane_field::{Extension, Fp, Fp2, Modulus};

@@ -16,7 +16,7 @@
 //! | Feature, on by default | Adds |
 //! |---|---|
 //! | `tensor` | tensors, neural networks and ONNX models |
-//! | `provers` | FFT, MSM, polynomials, Poseidon and Merkle trees, with no C to compile |
+//! | `provers` | FFT, MSM, polynomials, Poseidon, Merkle trees and Groth16, with no C to compile |
 //! | `zk` | those, and BLS signatures and KZG |
 //! | `mainnet-setup` | the points of Ethereum's KZG ceremony |
 //! | `fhe` | the NTT, and homomorphic encryption by TFHE and CKKS |
@@ -31,6 +31,8 @@
 //! |---|---|
 //! | `ark-0_6`, `blstrs-0_8`, `halo2curves-0_10`, `pasta_curves-0_6` | that library's elements and points, in FFTs and MSMs |
 //! | `ff` | any `ff::PrimeField` of version 0.14, in `zk::FftKernel` |
+//! | `p3-0_8` | `zk::Dft`, which is Plonky3's trait for DFTs on its own small fields |
+//! | `serde` | its traits for fields and points |
 //! | `blst-0_3` | conversions with its keys and signatures |
 //! | `glam-0_34` | its vectors, in kernels |
 //! | `ndarray-0_17` | conversions between tensors and its arrays |
@@ -43,6 +45,8 @@ pub mod curve;
 #[cfg(feature = "fhe")]
 pub mod fhe;
 pub mod field;
+#[cfg(feature = "provers")]
+pub mod groth16;
 pub mod kernel;
 #[cfg(feature = "zk")]
 pub mod kzg;
@@ -99,6 +103,7 @@ struct Manual;
 #[cfg(all(doctest, feature = "zk"))]
 #[doc = include_str!("../../../docs/provers.md")]
 #[doc = include_str!("../../../docs/hashes.md")]
+#[doc = include_str!("../../../docs/groth16.md")]
 struct ProversManual;
 
 #[cfg(all(doctest, feature = "mainnet-setup"))]

@@ -22,6 +22,9 @@
 
 pub use anylane_field::foreign::{AnyField, Foreign, Point, PrimeField};
 pub use anylane_zk::{
-    Bases, BasesBuilder, Fft, FftKernel, Hasher, Instance, MerkleTree, MultiexpKernel, Order, Pool, Transform, Values,
-    ValuesMut, Watch, decode_points, decode_points_unchecked, gpu_available, msm, msm_unchecked, msm_with, polynomial,
+    Bases, BasesBuilder, Fft, FftKernel, Hasher, InclusionProof, IncrementalTree, Instance, MerkleTree, MultiexpKernel,
+    Order, Pool, Transform, TreeShape, Values, ValuesMut, Watch, decode_points, decode_points_unchecked, gpu_available,
+    msm, msm_unchecked, msm_with, polynomial,
 };
+#[cfg(feature = "p3-0_8")]
+pub use anylane_zk::{Dft, DftField};

@@ -7,6 +7,7 @@ mod demo;
 mod devices;
 mod emit;
 mod fhe;
+mod groth16;
 mod kzg;
 mod matmul;
 mod merkle;
@@ -31,6 +32,8 @@ pub enum Command {
     Matmul(matmul::Arguments),
     /// Run an ONNX model on NumPy files
     Run(run::Arguments),
+    /// Make and verify Groth16 proofs from circom's files, as snarkjs does
+    Groth16(groth16::Arguments),
     /// Print the root of a Merkle tree over a file of leaves
     Merkle(merkle::Arguments),
     /// Commit to Ethereum's blobs, and make and verify their proofs
@@ -51,6 +54,7 @@ impl Command {
             Self::Emit(arguments) => emit::run(arguments),
             Self::Matmul(arguments) => matmul::run(options, arguments),
             Self::Run(arguments) => run::run(options, arguments),
+            Self::Groth16(arguments) => groth16::run(options, arguments),
             Self::Merkle(arguments) => merkle::run(options, arguments),
             Self::Kzg(arguments) => kzg::run(options, arguments),
             Self::Fhe(arguments) => fhe::run(options, arguments),

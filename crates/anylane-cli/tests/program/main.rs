@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 mod fhe;
+mod groth16;
 mod kzg;
 #[cfg(target_os = "linux")]
 mod limits;

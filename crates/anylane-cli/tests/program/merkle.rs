@@ -93,3 +93,24 @@ fn refuses_a_bad_line_by_its_number() {
     merkle(&directory, " \n", "leaves --hash gnark").refuses(1, &["leaves: it holds no leaves"]);
     merkle(&directory, "", "absent --hash gnark").refuses(1, &["absent: cannot read it"]);
 }
+
+/// The roots are zk-kit's.
+#[test]
+fn fixed_and_lean_trees() {
+    let (directory, five) = (tempfile::tempdir().unwrap(), "[1, 2, 3, 4, 5]");
+    let cases = [
+        (five, "--depth 32", "0x18f6db605506c4cba55a593d42ddf26d31885b45b9ce7a713e4c0746ab335940"),
+        (five, "--depth 2 --zero 0x7 --arity 3", "0x1917de1c973b54680162afd7bbe1a06af81166a52bde35855bf304bf9ff0d398"),
+        (five, "--lean", "0x1973be9a0ac928df30c68c1698876c310c8246a3f215d33764045ec9da859b08"),
+        ("[]", "--depth 20", "0x2134e76ac5d21aab186c2be1dd8f84ee880a1e46eaf712f9d371b6df22191f3e"),
+    ];
+    let call = |leaves: &str, flags: &str| merkle(&directory, leaves, &format!("leaves --hash circom {flags}"));
+    for (leaves, flags, root) in cases {
+        assert_eq!(call(leaves, flags).exits(0).results.trim(), root);
+    }
+    call(five, "--depth 2").refuses(1, &["holds 4 leaves, not 5"]);
+    call("[]", "--lean").refuses(1, &["no leaves"]);
+    ["--lean --depth 3", "--zero 1", "--depth 3 --arity 1"]
+        .into_iter()
+        .for_each(|flags| call(five, flags).refuses(2, &["--"]));
+}

@@ -9,6 +9,7 @@ use super::subgroup::{Twist, psi, times_parameter};
 use super::{Affine, Projective};
 use crate::Fp2;
 use crate::algebra::Mask;
+use crate::pairing::{Bn254, Pairing};
 
 crate::prime_field!(
     /// The field of the coordinates in G1.
@@ -71,6 +72,11 @@ pub type G1Projective = Projective<G1>;
 pub type G2Affine = Affine<G2>;
 /// A sum in G2.
 pub type G2Projective = Projective<G2>;
+
+/// Whether the product of the pairings is 1, as EIP-197 asks. It is for no pairs.
+pub fn pairing_check(pairs: &[(G1Affine, G2Affine)]) -> bool {
+    Bn254::check(pairs)
+}
 
 impl Twist for G2 {
     /// `9 + u` to the powers `(p - 1) / 3` and `(p - 1) / 2`.

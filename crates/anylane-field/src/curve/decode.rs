@@ -106,6 +106,20 @@ pub fn are_in_group<C: Curve, P: Packed<Scalar = Coefficient<C>>>(points: &[Affi
     (0..points.len()).all(|lane| validated.point(lane).is_ok())
 }
 
+/// The coordinates that [`Affine::from_montgomery_bytes`] reads, which may be off the curve.
+#[inline]
+pub fn montgomery_coordinates<C: Curve>(bytes: &[u8]) -> Result<[C::Base; 2]> {
+    if bytes.len() != size_of::<Affine<C>>() {
+        let cause = format_args!("a point of {} has {} bytes, not {}", C::NAME, size_of::<Affine<C>>(), bytes.len());
+        return Err(Error::encoding("decode", cause));
+    }
+    let mut values = [Fp::ZERO; 4];
+    for (value, bytes) in values.iter_mut().zip(bytes.chunks_exact(size_of::<Coefficient<C>>())) {
+        *value = Fp::from_montgomery_bytes(bytes)?;
+    }
+    Ok([0, C::Base::DEGREE].map(|first| C::Base::from_coefficients(|index| values[first + index])))
+}
+
 impl<C: Curve> Affine<C> {
     /// The point `(x, y)`, which must lie on the curve and in the group. The identity has no coordinates.
     pub fn new(x: C::Base, y: C::Base) -> Result<Self> {
@@ -127,6 +141,14 @@ impl<C: Curve> Affine<C> {
     /// As [`from_bytes`](Self::from_bytes), for the points that [`new_unchecked`](Self::new_unchecked) takes.
     pub fn from_bytes_unchecked(bytes: &[u8]) -> Result<Self> {
         Self::checked("from_bytes_unchecked", parse::<C>(bytes), Check::Curve)
+    }
+
+    /// Reads `x` and then `y` by [`Fp::from_montgomery_bytes`], with `c0` before `c1` and all zeros for the identity. It
+    /// checks the point as [`new`](Self::new) does.
+    pub fn from_montgomery_bytes(bytes: &[u8]) -> Result<Self> {
+        let parsed = montgomery_coordinates::<C>(bytes)
+            .map(|[x, y]| if x.zeros() & y.zeros() { Parsed::Identity } else { Parsed::Uncompressed(x, y) });
+        Self::checked("from_montgomery_bytes", parsed, Check::Group)
     }
 
     fn checked(operation: &'static str, parsed: Result<Parsed<C::Base>>, check: Check) -> Result<Self> {

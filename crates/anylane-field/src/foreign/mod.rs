@@ -30,6 +30,9 @@ pub unsafe trait Counterpart: Copy + Send + Sync + 'static {
     /// Ours.
     type Own: Copy + PartialEq + Send + Sync + 'static;
 
+    /// Whether it is a `u32` below a prime of at most 31 bits, which is the low word of ours.
+    const IS_WORD: bool = false;
+
     /// The same value in our type.
     fn to_own(&self) -> Self::Own;
 
@@ -59,7 +62,7 @@ pub fn view_mut<T: Counterpart>(values: &mut [T]) -> Option<&mut [T::Own]> {
     T::shares_layout().then(|| unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), values.len()) })
 }
 
-/// An element of a prime field: one that `prime_field!` declares or, each under its feature, one of arkworks, `blstrs`,
+/// An element of a prime field: an `Fp`, a `SmallFp` or, each under its feature, one of arkworks, `blstrs`,
 /// `halo2curves` or `pasta_curves`.
 #[diagnostic::on_unimplemented(note = "another library's field needs Anylane's feature for that library")]
 pub trait PrimeField: FieldCounterpart {}

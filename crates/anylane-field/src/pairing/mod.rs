@@ -1,99 +1,118 @@
-//! The Miller loop of BLS12-381, one pair of points to a lane.
+//! The pairings of BN254 and BLS12-381.
 
+mod exponentiation;
+mod miller;
 mod tower;
 
+use anylane_core::stack;
+
 use crate::algebra::Algebra;
-use crate::curve::RawPoint;
-use crate::curve::bls12_381::{Fq, Fq2, G1Affine, G2, G2Affine};
 use crate::curve::subgroup::Twist;
-use crate::packed::{Packed, gather, scatter};
-use crate::vectorize;
-use tower::{Fp2Lanes, Fp12, Line, times_non_residue};
+use crate::curve::{Affine, Curve, bls12_381, bn254};
+use crate::packed::{Packed, scatter};
+use crate::{Extension, Fp, Fp2, Modulus, vectorize};
 
-/// An element of the field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
-pub type Fq12 = [[Fq2; 3]; 2];
+/// The field of the coordinates in G1.
+pub type Fq<E> = Fp<<<E as Pairing>::Extension as Extension>::Modulus>;
+/// That of those in G2.
+pub type Fq2<E> = Fp2<<E as Pairing>::Extension>;
 
-/// A pair in each lane, and the multiple of its second point that the loop has reached.
-struct MillerState<P> {
-    /// `-x` and `y` of the point in G1.
-    g1: [P; 2],
-    start: [Fp2Lanes<P>; 2],
-    /// The homogeneous point `(x / z, y / z)`. In the group, it is never the identity or `start` or its opposite.
-    multiple: [Fp2Lanes<P>; 3],
-}
+/// Two groups with a pairing of embedding degree 12.
+#[allow(missing_docs)]
+pub trait Pairing: Sized + Send + Sync + 'static {
+    type Extension: Extension;
+    type Order: Modulus;
+    type G1: Curve<Base = Fq<Self>, Order = Self::Order>;
+    type G2: Twist<Base = Fq2<Self>, Order = Self::Order>;
 
-impl<P: Packed<Scalar = Fq>> MillerState<P> {
-    /// A lane with no pair has lines in `Fq2`, which the final exponentiation takes to 1.
-    #[inline(never)]
-    fn new(g1: &[G1Affine], g2: &[G2Affine]) -> Self {
-        let first = |lane: usize| g1.get(lane).copied().unwrap_or_default().raw();
-        let second = |lane: usize| g2.get(lane).copied().unwrap_or(G2Affine::generator()).raw();
-        vectorize!(P, || {
-            let g1 = [-gather::<Fq, P>(|lane| first(lane)[0]), gather::<Fq, P>(|lane| first(lane)[1])];
-            let [x, y] = [gather::<Fq2, P>(|lane| second(lane)[0]), gather::<Fq2, P>(|lane| second(lane)[1])];
-            Self { g1, start: [x, y], multiple: [x, y, Algebra::splat(Fq2::ONE)] }
-        })
-    }
+    /// Whether it is Barreto and Naehrig's curve, whose twist divides by the non-residue. That of the other multiplies.
+    const IS_BN: bool;
 
-    /// The line `constant - numerator * x * w^2 + denominator * y * w^3`, at the point in G1.
+    /// The product with the element of `Fq2` whose sixth root makes the field of degree 12.
+    fn times_non_residue<P: Packed<Scalar = Fq<Self>>>(value: Fp2<Self::Extension, P>) -> Fp2<Self::Extension, P>;
+
+    /// `b * z^2`, for the twist's `b`.
     #[inline(always)]
-    fn line(&self, constant: Fp2Lanes<P>, numerator: Fp2Lanes<P>, denominator: Fp2Lanes<P>) -> Line<P> {
-        [constant, numerator.scale(self.g1[0]), denominator.scale(self.g1[1])]
-    }
-
-    /// Doubles the point, after Costello, Lange and Naehrig, and gives its tangent.
-    #[inline(never)]
-    fn double(&mut self) -> Line<P> {
-        vectorize!(P, || {
-            let [x, y, z] = &self.multiple;
-            let (y_square, denominator) = (y.square(), y.times(z).double());
-            // `3 * b * z^2`, where the twist's `b` is `4 * (1 + u)`.
-            let term = triple(times_non_residue(z.double().square()));
-            let (line, thrice) = (self.line(y_square - term, triple(x.square()), denominator), triple(term));
-            self.multiple = [
-                x.times(y).double() * (y_square - thrice),
-                (y_square + thrice).square() - triple(term.double().square()),
-                y_square.times(&denominator).double().double(),
-            ];
-            line
-        })
-    }
-
-    /// Adds `start`, and gives the chord.
-    #[inline(never)]
-    fn add(&mut self) -> Line<P> {
-        vectorize!(P, || {
-            let ([x, y, z], [start_x, start_y]) = (self.multiple, self.start);
-            let (numerator, denominator) = (y - start_y * z, x - start_x * z);
-            let square = denominator.square();
-            let (cube, base) = (denominator * square, x * square);
-            let gap = cube + z * numerator.square() - base.double();
-            self.multiple = [denominator * gap, numerator * (base - gap) - cube * y, z * cube];
-            self.line(numerator * start_x - denominator * start_y, numerator, denominator)
-        })
-    }
-}
-
-#[inline(always)]
-fn triple<A: Algebra>(value: A) -> A {
-    value.double() + value
-}
-
-/// Factors whose product, after the final exponentiation, is that of the pairings. No point is the identity.
-pub fn miller_loops<P: Packed<Scalar = Fq>>(g1: &[G1Affine], g2: &[G2Affine]) -> Vec<Fq12> {
-    let mut states: Vec<_> =
-        g1.chunks(P::LANES).zip(g2.chunks(P::LANES)).map(|(g1, g2)| MillerState::<P>::new(g1, g2)).collect();
-    let (parameter, mut product) = (G2::PARAMETER.unsigned_abs(), Fp12::<P>::one());
-    for bit in (0..parameter.ilog2()).rev() {
-        product.square();
-        for state in &mut states {
-            product.times_line(&state.double());
-            if parameter >> bit & 1 == 1 {
-                product.times_line(&state.add());
-            }
+    fn times_b_square<P: Packed<Scalar = Fq<Self>>>(z: Fp2<Self::Extension, P>) -> Fp2<Self::Extension, P> {
+        if Self::IS_BN {
+            z.square() * Algebra::splat(Self::G2::B)
+        } else {
+            Self::times_non_residue(z.double().square())
         }
     }
-    let lanes = product.0.map(|half| half.map(|coefficient| vectorize!(P, || scatter::<Fq2, P>(coefficient))));
+
+    /// Whether the product of the pairings is 1. The points lie in their groups.
+    fn check(pairs: &[Pair<Self>]) -> bool;
+}
+
+/// A point of each group.
+pub type Pair<E> = (Affine<<E as Pairing>::G1>, Affine<<E as Pairing>::G2>);
+
+fn check<E: Pairing>(pairs: &[Pair<E>]) -> bool {
+    let (g1, g2): (Vec<_>, Vec<_>) =
+        pairs.iter().filter(|(p, q)| !p.is_identity() && !q.is_identity()).copied().unzip();
+    stack::for_operation(|| miller::run::<E, Fq<E>>(&g1, &g2).is_one_after_exponentiation())
+}
+
+macro_rules! pairings {
+    ($($name:ident: $curve:ident, $is_bn:literal, |$value:ident| $product:expr;)*) => {$(
+        #[doc = concat!("The pairing of [`", stringify!($curve), "`].")]
+        pub enum $name {}
+
+        impl Pairing for $name {
+            type Extension = $curve::Fq2Extension;
+            type Order = $curve::FrModulus;
+            type G1 = $curve::G1;
+            type G2 = $curve::G2;
+
+            const IS_BN: bool = $is_bn;
+
+            #[inline(always)]
+            fn times_non_residue<P: Packed<Scalar = Fq<Self>>>($value: Fp2<Self::Extension, P>) -> Fp2<Self::Extension, P> {
+                $product
+            }
+
+            #[inline(never)]
+            fn check(pairs: &[Pair<Self>]) -> bool {
+                check::<Self>(pairs)
+            }
+        }
+    )*};
+}
+
+// The non-residues are `9 + u` and `1 + u`.
+pairings! {
+    Bn254: bn254, true, |value| P::out_of_line(|| value.double().double().double() + Fp2::new(value.c0 - value.c1, value.c0 + value.c1));
+    Bls12_381: bls12_381, false, |value| Fp2::new(value.c0 - value.c1, value.c0 + value.c1);
+}
+
+/// The non-adjacent form of a positive number in windows of `width` bits, from its highest digit down.
+fn signed_digits(mut number: i128, width: u32) -> Vec<i8> {
+    let mut digits = Vec::new();
+    while number > 0 {
+        // A last 3 takes one doubling less as 2 + 1 than as 4 - 1.
+        let digit = if number % 2 == 0 || (number, width) == (3, 2) {
+            number % 2
+        } else {
+            number << (128 - width) >> (128 - width)
+        };
+        digits.insert(0, digit as i8);
+        number = (number - digit) / 2;
+    }
+    digits
+}
+
+/// An element of BLS12-381's field of degree 12, as blst holds it: `Fq2[v] / (v^3 - 1 - u)`, extended by the root `w` of `v`.
+pub type Fq12 = [[bls12_381::Fq2; 3]; 2];
+
+/// Factors whose product, after the final exponentiation, is that of the pairings. No point is the identity.
+pub fn miller_loops<P: Packed<Scalar = bls12_381::Fq>>(
+    g1: &[bls12_381::G1Affine],
+    g2: &[bls12_381::G2Affine],
+) -> Vec<Fq12> {
+    let product = miller::run::<Bls12_381, P>(g1, g2);
+    let lanes =
+        product.0.map(|half| half.map(|coefficient| vectorize!(P, || scatter::<bls12_381::Fq2, P>(coefficient))));
     // The parameter is negative, which conjugates the result.
     let factor = |lane: usize| [lanes[0].each_ref().map(|all| all[lane]), lanes[1].each_ref().map(|all| -all[lane])];
     (0..P::LANES.min(g1.len())).map(factor).collect()

@@ -1,54 +1,48 @@
-//! What a Miller loop needs of the field of degree 12, by Karatsuba's products at each level of the tower.
+//! The field of degree 12 in any lanes, by Karatsuba's products at each level of the tower.
 
+use super::{Fq, Fq2, Pairing};
 use crate::algebra::Algebra;
-use crate::curve::bls12_381::{Fq, Fq2, Fq2Extension};
 use crate::packed::Packed;
 use crate::{Fp2, vectorize};
 
-pub(super) type Fp2Lanes<P> = Fp2<Fq2Extension, P>;
-/// The coefficients of 1, `v` and `v^2`.
-type Fp6<P> = [Fp2Lanes<P>; 3];
-/// The coefficients of 1, `w^2` and `w^3`.
-pub(super) type Line<P> = [Fp2Lanes<P>; 3];
+pub(super) type Fp2Lanes<E, P> = Fp2<<E as Pairing>::Extension, P>;
+/// The coefficients of 1, `v` and `v^2`, where `v^3` is the non-residue.
+pub(super) type Fp6<E, P> = [Fp2Lanes<E, P>; 3];
+/// A line's constant term, and its terms in `x` and in `y`.
+pub(super) type Line<E, P> = [Fp2Lanes<E, P>; 3];
 
-/// The coefficients of 1 and `w`.
-pub(super) struct Fp12<P>(pub [Fp6<P>; 2]);
+/// The coefficients of 1 and `w`, the root of `v`.
+pub(super) struct Fp12<E: Pairing, P = Fq<E>>(pub [Fp6<E, P>; 2]);
 
-/// `value * (1 + u)`.
 #[inline(always)]
-pub(super) fn times_non_residue<P: Packed<Scalar = Fq>>(value: Fp2Lanes<P>) -> Fp2Lanes<P> {
-    Fp2::new(value.c0 - value.c1, value.c0 + value.c1)
+pub(super) fn times_v<E: Pairing, P: Packed<Scalar = Fq<E>>>(a: &Fp6<E, P>) -> Fp6<E, P> {
+    [E::times_non_residue(a[2]), a[0], a[1]]
 }
 
 #[inline(always)]
-fn times_v<P: Packed<Scalar = Fq>>(a: &Fp6<P>) -> Fp6<P> {
-    [times_non_residue(a[2]), a[0], a[1]]
-}
-
-#[inline(always)]
-fn add<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
+fn add<A: Algebra>(a: &[A; 3], b: &[A; 3]) -> [A; 3] {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2]]
 }
 
 #[inline(always)]
-fn subtract<P: Packed>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
+pub(super) fn subtract<A: Algebra>(a: &[A; 3], b: &[A; 3]) -> [A; 3] {
     [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
 }
 
 /// `a[0] * b[1] + a[1] * b[0]`, by Karatsuba, given `a[0] * b[0]` and `a[1] * b[1]`.
 #[inline(never)]
-fn cross_terms<P: Packed<Scalar = Fq>>([a, b, diagonal]: [[&Fp2Lanes<P>; 2]; 3]) -> Fp2Lanes<P> {
+fn cross_terms<E: Pairing, P: Packed<Scalar = Fq<E>>>([a, b, diagonal]: [[&Fp2Lanes<E, P>; 2]; 3]) -> Fp2Lanes<E, P> {
     vectorize!(P, || (*a[0] + *a[1]) * (*b[0] + *b[1]) - *diagonal[0] - *diagonal[1])
 }
 
 #[inline(never)]
-fn multiply<P: Packed<Scalar = Fq>>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
+pub(super) fn multiply<E: Pairing, P: Packed<Scalar = Fq<E>>>(a: &Fp6<E, P>, b: &Fp6<E, P>) -> Fp6<E, P> {
     vectorize!(P, || {
         let diagonal = [a[0].times(&b[0]), a[1].times(&b[1]), a[2].times(&b[2])];
-        let cross = |i: usize, j: usize| cross_terms([a, b, &diagonal].map(|all| [&all[i], &all[j]]));
+        let cross = |i: usize, j: usize| cross_terms::<E, P>([a, b, &diagonal].map(|all| [&all[i], &all[j]]));
         [
-            diagonal[0] + times_non_residue(cross(1, 2)),
-            cross(0, 1) + times_non_residue(diagonal[2]),
+            diagonal[0] + E::times_non_residue(cross(1, 2)),
+            cross(0, 1) + E::times_non_residue(diagonal[2]),
             cross(0, 2) + diagonal[1],
         ]
     })
@@ -56,21 +50,25 @@ fn multiply<P: Packed<Scalar = Fq>>(a: &Fp6<P>, b: &Fp6<P>) -> Fp6<P> {
 
 /// `a * (low + high * v)`.
 #[inline(never)]
-fn multiply_linear<P: Packed<Scalar = Fq>>(a: &Fp6<P>, low: &Fp2Lanes<P>, high: &Fp2Lanes<P>) -> Fp6<P> {
+fn multiply_linear<E: Pairing, P: Packed<Scalar = Fq<E>>>(
+    a: &Fp6<E, P>,
+    low: &Fp2Lanes<E, P>,
+    high: &Fp2Lanes<E, P>,
+) -> Fp6<E, P> {
     vectorize!(P, || {
         let diagonal = [a[0].times(low), a[1].times(high)];
         [
-            diagonal[0] + times_non_residue(a[2].times(high)),
-            cross_terms([[&a[0], &a[1]], [low, high], diagonal.each_ref()]),
+            diagonal[0] + E::times_non_residue(a[2].times(high)),
+            cross_terms::<E, P>([[&a[0], &a[1]], [low, high], diagonal.each_ref()]),
             diagonal[1] + a[2].times(low),
         ]
     })
 }
 
-impl<P: Packed<Scalar = Fq>> Fp12<P> {
+impl<E: Pairing, P: Packed<Scalar = Fq<E>>> Fp12<E, P> {
     pub fn one() -> Self {
-        let mut one = [[Algebra::splat(Fq2::ZERO); 3]; 2];
-        one[0][0] = Algebra::splat(Fq2::ONE);
+        let mut one = [[Algebra::splat(Fq2::<E>::ZERO); 3]; 2];
+        one[0][0] = Algebra::splat(Fq2::<E>::ONE);
         Self(one)
     }
 
@@ -79,20 +77,45 @@ impl<P: Packed<Scalar = Fq>> Fp12<P> {
     pub fn square(&mut self) {
         vectorize!(P, || {
             let [low, high] = &self.0;
-            let (both, mixed) = (multiply(low, high), multiply(&add(low, high), &add(low, &times_v(high))));
-            self.0 = [subtract(&mixed, &add(&both, &times_v(&both))), add(&both, &both)];
+            let (both, mixed) =
+                (multiply::<E, P>(low, high), multiply::<E, P>(&add(low, high), &add(low, &times_v::<E, P>(high))));
+            self.0 = [subtract(&mixed, &add(&both, &times_v::<E, P>(&both))), add(&both, &both)];
         });
+    }
+
+    /// Karatsuba's last step, from the products of the lower halves, of the upper ones, and of their sums.
+    #[inline(always)]
+    fn joined(low: &Fp6<E, P>, high: &Fp6<E, P>, mixed: &Fp6<E, P>) -> Self {
+        Self([add(low, &times_v::<E, P>(high)), subtract(mixed, &add(low, high))])
+    }
+
+    pub fn times(&self, other: &Self) -> Self {
+        let ([a, b], [c, d]) = (&self.0, &other.0);
+        Self::joined(&multiply::<E, P>(a, c), &multiply::<E, P>(b, d), &multiply::<E, P>(&add(a, b), &add(c, d)))
     }
 
     /// The sparse product with a line: 13 products in `Fq2`.
     #[inline(never)]
-    pub fn times_line(&mut self, [constant, even, odd]: &Line<P>) {
+    pub fn times_line(&mut self, [constant, of_x, of_y]: &Line<E, P>) {
         vectorize!(P, || {
-            let [low, high] = &self.0;
-            let mixed = multiply_linear(&add(low, high), constant, &(*even + *odd));
-            let low = multiply_linear(low, constant, even);
-            let high = times_v(&[high[0].times(odd), high[1].times(odd), high[2].times(odd)]);
-            self.0 = [add(&low, &times_v(&high)), subtract(&mixed, &add(&low, &high))];
+            let ([low, high], both) = (&self.0, *of_x + *of_y);
+            let (scaled, sum) = (if E::IS_BN { low } else { high }, add(low, high));
+            let scaled = [scaled[0].times(of_y), scaled[1].times(of_y), scaled[2].times(of_y)];
+            *self = if E::IS_BN {
+                // The terms in `y` and `x` and the constant go with 1, `w` and `w^3`.
+                Self::joined(
+                    &scaled,
+                    &multiply_linear::<E, P>(high, of_x, constant),
+                    &multiply_linear::<E, P>(&sum, &both, constant),
+                )
+            } else {
+                // Here they go with `w^3`, `w^2` and 1.
+                Self::joined(
+                    &multiply_linear::<E, P>(low, constant, of_x),
+                    &times_v::<E, P>(&scaled),
+                    &multiply_linear::<E, P>(&sum, constant, &both),
+                )
+            };
         });
     }
 }

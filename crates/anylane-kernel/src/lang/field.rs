@@ -7,6 +7,7 @@ use std::ops;
 use anylane_field::algebra::{Algebra, Bundle, Field, Prime};
 use anylane_field::curve::{Affine, Curve, Projective};
 use anylane_field::limbs::{self, Array, Limbs};
+use anylane_field::small::SmallFp;
 use anylane_field::{Extension, Fp, Fp2, Modulus, RawField};
 
 use super::{Element, Flatten, IntoVal, Seq, Struct, Table, Unsigned, Val, select, when};
@@ -113,7 +114,7 @@ impl<E: Extension> IntoVal for Fp2<E, Val<Fp<E::Modulus>>> {
 
 impl<M: Modulus> Val<Fp<M>> {
     #[track_caller]
-    fn apply(self, operation: FieldOperation, other: Self) -> Self {
+    pub(super) fn apply(self, operation: FieldOperation, other: Self) -> Self {
         Self::from_nodes(&trace::field(operation, M::FIELD, &(self, other).nodes()))
     }
 
@@ -270,7 +271,7 @@ macro_rules! fields {
         }
     )*};
 }
-fields!(Fp<M: Modulus>, Fp2<E: Extension>);
+fields!(Fp<M: Modulus>, Fp2<E: Extension>, SmallFp<M: Modulus>);
 
 impl<M: Modulus> Bundle for Val<Fp<M>> {
     type Prime = Self;

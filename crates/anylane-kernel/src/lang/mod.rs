@@ -20,6 +20,7 @@ mod report;
 mod representation;
 mod seq;
 mod signature;
+mod small_field;
 mod val;
 mod vector;
 

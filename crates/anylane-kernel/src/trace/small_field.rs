@@ -3,8 +3,7 @@
 use super::Node;
 use crate::ir::{FieldOperation, Montgomery, Type};
 
-/// The most bits of such a prime.
-pub const MOST_BITS: usize = 31;
+pub use anylane_field::small::MOST_BITS;
 
 /// `operation` on two residues, both below the modulus.
 pub(super) fn apply(operation: FieldOperation, field: &Montgomery, a: Node, b: Node) -> Node {

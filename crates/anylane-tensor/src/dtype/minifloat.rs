@@ -80,7 +80,9 @@ impl Minifloat {
         let rounded = ((magnitude + ((1u64 << (dropped - 1)) - 1) + tie) >> dropped).cast(Type::I32);
         let mut code = (rounded - ((bias - self.bias()) << self.fraction)).max(0).cast(Type::U32);
         if self.fraction == 0 {
-            return code.min(255).unless(x.le(0), 255);
+            // A GPU may take the least power of two, which is subnormal, for zero, so its bits are compared.
+            let is_negative = (x.bits() >> (ty.bits() - 1)).ne(0);
+            return code.min(255).unless(is_negative | magnitude.eq(0), 255);
         }
         let is_subnormal = x.abs().lt(self.least() * f64::from(1 << self.fraction));
         code = code.unless(is_subnormal, (x.abs() / self.least()).round_even().cast(Type::U32));

@@ -3,10 +3,13 @@
 mod body;
 mod cpu;
 mod device;
+#[cfg(feature = "p3-0_8")]
+mod plonky3;
+mod small;
 
 use std::fmt;
 
-use anylane_core::{Error, ErrorExt, Result};
+use anylane_core::{Error, ErrorExt, Result, memory};
 use anylane_field::foreign::PrimeField;
 use anylane_field::{Fp, Modulus};
 use anylane_runtime::Session;
@@ -15,6 +18,8 @@ use anylane_runtime::watch::{Meter, metered};
 
 use crate::{ValuesMut, Watch, foreign};
 use body::{Body, body};
+#[cfg(feature = "p3-0_8")]
+pub use plonky3::{Dft, DftField};
 
 /// The kernels index a polynomial in 32 bits.
 const LONGEST: usize = 1 << 30;
@@ -174,9 +179,65 @@ impl<F: PrimeField> Fft<F> {
 
     /// Transforms `values` as `transform` says: on a coset, in other orders, or many polynomials at once.
     pub fn run(&self, values: &mut (impl ValuesMut<F> + ?Sized), transform: &Transform<'_, F>) -> Result<()> {
-        metered(&transform.watch, "fft", |meter| {
-            foreign::update(&self.session, values.data_mut(), |own| self.run_own(own, transform, meter))
+        metered(&transform.watch, "fft", |meter| self.run_any(values.data_mut(), transform, meter))
+    }
+
+    /// The low-degree extension: from the values of polynomials at the powers of the root, their values at `blowup`
+    /// times as many points.
+    ///
+    /// `transform` is a forward one, whose `input` is the order of `values`. The rest of it is as for a plan that is
+    /// `blowup` times as long, a power of two. Both roots are the usual ones.
+    pub fn extend(&self, values: &[F], blowup: usize, transform: &Transform<'_, F>) -> Result<Vec<F>> {
+        metered(&transform.watch, "extend", |meter| {
+            let (Options { inverse, coset, input, output }, len) = (transform.options, self.len);
+            self.check(values.len(), transform)?;
+            if inverse || !blowup.is_power_of_two() {
+                let cause = format_args!(
+                    "it takes a forward transform and a blowup that is a power of two, and this is {blowup}"
+                );
+                return Err(Error::argument("extend", cause));
+            }
+            let long = len.saturating_mul(blowup);
+            let root = F::usual_root(log_len::<F::Modulus>(long)?).map(|root| root.to_own());
+            let root = root.filter(|root| root.pow([blowup as u64]) == self.root);
+            let root =
+                root.ok_or_else(|| Error::argument("extend", "the plan's root of unity is not the usual one"))?;
+            let mut extended = memory::filled_vec(values.len().saturating_mul(blowup), F::from_own(Fp::ZERO))?;
+            let (mut coefficients, mut part) =
+                (memory::vec_with_capacity(values.len())?, memory::vec_with_capacity(values.len())?);
+            coefficients.extend_from_slice(values);
+            let (back, meter) =
+                (Transform::inverse().input(input).polynomials(transform.polynomials), meter.each(blowup + 1));
+            self.run_any(DataMut::Host(&mut coefficients), &back, meter)?;
+            for offset in 0..blowup {
+                let shift = coset.map_or(Fp::ONE, |shift| shift.to_own()) * root.pow([offset as u64]);
+                part.clone_from(&coefficients);
+                let forward = transform.unwatched().coset(F::from_own(shift)).input(Order::Natural);
+                self.run_any(DataMut::Host(&mut part), &forward, meter)?;
+                for (to, from) in extended.chunks_mut(long).zip(part.chunks(len)) {
+                    match output {
+                        Order::Natural => {
+                            to[offset..].iter_mut().step_by(blowup).zip(from).for_each(|(to, from)| *to = *from)
+                        }
+                        Order::BitReversed => {
+                            to[small::reversed(offset, blowup.ilog2()) * len..][..len].copy_from_slice(from)
+                        }
+                    }
+                }
+            }
+            Ok(extended)
         })
+    }
+
+    pub(crate) fn run_any(&self, values: DataMut<'_, F>, transform: &Transform<'_, F>, meter: Meter<'_>) -> Result<()> {
+        if const { !F::IS_WORD } {
+            return foreign::update(&self.session, values, |own| self.run_own(own, transform, meter));
+        }
+        #[allow(unsafe_code)]
+        // SAFETY: the type says that it is a word below the prime, and the transform leaves such words.
+        let words = unsafe { values.cast::<u32>() };
+        self.check(words.shared().len(), transform).and(words.shared().check_session(&self.session))?;
+        self.body.run_words(words, &transform.options.map(F::to_own), meter)
     }
 
     /// Fails unless `transform` can be done to `given` values.

@@ -4,6 +4,8 @@
 
 mod cpu;
 pub(crate) mod device;
+mod incremental;
+mod shape;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,6 +19,8 @@ use anylane_runtime::watch::metered;
 
 use crate::poseidon::{Chain, Loops};
 use crate::{Hasher, Values, Watch};
+pub use incremental::IncrementalTree;
+pub use shape::{InclusionProof, TreeShape};
 
 /// What a body needs to know of a tree.
 struct Plan {
@@ -32,7 +36,7 @@ impl Plan {
             return Err(Error::argument("merkle", "a tree needs at least one leaf"));
         }
         let (chain, depth) = (Chain::of_pairs(hasher.instance, 1), leaves.len().next_power_of_two().ilog2() as usize);
-        let paddings = std::iter::successors(Some(Fr::ZERO), |&node| Some(parent(chain, [node; 2])));
+        let paddings = std::iter::successors(Some(Fr::ZERO), |&node| Some(parent(chain, &[node; 2])));
         Ok(Self { chain, paddings: stack::for_operation(|| paddings.take(depth).collect()) })
     }
 
@@ -49,10 +53,15 @@ impl Plan {
     }
 }
 
-fn parent(chain: Chain, children: [Fr; 2]) -> Fr {
+fn parent(chain: Chain, children: &[Fr]) -> Fr {
     let mut digest = [Fr::ZERO];
     Loops::ONE_BY_ONE.hash(chain, &|_, index| children[index], &mut digest);
     digest[0]
+}
+
+fn check_index(index: usize, len: usize) -> Result<()> {
+    let past = || Error::argument("merkle", format_args!("a tree of {len} leaves has none at index {index}"));
+    (index < len).then_some(()).ok_or_else(past)
 }
 
 /// The parents of nodes, given and found in ascending order.
@@ -91,7 +100,7 @@ impl Hasher {
     pub fn verify_inclusion(&self, root: Fr, depth: usize, index: usize, leaf: Fr, proof: &[Fr]) -> bool {
         let chain = Chain::of_pairs(self.instance, 1);
         let climb = |(node, index): (Fr, usize), &sibling| {
-            (parent(chain, if index % 2 == 0 { [node, sibling] } else { [sibling, node] }), index / 2)
+            (parent(chain, &if index % 2 == 0 { [node, sibling] } else { [sibling, node] }), index / 2)
         };
         proof.len() == depth && stack::for_operation(|| proof.iter().fold((leaf, index), climb)) == (root, 0)
     }
@@ -172,7 +181,7 @@ impl MerkleTree {
     /// The siblings on the way from a leaf up to the root, for [`Hasher::verify_inclusion`].
     pub fn proof(&self, index: usize) -> Result<Vec<Fr>> {
         let siblings = |()| (0..self.depth()).map(|level| self.node(level, index >> level ^ 1)).collect();
-        self.check_index(index).and_then(siblings).map_err(|error| error.during("proof"))
+        check_index(index, self.len).and_then(siblings).map_err(|error| error.during("proof"))
     }
 
     /// Replaces leaves, each given with its index, and hashes only the nodes above them. The last for an index wins.
@@ -180,7 +189,7 @@ impl MerkleTree {
     /// A call that is refused changes nothing. After a device has failed one, build the tree again.
     pub fn update(&mut self, leaves: &[(usize, Fr)]) -> Result<()> {
         during("update", || {
-            leaves.iter().try_for_each(|&(index, _)| self.check_index(index))?;
+            leaves.iter().try_for_each(|&(index, _)| check_index(index, self.len))?;
             let mut sorted = BTreeMap::new();
             sorted.extend(leaves.iter().copied());
             let ((indices, leaves), plan): ((Vec<_>, Vec<_>), _) = (sorted.into_iter().unzip(), &self.plan);
@@ -192,12 +201,6 @@ impl MerkleTree {
             }
             self.node(self.depth(), 0).map(|root| self.root = root)
         })
-    }
-
-    fn check_index(&self, index: usize) -> Result<()> {
-        let past =
-            || Error::argument("merkle", format_args!("a tree of {} leaves has none at index {index}", self.len));
-        (index < self.len).then_some(()).ok_or_else(past)
     }
 
     fn node(&self, level: usize, index: usize) -> Result<Fr> {

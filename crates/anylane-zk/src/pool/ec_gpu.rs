@@ -93,7 +93,7 @@ impl<T> Visitor<T> for Many<'_, '_, T> {
         let plans =
             wrap(&mut self.omegas).iter().zip(self.log_lens).enumerate().map(plan).collect::<Result<Vec<_>>>()?;
         let mut slices: Vec<_> = self.inputs.iter_mut().map(|values| wrap(values)).collect();
-        self.pool.transform(&mut slices, &plans, &Transform::forward().watch(self.watch))
+        self.pool.transform(&mut slices, &Vec::from_iter(&plans), &Transform::forward().watch(self.watch))
     }
 }
 

@@ -16,7 +16,8 @@ use anylane_runtime::{Device, Session};
 
 use crate::lists::same_lengths;
 use crate::msm::{self, Membership};
-use crate::{Fft, Transform, Watch, foreign, msm_with};
+use crate::wiped::Wiped;
+use crate::{Fft, Transform, Watch, foreign};
 pub use ec_gpu::{FftKernel, MultiexpKernel};
 use share::{Member, Piece, SharedJob, share};
 
@@ -93,12 +94,22 @@ impl Pool {
 
     /// As [`msm`](Self::msm), with hooks. A cancelled call returns at once, and each member stops within its piece.
     pub fn msm_with<P: Point>(&mut self, points: &[P], scalars: &[P::Scalar], watch: &Watch<'_>) -> Result<P> {
+        self.sum(points, Membership::of::<P>(), scalars, watch)
+    }
+
+    pub(crate) fn sum<P: Point>(
+        &mut self,
+        points: &[P],
+        membership: Membership,
+        scalars: &[P::Scalar],
+        watch: &Watch<'_>,
+    ) -> Result<P> {
         let len = same_lengths("msm", [("bases", points.len()), ("scalars", scalars.len())])?;
         if let [only] = &self.members[..] {
-            return msm_with(&only.session, points, scalars, watch);
+            return msm::sum(&only.session, points, membership, scalars, watch);
         }
         let piece_len = len.div_ceil(PIECES_EACH * self.members.len()).clamp(SHORTEST_PIECE, LONGEST_PIECE);
-        let mut job = Sum { points, scalars, piece_len, sum: Projective::identity() };
+        let mut job = Sum { points, membership, scalars, piece_len, sum: Projective::identity() };
         metered(watch, "msm", |meter| share(&mut self.members, len.div_ceil(piece_len), &mut job, meter))?;
         Ok(P::from_own(job.sum.to_affine()))
     }
@@ -115,13 +126,13 @@ impl Pool {
         let (session, count) = (&self.members[0].session, transform.polynomials.max(1));
         let plan = |values: &&mut [F]| Fft::<F>::new(session, values.len() / count);
         let plans = slices.iter().map(plan).collect::<Result<Vec<_>>>()?;
-        self.transform(&mut slices, &plans, transform)
+        self.transform(&mut slices, &Vec::from_iter(&plans), transform)
     }
 
-    fn transform<F: PrimeField>(
+    pub(crate) fn transform<F: PrimeField>(
         &mut self,
         slices: &mut [&mut [F]],
-        plans: &[Fft<F>],
+        plans: &[&Fft<F>],
         transform: &Transform<'_, F>,
     ) -> Result<()> {
         let count = slices.len();
@@ -129,13 +140,13 @@ impl Pool {
             for (index, (values, plan)) in slices.iter().zip(plans).enumerate() {
                 plan.check(values.len(), transform).map_err(|error| error.at(index))?;
             }
-            let [only] = &self.members[..] else {
+            let [_] = &self.members[..] else {
                 return share(&mut self.members, count, &mut Transforms { slices, plans, transform }, meter);
             };
-            slices.iter_mut().zip(plans).try_for_each(|(values, plan)| {
-                let run = |own: DataMut<'_, _>| plan.run_own(own, transform, meter.each(count));
-                foreign::update(&only.session, DataMut::Host(values), run)
-            })
+            slices
+                .iter_mut()
+                .zip(plans)
+                .try_for_each(|(values, plan)| plan.run_any(DataMut::Host(values), transform, meter.each(count)))
         })
     }
 }
@@ -148,6 +159,7 @@ impl fmt::Debug for Pool {
 
 struct Sum<'a, P: Point> {
     points: &'a [P],
+    membership: Membership,
     scalars: &'a [P::Scalar],
     piece_len: usize,
     sum: Projective<P::Curve>,
@@ -160,7 +172,8 @@ impl<P: Point> SharedJob for Sum<'_, P> {
         let range = piece * self.piece_len..self.points.len().min((piece + 1) * self.piece_len);
         let (points, scalars) =
             (foreign::copied(session, &self.points[range.clone()])?, foreign::copied(session, &self.scalars[range])?);
-        Ok(Box::new(move |session, watch| msm::sum(session, &points, Membership::of::<P>(), &scalars, watch)))
+        let (membership, scalars) = (self.membership, Wiped(scalars));
+        Ok(Box::new(move |session, watch| msm::sum(session, &points, membership, &scalars[..], watch)))
     }
 
     fn accept(&mut self, _: &Session, _: usize, done: P::Own) -> Result<()> {
@@ -171,15 +184,15 @@ impl<P: Point> SharedJob for Sum<'_, P> {
 
 struct Transforms<'a, 'b, F: PrimeField> {
     slices: &'a mut [&'b mut [F]],
-    plans: &'a [Fft<F>],
+    plans: &'a [&'a Fft<F>],
     transform: &'a Transform<'a, F>,
 }
 
 impl<F: PrimeField> SharedJob for Transforms<'_, '_, F> {
-    type Done = Vec<Fp<F::Modulus>>;
+    type Done = Wiped<Fp<F::Modulus>>;
 
     fn piece(&self, session: &Session, piece: usize) -> Result<Piece<Self::Done>> {
-        let (mut values, transform) = (foreign::load(session, self.slices[piece])?, self.transform.unwatched());
+        let (mut values, transform) = (Wiped(foreign::load(session, self.slices[piece])?), self.transform.unwatched());
         let plan = Fft::with_root(session, self.plans[piece].len(), self.plans[piece].root())?;
         Ok(Box::new(move |_, watch| {
             metered(watch, "fft", |meter| plan.run_own(DataMut::Host(&mut values), &transform, meter)).map(|()| values)

@@ -23,7 +23,7 @@ pub use instance::Instance;
 pub(crate) use instance::{Chain, Shape};
 
 /// Gives an entry of a row.
-type Rows<'a> = &'a (dyn Fn(usize, usize) -> Fr + Sync);
+pub(crate) type Rows<'a> = &'a (dyn Fn(usize, usize) -> Fr + Sync);
 
 /// The products that one thread takes at a time: about 0.1 ms with IFMA.
 const TASK_PRODUCTS: usize = 1 << 15;
@@ -103,7 +103,7 @@ impl Hasher {
         self.run(operation, Chain::of_pairs(self.instance, N as u32 - 1), count, &|row, index| columns[index].1[row])
     }
 
-    fn run(&self, operation: &'static str, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
+    pub(crate) fn run(&self, operation: &'static str, chain: Chain, count: usize, rows: Rows<'_>) -> Result<Vec<Fr>> {
         let is_too_long = chain.products() > device::ROW_PRODUCTS && context(&self.device.session).falls_back();
         during(operation, || {
             if is_too_long || self.stays_on_host(count * chain.products(), count, count * (chain.entries() + 1), 1) {

@@ -6,6 +6,9 @@ mod support;
 
 #[cfg(all(feature = "blstrs-0_8", feature = "ark-0_6"))]
 mod built;
+#[path = "../support/circom.rs"]
+mod circom;
 mod decoding;
+mod javascript;
 mod vectors;
 mod zk;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anylane::curve::bls12_381::{Fr, FrModulus};
-use anylane::field::{Fp, Modulus};
+use anylane::field::{BabyBear, Fp, Modulus};
 use anylane::prelude::*;
 use anylane::zk::{Fft, Order, Transform, polynomial};
 
@@ -13,7 +13,8 @@ use crate::family::{Check, Demonstrated};
 use crate::timing::{Timing, measure};
 use crate::{compare, random};
 
-pub const CHECKS: &[Check] = &[("fft/sizes", sizes), ("fft/options", options), ("polynomial", polynomials)];
+pub const CHECKS: &[Check] =
+    &[("fft/sizes", sizes), ("fft/options", options), ("fft/small-field", small_field), ("polynomial", polynomials)];
 
 /// Compares some of `values`, and then a random combination of all, with the polynomial on the coset of `shift`.
 fn verify(fft: &Fft<Fr>, coefficients: &[Fr], shift: Fr, values: &[Fr]) -> Outcome {
@@ -54,6 +55,18 @@ fn options(session: &Session) -> Outcome {
     }
     fft.run(&mut buffer, &Transform::inverse().coset(Fr::GENERATOR).input(Order::BitReversed).polynomials(count))?;
     compare::equal(&buffer.to_vec()?, coefficients)
+}
+
+fn small_field(session: &Session) -> Outcome {
+    let len = 1 << size_for(session, [6, 12, 20])?;
+    let (fft, coefficients) =
+        (Fft::new(session, len)?, Vec::from_iter(random::words(5).take(2 * len).map(BabyBear::from)));
+    let mut values = coefficients.clone();
+    fft.run(&mut values, &Transform::forward().polynomials(2))?;
+    let point = fft.root().pow([5]);
+    compare::equal(&[values[len + 5]], [coefficients[len..].iter().rfold(BabyBear::ZERO, |sum, &c| sum * point + c)])?;
+    fft.run(&mut values, &Transform::inverse().polynomials(2))?;
+    compare::equal(&values, coefficients)
 }
 
 fn polynomials(session: &Session) -> Outcome {

@@ -1,28 +1,28 @@
 //! A polynomial that no binding holds: it is decimated in time into pieces, which are transformed and then joined.
 
 use anylane_core::Result;
-use anylane_field::{Fp, Modulus};
+use anylane_field::Modulus;
 use anylane_runtime::Buffer;
 use anylane_runtime::internal::part_mut;
 use anylane_runtime::split::pieces;
 use anylane_runtime::values::DataMut;
 use anylane_runtime::watch::Meter;
-use anylane_zk_kernels::fft::{Exchange, GROUP, Side};
+use anylane_zk_kernels::fft::{Exchange, GROUP, Side, Stored};
 use anylane_zk_kernels::recipes::Fft;
 
 use super::{Ends, Plan};
 
-impl<M: Modulus> Plan<M> {
+impl<M: Modulus, S: Stored<M>> Plan<M, S> {
     /// Transforms the polynomial at `start`.
     pub(super) fn run_long(
         &self,
-        values: &mut DataMut<'_, Fp<M>>,
+        values: &mut DataMut<'_, S>,
         start: usize,
         ends: &Ends<'_, M>,
         meter: Meter<'_>,
     ) -> Result<()> {
         let (session, log_len) = (&self.session, self.log_len);
-        let (exchanging, joining) = (Fft::<M>::exchange().kernel(), Fft::<M>::join().kernel());
+        let (exchanging, joining) = (Fft::<M, S>::exchange().kernel(), Fft::<M, S>::join().kernel());
         let (len, log_count) = (1usize << self.passes.log_len, log_len - self.passes.log_len);
         let (count, groups) = (1usize << log_count, len.div_ceil(GROUP));
         let mut all = (0..count).map(|_| Buffer::zeros(session, len)).collect::<Result<Vec<_>>>()?;

@@ -11,7 +11,7 @@ use anylane_runtime::split::{binding_room, granule, pieces};
 use anylane_runtime::values::DataMut;
 use anylane_runtime::watch::Meter;
 use anylane_runtime::{Buffer, Session};
-use anylane_zk_kernels::fft::Side;
+use anylane_zk_kernels::fft::{Side, Stored};
 
 use super::{Options, Order};
 use passes::Passes;
@@ -39,20 +39,19 @@ struct Ends<'a, M: Modulus> {
 /// A direction and a coset, with their table.
 type Scaling<M> = ((bool, Option<Fp<M>>), Arc<Buffer<Fp<M>>>);
 
-pub(super) struct Plan<M: Modulus> {
+pub(super) struct Plan<M: Modulus, S> {
     session: Session,
     log_len: u32,
     /// For the whole length, or for the longest piece of it that a binding holds.
-    passes: Passes<M>,
+    passes: Passes<M, S>,
     /// The powers of the whole length's root.
     roots: Buffer<Fp<M>>,
     scalings: Mutex<Vec<Scaling<M>>>,
 }
 
-impl<M: Modulus> Plan<M> {
+impl<M: Modulus, S: Stored<M>> Plan<M, S> {
     pub fn new(session: &Session, log_len: u32, root: Fp<M>) -> Result<Self> {
-        let log_piece =
-            (binding_room(session) / size_of::<Fp<M>>()).max(granule::<Fp<M>>(session)).ilog2().min(log_len);
+        let log_piece = (binding_room(session) / size_of::<S>()).max(granule::<S>(session)).ilog2().min(log_len);
         let passes = Passes::new(session, log_piece, root.pow([1 << (log_len - log_piece)]))?;
         let roots = powers(session, Fp::ONE, root, log_len)?;
         Ok(Self { session: session.clone(), log_len, passes, roots, scalings: Mutex::default() })
@@ -76,7 +75,7 @@ impl<M: Modulus> Plan<M> {
     }
 
     /// Transforms each polynomial of `values`, of which there may be none.
-    pub fn run(&self, mut values: DataMut<'_, Fp<M>>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
+    pub fn run(&self, mut values: DataMut<'_, S>, options: &Options<Fp<M>>, meter: Meter<'_>) -> Result<()> {
         let (session, len, total) = (&self.session, 1usize << self.log_len, values.shared().len());
         let side = |order, factors| Side { negated: false, reversed: order == Order::BitReversed, factors };
         let factors = if options.coset.is_some() { 2 } else { options.inverse.into() };
@@ -91,8 +90,8 @@ impl<M: Modulus> Plan<M> {
                 .try_for_each(|range| self.run_long(&mut values, range.start, &ends, meter.each(total / len)));
         }
         // Both are powers of two, so that each batch is whole polynomials and starts where a binding can.
-        let room = binding_room(session).min(BATCH_BYTES) / size_of::<Fp<M>>();
-        for batch in pieces(0..total, (1 << room.max(1).ilog2()).max(len).max(granule::<Fp<M>>(session))) {
+        let room = binding_room(session).min(BATCH_BYTES) / size_of::<S>();
+        for batch in pieces(0..total, (1 << room.max(1).ilog2()).max(len).max(granule::<S>(session))) {
             let meter = meter.part(batch.len() as f64 / total as f64);
             values.update(session, batch, true, |buffer, range| self.passes.run(buffer, range, &ends, meter))?;
             meter.poll()?;

@@ -1,5 +1,6 @@
 //! The launches that transform polynomials which lie in one binding.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use anylane_core::Result;
@@ -7,41 +8,36 @@ use anylane_field::{Fp, Modulus};
 use anylane_runtime::internal::{context, part, part_mut};
 use anylane_runtime::watch::Meter;
 use anylane_runtime::{Buffer, Session};
-use anylane_zk_kernels::fft::{Pass, Side};
+use anylane_zk_kernels::fft::{Pass, Side, Stored};
 use anylane_zk_kernels::recipes::Fft;
 
 use super::{Ends, powers};
 
-pub(super) struct Passes<M: Modulus> {
+pub(super) struct Passes<M: Modulus, S> {
     pub log_len: u32,
     /// Half the roots of unity whose order is a tile's length. Those that this length has no use for are zero.
     tile_roots: Buffer<Fp<M>>,
     twiddles: Buffer<Fp<M>>,
+    stored: PhantomData<S>,
 }
 
-impl<M: Modulus> Passes<M> {
+impl<M: Modulus, S: Stored<M>> Passes<M, S> {
     pub fn new(session: &Session, log_len: u32, root: Fp<M>) -> Result<Self> {
-        let log_tile = Fft::<M>::log_tile(context(session).limits().shared_bytes);
+        let log_tile = Fft::<M, S>::log_tile(context(session).limits().shared_bytes);
         let mut roots = vec![Fp::ZERO; 1 << (log_tile - 1)];
         let (step, mut power) = (root.pow([1 << log_len.saturating_sub(log_tile)]), Fp::ONE);
         for slot in roots.iter_mut().step_by(1 << log_tile.saturating_sub(log_len)) {
             (*slot, power) = (power, power * step);
         }
         let tile_roots = Buffer::from_slice(session, &roots)?;
-        Ok(Self { log_len, tile_roots, twiddles: powers(session, Fp::ONE, root, log_len)? })
+        Ok(Self { log_len, tile_roots, twiddles: powers(session, Fp::ONE, root, log_len)?, stored: PhantomData })
     }
 
     /// Transforms the polynomials in `range` of `values`, by Stockham passes that ping-pong with a scratch buffer.
-    pub fn run(
-        &self,
-        values: &mut Buffer<Fp<M>>,
-        range: Range<usize>,
-        ends: &Ends<'_, M>,
-        meter: Meter<'_>,
-    ) -> Result<()> {
+    pub fn run(&self, values: &mut Buffer<S>, range: Range<usize>, ends: &Ends<'_, M>, meter: Meter<'_>) -> Result<()> {
         let (session, log_len) = (self.twiddles.session(), self.log_len);
         let shared_bytes = context(session).limits().shared_bytes;
-        let (kernel, log_tile) = (Fft::<M>::pass(shared_bytes).kernel(), Fft::<M>::log_tile(shared_bytes));
+        let (kernel, log_tile) = (Fft::<M, S>::pass(shared_bytes).kernel(), Fft::<M, S>::log_tile(shared_bytes));
         let mut scratch = Buffer::zeros(session, range.len())?;
         // Where the passes that do the work are odd in number, one without stages copies the entries back.
         let (working, mut done) = (log_len.div_ceil(log_tile).max(1), 0);

@@ -7,6 +7,7 @@ use anylane_field::{Fp, Modulus};
 
 use super::entry::Entry;
 use crate::msm::Membership;
+use crate::wiped::Wiped;
 
 /// The integers that stand for a scalar.
 #[derive(Clone, Copy)]
@@ -50,7 +51,7 @@ impl<C: Curve> Recoding<C> {
 /// Terms that are not zero.
 pub(super) struct Terms {
     /// For each, the place of its point, below 2^31, and then its integer in two's complement.
-    records: Vec<u32>,
+    records: Wiped<u32>,
     record_len: usize,
     /// The bits that each integer fits in, with its sign.
     pub bits: usize,
@@ -58,7 +59,7 @@ pub(super) struct Terms {
 
 impl Terms {
     fn new(most_bits: usize) -> Self {
-        Self { records: Vec::new(), record_len: 1 + most_bits.div_ceil(32), bits: 0 }
+        Self { records: Wiped(Vec::new()), record_len: 1 + most_bits.div_ceil(32), bits: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -68,10 +69,10 @@ impl Terms {
     #[inline(always)]
     fn push(&mut self, place: usize, integer: &[u64], bits: usize, capacity: usize) {
         if self.records.is_empty() {
-            self.records.reserve_exact(capacity * self.record_len);
+            self.records.0.reserve_exact(capacity * self.record_len);
         }
-        self.records.push(place as u32);
-        self.records.extend((0..self.record_len - 1).map(|word| (integer[word / 2] >> (word % 2 * 32)) as u32));
+        self.records.0.push(place as u32);
+        self.records.0.extend((0..self.record_len - 1).map(|word| (integer[word / 2] >> (word % 2 * 32)) as u32));
         self.bits = self.bits.max(bits);
     }
 
@@ -143,7 +144,7 @@ impl Chunk {
             }
             used[usize::from(bits[1] > 0)].push(index as u32);
         }
-        lists.iter_mut().for_each(|list| list.records.shrink_to_fit());
+        lists.iter_mut().for_each(|list| list.records.0.shrink_to_fit());
         (Self(lists), used)
     }
 }

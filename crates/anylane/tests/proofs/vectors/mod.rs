@@ -1,5 +1,6 @@
 //! Published test vectors, from the folder `ANYLANE_VECTORS`.
 
+mod circom;
 mod hashes;
 mod kzg;
 mod precompiles;

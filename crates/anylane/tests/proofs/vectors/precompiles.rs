@@ -166,6 +166,16 @@ fn bn254_multiples() -> Vec<Case> {
 }
 
 #[test]
+fn bn254_pairings() {
+    check(cases(&["bn254/bn256Pairing.json".into()], 14), |input| {
+        let pair =
+            |bytes: &[u8]| Ok((coded(Affine::from_bytes(&bytes[..64]))?, coded(Affine::from_bytes(&bytes[64..]))?));
+        let pairs = input.chunks(192).map(pair).collect::<Outcome<Vec<_>>>()?;
+        Ok([0; 31].into_iter().chain([bn254::pairing_check(&pairs).into()]).collect())
+    });
+}
+
+#[test]
 fn bn254_sums_and_multiples() {
     check(cases(&["bn254/bn256Add.json".into()], 16), |input| {
         let [a, b] = [0, 64].map(|start| coded(bn254::G1Affine::from_bytes(&padded::<128>(input)[start..][..64])));

@@ -20,6 +20,7 @@ mod fields;
 mod foreign;
 #[cfg(feature = "mainnet-setup")]
 mod fuzz;
+mod groth16;
 mod hashes;
 #[cfg(feature = "mainnet-setup")]
 mod kzg;
@@ -27,6 +28,8 @@ mod msm;
 mod polynomial;
 mod pool;
 mod signatures;
+mod small_fields;
+mod trees;
 mod watch;
 
 use anylane::field::{Fp, Modulus};

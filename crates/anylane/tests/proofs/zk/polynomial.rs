@@ -1,4 +1,4 @@
-//! Polynomials in buffers, against ark-poly.
+//! Polynomials in buffers and slices, against ark-poly.
 
 use anylane::curve::bn254::Fr;
 use anylane::prelude::*;
@@ -19,6 +19,8 @@ fn divides(session: &Session, len: usize, z: Fr) -> Result<()> {
     assert_eq!(to_ark::<_, Theirs>(&[remainder, polynomial::evaluate(&buffer, z)?]), [theirs.evaluate(&their_z); 2]);
     let expected = &theirs / &DensePolynomial::from_coefficients_vec(vec![-their_z, 1.into()]);
     assert_same(&to_ark(&quotient.to_vec()?), expected.coeffs);
+    assert_eq!(polynomial::divide_by_linear(&coefficients, z)?, (quotient.to_vec()?, remainder));
+    assert_eq!(polynomial::evaluate(&coefficients[..], z)?, remainder);
     Ok(())
 }
 
@@ -36,6 +38,12 @@ fn entry_by_entry(executor: &Executor) -> Result<()> {
     assert_same(&to_ark(&polynomial::subtract(&left, &right)?.to_vec()?), pairs().map(|(a, b)| a - b));
     assert_same(&to_ark(&polynomial::multiply(&left, &right)?.to_vec()?), pairs().map(|(a, b)| a * b));
     assert_same(&to_ark(&polynomial::scale(&left, factor)?.to_vec()?), pairs().map(|(a, _)| a * Theirs::from(5)));
+    let on_host = polynomial::scale(
+        &polynomial::subtract(&polynomial::multiply(&a, &b[..])?, &polynomial::add(&a, &b)?)?,
+        factor,
+    )?;
+    assert_same(&to_ark(&on_host), pairs().map(|(a, b)| (a * b - a - b) * Theirs::from(5)));
+    assert_refused(polynomial::add(&a, &b[1..]), -1, &["add", "70", "69"]);
     assert_refused(polynomial::add(&left, &Buffer::zeros(executor, 69)?), -1, &["add", "70", "69"]);
     Ok(())
 }
