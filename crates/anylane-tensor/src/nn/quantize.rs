@@ -6,7 +6,7 @@ use anylane_runtime::internal::context;
 
 use crate::activation::Arithmetic;
 use crate::cpu::{self, Wide, fold_vectors};
-use crate::elementwise::{Binary, Formula, Term, Unary};
+use crate::elementwise::{Binary, Formula, Function, Term, Unary};
 use crate::gemm::integer;
 use crate::operation::Operation;
 use crate::{DType, Tensor};
@@ -173,8 +173,10 @@ impl Formula {
         let Some(greatest) = dtype.greatest_minifloat() else { return Ok(self.cast(x, dtype)) };
         let wide = self.cast(x, if x.dtype.size() == 8 { DType::F64 } else { DType::F32 });
         let least = if dtype == DType::F8E8M0 { greatest.recip() } else { -greatest };
-        let raised = self.with(Binary::Max, wide, least)?;
-        self.with(Binary::Min, raised, greatest).map(|held| self.cast(held, dtype))
+        // The least may be subnormal. A GPU that flushes it in a maximum keeps it in a selection.
+        const RAISED: Function = Function::new("at least", |x| x[0].unless(x[0].le(x[1]), x[1]));
+        let lowered = self.with(Binary::Min, wide, greatest)?;
+        self.apply(RAISED, &[lowered], &[least]).map(|held| self.cast(held, dtype))
     }
 }
 
