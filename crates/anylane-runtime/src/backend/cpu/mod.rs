@@ -7,7 +7,7 @@ mod private;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use anylane_core::{Result, detect};
+use anylane_core::{Result, detect, stack};
 use anylane_kernel::interpret::RawBuffer;
 use anylane_kernel::ir::{Op, Program};
 
@@ -92,7 +92,11 @@ impl HostDriver for Cpu {
         let run = |code: &Code, buffers: &[RawBuffer], range: Range<u32>| {
             // SAFETY: the caller vouches for the arguments. Each range starts on a multiple of the granule, and threads
             // that share a buffer in which they may meet run the code for that.
-            unsafe { code.run(uniforms, buffers, range, streaming)? };
+            let work = || unsafe { code.run(uniforms, buffers, range, streaming) };
+            // Machine code calls a field's product, which needs as much stack as a point's formulas do.
+            stack::through_pointer(work, |work| {
+                watch::carry(work, &|work| stack::with_room(stack::FOR_A_POINT, work))
+            })?;
             if kernel.polls { watch::poll() } else { Ok(()) }
         };
         let grains = kernel.cost.saturating_mul(invocations.into()) / TASK_COST;
