@@ -10,6 +10,7 @@ use super::{cpu, seeded};
 use crate::support::{Executor, Random, assert_refused};
 
 on!(every_operation_at_the_ends_of_its_range: serial, opencl; slow: simulator, webgpu);
+on!(every_operation_at_every_width: ; slow: haswell, opencl);
 on!(a_batch_gives_the_same_bits: simulator, webgpu, cuda);
 
 const GOALS: [Goal; 2] = [Goal::LeastWork, Goal::LeastDepth];
@@ -213,19 +214,7 @@ fn every_operation_at_the_ends_of_its_range(session: &Executor) -> Result<()> {
     suites()[..2].iter().try_for_each(|suite| suite.agrees_encrypted(&client, &server))
 }
 
-#[test]
-#[ignore = "slow"]
-fn every_operation_at_every_width_on_the_cpu() -> Result<()> {
-    every_width(&cpu())
-}
-
-#[test]
-#[ignore = "slow"]
-fn every_operation_at_every_width_on_a_device() -> Result<()> {
-    Executor::named("opencl")?.map_or(Ok(()), |session| every_width(&session))
-}
-
-fn every_width(session: &Session) -> Result<()> {
+fn every_operation_at_every_width(session: &Executor) -> Result<()> {
     let (client, server) = repeatable_keys(session, INSECURE[0], &mut seeded(15))?;
     suites().iter().try_for_each(|suite| suite.agrees_encrypted(&client, &server))
 }
