@@ -29,8 +29,6 @@ SHARES = {
 # The turns of the two loops within the one over tiles of keys.
 TURNS = {"attention": [4, 4], "attention-128": [8, 4]}
 BUTTERFLIES_IN_A_ROUND, MOST_FOR_A_BUTTERFLY = 12, 45
-# These run once for a set of bases, or keep a state that is too wide for any card's registers.
-MAY_SPILL = ["msm-g2-precompute", "poseidon-circom-16"]
 
 
 @dataclass
@@ -95,7 +93,7 @@ def main(program: str, wanted: str = "") -> None:
                 spills |= spilled > 0
             words, holds = hot_loop(name, loops_of(run(tools / "nvdisasm", Path(directory, "sm_90"))))
             print(f"| `{name}` | {', '.join(cells)} | {words} |", flush=True)
-            if not holds or (spills and name not in MAY_SPILL):
+            if not holds or spills:
                 missed.append(name)
     if missed:
         sys.exit(f"out of bounds: {', '.join(missed)}")

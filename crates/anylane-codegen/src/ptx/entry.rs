@@ -1,6 +1,6 @@
 //! The entry point: its parameters, and which invocations each thread runs.
 
-use anylane_kernel::ir::{Builtin, Memory, Op, Program, Type};
+use anylane_kernel::ir::{Builtin, Memory, Op, Program, Space, Type};
 
 use super::{ENTRY, Printer, bits, word_count};
 use crate::text::length_word;
@@ -10,6 +10,13 @@ pub(super) const INVOCATION: &str = "%invocation";
 
 /// A kernel with fewer instructions than this waits on memory rather than on arithmetic.
 const MEMORY_BOUND: usize = 200;
+
+/// Unless told that one block is enough, ptxas spills to fit more. That gains nothing for long arithmetic: in
+/// functions, or on a state of field elements, as in a hash.
+fn needs_all_registers(program: &Program) -> bool {
+    let has_state = program.arrays.iter().any(|array| array.space == Space::Local);
+    program.any(|step| matches!(step.op, Op::Call(_)) || has_state && matches!(step.op, Op::Field(..)))
+}
 
 /// Whether no invocation can tell which others share its workgroup.
 fn ignores_groups(program: &Program) -> bool {
@@ -67,8 +74,7 @@ impl Printer<'_> {
         } else {
             self.independent_invocations(unroll);
         }
-        // Unless told that one block is enough, ptxas spills to fit more, which long arithmetic has no use for.
-        let blocks = if program.any(|step| matches!(step.op, Op::Call(_))) { "\n.minnctapersm 1" } else { "" };
+        let blocks = if needs_all_registers(program) { "\n.minnctapersm 1" } else { "" };
         format!(".visible .entry {ENTRY}(\n    {}\n)\n.maxntid {block_size}, 1, 1{blocks}", parameters.join(",\n    "))
     }
 
