@@ -1,7 +1,9 @@
 //! Damaged models and odd inputs give results or errors, and never a panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use anylane::Watch;
 use anylane::onnx::{Model, Value};
 use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
@@ -78,7 +80,10 @@ fn fuzzed_models_and_inputs_run_or_are_refused() -> Result<()> {
         let (name, file, inputs) = &seeds[random.below(seeds.len())];
         let file = if random.below(3) == 0 { file.clone() } else { random.damage(file) };
         let inputs = inputs.iter().map(|input| odd(&mut random, input)).collect::<Result<Vec<_>>>()?;
-        match catch_unwind(AssertUnwindSafe(|| run(&load(&session, &file)?, &inputs))) {
+        // An odd count or a damaged condition can ask for a loop without end.
+        let polls = AtomicUsize::new(0);
+        let watch = Watch::new().cancel_when(|| polls.fetch_add(1, Ordering::Relaxed) > 100_000);
+        match catch_unwind(AssertUnwindSafe(|| watch.run(|| run(&load(&session, &file)?, &inputs)))) {
             Ok(Ok(_)) => ran += 1,
             Ok(Err(error)) => {
                 assert!(!error.message().contains("internal error"), "round {round}, from {name}: {error}")
