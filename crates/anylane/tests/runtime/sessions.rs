@@ -98,8 +98,8 @@ fn eight_threads_for_a_while(executor: &Executor) -> Result<()> {
     };
     // The first third fills the pools and the allocator's arenas.
     let third = Duration::from_secs(seconds.parse().unwrap()) / 3;
-    let [warm, later] = [third, 2 * third].map(|span| {
-        let end = Instant::now() + span;
+    let marks = [(); 3].map(|()| {
+        let end = Instant::now() + third;
         let outcomes = std::thread::scope(|scope| {
             [0, 1, 2, 3, 4, 5, 6, 7].map(|thread| scope.spawn(move || work(thread, end))).map(|thread| thread.join())
         });
@@ -109,9 +109,11 @@ fn eight_threads_for_a_while(executor: &Executor) -> Result<()> {
         [resident_bytes().unwrap(), allocated_bytes()]
     });
     let (device, launches) = (executor.device(), executor.stats().launches());
-    println!("{device}: {launches} launches; {warm:?} bytes resident and allocated, and then {later:?}");
+    println!("{device}: {launches} launches; {marks:?} bytes resident and allocated");
+    // A leak grows in every third, while a driver's pool may take a single late step.
+    let growth = |of: usize| marks.windows(2).map(|pair| pair[1][of].saturating_sub(pair[0][of])).min().unwrap();
     // Pages stay resident in the allocator's arenas, so that bound is the looser one.
-    assert!(later[0] <= warm[0] + warm[0] / 10 + (4 << 20) && later[1] <= warm[1] + (1 << 20), "{warm:?}, {later:?}");
+    assert!(growth(0) <= marks[0][0] / 20 + (2 << 20) && growth(1) <= 1 << 19, "{marks:?}");
     Ok(())
 }
 
