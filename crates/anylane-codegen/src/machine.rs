@@ -185,6 +185,10 @@ impl MachineCode {
         // SAFETY: the frame is large enough, and starts with these words. The pages hold a function of this type, for
         // an instruction set that the `Level` vouched for; it touches the frame, and the elements within each length.
         unsafe {
+            // Inactive lanes compute on what the frame holds, and the host multiplies spare ones, so all must be defined.
+            if large.is_none() {
+                frame.write_bytes(0, self.frame_bytes);
+            }
             let set_address = |word: u32, address: usize| words.add(word as usize).cast::<usize>().write(address);
             words.copy_from_nonoverlapping(uniforms.as_ptr(), uniforms.len());
             let Header { first, end, keeps_cached, fuel, .. } = header;
