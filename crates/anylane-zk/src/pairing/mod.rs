@@ -20,8 +20,8 @@ use by_blst::Group;
 
 /// The fewest pairs that are worth a thread.
 const FEWEST_PAIRS: usize = 3;
-/// The pairs that share the squares and the inversions of one Miller loop, whose state then takes 200 KB.
-const PAIRS_IN_A_LOOP: usize = 256;
+/// The pairs that share the squares and the inversions of one Miller loop, whose state then takes 400 KB.
+const PAIRS_IN_A_LOOP: usize = 512;
 
 type MapLoop<C> = fn(&[<C as Curve>::Base], &mut [Affine<C>]);
 
