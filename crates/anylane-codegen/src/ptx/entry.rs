@@ -11,8 +11,8 @@ pub(super) const INVOCATION: &str = "%invocation";
 /// A kernel with fewer instructions than this waits on memory rather than on arithmetic.
 const MEMORY_BOUND: usize = 200;
 
-/// Unless told that one block is enough, ptxas spills to fit more. That gains nothing for long arithmetic: in
-/// functions, or on a state of field elements, as in a hash.
+/// Unless told that one block is enough, ptxas spills to fit more. It does so for long arithmetic in
+/// functions, and for field elements in a local array, such as a hash's state.
 fn needs_all_registers(program: &Program) -> bool {
     let has_state = program.arrays.iter().any(|array| array.space == Space::Local);
     program.any(|step| matches!(step.op, Op::Call(_)) || has_state && matches!(step.op, Op::Field(..)))
