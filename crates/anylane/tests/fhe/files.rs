@@ -6,6 +6,7 @@ use std::fs;
 use anylane::fhe::{ckks, tfhe};
 use anylane::prelude::*;
 
+use super::ckks::assert_slots;
 use super::tfhe::decrypted;
 use super::{HEADER, contents, cpu, resealed};
 use crate::support::{Executor, Random, assert_refused};
@@ -100,8 +101,12 @@ fn the_fixtures_with_real_parameters_open_and_compute() -> Result<()> {
     let server = ckks::ServerKey::load(&session, fixture("ckks-4096-server"))?;
     let public = ckks::PublicKey::load(&session, fixture("ckks-4096-public"))?;
     let x = ckks::Ciphertext::load(fixture("ckks-4096-slots"))?;
-    let product = client.decrypt(&server.multiply(&x, &public.encrypt(&[2.0; 3])?)?)?;
-    assert!(product.iter().zip([3.0, -4.0, 6.0, 0.0]).all(|(found, expected)| (found - expected).abs() < 1e-3));
+    let (product, expected) = (server.multiply(&x, &public.encrypt(&[2.0; 3])?)?, [3.0, -4.0, 6.0, 0.0]);
+    // A loaded key encrypts with fresh randomness. At this scale of 30 bits the product's noise has a deviation of 1.5e-6,
+    // and that which `decrypt` adds one of 3.5e-4.
+    assert_slots(&client, &product, expected, 1e-4);
+    let shown = client.decrypt(&product)?;
+    assert!(shown.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 4e-3), "{:?}", &shown[..4]);
     // These keys have no guard, and a headroom of 250.
     for values in [[20.0, 1.0], [1e4, 1.0]] {
         let large = client.encrypt(&values)?;

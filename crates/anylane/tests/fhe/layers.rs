@@ -1,6 +1,6 @@
 //! CKKS's matrices, encoded plaintexts and approximations, against the same arithmetic in `f64`.
 
-use anylane::fhe::ckks::{self, Approximation, Linear, Params};
+use anylane::fhe::ckks::{self, Approximation, ClientKey, Linear, Params, ServerKey};
 use anylane::prelude::*;
 use anylane_fhe::ckks::{insecure, repeatable_keys};
 
@@ -9,6 +9,10 @@ use super::{cpu, seeded};
 use crate::support::{Executor, Random, assert_refused, watched};
 
 on!(two_layers_give_the_same_bits: serial, simulator, webgpu, cuda, opencl);
+
+fn keys(params: Params) -> Result<(ClientKey, ServerKey)> {
+    repeatable_keys(&cpu(), params, &mut seeded(19))
+}
 
 fn values(random: &mut Random, len: usize) -> Vec<f64> {
     (0..len).map(|_| random.between(-1.0, 1.0)).collect()
@@ -46,7 +50,7 @@ fn every_shape_ignores_the_later_slots_and_leaves_zeros() -> Result<()> {
     let mut random = Random::new(80);
     let sizes = [1, 2, 5, 11, 16];
     for (rows, columns) in sizes.into_iter().flat_map(|rows| sizes.map(|columns| (rows, columns))) {
-        let (client, server) = ckks::keygen(&cpu(), insecure(Params::builder().depth(2).linear(rows, columns))?)?;
+        let (client, server) = keys(insecure(Params::builder().depth(2).linear(rows, columns))?)?;
         let (mut weights, x) = (values(&mut random, rows * columns), values(&mut random, 16));
         if random.below(3) == 0 {
             weights.iter_mut().filter(|_| random.below(12) > 0).for_each(|weight| *weight = 0.0);
@@ -79,7 +83,7 @@ fn two_layers_give_the_same_bits(session: &Executor) -> Result<()> {
 
 #[test]
 fn a_wrong_matrix_is_named() -> Result<()> {
-    let (client, server) = ckks::keygen(&cpu(), insecure(Params::builder().linear(1, 4))?)?;
+    let (client, server) = keys(insecure(Params::builder().linear(1, 4))?)?;
     assert_refused(Linear::new(&server, &[1.0; 5], 1, 4), -1, &["1 × 4 has 4 weights, not 5"]);
     assert_refused(Linear::new(&server, &[], 0, 4), -1, &["from 1 to 16", "0 × 4"]);
     assert_refused(Linear::new(&server, &[], usize::MAX, 2), -1, &["from 1 to 16"]);
@@ -101,7 +105,7 @@ fn a_wrong_matrix_is_named() -> Result<()> {
 
 #[test]
 fn plaintexts_integers_and_shared_rotations() -> Result<()> {
-    let (client, server) = ckks::keygen(&cpu(), insecure(Params::builder().depth(2).rotations(&[1, -2]))?)?;
+    let (client, server) = keys(insecure(Params::builder().depth(2).rotations(&[1, -2]))?)?;
     let (x, weights) = (client.encrypt(&[1.0, 2.0, 3.0])?, server.encode(&[0.5, -1.5])?);
     let once = server.multiply(&x, &weights)?;
     assert!(once.to_bytes()? == server.multiply(&x, &[0.5, -1.5])?.to_bytes()?);
@@ -130,8 +134,8 @@ fn hybrid_key_switching_is_right_at_every_level() -> Result<()> {
     let mut spare_bits = Vec::new();
     for depth in 0..=8 {
         let params = insecure(Params::builder().depth(depth).scale_bits(30).rotations(&[1]))?;
-        let (client, server) = ckks::keygen(&cpu(), params.clone())?;
-        let server = ckks::ServerKey::from_insecure_bytes(&cpu(), &server.to_bytes()?)?;
+        let (client, server) = keys(params.clone())?;
+        let server = ServerKey::from_insecure_bytes(&cpu(), &server.to_bytes()?)?;
         let mut x = client.public_key()?.encrypt(&[1.0, 0.0, -1.0])?;
         for level in (0..=depth).rev() {
             assert_slots(
@@ -165,7 +169,7 @@ fn a_function_takes_the_depth_that_it_states() -> Result<()> {
     for (function, interval, depth) in cases {
         let approximation = Approximation::within(function, interval.clone(), 2e-3)?;
         assert_eq!(approximation.depth(), depth, "{approximation:?}");
-        let (client, server) = ckks::keygen(&cpu(), insecure(Params::builder().depth(depth))?)?;
+        let (client, server) = keys(insecure(Params::builder().depth(depth))?)?;
         let x = Vec::from_iter(
             (0..=12).map(|at| interval.start() + (interval.end() - interval.start()) * f64::from(at) / 12.0),
         );
