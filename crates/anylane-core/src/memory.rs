@@ -9,6 +9,9 @@ use crate::{Error, ErrorExt, Result};
 
 /// The size of a cache line, and of the widest vector.
 pub const ALIGNMENT: usize = 64;
+/// A load waits for a recent store to the same offset in another page. An output that starts a few lines after its input,
+/// as neighbours in the heap do, thus makes a loop up to four times slower. At this distance, or at none, nothing waits.
+const ALIAS_DISTANCE: usize = 1024;
 
 /// An empty vector with room for `len` elements.
 pub fn vec_with_capacity<T>(len: usize) -> Result<Vec<T>> {
@@ -60,7 +63,7 @@ pub struct AlignedBytes {
 impl AlignedBytes {
     /// Allocates `len` zero bytes.
     pub fn zeroed(len: usize) -> Result<Self> {
-        Self::zeroed_with_alignment(len, ALIGNMENT)
+        Self::zeroed_with_alignment(len, if len >= 16 * ALIAS_DISTANCE { ALIAS_DISTANCE } else { ALIGNMENT })
     }
 
     /// As [`Self::zeroed`], on a multiple of `alignment` too, which is a power of two.
