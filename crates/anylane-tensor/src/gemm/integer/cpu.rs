@@ -268,19 +268,19 @@ impl Region<'_> {
             #[inline(always)]
             || {
                 for (row, (sums, &line)) in sums.iter().zip(lines).enumerate() {
-                    let centred = columns.centred(sums, line);
+                    // Each arm centres for itself, since the first one's bytes would keep the others' out of registers.
                     match self.finish {
-                        Finish::Sums => store(row, bytemuck::bytes_of(&centred)),
+                        Finish::Sums => store(row, bytemuck::bytes_of(&columns.centred(sums, line))),
                         Finish::Bytes(.., [zero, least, greatest]) => {
                             let (bounds, mut bytes) = ([(least - zero) as f32, (greatest - zero) as f32], [0; COLUMNS]);
                             bytes
                                 .iter_mut()
-                                .zip(&columns.scaled(&centred))
+                                .zip(&columns.scaled(sums, line))
                                 .for_each(|(byte, &steps)| *byte = rounded_byte(steps, bounds, zero as u8));
                             store(row, &bytes);
                         }
                         Finish::Floats(_, epilogue) => {
-                            let mut floats = columns.scaled(&centred);
+                            let mut floats = columns.scaled(sums, line);
                             if let Some(residual) = epilogue.residual {
                                 floats
                                     .iter_mut()
@@ -351,11 +351,11 @@ impl Columns {
     }
 
     #[inline(always)]
-    fn scaled(&self, sums: &[i32; COLUMNS]) -> [f32; COLUMNS] {
+    fn scaled(&self, sums: &[i32; COLUMNS], line: [i32; 2]) -> [f32; COLUMNS] {
         let mut floats = self.bias;
         floats
             .iter_mut()
-            .zip(sums.iter().zip(&self.scales))
+            .zip(self.centred(sums, line).iter().zip(&self.scales))
             .for_each(|(float, (&sum, scale))| *float += sum as f32 * scale);
         floats
     }
