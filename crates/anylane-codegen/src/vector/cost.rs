@@ -1,9 +1,10 @@
 //! Chooses how many invocations of a region run at once. Where vectors would only add gathers and masks, it is one.
 //!
-//! Costs are cycles, fitted to the suite of `bench/` on Zen 3.
+//! Costs are cycles, fitted to the suite of `bench/` on Zen 3 and Zen 4.
 
 use anylane_kernel::ir::Operation::*;
-use anylane_kernel::ir::{Atomic, Instruction, Memory, Op};
+use anylane_kernel::ir::{Atomic, Instruction, Memory, Op, Value};
+use rustc_hash::FxHashMap;
 
 use super::Context;
 use super::forms::{Form, Forms};
@@ -14,6 +15,14 @@ const UNKNOWN_TURNS: f32 = 16.0;
 const DIVERGENCE: f32 = 1.8;
 /// A longer region is compiled only once, for one masked vector.
 const LONGEST_SPECULATED: usize = 3000;
+/// A near tie goes to scalars, since lanes that wait and stall cost more than is counted.
+const LEAST_GAIN: f32 = 1.07;
+/// The most lanes that each walk along a row of their own. The lines of more would evict each other between turns.
+const MOST_ROWS: u32 = 16;
+/// Lines that lie a multiple of this apart share one set of the first-level cache, so even that many miss it.
+const SET_DISTANCE: usize = 4096;
+/// How much longer an access then takes.
+const MISS: f32 = 3.0;
 
 /// Whether this is a division of 64 bits, which a scalar unit does sooner than a vector's long division.
 pub(super) fn divides_by_lane(step: &Instruction) -> bool {
@@ -50,14 +59,69 @@ struct Tally {
     has_loops: bool,
     diverges: bool,
     has_products: bool,
+    walks_rows: bool,
+    /// The strides that are too long for a form.
+    long_strides: FxHashMap<Value, i32>,
 }
 
 impl Tally {
+    fn stride(&self, forms: &Forms, value: Value) -> Option<i32> {
+        forms.of(value).stride().or_else(|| self.long_strides.get(&value).copied())
+    }
+
+    /// The stride of a sum, or of a multiple, of values that have one.
+    fn long_stride(&self, forms: &Forms, step: &Instruction) -> Option<i32> {
+        let (&Op::Pure(operation), &[a, b]) = (&step.op, &step.operands[..]) else { return None };
+        let stride = self.stride(forms, a)?;
+        match operation {
+            Add => stride.checked_add(self.stride(forms, b)?),
+            Sub => stride.checked_sub(self.stride(forms, b)?),
+            Mul => stride.checked_mul(b.constant()? as i32),
+            Shl => stride.checked_mul(1i32.checked_shl(b.constant()? as u32)?),
+            _ => None,
+        }
+    }
+
+    /// The cycles of a load or a store.
+    fn access(
+        &mut self,
+        context: &Context<'_>,
+        forms: &Forms,
+        step: &Instruction,
+        memory: Memory,
+        repeats: bool,
+    ) -> [f32; 2] {
+        let (lanes, fields) = (context.lanes as f32, (step.operands.len() + step.results.len() - 1) as f32);
+        let (form, is_local) = (forms.of(step.operands[0]), context.is_local(memory));
+        let is_run =
+            form.stride().is_some_and(|stride| if is_local { stride == 0 } else { context.is_run(step, stride) });
+        let by_lane = if matches!(step.op, Op::Load(..)) {
+            2.0 + lanes * (0.3 + 0.6 * fields)
+        } else if form.stride().is_some() && !is_local {
+            2.0 + lanes * 0.7 * fields
+        } else {
+            4.0 + lanes * (1.5 + fields)
+        };
+        let size = context.program.layout(memory).size;
+        let apart = self.stride(forms, step.operands[0]).map(|stride| size * stride.unsigned_abs() as usize);
+        let walks_rows = repeats && !is_run && !is_local && form != Form::Varying && apart != Some(0);
+        self.walks_rows |= walks_rows;
+        let vector = match form {
+            _ if is_run => fields,
+            _ if walks_rows && apart.is_some_and(|bytes| bytes.is_multiple_of(SET_DISTANCE)) => MISS * by_lane,
+            Form::Regular => 1.0 + 0.7 * by_lane,
+            _ => by_lane,
+        };
+        [0.4 + 0.4 * fields, vector]
+    }
+
     fn add(&mut self, context: &Context<'_>, forms: &Forms, step: &Instruction, weights: [f32; 2]) {
-        let (lanes, fields) =
-            (context.lanes as f32, (step.operands.len() + step.results.len()).saturating_sub(1) as f32);
+        let lanes = context.lanes as f32;
         let (first, mut inner) = (step.operands.first().map(|&operand| forms.of(operand)), weights);
         let is_scalar = step.results.iter().all(|&result| forms.of(result).stride().is_some());
+        if let Some(stride) = self.long_stride(forms, step).filter(|_| !is_scalar) {
+            self.long_strides.insert(step.results[0], stride);
+        }
         let own = match &step.op {
             Op::Pure(_) if matches!(forms.of(step.results[0]), Form::Spanning(_)) => [0.3, 0.0],
             Op::Pure(_) if is_scalar => [0.3; 2],
@@ -70,27 +134,7 @@ impl Tally {
                 (Mul, ty) if ty.is_integer() => [1.0, if ty.is_wide() { 2.0 } else { 0.5 }],
                 _ => [0.35, 0.4],
             },
-            Op::Load(memory, ..) | Op::Store(memory, _) => {
-                let is_run = match first.and_then(Form::stride) {
-                    Some(stride) if context.is_local(*memory) => stride == 0,
-                    stride => stride.is_some_and(|stride| context.is_run(step, stride)),
-                };
-                let by_lane = if matches!(step.op, Op::Load(..)) {
-                    2.0 + lanes * (0.3 + 0.6 * fields)
-                } else if first.and_then(Form::stride).is_some() && !context.is_local(*memory) {
-                    2.0 + lanes * 0.7 * fields
-                } else {
-                    4.0 + lanes * (1.5 + fields)
-                };
-                let vector = if is_run {
-                    fields
-                } else if first == Some(Form::Regular) {
-                    1.0 + 0.7 * by_lane
-                } else {
-                    by_lane
-                };
-                [0.4 + 0.4 * fields, vector]
-            }
+            Op::Load(memory, ..) | Op::Store(memory, _) => self.access(context, forms, step, *memory, weights[1] > 1.0),
             Op::Atomic(..) => [1.5, 4.0 + 3.0 * lanes],
             Op::If(_) if records_failure(context, step) => {
                 self.instructions += 1;
@@ -136,11 +180,12 @@ pub(super) fn plan(context: &Context<'_>, forms: &Forms, region: &[&Instruction]
     let is_vector_faster = match count.filter(|&count| count < lanes) {
         // Masked accesses to what was just written stall.
         Some(count) => 3.0 * vector + 10.0 < scalar * count as f32,
-        None => vector < scalar * lanes as f32,
+        None => LEAST_GAIN * vector < scalar * lanes as f32,
     };
     // More vectors hide latency, but need registers; they wait for each other's loops, and leave longer ends of spans.
     let vectors = match (tally.has_loops, tally.diverges) {
         _ if tally.has_products => (8 / lanes).max(1),
+        _ if tally.walks_rows => (MOST_ROWS / lanes).clamp(1, if tally.diverges { 2 } else { 4 }),
         (true, false) => 4,
         (false, _) if forms.has_guards() => 1,
         _ => 2,
