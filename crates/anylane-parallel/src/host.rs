@@ -79,6 +79,8 @@ pub fn fold_unordered<S: Copy, T: Copy>(row: &[S], term: impl Fn(S) -> T + Copy,
         *chain = term(x);
     }
     for block in blocks {
+        // Or else, for integers under AVX-512, the compiler makes lanes of the blocks, and gathers each chain.
+        std::hint::black_box(());
         for (chain, &x) in chains.iter_mut().zip(block) {
             *chain = join(*chain, term(x));
         }
