@@ -1,5 +1,5 @@
-//! Checks FFTs against arkworks on all devices together, or on those of the back end that is named, and prints the
-//! devices that took part.
+//! Checks FFTs against arkworks on each device and on all together, or on those of the back end that is named, and
+//! prints the devices that ran one.
 
 use anylane::prelude::*;
 use ark_ff::{BigInteger, PrimeField};
@@ -13,9 +13,17 @@ fn main() -> Result<()> {
     if let Some(backend) = std::env::args().nth(1) {
         programs.retain(|program| program.session().device().backend().name() == backend);
     }
-    let sessions: Vec<_> = programs.iter().map(|program| program.session().clone()).collect();
-    let mut kernel = anylane::zk::FftKernel::<blstrs::Scalar>::create(programs)?;
+    // In a pool, a device that is still compiling loses its piece to the others.
+    for program in &programs {
+        check(anylane::zk::FftKernel::create(vec![program.clone()])?)?;
+        if program.session().stats().launches() > 0 {
+            print!("{} ", program.session().device());
+        }
+    }
+    check(anylane::zk::FftKernel::create(programs)?)
+}
 
+fn check(mut kernel: anylane::zk::FftKernel<'_, blstrs::Scalar>) -> Result<()> {
     let convert = |value: &ark_bls12_381::Fr| {
         blstrs::Scalar::from_bytes_le(&value.into_bigint().to_bytes_le().try_into().unwrap()).unwrap()
     };
@@ -27,11 +35,5 @@ fn main() -> Result<()> {
     kernel.radix_fft_many(&mut [&mut coefficients], &[omega], &[log_len])?;
     assert!(coefficients.iter().copied().eq(domain.fft(&given).iter().map(convert)));
     assert!(others.iter().all(|values| *values == coefficients));
-
-    drop(kernel);
-    sessions
-        .iter()
-        .filter(|session| session.stats().launches() > 0)
-        .for_each(|session| print!("{} ", session.device()));
     Ok(())
 }
