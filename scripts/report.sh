@@ -8,14 +8,17 @@ set -uo pipefail
 program=${1:?usage: report.sh ANYLANE [BACKEND]}
 anylane=("$program" ${2:+--backend "$2"})
 total=${TOTAL_SECONDS:-470} each=${CASE_SECONDS:-45} troubles=0
-scratch=$(mktemp -d) && mkfifo "$scratch/lines" || exit
+scratch=$(mktemp -d) || exit
 running=
 trap '[ -z "$running" ] || kill -9 "$running"; rm -rf "$scratch"' EXIT
 
+# Each process has its own pipe, since the last one may not have ended: its end would be read as this one's.
 start() {
+  mkfifo "$scratch/lines" || exit
   "$@" > "$scratch/lines" 2>&1 &
   running=$!
   exec 3< "$scratch/lines"
+  rm "$scratch/lines"
 }
 
 # Reads one line of the process into `line`. Its status is over 128 if none came in time.

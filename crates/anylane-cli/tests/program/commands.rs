@@ -97,25 +97,37 @@ fn check_passes_on_the_stand_in_for_cuda() {
     }
 }
 
-/// A wrapper makes one check hang, one end the process, and one fail.
+/// A wrapper makes one check hang, one end the process, and one fail. The one that hangs keeps its output open after it
+/// is killed, as a process does that is stuck in a driver. The other cases repeat what the program has printed, so that
+/// none of its work runs against the clock.
 #[cfg(target_os = "linux")]
 #[test]
 fn the_report_goes_on_after_a_hang_a_crash_and_a_failure() {
     use std::os::unix::fs::PermissionsExt;
     let directory = tempfile::tempdir().unwrap();
+    for (file, arguments) in [
+        ("views", "check --only tensor/views"),
+        ("fft", "check --only tensor/fft"),
+        ("softmax", "bench --only softmax/65536"),
+    ] {
+        fs::write(directory.path().join(file), anylane(&format!("--backend cpu {arguments}")).exits(0).results)
+            .unwrap();
+    }
     let wrapper = directory.path().join("anylane");
     let script = r#"#!/bin/sh
+        cd "${0%/*}"
         case "$*" in
           "check --list") printf '%s\n' tensor/views tensor/types tensor/scan tensor/sort tensor/fft ;;
           "bench --list") printf '%s\n' gelu/65536 gelu/4194304 softmax/65536 ;;
-          *"check --only tensor/views"*) "$REAL" check --backend cpu --only tensor/views; exec sleep 60 ;;
-          *"check --only tensor/scan"* | *"bench --only gelu/65536"*) exit 134 ;;
-          *"check --only tensor/sort"*) echo "FAIL  tensor/sort: wrong" ;;
-          *) exec "$REAL" "$@" ;;
+          "--backend cpu check --only tensor/views "*) cat views; (while [ -e views ]; do sleep 1; done) & wait ;;
+          "--backend cpu check --only tensor/scan "* | "--backend cpu bench --only gelu/65536 "*) exit 134 ;;
+          "--backend cpu check --only tensor/sort "*) echo "FAIL  tensor/sort: wrong" ;;
+          "--backend cpu check --only tensor/fft") cat fft ;;
+          "--backend cpu bench --only softmax/65536") cat softmax ;;
         esac"#;
     fs::write(&wrapper, script).and_then(|()| fs::set_permissions(&wrapper, PermissionsExt::from_mode(0o700))).unwrap();
     let mut command = Command::new("bash");
-    command.arg("../../scripts/report.sh").arg(&wrapper).arg("cpu").env("REAL", env!("CARGO_BIN_EXE_anylane"));
+    command.arg("../../scripts/report.sh").arg(&wrapper).arg("cpu");
     let report = String::from_utf8(command.env("CASE_SECONDS", "4").output().unwrap().stdout).unwrap();
     let starts = [
         "ok    tensor/views",
