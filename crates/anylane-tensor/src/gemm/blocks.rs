@@ -145,25 +145,24 @@ impl Blocks {
         sums.reshape(&input.shape_with(input.rank() - 1, self.sizes()[1]))
     }
 
+    /// The columns that `part` picks from the first axis of each array, as rows of `dtype`.
+    pub fn columns(&self, part: &dyn Fn(&Tensor) -> Result<Tensor>, dtype: DType) -> Result<Tensor> {
+        let (codes, scales) =
+            (unpacked(&part(&self.codes)?, self.bits, self.block)?, part(&self.scales)?.unsqueeze(2)?);
+        let weights = Formula::of([&codes, &scales], |formula, [code, scale]| {
+            let zero = match &self.zeros {
+                Some(zeros) => formula.input(&part(zeros)?.unsqueeze(2)?),
+                None => formula.number(DType::U8, 1i64 << (self.bits - 1)),
+            };
+            formula.dequantize(code, scale, Some(zero?), dtype)
+        })?;
+        Ok(weights.reshape(&[codes.shape()[0], codes.shape()[1] * self.block])?.narrowed(1, 0..self.k))
+    }
+
     /// A few columns at a time become floats.
     fn multiply_unpacked(&self, input: &Tensor) -> Result<Tensor> {
         let product = |columns: std::ops::Range<usize>| {
-            let part = |all: &Tensor| all.narrowed(0, columns.clone());
-            let (codes, scales) =
-                (unpacked(&part(&self.codes), self.bits, self.block)?, part(&self.scales).unsqueeze(2)?);
-            let weights = Formula::of([&codes, &scales], |formula, [code, scale]| {
-                let zero = match &self.zeros {
-                    Some(zeros) => formula.input(&part(zeros).unsqueeze(2)?),
-                    None => formula.number(DType::U8, 1i64 << (self.bits - 1)),
-                };
-                formula.dequantize(code, scale, Some(zero?), input.dtype())
-            })?;
-            input.matmul(
-                &weights
-                    .reshape(&[columns.len(), weights.len() / columns.len()])?
-                    .narrowed(1, 0..self.k)
-                    .transpose(0, 1)?,
-            )
+            input.matmul(&self.columns(&|all| Ok(all.narrowed(0, columns.clone())), input.dtype())?.transpose(0, 1)?)
         };
         Tensor::concat(
             &pieces(0..self.sizes()[1], (SLAB / self.k).max(1)).map(product).collect::<Result<Vec<_>>>()?,

@@ -79,6 +79,24 @@ impl Weights {
         };
         Ok(Self { form, sizes, dtype: DType::F32 })
     }
+
+    /// The columns at `indices` of weights that [`Self::blocks`] made, each along a last axis.
+    pub fn columns(&self, session: &Session, indices: &Tensor) -> Result<Tensor> {
+        let [k, n] = self.sizes;
+        let columns = indices.checked_indices(&[n])?;
+        let rows = match &self.form {
+            Form::Blocks(blocks) => blocks.columns(&|all| all.take(0, &columns, &[columns.len()]), self.dtype)?,
+            Form::Packed(weights) => {
+                let mut rows = Tensor::blank(session, &[columns.len(), k], DType::F32)?;
+                for (&column, row) in columns.iter().zip(rows.host_mut::<f32>()?.chunks_exact_mut(k)) {
+                    weights.column(column, row)?;
+                }
+                rows.cast(self.dtype)?
+            }
+            _ => return Err(Error::internal("gather", "the weights are not codes")),
+        };
+        rows.reshape(&[indices.shape(), &[k]].concat())
+    }
 }
 
 /// `activation(x + bias + residual)` as `dtype`, from `x` and a bias in the type of its arithmetic.

@@ -26,7 +26,7 @@ static LINEAR: Operator = Operator::fused("Linear").heavy();
 const LEAST_ROOM: usize = 32 << 20;
 
 /// The constants from which a layer's weights are made.
-enum Source {
+pub(super) enum Source {
     Floats(Tensor),
     /// With their zero points and scales, for an input of bytes.
     Bytes([Tensor; 3]),
@@ -36,7 +36,7 @@ enum Source {
 }
 
 impl Source {
-    fn tensors(&self) -> Vec<&Tensor> {
+    pub fn tensors(&self) -> Vec<&Tensor> {
         match self {
             Self::Floats(weights) => vec![weights],
             Self::Bytes(all) => all.iter().collect(),
@@ -69,7 +69,7 @@ pub(in crate::onnx) struct Shared {
     stored: usize,
 }
 
-fn address(tensor: &Tensor) -> usize {
+pub(super) fn address(tensor: &Tensor) -> usize {
     Arc::as_ptr(&tensor.storage).addr()
 }
 
@@ -93,7 +93,12 @@ impl Shared {
     }
 
     /// Weights that are wrong, or beyond the budget, are left for the run.
-    fn weights(&mut self, graph: &mut Graph, session: &Session, source: &Source) -> Result<Option<Arc<Weights>>> {
+    pub(super) fn weights(
+        &mut self,
+        graph: &mut Graph,
+        session: &Session,
+        source: &Source,
+    ) -> Result<Option<Arc<Weights>>> {
         let tensors = source.tensors();
         let format = match *source {
             Source::Integers(_, _, block) => [0, block, 0, 0, 0],
@@ -138,7 +143,7 @@ fn matrix(graph: &Graph, id: Id, is_transposed: bool) -> Option<Tensor> {
 }
 
 /// An input that may be left out, if it is constant.
-fn optional(graph: &Graph, id: Id) -> Option<Option<Tensor>> {
+pub(super) fn optional(graph: &Graph, id: Id) -> Option<Option<Tensor>> {
     if id == ABSENT { Some(None) } else { graph.constant(id).cloned().map(Some) }
 }
 
@@ -217,7 +222,7 @@ fn product(graph: &Graph, node: &Node) -> Option<Product> {
 }
 
 /// The product that `node` is, or adds a bias to.
-fn biased(graph: &Graph, node: &Node) -> Option<Product> {
+pub(super) fn biased(graph: &Graph, node: &Node) -> Option<Product> {
     let beside = |x: Id, bias: Id| match product(graph, graph.before(x)?)? {
         (inputs, source, ABSENT) => Some((inputs, source, bias)),
         _ => None,

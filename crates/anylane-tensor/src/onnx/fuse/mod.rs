@@ -11,6 +11,7 @@ mod decomposed;
 mod inference;
 mod linear;
 mod quantized;
+mod tied;
 
 use anylane_core::{ErrorExt, Result};
 use anylane_runtime::Session;
@@ -31,6 +32,7 @@ pub(super) fn run(graph: &mut Graph, session: &Session, shared: &mut Shared) -> 
     }
     rewrite(graph, |graph, node| quantized::convolution(graph, node, session))?;
     shared.survey(graph);
+    tied::run(graph, session, shared)?;
     rewrite(graph, |graph, node| linear::fuse(graph, node, session, shared))?;
     // The quantised weights that no layer has taken become floats.
     if graph.nodes.iter().flatten().any(|node| node.is("DequantizeLinear") && graph.constant(node.input(0)).is_some()) {

@@ -148,11 +148,27 @@ impl FewBits {
     }
 }
 
+/// The attributes of `GatherBlockQuantized`.
+pub(in crate::onnx) struct BlockTable {
+    /// As in [`FewBits`].
+    pub format: [usize; 2],
+    /// The axis that is gathered, and the one that is cut into blocks.
+    pub axes: [isize; 2],
+}
+
+impl BlockTable {
+    pub fn parse(node: &mut Parser<'_>) -> Self {
+        Self {
+            format: [node.count("bits", Some(4)), node.count("block_size", Some(128))],
+            axes: [("gather_axis", 0), ("quantize_axis", 1)]
+                .map(|(name, default)| node.int(name).unwrap_or(default) as isize),
+        }
+    }
+}
+
 /// The rows are taken first, so that only they become floats.
 fn gather_blocks(node: &mut Parser<'_>) -> Body {
-    let (bits, block) = (node.count("bits", Some(4)), node.count("block_size", Some(128)));
-    let [gathered, blocked] =
-        [("gather_axis", 0), ("quantize_axis", 1)].map(|(name, default)| node.int(name).unwrap_or(default) as isize);
+    let BlockTable { format: [bits, block], axes: [gathered, blocked] } = BlockTable::parse(node);
     node.require(matches!(bits, 2 | 4 | 8), "its bits are not 2, 4 or 8");
     one(move |call| {
         let (table, indices) = (call.tensor(0)?, call.tensor(1)?);

@@ -7,12 +7,13 @@ use anylane::prelude::*;
 use anylane::tensor::{DType, Tensor};
 
 use super::load;
-use super::writer::{FLOAT, Graph, bytes};
+use super::writer::{FLOAT, Graph, INT64, bytes};
 use crate::support::{Executor, Random};
 use crate::tensor::twin::Twin;
 
 on!(patterns: serial, haswell, icelake, neon, webgpu, webgpu_core, cuda, rocm; slow: opencl);
 on!(a_second_run_allocates_and_compiles_nothing: serial, webgpu);
+on!(a_tied_table_is_read_from_its_layer: serial, haswell, icelake, neon, webgpu);
 
 const WIDTH: usize = 20;
 const OUTPUTS: usize = 70;
@@ -142,5 +143,33 @@ fn a_second_run_allocates_and_compiles_nothing(session: &Executor) -> Result<()>
             || (second.bytes_uploaded(), second.bytes_downloaded())
                 == (first.bytes_uploaded(), first.bytes_downloaded())
     );
+    Ok(())
+}
+
+fn a_tied_table_is_read_from_its_layer(session: &Executor) -> Result<()> {
+    const ROWS: i64 = 70;
+    let stored: Vec<u8> = (0..ROWS * 16).map(|at| (at * 37 % 251) as u8).collect();
+    let scales: Vec<f64> = (1..=ROWS).map(|row| row as f64 / 4.0).collect();
+    for bits in [2, 4, 8] {
+        let (in_byte, k) = (8 / bits, 16 * 8 / bits);
+        let graph = Graph::default().stored("codes", 2, &[ROWS, 1, 16], bytes(9, stored.clone()));
+        let graph = graph.floats("scales", &[ROWS, 1], &scales).integers("flat", &[ROWS, 16]).nodes(&format!(
+            "t = Reshape codes flat; y = com.microsoft.GatherBlockQuantized t i scales bits={bits} block_size={k}; \
+             z = com.microsoft.MatMulNBits y codes scales K={k} N={ROWS} bits={bits} block_size={k}"
+        ));
+        let model = load(session, &graph.input("i", INT64, &[-1]).output("y", FLOAT).output("z", FLOAT).file(21))?;
+        let run = |indices: &[i64]| model.profile(&[("i", &Tensor::from_slice(session, indices, &[indices.len()])?)]);
+        let weight = |row: usize, at: usize| {
+            let code = usize::from(stored[row * 16 + at / in_byte]) >> (at % in_byte * bits) & ((1 << bits) - 1);
+            ((code as f64 - f64::from(1 << (bits - 1))) * scales[row]) as f32
+        };
+        let (outputs, profile) = run(&[0, 17, -1, 64])?;
+        let expected = [0, 17, 69, 64].map(|row| Vec::from_iter((0..k).map(|at| weight(row, at)))).concat();
+        assert_eq!(outputs["y"].to_vec::<f32>()?, expected);
+        assert!(profile.iter().all(|(name, ..)| ["Gather", "Linear"].contains(&name)), "{profile}");
+        assert_eq!(run(&[])?.0["y"].shape(), [0, k]);
+        let message = run(&[ROWS]).unwrap_err().to_string();
+        assert!(message.contains("index 70"), "{message}");
+    }
     Ok(())
 }

@@ -53,6 +53,13 @@ const TABLE: &[(&str, &str, f64)] = &[
     ("x[1,70] W:u8[9,3,16] S[27] Z:u8[18] B[9]", "y = ms.MatMulNBits x W S Z _ B K=70 N=9 bits=4 block_size=32", FLOATS),
     ("x[1,64] W:u8[9,2,32] S[18] Z:u8[18]", "y = ms.MatMulNBits x W S Z K=64 N=9 bits=8 block_size=32", FLOATS),
     ("i:i64[2,3]~0,7 W:u8[7,16] S[7,2]", "y = ms.GatherBlockQuantized W i S block_size=16 bits=4", FLOATS),
+    // A table that is a layer's weights too, and the same codes with other scales or zero points.
+    ("i:i64[2,9]~-70,70 W:u8[70,3,16] S[70,3] T[70,3] Z:u8[70,2] R:i64[2]=70,48",
+     "w = Reshape W R; y = ms.GatherBlockQuantized w i S block_size=32 bits=4; y1 = ms.MatMulNBits y W S K=96 N=70 bits=4 block_size=32; \
+      y2 = ms.GatherBlockQuantized w i T block_size=32 bits=4; y3 = ms.GatherBlockQuantized w i S Z block_size=32 bits=4", FLOATS),
+    ("i:i64[20]~0,70 W:u8[70,3,16] S[70,3] Z:u8[70,2] E:u8[70,3] R:i64[2]=70,48",
+     "w = Reshape W R; y = ms.GatherBlockQuantized w i S Z block_size=32 bits=4; y1 = ms.MatMulNBits y W S Z K=96 N=70 bits=4 block_size=32; \
+      y2 = ms.GatherBlockQuantized w i S E block_size=16 bits=8; y3 = ms.MatMulNBits y2 W S E K=48 N=70 bits=8 block_size=16", FLOATS),
     // Weights that 16 bits hold are kept in 16.
     ("x[1,300] m[7,300] W:i8[300,70] B[70]", "w = Cast W to=1; p = MatMul x w; y = Add p B; y1 = Gemm m w B", FLOATS),
     ("q[1,4,3,8] k[1,2,1,5,8] v[1,2,1,5,8] E:i64[5]=1,2,2,5,8 R:i64[4]=1,4,5,8 H[]=0.5",

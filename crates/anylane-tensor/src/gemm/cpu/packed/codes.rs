@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use anylane_core::Result;
 use anylane_core::memory::AlignedBytes;
 use anylane_core::simd::Level;
+use anylane_core::{Error, ErrorExt, Result};
 
 use super::super::tile;
 use super::{Kept, Packed, panel_width};
@@ -54,11 +54,33 @@ impl Packed {
         }
         Ok(packed)
     }
+
+    /// Sets `to` to one column of weights that [`Self::of_codes`] packed.
+    pub fn column(&self, column: usize, to: &mut [f32]) -> Result<()> {
+        let Kept::Codes(format) = self.kept else { return Err(Error::internal("gather", "the weights are not codes")) };
+        let (width, Format { bits, .. }) = (panel_width(self.level), format);
+        let blocks = format.panel(self, column / width * width, width).chunks_exact(format.block_rows() * width);
+        for (block, to) in blocks.zip(to.chunks_mut(format.block)) {
+            let word = |row: usize| block[row * width + column % width];
+            let number = |row: usize| f32::from_bits(word(format.code_rows() + row));
+            let (scale, zero) = (number(0), if format.has_zeros { number(1) } else { format.middle() });
+            for (at, weight) in to.iter_mut().enumerate() {
+                let code = word(at * bits / 32) >> (at * bits % 32) & ((1 << bits) - 1);
+                *weight = (code as f32 - zero) * scale;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Format {
     fn code_rows(self) -> usize {
         self.block * self.bits / 32
+    }
+
+    #[inline(always)]
+    fn middle(self) -> f32 {
+        (1 << (self.bits - 1)) as f32
     }
 
     pub fn block_rows(self) -> usize {
@@ -84,7 +106,7 @@ impl Format {
         let numbers: &[f32] = bytemuck::cast_slice(&block[self.code_rows() * width + lane..]);
         let zero = match self.has_zeros {
             true => Wide::load(simd, &numbers[width..][..S::COUNT], 0.0),
-            false => Wide::splat(simd, (1 << (self.bits - 1)) as f32),
+            false => Wide::splat(simd, self.middle()),
         };
         [Wide::load(simd, &numbers[..S::COUNT], 0.0), zero]
     }
